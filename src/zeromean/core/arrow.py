@@ -1,0 +1,90 @@
+"""Between Arrow and NumPy, through buffers.
+
+pyarrow's own `array`, `scalar` and `to_numpy` import pandas where it is installed, which costs a small build
+half of its time.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from zeromean.core.batch import Array, Cells, Flags
+
+
+def _bits(buffer: pa.Buffer, cells: Cells) -> Flags:
+    bits = np.unpackbits(np.frombuffer(buffer, np.uint8), count=cells.offset + len(cells), bitorder="little")
+    return bits[cells.offset :].view(bool)
+
+
+def _packed(flags: Flags) -> pa.Buffer:
+    return pa.py_buffer(np.packbits(flags, bitorder="little"))
+
+
+def validity(cells: Cells) -> Flags | None:
+    """False where a cell is null. None if none is."""
+    if not cells.null_count:
+        return None
+    return np.zeros(len(cells), bool) if pa.types.is_null(cells.type) else _bits(cells.buffers()[0], cells)
+
+
+_DTYPES = {
+    pa.from_numpy_dtype(np.dtype(code)).id: np.dtype(code)
+    for code in ("i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8")
+}
+
+
+def dtype_of(type: pa.DataType) -> np.dtype[np.generic] | None:
+    """The NumPy twin of an integer or floating type."""
+    return _DTYPES.get(type.id)
+
+
+def numbers(cells: Cells) -> tuple[Array, Flags | None]:
+    """The values and validity of a numeric or boolean array. The value under a null is arbitrary."""
+    dtype = dtype_of(cells.type)
+    if dtype is None:
+        if pa.types.is_boolean(cells.type):
+            return _bits(cells.buffers()[1], cells) if len(cells) else np.zeros(0, bool), validity(cells)
+        return numbers(cells.cast(pa.float64(), safe=False))
+    values = np.frombuffer(cells.buffers()[1] or b"", dtype, len(cells), cells.offset * dtype.itemsize)
+    return values, validity(cells)
+
+
+def flags(cells: Cells) -> Flags:
+    """A boolean array, with null as False."""
+    values, valid = numbers(cells)
+    return values if valid is None else values & valid
+
+
+def from_numpy(values: Array, valid: Flags | None = None) -> Cells:
+    if values.dtype.kind == "U":
+        return strings(values.tolist())
+    data = _packed(values) if values.dtype == bool else pa.py_buffer(np.ascontiguousarray(values))
+    mask = None if valid is None else _packed(valid)
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [mask, data])
+
+
+def strings(texts: Sequence[str]) -> Cells:
+    encoded = [text.encode() for text in texts]
+    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
+    return pa.Array.from_buffers(
+        pa.string(), len(texts), [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
+    )
+
+
+def without(cells: Cells, gone: Flags) -> Cells:
+    """The same cells, null where `gone` is set."""
+    if not gone.any():
+        return cells
+    valid = validity(cells)
+    kept = np.concatenate([np.zeros(cells.offset, bool), ~gone if valid is None else valid & ~gone])
+    return pa.Array.from_buffers(cells.type, len(cells), [_packed(kept), *cells.buffers()[1:]], offset=cells.offset)
+
+
+def text(cells: Cells, valid: Flags | None = None) -> Cells:
+    """Any column as strings. A whole number reads the same whether it is an integer or a float."""
+    if isinstance(cells, np.ndarray):
+        cells = from_numpy(cells, valid)
+    if pa.types.is_floating(cells.type):
+        cells = without(cells, np.isnan(numbers(cells)[0]))
+    return cells if cells.type == pa.string() else cells.cast(pa.string())

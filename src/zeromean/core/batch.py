@@ -1,0 +1,89 @@
+"""Rows on their way through a pipeline."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+Floats: TypeAlias = NDArray[np.float64]
+Flags: TypeAlias = NDArray[np.bool_]
+#: One column of a batch: a NumPy array, or an Arrow array while a table column is as it was loaded.
+Cells: TypeAlias = Any
+
+
+@dataclass(frozen=True, slots=True)
+class Batch:
+    """Named, read-only columns of equal length. Images are (rows, height, width, channels).
+
+    A value is missing where it is NaN, null, or False in the column's entry in `valid`. That one notion
+    serves empty cells, nodata and padding.
+    """
+
+    columns: dict[str, Cells]
+    valid: dict[str, Flags] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(next(iter(self.columns.values()), ()))
+
+    @property
+    def nbytes(self) -> int:
+        return sum(cells.nbytes for cells in (*self.columns.values(), *self.valid.values()))
+
+    def only(self, names: Iterable[str]) -> "Batch":
+        kept = {name: self.columns[name] for name in names if name in self.columns}
+        return Batch(kept, {name: flags for name, flags in self.valid.items() if name in kept})
+
+    def take(self, rows: slice | Array) -> "Batch":
+        def pick(cells: Cells) -> Cells:
+            if isinstance(cells, np.ndarray) or isinstance(rows, slice):
+                return cells[rows]
+            from zeromean.core import arrow
+
+            return cells.take(arrow.from_numpy(rows))
+
+        return Batch(
+            {name: pick(cells) for name, cells in self.columns.items()},
+            {name: flags[rows] for name, flags in self.valid.items()},
+        )
+
+    def floats(self, names: Sequence[str]) -> Floats:
+        """One tensor column, or scalar columns side by side, as a fresh array with NaN for what is missing."""
+        first = self.columns[names[0]]
+        is_tensor = isinstance(first, np.ndarray) and first.ndim > 1
+        # Each scalar column is contiguous, so that copies and sums run along it.
+        block = np.empty(first.shape) if is_tensor else np.empty((len(names), len(first))).T
+        for name, target in zip(names, [block] if is_tensor else block.T, strict=True):
+            cells, valid = self.columns[name], self.valid.get(name)
+            if not isinstance(cells, np.ndarray):
+                from zeromean.core import arrow
+
+                cells, valid = arrow.numbers(cells)
+            target[...] = cells
+            if valid is not None:
+                target[~valid] = np.nan
+        return block
+
+
+def concatenate(batches: Sequence[Batch]) -> Batch:
+    """Batches with the same columns and shapes, as one."""
+    if len(batches) == 1:
+        return batches[0]
+
+    def join(parts: list[Cells]) -> Cells:
+        if isinstance(parts[0], np.ndarray):
+            return np.concatenate(parts)
+        import pyarrow as pa
+
+        return pa.concat_arrays(parts)
+
+    def flags(batch: Batch, name: str) -> Flags:
+        return batch.valid[name] if name in batch.valid else np.ones(batch.columns[name].shape, bool)
+
+    flagged = [name for name in batches[0].columns if any(name in batch.valid for batch in batches)]
+    return Batch(
+        {name: join([batch.columns[name] for batch in batches]) for name in batches[0].columns},
+        {name: np.concatenate([flags(batch, name) for batch in batches]) for name in flagged},
+    )

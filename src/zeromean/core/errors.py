@@ -1,0 +1,65 @@
+"""Errors that a user can act on. Each gives the place, the fact and the remedy."""
+
+import importlib
+import traceback
+from collections.abc import Iterable
+from difflib import get_close_matches
+from types import ModuleType
+
+PLUGIN_PACKAGE = "zeromean_plugin_"
+
+
+class ZeromeanError(Exception):
+    """A fault in the pipeline, the data or the surroundings, and not in zeromean."""
+
+
+class BadInput(ZeromeanError):
+    """One file or row cannot be used. `on-error: skip` may leave it out."""
+
+    def __init__(self, fact: str, remedy: str = "") -> None:
+        super().__init__(fact, remedy)
+        self.fact, self.remedy = fact, remedy
+
+    def __str__(self) -> str:
+        return f"{self.fact} {self.remedy}".strip()
+
+
+class BadValues(ZeromeanError):
+    """A stage cannot take the values at index `channel` of the last axis. The runner adds the column's name."""
+
+    def __init__(self, channel: int, fact: str) -> None:
+        super().__init__(channel, fact)
+        self.channel, self.fact = channel, fact
+
+
+def listed(names: Iterable[object], most: int = 8) -> str:
+    """The first few names, quoted, and a count of the rest."""
+    names = list(names)
+    shown = ", ".join(map(repr, names[:most]))
+    return f"{shown} and {len(names) - most:,} more" if len(names) > most else shown
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """The known name nearest to a mistyped one, or all of them."""
+    by_plain_form = {name.casefold(): name for name in known}
+    if close := get_close_matches(word.casefold(), by_plain_form, 1):
+        return f"Did you mean {by_plain_form[close[0]]!r}?"
+    return f"Choose from {listed(by_plain_form.values(), 24)}." if by_plain_form else "There are none."
+
+
+def extra(module: str, name: str, purpose: str) -> ModuleType:
+    """Imports a module that comes with the extra `name`."""
+    try:
+        return importlib.import_module(module)
+    except ImportError:
+        raise ZeromeanError(
+            f"{purpose} needs the extra zeromean[{name}]. In zeromean's folder, run: pip install '.[{name}]'"
+        ) from None
+
+
+def in_plugin(error: BaseException) -> str | None:
+    """One line for an error that arose in a project's own stage, or None if it did not."""
+    for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
+        if str(frame.f_globals.get("__name__")).startswith(PLUGIN_PACKAGE):
+            return f"{frame.f_code.co_filename}:{line}: {type(error).__name__}: {error}"
+    return None

@@ -1,0 +1,57 @@
+"""Exact counts of 8- and 16-bit values."""
+
+from dataclasses import dataclass
+from functools import reduce
+from typing import ClassVar, Self
+
+import numpy as np
+
+from zeromean.core.batch import Array, Floats
+
+_SLAB = 1 << 21  # np.bincount copies its input to 64 bits
+
+
+def levels(dtype: np.dtype[np.generic] | str, channels: int) -> Floats:
+    """Every value that the type can hold, and then NaN for a missing one, in each channel."""
+    every = np.append(np.arange(256 ** np.dtype(dtype).itemsize, dtype=np.float64), np.nan)
+    return np.repeat(every[None], channels, 0).T
+
+
+@dataclass(frozen=True)
+class Histogram:
+    """How often each of `levels` occurs. It stands in for the values in any other summary."""
+
+    bulky: ClassVar[bool] = False
+    of_text: ClassVar[bool] = False
+
+    counts: Array
+
+    @classmethod
+    def of(cls, values: Array, weights: Array | None = None) -> Self:
+        """`values` is (count, channels) of uint8 or uint16. A value whose weight is False is missing."""
+        rows, channels = values.shape
+        size = 256**values.itemsize
+        if rows > _SLAB:
+            slabs = (slice(at, at + _SLAB) for at in range(0, rows, _SLAB))
+            return reduce(cls.merge, (cls.of(values[s], None if weights is None else weights[s]) for s in slabs))
+        if weights is None and size == 256 and channels in (1, 3, 4) and rows:
+            from PIL import Image  # counts four times as fast as np.bincount
+
+            mode = {1: "L", 3: "RGB", 4: "RGBA"}[channels]
+            image = Image.frombytes(mode, (rows, 1), np.ascontiguousarray(values).data)
+            counts = np.array(image.histogram(), np.int64).reshape(channels, size)
+        else:
+            planes = (
+                values.T if weights is None else (plane[kept] for plane, kept in zip(values.T, weights.T, strict=True))
+            )
+            counts = np.array([np.bincount(plane, minlength=size) for plane in planes])
+        return cls(np.column_stack([counts, rows - counts.sum(1)]).T)
+
+    def merge(self, other: Self) -> Self:
+        return type(self)(self.counts + other.counts)
+
+    def values(self) -> Floats:
+        """The levels that occur, with NaN in place of the others."""
+        return np.where(
+            self.counts > 0, levels("u1" if len(self.counts) == 257 else "u2", self.counts.shape[1]), np.nan
+        )

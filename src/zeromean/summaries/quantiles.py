@@ -1,0 +1,111 @@
+"""Quantiles in bounded memory: exact for small data, and within a known rank for the rest."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import zip_longest
+from typing import ClassVar, Self
+
+import numpy as np
+
+from zeromean.core.batch import Array, Floats
+
+EXACT_UP_TO = 100_000
+_NONE = np.empty(0)
+
+
+@dataclass(frozen=True)
+class _Sketch:
+    """One channel. A value in `levels[n]` stands for 2**n values, and each level is sorted.
+
+    These are the compactors of Manku, Rajagopalan and Lindsay (1998). No coin is tossed: each compaction
+    shifts ranks up or down by a known amount, and takes the direction that has erred less so far.
+    """
+
+    levels: tuple[Floats, ...]
+    #: How far the count of values below any point can be too high, and too low.
+    over: int = 0
+    under: int = 0
+
+    @classmethod
+    def of(cls, values: Floats) -> "_Sketch":
+        values = np.sort(values)
+        values = values[: np.searchsorted(values, np.nan)]
+        if len(values) <= EXACT_UP_TO:
+            return cls((values,))
+        level = (len(values) >> 15).bit_length() - 1  # leaves 32,768 to 65,535 values
+        stride = 1 << level
+        whole = len(values) // stride * stride
+        thinned = values[stride // 2 : whole : stride].copy()
+        return cls((values[whole:].copy(), *[_NONE] * (level - 1), thinned), stride // 2, stride // 2)
+
+    @classmethod
+    def of_weighted(cls, values: Floats, weights: Array) -> "_Sketch":
+        """Exact: a value goes into the level of each bit of its weight."""
+        order = np.argsort(values)[: np.count_nonzero(~np.isnan(values))]
+        values, weights = values[order], weights[order]
+        return cls(tuple(values[weights >> bit & 1 == 1] for bit in range(int(weights.max(initial=1)).bit_length())))
+
+    def merge(self, other: "_Sketch") -> "_Sketch":
+        over, under, carried = self.over + other.over, self.under + other.under, _NONE
+        levels: list[Floats] = []
+        for level, pair in enumerate(zip_longest(self.levels, other.levels, fillvalue=_NONE)):
+            values, carried = np.sort(np.concatenate([*pair, carried]), kind="stable"), _NONE
+            # Room grows with the level, which keeps the summed error under 0.01% at any count.
+            if len(values) > EXACT_UP_TO + 20_000 * level:
+                even = len(values) // 2 * 2
+                carried, values = values[int(over > under) : even : 2].copy(), values[even:].copy()
+                over, under = (over, under + (1 << level)) if over > under else (over + (1 << level), under)
+            levels.append(values)
+        return _Sketch((*levels, carried) if len(carried) else tuple(levels), over, under)
+
+    @property
+    def count(self) -> int:
+        return sum(len(values) << level for level, values in enumerate(self.levels))
+
+    def at(self, shares: Floats) -> Floats:
+        if not (count := self.count):
+            return np.full(len(shares), np.nan)
+        position = shares * (count - 1)
+        ranks = np.array([np.floor(position), np.ceil(position)], np.int64)
+        if len(self.levels) == 1:
+            below, above = self.levels[0][ranks]
+        else:
+            values = np.concatenate(self.levels)
+            order = np.argsort(values, kind="stable")
+            weights = np.repeat(1 << np.arange(len(self.levels)), [len(level) for level in self.levels])
+            below, above = values[order[np.searchsorted(weights[order].cumsum(), ranks, "right")]]
+        result: Floats = below + (above - below) * (position - ranks[0])
+        return result
+
+
+@dataclass(frozen=True)
+class Quantiles:
+    """NumPy's linear rule, for each channel.
+
+    >>> Quantiles.of(np.array([[1.0], [2.0]])).merge(Quantiles.of(np.array([[10.0]]))).at([0.5, 0.75])
+    array([[2.],
+           [6.]])
+    """
+
+    bulky: ClassVar[bool] = True
+    of_text: ClassVar[bool] = False
+
+    channels: tuple[_Sketch, ...]
+
+    @classmethod
+    def of(cls, values: Floats, weights: Array | None = None) -> Self:
+        if weights is None:
+            return cls(tuple(map(_Sketch.of, values.T)))
+        return cls(tuple(map(_Sketch.of_weighted, values.T, weights.T)))
+
+    def merge(self, other: Self) -> Self:
+        return type(self)(tuple(map(_Sketch.merge, self.channels, other.channels)))
+
+    def at(self, shares: Sequence[float]) -> Floats:
+        """One row a share, one column a channel."""
+        return np.array([channel.at(np.array(shares, np.float64)) for channel in self.channels]).T
+
+    @property
+    def rank_error(self) -> Floats:
+        """The most that any rank is off, as a share of the count."""
+        return np.array([max(each.over, each.under) / max(each.count, 1) for each in self.channels])

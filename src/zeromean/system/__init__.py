@@ -1,0 +1,1 @@
+"""Files, object stores and the calls that differ between platforms."""

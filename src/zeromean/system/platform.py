@@ -1,0 +1,59 @@
+"""Every call that differs between Linux, macOS and Windows."""
+
+import ctypes
+import errno
+import os
+import sys
+import threading
+from contextlib import suppress
+from pathlib import Path
+
+READ_FLAGS = os.O_RDONLY | getattr(os, "O_BINARY", 0)
+
+
+def cores() -> int:
+    """The cores that this process may use, within a container's quota."""
+    count = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    with suppress(OSError, ValueError):
+        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
+        count = min(count, -(-quota // period))
+    return min(count, 61) if sys.platform == "win32" else count  # Windows waits on at most 63 handles
+
+
+def memory() -> int:
+    """The bytes of memory that this process may use, within a container's limit."""
+    import psutil
+
+    total = int(psutil.virtual_memory().total)
+    with suppress(OSError, ValueError):
+        total = min(total, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    return total
+
+
+def can_fork() -> bool:
+    return sys.platform == "linux" and threading.active_count() == 1
+
+
+def keep_freed_memory() -> None:
+    """Has glibc reuse the memory of freed arrays. Mapping it anew for each costs a third of a run in page faults."""
+    if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "mallopt"):
+        trim_threshold, mmap_threshold = -1, -3
+        libc.mallopt(trim_threshold, 96 << 20)
+        libc.mallopt(mmap_threshold, 32 << 20)
+
+
+def exchange(first: str, second: str) -> bool:
+    """Swaps two folders in one step. Returns False where the system or the file system cannot."""
+    if sys.platform == "win32":
+        return False
+    libc, names = ctypes.CDLL(None, use_errno=True), (os.fsencode(first), os.fsencode(second))
+    here, swap = -100, 2
+    if hasattr(libc, "renameat2"):
+        failed = libc.renameat2(here, names[0], here, names[1], swap)
+    elif hasattr(libc, "renamex_np"):
+        failed = libc.renamex_np(*names, swap)
+    else:
+        return False
+    if failed and (code := ctypes.get_errno()) not in (errno.EINVAL, errno.ENOSYS, errno.ENOTSUP):
+        raise OSError(code, os.strerror(code), second)
+    return not failed

@@ -1,0 +1,128 @@
+"""One way to reach a path or a URL. Both are plain strings, called locations."""
+
+import io
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any, BinaryIO, Literal, Protocol
+
+from zeromean.core.hashing import Hasher
+from zeromean.system.cancel import checkpoint
+from zeromean.system.local import Local
+
+
+class Store(Protocol):
+    def kind(self, location: str) -> Literal["file", "folder"] | None: ...
+
+    def stamp(self, location: str) -> tuple[int, str]:
+        """The size, and a text that changes when the file is written."""
+
+    def walk(self, root: str, enter: Callable[[str], bool] = ...) -> list[str]:
+        """The files below `root`, in the folders that `enter` allows. Names are relative, with forward slashes."""
+
+    def read(self, location: str, start: int = 0, stop: int | None = None) -> bytes: ...
+
+    def read_each(self, locations: Iterable[str]) -> Iterator[bytes | OSError]:
+        """Many small files, in order. An error in place of a file is that file's alone."""
+
+    def mapped(self, location: str) -> memoryview:
+        """The whole content, read as it is touched where the store can."""
+
+    def open(self, location: str) -> BinaryIO: ...
+
+    def create(self, location: str) -> AbstractContextManager[BinaryIO]:
+        """The file appears whole or not at all."""
+
+    def remove(self, locations: Iterable[str]) -> None: ...
+
+    def remove_folder(self, location: str) -> None: ...
+
+    def free_bytes(self, location: str) -> tuple[int, int] | None:
+        """Which disk it is and its free bytes, if it has an end."""
+
+
+_LOCAL = Local()
+
+
+def is_url(location: str) -> bool:
+    return "://" in location
+
+
+def at(location: str) -> Store:
+    if not is_url(location):
+        return _LOCAL
+    from zeromean.system.remote import Remote
+
+    return Remote(location)
+
+
+def resolve(base: str, path: str) -> str:
+    """The location that `path` names in a pipeline that lives in `base`."""
+    path = path.removeprefix("file://")
+    return path.rstrip("/") if is_url(path) else os.path.abspath(os.path.join(base, os.path.expanduser(path)))
+
+
+def shown(location: str) -> str:
+    """A location for a message: short where it is near, and with no credentials."""
+    if is_url(location):
+        return redacted(location)
+    return location.removeprefix(os.getcwd() + os.sep) if location != os.getcwd() else "."
+
+
+def redacted(text: str) -> str:
+    """The text with no user, password or query in its URLs."""
+    return re.sub(r"(://[^\s?]*)\?[^\s'\"]*=[^\s'\"]*", r"\1", re.sub(r"://[^\s/]*@", "://", text))
+
+
+class Writer(io.RawIOBase):
+    """Hashes what it writes. It cannot seek, so no byte is written twice."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file, self._hasher, self.size = file, Hasher(), 0
+
+    def writable(self) -> bool:
+        return True
+
+    def tell(self) -> int:
+        return self.size
+
+    def write(self, data: Any) -> int:
+        checkpoint()
+        self._hasher.update(data)
+        count = self._file.write(data)
+        self.size += count
+        return count
+
+    @property
+    def digest(self) -> str:
+        return self._hasher.hexdigest()
+
+
+@contextmanager
+def create(location: str) -> Iterator[Writer]:
+    with at(location).create(location) as file:
+        yield Writer(file)
+
+
+def write(location: str, data: bytes) -> None:
+    with at(location).create(location) as file:
+        file.write(data)
+
+
+def read(location: str, start: int = 0, stop: int | None = None) -> bytes:
+    checkpoint()
+    return at(location).read(location, start, stop)
+
+
+def digest(location: str) -> str | None:
+    """The hash of a file's content, or None if there is no such file."""
+    hasher, buffer = Hasher(), bytearray(1 << 19)
+    try:
+        with at(location).open(location) as file:
+            while count := file.readinto(buffer):  # type: ignore[attr-defined]
+                checkpoint()
+                hasher.update(memoryview(buffer)[:count])
+    except (FileNotFoundError, IsADirectoryError):
+        return None
+    return hasher.hexdigest()
