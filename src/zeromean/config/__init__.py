@@ -1,0 +1,1 @@
+"""From YAML or Python data to typed stages."""

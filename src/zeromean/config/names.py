@@ -1,0 +1,39 @@
+"""The table of built-in stages. A new one needs its file and a line here."""
+
+from zeromean.core.stage import Stage
+from zeromean.routing.load import Load
+from zeromean.routing.shuffle import Shuffle
+from zeromean.routing.split import Split
+from zeromean.routing.write import Write
+from zeromean.stages.center_crop import CenterCrop
+from zeromean.stages.clip import Clip
+from zeromean.stages.encode import Encode
+from zeromean.stages.fit_stats import FitStats
+from zeromean.stages.impute import Impute
+from zeromean.stages.log1p import Log1p
+from zeromean.stages.normalize import Normalize
+from zeromean.stages.pad import Pad
+from zeromean.stages.resize import Resize
+from zeromean.stages.stack import Stack
+from zeromean.stages.tile import Tile
+from zeromean.stages.to_unit_range import ToUnitRange
+
+_ALL: tuple[type[Stage], ...] = (
+    Load,
+    Split,
+    Resize,
+    CenterCrop,
+    Pad,
+    Tile,
+    ToUnitRange,
+    Impute,
+    Clip,
+    Log1p,
+    FitStats,
+    Normalize,
+    Encode,
+    Stack,
+    Shuffle,
+    Write,
+)
+STAGES = {stage.word(): stage for stage in _ALL}

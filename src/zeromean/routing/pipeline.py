@@ -1,0 +1,67 @@
+"""A whole pipeline, checked and typed."""
+
+from dataclasses import dataclass, field
+from itertools import takewhile
+from typing import NamedTuple, TypeVar, cast
+
+from zeromean.core.stage import ImageStage, Stage
+from zeromean.routing.load import Load
+from zeromean.routing.write import Write
+
+Kind = TypeVar("Kind", bound=Stage)
+
+
+class Entry(NamedTuple):
+    #: A built-in stage's name, or a plug-in's path.
+    word: str
+    stage: Stage
+    #: For messages, as in `pipeline.yaml:7`.
+    place: str
+
+    def __str__(self) -> str:
+        return f"{self.place}: {self.word}"
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    #: `load` is first and `write` is last.
+    entries: tuple[Entry, ...]
+    #: Paths are relative to this folder.
+    base: str = "."
+    #: The YAML file, if there is one.
+    file: str | None = None
+    params: str | None = None
+    cache: bool | str = True
+    #: The hash of each plug-in's code, by its word, and the version of each package that one imports.
+    plugins: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def load(self) -> Load:
+        return cast(Load, self.entries[0].stage)
+
+    @property
+    def write(self) -> Write:
+        return cast(Write, self.entries[-1].stage)
+
+    def find(self, kind: type[Kind]) -> Kind | None:
+        return next((entry.stage for entry in self.entries if isinstance(entry.stage, kind)), None)
+
+    @property
+    def computing(self) -> list[tuple[int, Entry]]:
+        """The stages that change or measure values, each with its index."""
+        return [(at, entry) for at, entry in enumerate(self.entries) if hasattr(entry.stage, "apply")]
+
+    @property
+    def early(self) -> list[Entry]:
+        """The image stages that come first. They run as each file is decoded, and their result is what is kept."""
+        return list(takewhile(lambda entry: isinstance(entry.stage, ImageStage), (each for _, each in self.computing)))
+
+    @property
+    def geometry(self) -> tuple[ImageStage, ...]:
+        """The early stages, joined where that saves work."""
+        stages: list[ImageStage] = []
+        for _, stage, _ in self.early:
+            assert isinstance(stage, ImageStage)
+            joined = stages[-1].joined(stage) if stages else None
+            stages = [*stages[:-1], joined] if joined else [*stages, stage]
+        return tuple(stages)

@@ -1,0 +1,66 @@
+"""The resamplers behind `resize`. Arrays are (height, width, channels)."""
+
+from functools import cache
+from importlib.util import find_spec
+
+import numpy as np
+
+from zeromean.core.batch import Array, Flags
+
+HAS_FAST = find_spec("cykooz_resizer") is not None
+
+
+def fast(image: Array, size: tuple[int, int], box: tuple[int, int, int, int]) -> Array:
+    """The `box` (top, left, height, width) of an 8-bit image resized to `size`, within 2 levels of Pillow."""
+    import cykooz_resizer as ck
+
+    (rows, columns, channels), (top, left, height, width) = image.shape, box
+    pixel = ck.PixelType.U8 if channels == 1 else ck.PixelType.U8x3
+    y, x = top * rows / size[0], left * columns / size[1]
+    # Rounding must not push the box past the edge.
+    source = ck.CropBox(x, y, min(width * columns / size[1], columns - x), min(height * rows / size[0], rows - y))
+    result = ck.ImageData(width, height, pixel)
+    options = ck.ResizeOptions(ck.ResizeAlg.convolution(ck.FilterType.bilinear), False, source)
+    ck.Resizer().resize(ck.ImageData(columns, rows, pixel, image.tobytes()), result, options)
+    return np.frombuffer(result.get_buffer(), np.uint8).reshape(height, width, channels)
+
+
+@cache
+def _nearest_places(have: int, want: int) -> Array:
+    from PIL import Image
+
+    line = Image.fromarray(np.arange(have, dtype=np.int32)[None])
+    return np.asarray(line.resize((want, 1), Image.Resampling.NEAREST)).ravel()
+
+
+def nearest(plane: Array, size: tuple[int, int]) -> Array:
+    """Pillow's choice of pixels, for any type."""
+    return plane.take(_nearest_places(plane.shape[0], size[0]), 0).take(_nearest_places(plane.shape[1], size[1]), 1)
+
+
+def smooth(image: Array, valid: Flags | None, size: tuple[int, int], filter: str, closest: Array) -> Array:
+    """Pillow's resampling of the valid pixels alone. Where too few are near, the value in `closest` stands."""
+    from PIL import Image
+
+    def resized(plane: Array) -> Array:
+        return np.asarray(Image.fromarray(plane).resize(size[::-1], Image.Resampling[filter.upper()]))
+
+    if valid is None and image.dtype == np.uint8 and image.shape[2] == 3:
+        return resized(image)
+    result = np.empty((*size, image.shape[2]), image.dtype)
+    for band in range(image.shape[2]):
+        plane = image[..., band]
+        if valid is None and image.dtype in (np.uint8, np.uint16):
+            result[..., band] = resized(plane)
+            continue
+        if valid is None:
+            values = resized(plane.astype(np.float32))
+        else:
+            weight = resized(valid[..., band].astype(np.float32))
+            total = resized(np.where(valid[..., band], plane, 0).astype(np.float32))
+            values = np.where(weight > 0.05, total / np.maximum(weight, 0.05), closest[..., band])
+        if image.dtype.kind != "f":
+            limits = np.iinfo(image.dtype)
+            values = values.astype(np.float64).round().clip(limits.min, limits.max)
+        result[..., band] = values
+    return result

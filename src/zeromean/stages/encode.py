@@ -1,0 +1,115 @@
+import json
+from collections import Counter
+from difflib import get_close_matches
+from typing import Annotated, Literal
+
+import numpy as np
+from msgspec import Meta, field
+
+from zeromean.core.batch import Array, Batch, Cells, Flags
+from zeromean.core.errors import BadValues, listed
+from zeromean.core.schema import Column, Schema
+from zeromean.core.stage import ColumnStage, Params, TableStage, about
+from zeromean.summaries import Vocabulary
+from zeromean.summaries.vocabulary import in_order
+
+_REMEDY = "Raise `max-categories`, choose `columns`, or `drop` it in load."
+
+
+class Encode(TableStage, frozen=True):
+    """Turn categories into numbers, by the sorted values of train. A text target becomes class numbers."""
+
+    as_: Annotated[
+        Literal["one-hot", "ordinal"], about("Columns named `NAME=value`, or one number. Unseen: all zeros, or -1.")
+    ] = field(default="one-hot", name="as")
+    max_categories: Annotated[int, Meta(ge=1, le=200_000), about("A feature with more is an error.")] = 100
+    same_as: Annotated[dict[str, str] | None, about("Other spellings, each mapped to the value that it means.")] = None
+
+    def parts(self) -> tuple[ColumnStage, ...]:
+        return self, _EncodeTarget(columns=self.columns, as_="ordinal", max_categories=200_000, same_as=self.same_as)
+
+    def accepts(self, column: Column) -> bool:
+        return not column.shape and column.role != "target"
+
+    def by_default(self, column: Column) -> bool:
+        return column.kind == "text" and column.role != "id"
+
+    def needs(self, column: Column) -> type[Vocabulary]:
+        return Vocabulary
+
+    def fit(self, summary: Vocabulary) -> Params:
+        counts = Counter[str]()
+        for text, count in summary.counts(_REMEDY).items():
+            counts[(self.same_as or {}).get(text, text)] += count
+        categories = in_order(counts)
+        if len(categories) > self.max_categories:
+            raise BadValues(0, f"has {len(categories):,} categories, more than {self.max_categories}. {_REMEDY}")
+        if not categories:
+            raise BadValues(0, "has no value in train. `drop` it in load, or choose `columns`.")
+        return {"categories": categories, "counts": [counts[category] for category in categories]}
+
+    def outputs(self, columns: Schema, fitted: Params | None) -> Schema:
+        [(name, column)] = columns.items()
+        categories = tuple(fitted["categories"]) if fitted else ()
+        if self.as_ == "one-hot":
+            flag = Column(kind="number", role="category", range=(0.0, 1.0), scaled=True, gaps=column.gaps)
+            return {f"{name}={category}": flag for category in categories}
+        role: Literal["target", "category"] = "target" if column.role == "target" else "category"
+        return {name: Column(kind="number", dtype="int64", role=role, gaps=column.gaps, names=categories)}
+
+    def codes(self, cells: Cells, categories: list[str]) -> tuple[Array, Flags | None]:
+        """Each cell's place among the categories or -1, and which cells hold a value."""
+        import pyarrow.compute as pc
+
+        from zeromean.core import arrow
+
+        texts, same_as = arrow.text(cells), self.same_as or {}
+        aliases = {text: categories.index(meant) for text, meant in same_as.items() if meant in categories}
+        places, found = arrow.numbers(pc.index_in(texts, arrow.strings([*categories, *aliases])))
+        meanings = np.array([*range(len(categories)), *aliases.values(), -1])
+        return meanings[places if found is None else np.where(found, places, -1)], arrow.validity(texts)
+
+    def apply(self, batch: Batch, categories: list[str]) -> Batch:
+        [(name, cells)] = batch.columns.items()
+        codes, valid = self.codes(cells, categories)
+        if self.as_ == "ordinal":
+            return Batch({name: codes}, {} if valid is None else {name: valid})
+        flags = (np.arange(len(categories))[:, None] == codes).astype(np.float32)
+        if valid is not None:
+            flags[:, ~valid] = np.nan
+        return Batch({f"{name}={category}": row for category, row in zip(categories, flags, strict=True)})
+
+    def invert(self, batch: Batch, columns: Schema, categories: list[str]) -> dict[str, Cells]:
+        from zeromean.core import arrow
+
+        [(name, column)] = columns.items()
+        values = batch.floats(list(batch.columns))
+        if self.as_ == "ordinal":
+            codes, known = values[:, 0].round(), (values[:, 0] > -0.5) & (values[:, 0] < len(categories) - 0.5)
+        elif values.shape[1] == len(categories):
+            codes, known = values.argmax(1), values.max(1) > 0
+        else:
+            raise BadValues(0, "cannot be decoded from some of its one-hot columns. Give all of them.")
+        texts = arrow.strings(categories).take(arrow.from_numpy(np.where(known, codes, 0).astype(np.int64), known))
+        return {name: texts.cast(column.dtype) if column.kind == "number" else texts}
+
+
+class _EncodeTarget(Encode, frozen=True):
+    def accepts(self, column: Column) -> bool:
+        return not column.shape and column.role == "target"
+
+    def apply(self, batch: Batch, categories: list[str]) -> Batch:
+        from zeromean.core import arrow
+
+        result = super().apply(batch, categories)
+        [(name, codes)] = result.columns.items()
+        if (unseen := (codes < 0) & result.valid.get(name, True)).any():
+            texts = sorted(arrow.text(batch.columns[name]).filter(arrow.from_numpy(unseen)).unique().to_pylist())
+            fact = f"holds {listed(texts)}, but train has only the classes {listed(categories)}."
+            near = {text: close[0] for text in texts[:20] if (close := get_close_matches(text, categories, 1))}
+            if near:
+                raise BadValues(
+                    0, f"{fact}\n  If they are the same, add `same-as: {json.dumps(near, ensure_ascii=False)}`."
+                )
+            raise BadValues(0, f"{fact}\n  Give train every class: `stratify: true` in split does.")
+        return result

@@ -1,0 +1,95 @@
+from typing import Annotated, Literal
+
+import numpy as np
+from msgspec import field
+
+from zeromean.core.batch import Batch, Floats
+from zeromean.core.schema import Column, Range, Schema
+from zeromean.core.stage import ColumnStage, Params, TableStage, ValueStage, about
+from zeromean.summaries import Moments, Quantiles, Vocabulary
+from zeromean.summaries.vocabulary import in_order
+
+
+class Impute(ValueStage, frozen=True):
+    """Fill in missing values. Later stages see the filled ones."""
+
+    scales = False
+
+    with_: Annotated[
+        Literal["mean", "median", "most-frequent"] | float,
+        about("A train statistic or a number. `most-frequent` also fills text columns named in `columns`."),
+    ] = field(default="mean", name="with")
+    indicator: Annotated[bool, about("Add `NAME_missing`, 0 or 1, for each column with gaps in train.")] = False
+
+    def parts(self) -> tuple[ColumnStage, ...]:
+        marking = (_MarkMissing(columns=self.columns),) if self.indicator else ()
+        texts = (_FillText(columns=self.columns),) if self.with_ == "most-frequent" else ()
+        return (*marking, self, *texts)
+
+    def needs(self, column: Column) -> type[Moments | Quantiles | Vocabulary] | None:
+        if self.with_ == "most-frequent":
+            return Vocabulary
+        return Moments if self.with_ == "mean" else Quantiles if self.with_ == "median" else None
+
+    def fit(self, summary: Moments | Quantiles | Vocabulary) -> Params:
+        if isinstance(summary, Quantiles):
+            return {"fill": summary.at([0.5])[0], "rank-error": summary.rank_error}
+        return {"fill": summary.mean if isinstance(summary, Moments) else float(_most_frequent(summary) or "nan")}
+
+    def given(self, column: Column, stats: Params) -> Params:
+        return {"fill": self.with_}
+
+    def apply(self, values: Floats, fill: Floats) -> Floats:
+        return np.where(np.isnan(values), fill, values)
+
+    def range_after(self, before: Range | None) -> Range | None:
+        return before
+
+    def formula(self) -> str:
+        return f"{self.with_} where x is missing"
+
+
+def _most_frequent(vocabulary: Vocabulary) -> str | None:
+    """The smallest of those that tie, as in scikit-learn."""
+    counts = vocabulary.counts("Use `with: median`.")
+    return max(in_order(counts), key=counts.__getitem__, default=None)
+
+
+class _FillText(TableStage, frozen=True):
+    def accepts(self, column: Column) -> bool:
+        return column.kind == "text"
+
+    def needs(self, column: Column) -> type[Vocabulary]:
+        return Vocabulary
+
+    def fit(self, summary: Vocabulary) -> Params:
+        return {"fill": _most_frequent(summary)}
+
+    def outputs(self, columns: Schema, fitted: Params | None) -> Schema:
+        return columns
+
+    def apply(self, batch: Batch, fill: str | None) -> Batch:
+        from zeromean.core import arrow
+
+        [(name, cells)] = batch.columns.items()
+        return batch if fill is None else Batch({name: arrow.text(cells).fill_null(arrow.strings([fill])[0])})
+
+
+class _MarkMissing(TableStage, frozen=True):
+    def accepts(self, column: Column) -> bool:
+        return column.kind == "number" and not column.shape
+
+    def needs(self, column: Column) -> type[Moments]:
+        return Moments
+
+    def fit(self, summary: Moments) -> Params:
+        return {"missing": int(summary.missing[0])}
+
+    def outputs(self, columns: Schema, fitted: Params | None) -> Schema:
+        flag = Column(kind="number", role="category", range=(0.0, 1.0), scaled=True)
+        return columns | {f"{name}_missing": flag for name in columns if fitted and fitted["missing"]}
+
+    def apply(self, batch: Batch, missing: int) -> Batch:
+        [name] = batch.columns
+        flags = {f"{name}_missing": np.isnan(batch.floats([name])[:, 0]).astype(np.float64)} if missing else {}
+        return Batch(batch.columns | flags, batch.valid)

@@ -1,0 +1,45 @@
+from typing import Annotated
+
+from msgspec import field
+
+from zeromean.core.batch import Floats
+from zeromean.core.schema import Column, Range
+from zeromean.core.stage import Params, ValueStage, about, divisor
+from zeromean.summaries import Moments
+
+
+class ToUnitRange(ValueStage, frozen=True):
+    """Map to [0, 1]: pixels by their type's range, all else by the train minimum and maximum."""
+
+    from_: Annotated[tuple[float, float] | None, about("The values that become 0 and 1.")] = field(
+        default=None, name="from"
+    )
+
+    def __post_init__(self) -> None:
+        if self.from_ and not self.from_[0] < self.from_[1]:
+            raise ValueError("`from` is [low, high], with low below high.")
+
+    def leaves(self, column: Column) -> bool:
+        return not self.from_ and column.scaled and column.range == (0, 1)
+
+    def needs(self, column: Column) -> type[Moments] | None:
+        return None if self.from_ or column.full_scale else Moments
+
+    def given(self, column: Column, stats: Params) -> Params:
+        low, high = self.from_ or (0, column.full_scale)
+        return {"low": low, "high": high}
+
+    def fit(self, summary: Moments) -> Params:
+        return {"low": summary.min, "high": summary.max}
+
+    def apply(self, values: Floats, low: Floats, high: Floats) -> Floats:
+        return (values - low) / divisor(high - low)
+
+    def invert(self, values: Floats, low: Floats, high: Floats) -> Floats:
+        return values * divisor(high - low) + low
+
+    def range_after(self, before: Range | None) -> Range:
+        return 0.0, 1.0
+
+    def formula(self) -> str:
+        return "(x - low) / (high - low)"
