@@ -1,0 +1,1 @@
+"""Pure: stages and a schema in, steps and passes out."""

@@ -1,0 +1,101 @@
+"""From batches to summaries, and from summaries to parameters."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from zeromean.core.batch import Array, Batch, Floats
+from zeromean.core.errors import BadValues, ZeromeanError
+from zeromean.core.stage import ColumnStage
+from zeromean.core.summary import Summary
+from zeromean.plan.planner import as_one
+from zeromean.plan.program import Program
+from zeromean.plan.step import Step
+from zeromean.summaries import Histogram
+
+#: One summary for a step's numbers, or one for each of its columns as text. And the shape of one image.
+Learned = tuple[list[Any], tuple[int, ...]]
+
+
+def summary_type(step: Step) -> type[Summary]:
+    kind = step.stage.needs(as_one(step.inputs)) if isinstance(step.stage, ColumnStage) else None
+    assert kind is not None
+    return kind
+
+
+def _pooled(step: Step, values: Array) -> Array:
+    """(values, channels), where a channel is what the stage wants one entry for."""
+    pooling = step.pooling
+    return values.reshape(-1, 1 if pooling == "all" else values[0].size if pooling == "pixel" else values.shape[-1])
+
+
+def summarize(steps: Sequence[Step], batches: Iterable[Batch], weights: Array | None = None) -> list[Learned]:
+    """The summaries that the unfitted ones among the steps need, in their order."""
+    wanted = {id(step): summary_type(step) for step in steps if step.fitted is None}
+    learned: dict[int, Learned] = {}
+    held: dict[int, list[Floats]] = {key: [] for key, kind in wanted.items() if kind.bulky and weights is None}
+    last: list[Any] = [None, None, None]
+
+    def observe(step: Step, batch: Batch) -> None:
+        kind, shape = wanted[id(step)], getattr(batch.columns[step.names[0]], "shape", ())[1:]
+        if id(step) in held:  # one large sort beats many merges
+            held[id(step)].append(_pooled(step, batch.floats(step.names)))
+            learned[id(step)] = [], shape
+            return
+        cells = [batch.columns[name] for name in step.names]
+        what = kind, step.pooling
+        if (
+            last[0] != what
+            or len(cells) != len(last[1])
+            or any(a is not b for a, b in zip(cells, last[1], strict=True))
+        ):
+            last[:] = what, cells, _summaries(step, kind, batch, weights)
+        found = last[2], shape
+        learned[id(step)] = merged(step, learned[id(step)], found) if id(step) in learned else found
+
+    program = Program(steps, observe=observe)
+    for batch in batches:
+        program(batch)
+    for key, blocks in held.items():
+        learned[key] = [wanted[key].of(np.concatenate([block.T for block in blocks], 1).T)], learned[key][1]
+    return [learned[key] for key in wanted]
+
+
+def _summaries(step: Step, kind: type[Summary], batch: Batch, weights: Array | None) -> list[Any]:
+    if kind.of_text:
+        from zeromean.core import arrow
+
+        return [kind.of(arrow.text(batch.columns[name], batch.valid.get(name))) for name in step.names]
+    values = _pooled(step, batch.floats(step.names))
+    return [kind.of(values) if weights is None else kind.of(values, _pooled(step, weights))]
+
+
+def summarize_levels(steps: Sequence[Step], histogram: Histogram) -> list[Learned]:
+    """The same from the histogram of the input: the steps run on each level once."""
+    return summarize(steps, [Batch({steps[0].names[0]: histogram.values()[None, None]})], histogram.counts)
+
+
+def merged(step: Step, first: Learned, second: Learned) -> Learned:
+    if first[1] != second[1] and step.pooling == "pixel":
+        raise ZeromeanError(f"{step.place}: `per: pixel` needs images of one size. Put `resize` before it.")
+    return [one.merge(other) for one, other in zip(first[0], second[0], strict=True)], first[1]
+
+
+def fitted(step: Step, learned: Learned) -> dict[str, dict[str, Any]]:
+    """The step's parameters, as plain data by column."""
+    stage, (summaries, shape) = step.stage, learned
+    assert isinstance(stage, ColumnStage)
+    owners = [step.narrowed([name]) for name in step.names] if len(summaries) > 1 else [step]
+    result: dict[str, dict[str, Any]] = {}
+    for owner, summary in zip(owners, summaries, strict=True):
+        try:
+            params = stage.fit(summary)
+        except BadValues as error:
+            raise owner.blame(error) from None
+        if missing := set(stage.parameters()) - set(params):
+            raise ZeromeanError(f"{step.place}: its `apply` takes {sorted(missing)}, which its `fit` does not return.")
+        if stage.pooling() == "pixel":
+            params = {key: np.reshape(value, shape) for key, value in params.items()}
+        result |= owner.recorded(params)
+    return result

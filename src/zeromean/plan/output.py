@@ -1,0 +1,84 @@
+"""The last touch before values are written or served: their type, their fill and their layout."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from zeromean.core.batch import Array, Batch, Cells, Flags
+from zeromean.core.errors import ZeromeanError
+from zeromean.core.schema import Column, Schema
+from zeromean.routing.write import Write
+
+
+@dataclass(frozen=True)
+class Output:
+    write: Write
+    schema: Schema
+
+    def cast(self, values: Array, names: tuple[str, ...]) -> Array:
+        """Scaled values in the type that is written. An image's missing ones become `fill`."""
+        with np.errstate(over="ignore"):
+            result = values.astype(self.write.dtype)
+        if not np.isfinite(result).all():
+            if (infinite := np.isinf(result)).any():
+                first = tuple(np.argwhere(infinite)[0])
+                name, value = names[first[-1] if len(names) > 1 else 0], values[first]
+                remedy = (
+                    "Choose a wider `dtype`, or scale or clip it first." if np.isfinite(value) else "Make it missing."
+                )
+                raise ZeromeanError(
+                    f"write: column {name!r} reaches {value:g}, which {self.write.dtype} cannot hold. {remedy}"
+                )
+            if self.schema[names[0]].is_image:
+                result[np.isnan(result)] = self.write.fill
+        return result
+
+    def __call__(self, batch: Batch, done: frozenset[str]) -> Batch:
+        """The columns of the schema that the batch has. Those that are `done` were cast already."""
+        columns, valid = {}, {}
+        for name, column in self.schema.items():
+            if (cells := batch.columns.get(name)) is None:
+                continue
+            if column.scaled and name not in done:
+                cells = self.cast(batch.floats([name]) if name in batch.valid else cells, (name,))
+            elif name in batch.valid and column.is_image:
+                cells = self._filled(name, cells, batch.valid[name])
+            elif name in batch.valid:
+                valid[name] = batch.valid[name]
+            columns[name] = self.laid_out(name, cells) if column.is_image else cells
+        return Batch(columns, valid)
+
+    def _filled(self, name: str, cells: Array, valid: Flags) -> Array:
+        option, fill = ("mask-fill", self.write.mask_fill) if name == "mask" else ("fill", self.write.fill)
+        limits: Any = np.finfo(cells.dtype) if cells.dtype.kind == "f" else np.iinfo(cells.dtype)
+        fill = limits.max if fill is None else fill
+        if cells.dtype.kind != "f" and not (limits.min <= fill <= limits.max and fill == int(fill)):
+            raise ZeromeanError(
+                f"write: {name!r} holds {cells.dtype}, which cannot be {fill:g}. Choose another `{option}`."
+            )
+        return np.where(valid, cells, cells.dtype.type(fill))
+
+    def laid_out(self, name: str, cells: Cells) -> Cells:
+        return cells[..., 0] if name == "mask" else cells.transpose(0, 3, 1, 2) if self.write.layout == "chw" else cells
+
+    def restored(self, name: str, cells: Array) -> Array:
+        """An image in the written layout, with its channels last again."""
+        return (
+            cells[..., None] if name == "mask" else cells.transpose(0, 2, 3, 1) if self.write.layout == "chw" else cells
+        )
+
+    def dtype(self, column: Column) -> str:
+        return self.write.dtype if column.scaled else column.dtype
+
+    def row_bytes(self) -> int:
+        """About how many bytes a written row takes, before compression."""
+        return sum(
+            (np.dtype(self.dtype(column)).itemsize if column.shape or column.scaled else 8) * values_in(column)
+            for column in self.schema.values()
+        )
+
+
+def values_in(column: Column) -> int:
+    """How many values one row has, at the least."""
+    return int(np.prod([length or 1 for length in column.shape])) if column.shape else 1

@@ -1,0 +1,140 @@
+"""A stage bound to its columns and its parameters."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from zeromean.core.errors import BadValues, ZeromeanError
+from zeromean.core.schema import Column, Schema
+from zeromean.core.stage import ColumnStage, ImageStage, Params, TableStage, ValueStage
+
+#: Plain data, as in params.json: by the stage's index, by column, by the parameter's name.
+Fits: TypeAlias = dict[int, dict[str, dict[str, Any]]]
+#: Stands for the column of a table stage that is fitted on all of its columns together.
+TOGETHER = "*"
+
+
+@dataclass(frozen=True)
+class Step:
+    """A value stage makes one step for all its scalar columns, and one for each tensor."""
+
+    at: int
+    #: For messages, as in `pipeline.yaml:7: normalize`.
+    place: str
+    stage: ColumnStage | ImageStage
+    inputs: Schema
+    outputs: Schema
+    #: None while it, or a fit that it depends on, is yet to be learned.
+    fitted: Params | None = None
+    #: Whether it learns, and in which of the passes still to come. 0 where nothing is left to learn.
+    learns: bool = False
+    wave: int = 0
+    #: Whether the histogram of 8- or 16-bit input is enough to fit it.
+    on_levels: bool = False
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        return tuple(self.inputs)
+
+    @property
+    def column(self) -> Column:
+        return next(iter(self.inputs.values()))
+
+    @property
+    def measures(self) -> bool:
+        return isinstance(self.stage, ValueStage) and self.stage.measures
+
+    @property
+    def columnwise(self) -> bool:
+        return isinstance(self.stage, ValueStage) and self.stage.elementwise()
+
+    @property
+    def pooling(self) -> str:
+        return self.stage.pooling() if isinstance(self.stage, ColumnStage) else "channel"
+
+    @cached_property
+    def arguments(self) -> dict[str, Any]:
+        """The keywords of `apply`."""
+        assert self.fitted is not None and isinstance(self.stage, ColumnStage)
+        return {key: self.fitted[key] for key in self.stage.parameters()}
+
+    def narrowed(self, names: Sequence[str]) -> "Step":
+        """The same for some of its columns, which a columnwise step allows."""
+        if tuple(names) == self.names:
+            return self
+        places = {name: at for at, name in enumerate(self.inputs)}
+        chosen = [places[name] for name in names]
+        fitted = self.fitted and {key: value[..., chosen] for key, value in self.fitted.items()}
+        inputs, outputs = ({name: schema[name] for name in names} for schema in (self.inputs, self.outputs))
+        return replace(self, inputs=inputs, outputs=outputs, fitted=fitted)
+
+    def recorded(self, params: Params) -> dict[str, dict[str, Any]]:
+        """What a fit returned, as plain data by column."""
+        if isinstance(self.stage, TableStage) or self.column.shape:
+            lists = isinstance(self.stage, ValueStage)
+            plain = {
+                key: (np.atleast_1d(v) if lists else v).tolist() if lists or hasattr(v, "tolist") else v
+                for key, v in params.items()
+            }
+            return {TOGETHER if len(self.names) > 1 else self.names[0]: plain}
+        by_key = {key: np.moveaxis(_spread(value, len(self.names)), -1, 0).tolist() for key, value in params.items()}
+        return {name: {key: values[at] for key, values in by_key.items()} for at, name in enumerate(self.names)}
+
+    def restored(self, fits: Fits, at: int, keys: Sequence[str]) -> Params | None:
+        """The inverse of `recorded`, for the stage at `at`. None if a parameter is missing."""
+        saved = fits.get(at, {})
+        try:
+            if isinstance(self.stage, TableStage):
+                own = saved[TOGETHER if len(self.names) > 1 else self.names[0]] if keys else {}
+                return {key: own[key] for key in keys} | own
+            if self.column.shape:
+                return {key: np.array(saved[self.names[0]][key], np.float64) for key in keys}
+            return {
+                key: np.moveaxis(np.array([saved[name][key] for name in self.names], np.float64), 0, -1) for key in keys
+            }
+        except KeyError:
+            return None
+
+    @contextmanager
+    def blamed(self) -> Iterator[None]:
+        """Gives a stage's complaint about values its place and its column's name."""
+        try:
+            yield
+        except BadValues as error:
+            raise self.blame(error) from None
+
+    def blame(self, error: BadValues) -> ZeromeanError:
+        name = self.names[0 if self.column.shape else error.channel]
+        return ZeromeanError(f"{self.place}: column {name!r} {error.fact}")
+
+
+def _spread(value: Any, columns: int) -> Any:
+    value = np.atleast_1d(value)
+    return np.broadcast_to(value, (*value.shape[:-1], columns))
+
+
+def upstream(steps: Sequence[Step], wanted: Sequence[Step]) -> tuple[list[Step], list[str]]:
+    """`wanted` with just the work that leads up to them, and the loaded columns that this reads.
+
+    A wanted step may be a narrowed copy of one in `steps`.
+    """
+    by_start = {(step.at, type(step.stage), step.names[0]): step for step in wanted}
+    needed: dict[str, None] = {}
+    kept = []
+    for step in reversed(steps):
+        own = next(
+            (by_start[key] for name in step.names if (key := (step.at, type(step.stage), name)) in by_start), None
+        )
+        if own is None:
+            if step.measures or not (made := [name for name in step.outputs if name in needed]):
+                continue
+            own = step.narrowed(made) if step.columnwise else step
+            for name in made:
+                del needed[name]
+        needed |= dict.fromkeys(own.names)
+        kept.append(own)
+    return kept[::-1], list(needed)
