@@ -1,0 +1,101 @@
+"""What the folders of a listing say: each file's split and class."""
+
+import re
+from collections.abc import Iterable
+from itertools import groupby
+from typing import NamedTuple
+
+from zeromean.core.errors import ZeromeanError, listed
+from zeromean.sources.listing import Listing, is_archive
+
+SPLITS = ("train", "val", "valid", "validation", "test")
+_MAPPING = "Say which is which, as in `path: {train: ..., test: ...}`."
+
+
+class Group(NamedTuple):
+    """Neighbouring files of one split and class."""
+
+    listing: Listing
+    split: str
+    label: str | None
+    names: list[str]
+
+
+def split_in(name: str) -> str | None:
+    """The split that the name of a table, array or archive tells of, as `test-00001.parquet` does."""
+    words = re.findall("t10k|[a-z]+", name.rpartition("/")[2].lower())
+    told = {{"t10k": "test", "training": "train", "testing": "test"}.get(word, word) for word in words} & set(SPLITS)
+    return told.pop() if len(told) == 1 else None
+
+
+def splits_of_files(names: Iterable[str], shown: str) -> dict[str, str]:
+    """Each file's split, where their names tell of several. Joining those would leak the test set into the fit."""
+    told = {name: split_in(name) for name in names}
+    if len(set(told.values())) < 2 or set(told.values()) == {"train", None}:
+        return {}
+    if None in told.values():
+        held_out = [name for name, split in told.items() if split not in (None, "train")]
+        others = [name for name, split in told.items() if split is None]
+        raise ZeromeanError(f"{shown}: {listed(held_out, 3)} may be held out, beside {listed(others, 3)}. {_MAPPING}")
+    return {name: split for name, split in told.items() if split}
+
+
+def arrange(listings: list[Listing], one_split: bool = False) -> list[Group]:
+    """Every file in a group, in the order of the names."""
+    runs: list[tuple[Listing, str, list[str], list[str]]] = []
+    for listing in listings:
+        own = [(folder, list(names)) for folder, names in groupby(listing.names, lambda name: name.rpartition("/")[0])]
+        paths = {folder: [part for part in folder.split("/") if part and not is_archive(part)] for folder, _ in own}
+        splits = {} if listing.split else _split_folders(paths, listing.shown, one_split)
+        by_name: dict[str, str] = {}
+        if not (listing.split or splits or one_split):
+            holders = listing.names if listing.kind == "table" else filter(None, map(_archive_of, paths))
+            by_name = splits_of_files(holders, listing.shown)
+        for folder, names in own:
+            for name, alike in groupby(names, by_name.get) if listing.kind == "table" else [(None, iter(names))]:
+                split = listing.split or splits.get(folder) or name or by_name.get(_archive_of(folder)) or "train"
+                runs.append((listing, split, paths[folder], list(alike)))
+    by_split: dict[str, list[list[str]]] = {}
+    for _, split, path, _ in runs:
+        by_split.setdefault(split, []).append(path)
+    depths = {split: _wrappers(paths) for split, paths in by_split.items()}
+    # A split of one class must not lose it as a wrapper: that folder's name is a class elsewhere.
+    classes = {path[depths[split]] for split, paths in by_split.items() for path in paths if len(path) > depths[split]}
+    for split, (path, *_) in by_split.items():
+        depths[split] = next((at for at in range(depths[split]) if path[at] in classes), depths[split])
+    return [
+        Group(listing, "train" if one_split else split, next(iter(path[depths[split] :]), None), names)
+        for listing, split, path, names in runs
+    ]
+
+
+def _archive_of(folder: str) -> str:
+    return next(filter(is_archive, folder.split("/")), "")
+
+
+def _wrappers(paths: list[list[str]]) -> int:
+    """How many lone folders, which hold only folders, lie above the rest."""
+    depth = 0
+    while all(len(path) > depth + 1 and path[depth] == paths[0][depth] for path in paths):
+        depth += 1
+    return depth
+
+
+def _split_folders(paths: dict[str, list[str]], shown: str, lenient: bool) -> dict[str, str]:
+    """The split of each folder, if the top folders are splits. Their paths then lose that part."""
+    first = next(iter(paths.values()))
+    deepest = _wrappers(list(paths.values()))
+    for depth in range(deepest + 1):
+        tops = {path[depth].lower() if len(path) > depth else "" for path in paths.values()}
+        # A lone `train` may wrap the real splits.
+        if tops <= set(SPLITS) and not (depth < deepest and first[depth + 1].lower() in SPLITS):
+            splits = {folder: path[depth].lower() for folder, path in paths.items()}
+            for path in paths.values():
+                del path[: depth + 1]
+            return splits
+    if len(named := tops & set(SPLITS)) > 1 and not lenient:
+        others = sorted(top or "loose files" for top in tops - named)
+        raise ZeromeanError(
+            f"{shown}: {listed(sorted(named))} look like splits, but lie beside {listed(others)}. {_MAPPING}"
+        )
+    return {}

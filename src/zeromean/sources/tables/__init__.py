@@ -1,0 +1,1 @@
+"""Tables from CSV, JSON Lines, Excel and Parquet."""

@@ -1,0 +1,157 @@
+"""Reads Parquet by row groups."""
+
+import shutil
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from zeromean.core.errors import ZeromeanError, listed
+from zeromean.core.hashing import BLOCK, digest, digest_of
+from zeromean.core.source import Fault
+from zeromean.routing.load import Load
+from zeromean.sources.listing import Listing, suffix_of
+from zeromean.sources.tables.piece import Parsed, Stamped, TablePiece
+from zeromean.sources.trees import Tree, unpacked
+from zeromean.system import storage
+
+_BATCH_BYTES = 40 << 20
+
+
+class ParquetFile(NamedTuple):
+    file: Stamped
+    names: tuple[str, ...]
+    #: The rows and uncompressed bytes of each row group.
+    groups: list[tuple[int, int]]
+
+
+@contextmanager
+def opened(location: str, buffer_size: int = 0) -> Iterator[pq.ParquetFile]:
+    with ExitStack() as stack:
+        remote = storage.is_url(location)
+        source = stack.enter_context(storage.at(location).open(location)) if remote else location
+        try:
+            yield stack.enter_context(
+                pq.ParquetFile(source, pre_buffer=False, buffer_size=buffer_size, page_checksum_verification=True)
+            )
+        except (pa.ArrowException, OSError) as error:
+            if getattr(error, "errno", None):
+                raise
+            fact = f"is not Parquet, or is damaged or cut short ({str(error).strip()})."
+            raise ZeromeanError(f"{storage.shown(location)}: {fact}\n  Write or download it again.") from None
+
+
+def is_parquet(tree: Tree, name: str) -> bool:
+    if suffix_of(name) in ("parquet", "pq", "csv", "tsv", "jsonl"):
+        return suffix_of(name) in ("parquet", "pq")
+    with tree.open(name) as file:
+        return file.read(4) == b"PAR1"
+
+
+def image_column(listing: Listing, load: Load) -> str | None:
+    """The column of encoded images, if the first file has one and the options do not ask for a table."""
+    location = listing.tree.location(listing.names[0])
+    if not location or load.id or load.target or load.drop or not is_parquet(listing.tree, listing.names[0]):
+        return None
+    with opened(location) as file:
+        fields = [field for field in file.schema_arrow if _holds_pictures(field)]
+    if len(fields) > 1 and "image" not in (names := [field.name for field in fields]):
+        raise ZeromeanError(f"{listing.shown}: has the image columns {listed(names)}. Name the one to read 'image'.")
+    return next((field.name for field in fields if len(fields) == 1 or field.name == "image"), None)
+
+
+def _holds_pictures(field: pa.Field) -> bool:
+    if pa.types.is_struct(field.type):
+        return "bytes" in field.type.names
+    return field.type in (pa.binary(), pa.large_binary(), pa.binary_view()) and field.name.lower() in (
+        "image",
+        "img",
+        "jpg",
+        "png",
+    )
+
+
+def open_parquet(tree: Tree, name: str, scratch: str) -> ParquetFile:
+    if (location := tree.location(name)) is None:
+        location = f"{scratch}/{digest_of(tree.root, name)}.parquet"
+        with unpacked(tree, name) as stream, storage.create(location) as copy:
+            shutil.copyfileobj(stream, copy, 1 << 20)
+    stamped = Stamped(name, location, storage.at(location).stamp(location))
+    with opened(location) as file:
+        groups = [file.metadata.row_group(at) for at in range(file.num_row_groups)]
+        # pandas saves an index that is not a plain range under such a name.
+        names = tuple(each for each in file.schema_arrow.names if not each.startswith("__index_level_"))
+        if twice := [each for each, count in Counter(names).items() if count > 1]:
+            raise ZeromeanError(f"{storage.shown(location)}: has the column {listed(twice)} twice. Rename one.")
+        return ParquetFile(
+            stamped,
+            names,
+            [(each.num_rows, max(each.total_byte_size, 8 * each.num_rows * each.num_columns)) for each in groups],
+        )
+
+
+def hash_blocks(task: tuple[Stamped, int, int]) -> list[str]:
+    file, start, stop = task
+    with storage.at(file.location).open(file.location) as stream:
+        stream.seek(start)
+        return [digest(stream.read(BLOCK)) for _ in range(start, stop, BLOCK)]
+
+
+@dataclass(frozen=True)
+class ParquetPiece(TablePiece):
+    stamped: Stamped
+    digest: str
+    groups: tuple[int, ...]
+    #: The rows before it, and the most to read of it.
+    before: int
+    batch_rows: int
+    glance: bool = False
+
+    def __str__(self) -> str:
+        return repr(self.folder + self.stamped.name)
+
+    def file(self) -> str:
+        return self.stamped.name
+
+    def content(self) -> object:
+        return self.stamped.name, self.digest, self.groups
+
+    def parse(self, faults: list[Fault]) -> Iterator[Parsed]:
+        kept, before = {key: name for key, name in self.names.items() if name is not None}, self.before
+        with opened(self.stamped.location, 1 << 20) as file:
+            batches = (
+                file.iter_batches(self.batch_rows, list(self.groups), list(kept), use_threads=False)
+                if self.groups
+                else []
+            )
+            for batch in batches or [pa.RecordBatch.from_pylist([], file.schema_arrow)]:
+                columns = dict(zip(batch.schema.names, batch.columns, strict=True))
+                columns = {name: columns[key] for key, name in kept.items()}
+                yield Parsed(columns, partial(_place, self.stamped.name, before), frozenset(columns))
+                before += len(batch)
+                if self.glance:
+                    break
+        self.stamped.check_unchanged()
+
+
+def _place(name: str, before: int, row: int) -> tuple[str, int]:
+    return name, before + row + 1
+
+
+def row_group_runs(file: ParquetFile) -> Iterator[tuple[tuple[int, ...], int, int]]:
+    """Neighbouring row groups of a useful size: their numbers, the rows before them, and the rows in a batch."""
+    run: list[int] = []
+    before = rows = size = 0
+    for at, (own_rows, own_size) in enumerate(file.groups):
+        run, rows, size = [*run, at], rows + own_rows, size + own_size
+        if size >= BLOCK or at == len(file.groups) - 1:
+            batches = -(-size // (_BATCH_BYTES if len(file.names) > 256 else BLOCK)) or 1
+            yield tuple(run), before, max(-(-rows // batches), 1)
+            run, before, rows, size = [], before + rows, 0, 0
+    if not file.groups:
+        yield (), 0, 1

@@ -1,0 +1,112 @@
+"""What the pieces of every table format share: typing, faults and evidence."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from zeromean.core.batch import Batch, Flags
+from zeromean.core.errors import ZeromeanError
+from zeromean.core.hashing import digest_of
+from zeromean.core.source import Fault, Findings, Piece, Recall
+from zeromean.routing.load import Load
+from zeromean.sources.tables.cells import Evidence, Typer, Wish
+from zeromean.system import storage
+
+
+class Seen(msgspec.Struct, array_like=True):
+    """One batch's Arrow schema, and the evidence of each of its columns."""
+
+    schema: bytes
+    evidence: list[Evidence]
+
+
+class Parsed(NamedTuple):
+    columns: dict[str, pa.Array]
+    #: The file and line of a row.
+    place: Callable[[int], tuple[str, int]]
+    #: The columns whose type the file itself states.
+    declared: frozenset[str] = frozenset()
+    #: Finds more bad rows, once the columns have their types.
+    inspect: Callable[[Batch], dict[int, tuple[str, str]]] | None = None
+
+
+class Stamped(NamedTuple):
+    """A file as it was when it was hashed."""
+
+    name: str
+    location: str
+    stamp: tuple[int, str]
+
+    def check_unchanged(self) -> None:
+        if storage.at(self.location).stamp(self.location) != self.stamp:
+            raise ZeromeanError(f"{storage.shown(self.location)}: changed while it was read. Run again.")
+
+
+@dataclass(frozen=True)
+class TablePiece(Piece):
+    split: str
+    folder: str
+    load: Load
+    #: The file's columns, each with its name in the build, or None if it is left out.
+    names: Mapping[str, str | None]
+    wishes: Mapping[str, Wish]
+
+    @abstractmethod
+    def parse(self, faults: list[Fault]) -> Iterator[Parsed]: ...
+
+    @abstractmethod
+    def content(self) -> object:
+        """Plain data that names the files and changes with the bytes that are read."""
+
+    @abstractmethod
+    def file(self) -> str: ...
+
+    def dialect(self) -> str | None:
+        """Pieces of one dialect share their decimal marks. None means that a point is decimal."""
+        return None
+
+    def key(self, digests: Sequence[str]) -> str:
+        return digest_of(self.content(), self.names, self.wishes)
+
+    def read(self, findings: Findings, recall: Recall) -> Iterator[Batch]:
+        typer, seen, unwished = Typer(self.load.thousands, self.dialect() in (None, ",")), [], Wish()
+        for parsed in self.parse(findings.faults):
+            typed = {
+                name: typer.typed(
+                    cells, self.wishes.get(name, unwished), self.load.markers(name), name in parsed.declared
+                )
+                for name, cells in parsed.columns.items()
+            }
+            batch = Batch({name: each.cells for name, each in typed.items()})
+            bad = parsed.inspect(batch) if parsed.inspect else {}
+            for name, each in typed.items():
+                if each.bad is not None:
+                    bad = self._bad_cells(name, parsed, each.bad) | bad
+            findings.faults += [Fault(*parsed.place(row), *bad[row]) for row in sorted(bad)]
+            if bad:
+                batch = batch.take(np.setdiff1d(np.arange(len(batch)), list(bad)))
+            findings.count += len(batch)
+            schema = pa.schema([(name, each.cells.type) for name, each in typed.items()])
+            seen.append(Seen(schema.serialize().to_pybytes(), [each.evidence for each in typed.values()]))
+            if len(batch):
+                yield batch
+        findings.count += len(findings.faults)
+        findings.faults.sort(key=lambda fault: (fault.name, fault.line or 0))
+        findings.evidence = msgspec.msgpack.encode(seen)
+
+    def _bad_cells(self, name: str, parsed: Parsed, bad: Flags) -> dict[int, tuple[str, str]]:
+        holds = "integers" if self.wishes[name].type == "integer" else "numbers"
+        key = name if name.isidentifier() else repr(name)
+        remedy = f"Add it to `missing`, or set `types: {{{key}: text}}`."
+        faults = {}
+        for row in np.flatnonzero(bad).tolist():
+            cell = parsed.columns[name][row].as_py()
+            faults[row] = f"column {name!r} holds {holds}, but this cell is {str(cell)[:80]!r}.", remedy
+        if 0 in faults and self.dialect() and (line := parsed.place(0)[1]) < 50:
+            faults[0] = faults[0][0], f"{remedy} If the row holds units, set `skip-rows: [{line}]`."
+        return faults

@@ -1,0 +1,222 @@
+"""Opens CSV, JSON Lines and Excel files as UTF-8 text, hashes them and finds where they can be cut."""
+
+import codecs
+from collections.abc import Iterator
+from typing import BinaryIO, NamedTuple
+
+import numpy as np
+from msgspec import structs
+
+from zeromean.core.errors import ZeromeanError
+from zeromean.core.hashing import BLOCK, digest, digest_of
+from zeromean.routing.load import Load
+from zeromean.sources.listing import suffix_of
+from zeromean.sources.tables.dialect import ENCODING, BadLine, Dialect, sniff
+from zeromean.sources.tables.piece import Stamped
+from zeromean.sources.tables.quoting import NEWLINE, Quotes
+from zeromean.sources.trees import COMPRESSED, Tree, unpacked
+from zeromean.system import storage
+
+ROW_LIMIT = 64 << 20
+JSON_LINES, EXCEL = ("jsonl", "ndjson"), ("xlsx", "xlsm", "xls", "ods")
+_HEAD = 1 << 18
+
+
+class TextFile(NamedTuple):
+    file: Stamped
+    #: None for JSON Lines.
+    dialect: Dialect | None
+    start: int
+    stop: int
+    #: The hash of a file of one block.
+    digest: str | None
+
+
+class Segment(NamedTuple):
+    """Whole rows of one file."""
+
+    file: Stamped
+    start: int
+    stop: int
+    #: The lines before it.
+    lines: int
+    first: bool
+    last: bool
+    #: The hashes of the blocks that it lies in.
+    digests: tuple[str, ...]
+    #: Cut off in the middle of a row that is past the limit.
+    overlong: bool = False
+
+    def read(self) -> bytes:
+        data = storage.read(self.file.location, self.start, self.stop)
+        self.file.check_unchanged()
+        return data if data.endswith(b"\n") else data + b"\n"
+
+
+class Opening(NamedTuple):
+    tree: Tree
+    names: list[str]
+    folder: str
+    load: Load
+    scratch: str
+    #: Decompress only the start.
+    peek: bool
+
+    def __str__(self) -> str:
+        return f"{self.folder}{self.names[0]}"
+
+
+def open_files(task: Opening) -> list[TextFile]:
+    files: list[TextFile] = []
+    known: tuple[bytes, Dialect] | None = None
+    for name in task.names:
+        try:
+            file = _as_utf8(task, name)
+            size = file.stamp[0]
+            head = storage.read(file.location, 0, size if size <= BLOCK else _HEAD)
+            whole = digest(head) if size <= BLOCK else None
+            if suffix_of(name) in JSON_LINES:
+                files.append(TextFile(file, None, 3 if head.startswith(b"\xef\xbb\xbf") else 0, size, whole))
+                continue
+            if not known or not head.startswith(known[0]):  # files that start alike are sniffed once
+                load = structs.replace(task.load, delimiter=",") if suffix_of(name) in EXCEL else task.load
+                dialect = sniff(whole_lines(file, 0, size, _HEAD), load)
+                known = (
+                    (head[: dialect.start], dialect)
+                    if dialect.lines and head[: dialect.start].endswith(b"\n")
+                    else None
+                )
+            else:
+                dialect = known[1]
+            files.append(TextFile(file, dialect, dialect.start, _end(file, dialect, task.load.skip_last), whole))
+        except BadLine as error:
+            raise ZeromeanError(
+                f"{task.folder}{name}{f':{error.line}' if error.line else ''}: {error.fact}\n  {error.remedy}"
+            ) from None
+    return files
+
+
+def whole_lines(file: Stamped, start: int, stop: int, size: int) -> bytes:
+    """About `size` bytes from `start`, or more to make a few lines."""
+    while True:
+        data = storage.read(file.location, start, min(start + size, stop))
+        if start + size >= stop:
+            return data
+        if data.count(b"\n") > 3 or (size > ROW_LIMIT and b"\n" in data):
+            return data[: data.rindex(b"\n") + 1]
+        if size > ROW_LIMIT:
+            raise BadLine(None, f"has a line of more than {ROW_LIMIT >> 20} MB.", "Check that it is a table.")
+        size *= 4
+
+
+def _as_utf8(task: Opening, name: str) -> Stamped:
+    """The file itself where it is plain UTF-8, else a copy that is, so that every core can read a part of it."""
+    location, encoding = task.tree.location(name), task.load.encoding
+    copy = f"{task.scratch}/{digest_of(task.tree.root, name, task.load.sheet)}.text"
+    is_utf8 = codecs.lookup(encoding).name in ("utf-8", "utf-8-sig")
+    if suffix_of(name) in EXCEL:
+        from zeromean.sources.tables.excel import write_as_csv
+
+        if storage.at(location := copy).kind(copy) is None:
+            with unpacked(task.tree, name) as stream, storage.create(copy) as file:
+                write_as_csv(stream, task.load.sheet, file)
+    elif location is None or name.lower().endswith(COMPRESSED) or not is_utf8:
+        with unpacked(task.tree, name) as stream, storage.create(copy) as file:
+            for block in _utf8_blocks(stream, None if is_utf8 else encoding):
+                file.write(block)
+                if task.peek and file.size > 4 * BLOCK:
+                    break
+        location = copy
+    start = storage.read(location, 0, 1 << 16)
+    if b"\r" in start.rstrip(b"\r\n") and b"\n" not in start.rstrip(b"\r\n"):  # the line ends of old Macs
+        with storage.at(location).open(location) as stream, storage.create(f"{copy}.lf") as file:
+            file.writelines(block.replace(b"\r", b"\n") for block in _utf8_blocks(stream, None))
+        location = f"{copy}.lf"
+    return Stamped(name, location, storage.at(location).stamp(location))
+
+
+def _utf8_blocks(stream: BinaryIO, encoding: str | None) -> Iterator[bytes]:
+    blocks = iter(lambda: stream.read(1 << 20), b"")
+    try:
+        yield from blocks if encoding is None else (text.encode() for text in codecs.iterdecode(blocks, encoding))
+    except UnicodeError as error:
+        raise BadLine(None, f"is not {encoding} ({error}).", ENCODING) from None
+
+
+def _end(file: Stamped, dialect: Dialect, skip_last: int | None) -> int:
+    """Where the data ends, before the rows that `skip-last` leaves out."""
+    size, filler = file.stamp[0], f"\r\n\t {dialect.delimiter}".encode()
+    if not skip_last:
+        return size
+    start = max(dialect.start, size - BLOCK)
+    tail = storage.read(file.location, start, size)
+    ends = Quotes.find(tail, dialect.delimiter).outside(np.frombuffer(tail, np.uint8), NEWLINE) + 1
+    stop = len(tail)
+    for row_start in [*ends.tolist()[::-1], 0]:
+        skip_last -= bool(tail[row_start:stop].strip(filler))
+        stop = row_start
+        if not skip_last:
+            break
+    if skip_last and start > dialect.start:
+        raise BadLine(None, f"has more than {BLOCK >> 20} MB in its last rows.", "Lower `skip-last`.")
+    return start + stop
+
+
+class Block(NamedTuple):
+    text: TextFile
+    start: int
+
+    def __str__(self) -> str:
+        return self.text.file.name
+
+
+class Scanned(NamedTuple):
+    digest: str
+    lines: int
+    #: If the block's first line starts outside quotes, and if inside: the offset of its first row with the lines
+    #: before that, and whether its last line ends inside.
+    ways: tuple[tuple[int | None, int, bool], ...]
+
+
+def scan(block: Block) -> Scanned:
+    """Hashes a block, and looks at the lines that start in it. Only the blocks before can tell which way is true."""
+    text, (file, dialect, *_) = block.text, block.text
+    skew = min(block.start, 1)  # the byte before tells whether a line starts here
+    data = storage.read(file.location, block.start - skew, block.start + BLOCK + (1 << 16))
+    own = digest(memoryview(data)[skew : skew + BLOCK])
+    begin = (
+        text.start - block.start + skew if block.start <= text.start else data.find(b"\n", 0, BLOCK) + 1 or len(data)
+    )
+    if begin >= min(skew + BLOCK, text.stop - block.start + skew):
+        return Scanned(own, 0, ((None, 0, False), (None, 0, True)))
+    end = data.find(b"\n", skew + BLOCK - 1) + 1
+    if not end and block.start - skew + len(data) < file.stamp[0]:
+        data += storage.read(file.location, block.start - skew + len(data), block.start + BLOCK + ROW_LIMIT)
+        end = data.find(b"\n", skew + BLOCK - 1) + 1
+    end, offset = end or len(data), block.start - skew + begin
+    lines = int(np.count_nonzero(np.frombuffer(data, np.uint8)[begin:end] == NEWLINE))
+    if dialect is None or data.find(b'"', begin, end) < 0:
+        return Scanned(own, lines, ((offset, 0, False), (None, 0, True)))
+    data = data[begin:end]
+    outside, inside = (Quotes.find(data, dialect.delimiter, way) for way in (False, True))
+    ends = inside.outside(np.frombuffer(data, np.uint8), NEWLINE)
+    first = (offset + int(ends[0]) + 1, data.count(b"\n", 0, ends[0] + 1)) if len(ends) else (None, 0)
+    still_open = [bool(len(way.closes) and way.closes[-1] == len(data)) for way in (outside, inside)]
+    return Scanned(own, lines, ((offset, 0, still_open[0]), (first[0], first[1], still_open[1])))
+
+
+def segments(text: TextFile, blocks: list[Scanned], blocks_each: int) -> Iterator[Segment]:
+    digests = tuple(block.digest for block in blocks) or (str(text.digest),)
+    lines = text.dialect.lines if text.dialect else 0
+    cuts, inside = [(text.start, lines)], False
+    for at, block in enumerate(blocks):
+        offset, before, inside = block.ways[inside]
+        if offset is not None and cuts[-1][0] < offset < text.stop and at - cuts[-1][0] // BLOCK >= blocks_each:
+            cuts.append((offset, lines + before))
+        lines += block.lines
+    for (start, before), stop in zip(cuts, [*(offset for offset, _ in cuts[1:]), text.stop], strict=True):
+        # After a quote that never closes, no row starts. The parser names its line, so the rest need not be read.
+        overlong = stop - start > blocks_each * BLOCK + ROW_LIMIT
+        stop = start + blocks_each * BLOCK + ROW_LIMIT if overlong else stop
+        own = digests[start // BLOCK : (stop - 1) // BLOCK + 1]
+        yield Segment(text.file, start, stop, before, start == text.start, stop == text.stop, own, overlong)

@@ -1,0 +1,160 @@
+"""Named files in a folder or in archives, and how to read them."""
+
+import io
+import lzma
+import struct
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import groupby
+from typing import BinaryIO, NamedTuple
+
+from isal import igzip, isal_zlib
+
+from zeromean.core.errors import BadInput, ZeromeanError
+from zeromean.system import storage
+
+COMPRESSED = (".gz", ".zst", ".zstd", ".bz2", ".xz")
+_BLOCK = 1 << 20
+_DAMAGE: type[Exception] = isal_zlib.error  # type: ignore[assignment]
+#: A member that is read whole may be this large: twice a 13-band scene of 10,980 x 10,980, and some.
+MEMBER_LIMIT = 8 << 30
+
+
+class Member(NamedTuple):
+    """Where an archive keeps one file."""
+
+    archive: str
+    offset: int
+    stored_size: int
+    size: int
+    #: A zip's method and CRC-32. There `offset` points at the member's header.
+    method: int | None = None
+    crc: int = 0
+
+    def start(self, file: BinaryIO) -> int:
+        if self.method is None:
+            return self.offset
+        file.seek(self.offset)
+        header = file.read(30)
+        if len(header) < 30 or not header.startswith(b"PK\3\4"):
+            raise BadInput("is damaged in its archive.", "Make or download the archive again.")
+        return self.offset + 30 + int(sum(struct.unpack("<HH", header[26:])))
+
+    def blocks(self, file: BinaryIO) -> Iterator[bytes]:
+        """The content, which is never allowed to outgrow the size that the archive states."""
+        if self.method not in (None, 0, 8):
+            raise BadInput("is encrypted, or packed with a method other than deflate.", "Unpack the archive first.")
+        file.seek(self.start(file))
+        inflater, left, size, crc = isal_zlib.decompressobj(-15), self.stored_size, 0, 0
+        try:
+            while size <= self.size and (data := file.read(min(left, _BLOCK))):
+                left -= len(data)
+                while data and size <= self.size:
+                    block = inflater.decompress(data, 16 * _BLOCK) if self.method else data
+                    data = inflater.unconsumed_tail if self.method else b""
+                    size, crc = size + len(block), isal_zlib.crc32(block, crc)
+                    yield block
+            if self.method and size < self.size and (block := inflater.flush()):
+                size, crc = size + len(block), isal_zlib.crc32(block, crc)
+                yield block
+        except _DAMAGE:
+            size = -1
+        if size != self.size or (self.method is not None and crc != self.crc):
+            raise BadInput("is damaged in its archive.", "Make or download the archive again.")
+
+
+@dataclass(frozen=True)
+class Tree:
+    """The files below `root`, or with `members`, those of the archives there."""
+
+    root: str
+    members: dict[str, Member] | None = None
+
+    def only(self, names: Sequence[str]) -> "Tree":
+        return self if self.members is None else Tree(self.root, {name: self.members[name] for name in names})
+
+    def location(self, name: str) -> str | None:
+        """Where the file is, unless it is in an archive."""
+        return f"{self.root}/{name}" if self.members is None else None
+
+    def size(self, name: str) -> int:
+        return self.members[name].size if self.members else storage.at(self.root).stamp(f"{self.root}/{name}")[0]
+
+    def read_each(self, names: Sequence[str]) -> Iterator[bytes | BadInput]:
+        if self.members is None:
+            return map(_or_fault, storage.at(self.root).read_each([f"{self.root}/{name}" for name in names]))
+        return _read_members([self.members[name] for name in names])
+
+    def open(self, name: str) -> BinaryIO:
+        """A stream of the file's content."""
+        if self.members is None:
+            return storage.at(self.root).open(f"{self.root}/{name}")
+        return io.BufferedReader(_MemberStream(self.members[name]))
+
+
+def _or_fault(data: bytes | OSError) -> bytes | BadInput:
+    return data if isinstance(data, bytes) else BadInput(f"cannot be read: {data.strerror}.", "Mend or remove it.")
+
+
+def _read_members(members: list[Member]) -> Iterator[bytes | BadInput]:
+
+    for archive, neighbours in groupby(members, lambda member: member.archive):
+        with storage.at(archive).open(archive) as file:
+            for member in neighbours:
+                try:
+                    # No real picture of this size shrinks a thousandfold, which is deflate's very limit.
+                    if member.size > min(MEMBER_LIMIT, max(1000 * member.stored_size, 256 << 20)):
+                        raise BadInput(
+                            f"claims to unpack to {member.size:,} bytes.", "If so, unpack the archive first."
+                        )
+                    yield b"".join(member.blocks(file))
+                except BadInput as error:
+                    yield error
+
+
+class _MemberStream(io.RawIOBase):
+    def __init__(self, member: Member) -> None:
+        self._file = storage.at(member.archive).open(member.archive)
+        self._blocks, self._rest = filter(None, member.blocks(self._file)), memoryview(b"")
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
+        self._rest = self._rest or memoryview(next(self._blocks, b""))
+        count = min(len(buffer), len(self._rest))
+        buffer[:count], self._rest = self._rest[:count], self._rest[count:]
+        return count
+
+    def close(self) -> None:
+        self._file.close()
+        super().close()
+
+
+def _decompressed(file: BinaryIO, name: str) -> BinaryIO:
+    """The stream behind the compression that the name's suffix tells of."""
+    suffix = name.lower().rpartition(".")[2]
+    stream: BinaryIO = file
+    if suffix in ("gz", "tgz"):
+        stream = igzip.open(file)  # type: ignore[no-untyped-call]
+    elif suffix in ("xz", "txz"):
+        stream = lzma.open(file)  # type: ignore[assignment]  # noqa: SIM115
+    elif suffix in ("zst", "zstd", "bz2"):
+        import pyarrow as pa
+
+        stream = pa.CompressedInputStream(file, "bz2" if suffix == "bz2" else "zstd")
+    return stream
+
+
+@contextmanager
+def unpacked(tree: Tree, name: str) -> Iterator[BinaryIO]:
+    """A file's decompressed content. Damage that shows while it is read is reported with the file's name."""
+    try:
+        with tree.open(name) as file:
+            yield _decompressed(file, name)
+    except (BadInput, EOFError, OSError, _DAMAGE, lzma.LZMAError) as error:
+        if isinstance(error, OSError) and (error.errno or not name.lower().endswith((*COMPRESSED, "gz"))):
+            raise
+        place = storage.shown(f"{tree.root}/{name}")
+        raise ZeromeanError(f"{place}: is damaged or cut short ({error}). Make or download it again.") from None
