@@ -1,0 +1,46 @@
+"""zeromean turns raw images and tables into normalized, reproducible training data."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from zeromean.core.version import __version__
+
+if TYPE_CHECKING:
+    from zeromean.api import build
+    from zeromean.core.batch import Batch, Floats
+    from zeromean.core.errors import BadValues, ZeromeanError
+    from zeromean.core.picture import Picture
+    from zeromean.core.schema import Column, Schema
+    from zeromean.core.stage import ImageStage, Params, TableStage, ValueStage
+    from zeromean.run.result import Build
+    from zeromean.serve.dataset import Dataset
+    from zeromean.serve.transform import Transform
+
+# Each name is imported on first use, so that `import zeromean` and `zeromean --help` are quick.
+_HOMES = {
+    "api": ("build",),
+    "core.batch": ("Batch", "Floats"),
+    "core.errors": ("BadValues", "ZeromeanError"),
+    "core.picture": ("Picture",),
+    "core.schema": ("Column", "Schema"),
+    "core.stage": ("ImageStage", "Params", "TableStage", "ValueStage"),
+    "run.result": ("Build",),
+    "serve.dataset": ("Dataset",),
+    "serve.transform": ("Transform",),
+}
+
+__all__ = [
+    "BadValues", "Batch", "Build", "Column", "Dataset", "Floats", "ImageStage", "Params", "Picture", "Schema",
+    "TableStage", "Transform", "ValueStage", "ZeromeanError", "__version__", "build",
+]  # fmt: skip
+
+
+def __getattr__(name: str) -> Any:
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"{__name__}.{home}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

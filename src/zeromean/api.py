@@ -1,0 +1,68 @@
+"""Building, for Python callers and the command line alike."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from zeromean.config.reader import PipelineLike, read_pipeline
+from zeromean.core.errors import ZeromeanError, in_plugin
+from zeromean.record.params import Params
+from zeromean.routing.pipeline import Pipeline
+from zeromean.run import building
+from zeromean.run.engine import LocalEngine, Progress, Runner, silent
+from zeromean.run.result import Build
+from zeromean.system import storage
+
+
+def build(
+    pipeline: PipelineLike = "pipeline.yaml",
+    *,
+    workers: int | None = None,
+    scheduler: Any = None,
+    settings: Sequence[str] = (),
+    progress: Progress = silent,
+) -> Build:
+    """Builds a pipeline, given as its YAML file or as the same data in Python, and returns what was fitted.
+
+    `scheduler` is a Dask `Client` or a scheduler's address. `settings` are as for `--set`.
+    """
+    checked = read_pipeline(pipeline, settings)
+    with engine_for(workers, scheduler, progress) as engine:
+        return building.build(checked, engine, saved_fit(checked))
+
+
+def saved_fit(pipeline: Pipeline) -> building.SavedFit | None:
+    """The fit that the pipeline's `params` names."""
+    if pipeline.params is None:
+        return None
+    from zeromean.record.restore import kept_fits
+
+    location = storage.resolve(pipeline.base, pipeline.params)
+    params = Params.read(location)
+    return building.SavedFit(params, kept_fits(pipeline, params, location))
+
+
+@contextmanager
+def engine_for(workers: int | None, scheduler: Any, progress: Progress, owns_process: bool = False) -> Iterator[Runner]:
+    """An engine for one run. Within it, trouble with the disk or in a plug-in becomes a plain message."""
+    try:
+        with LocalEngine(workers, progress, owns_process) as engine:
+            yield engine
+    except OSError as error:
+        place = f"{storage.shown(str(error.filename))}: " if error.filename else ""
+        remedy = "Check the disk's space and permissions, and run again."
+        raise ZeromeanError(storage.redacted(f"{place}{error.strerror or error}. {remedy}")) from error
+    except MemoryError as error:
+        raise ZeromeanError("there is not enough memory. Try fewer --workers.") from error
+    except ZeromeanError:
+        raise
+    except Exception as error:
+        if message := in_plugin(error):
+            raise ZeromeanError(message) from error
+        raise
+
+
+def build_path(pipeline: PipelineLike) -> str:
+    """Where a pipeline writes."""
+    checked = read_pipeline(pipeline)
+    return storage.resolve(checked.base, checked.write.path)

@@ -1,0 +1,111 @@
+"""The commands that make builds and check them."""
+
+import click
+
+from zeromean.cli.shared import engine, engine_options, pipeline_argument, plugins_option, settings_option
+from zeromean.cli.terminal import say
+
+
+@click.command()
+@pipeline_argument
+@settings_option
+@engine_options
+def build(pipeline: str, settings: tuple[str, ...], workers: int | None, scheduler: str | None, quiet: bool) -> None:
+    """Build a pipeline, doing only the work that is out of date."""
+    from zeromean.api import saved_fit
+    from zeromean.cli.summary import summary
+    from zeromean.config.reader import read_pipeline
+    from zeromean.run import building
+
+    with engine(workers, scheduler, quiet) as runner:
+        checked = read_pipeline(pipeline, settings)
+        result = building.build(checked, runner, saved_fit(checked))
+    if not quiet:
+        say(summary(result))
+
+
+@click.command()
+@click.argument("build")
+@click.argument("source", metavar="INPUT")
+@click.option("--out", required=True, metavar="FOLDER", help="Where the parts go.")
+@plugins_option
+@settings_option
+@engine_options
+def apply(
+    build: str,
+    source: str,
+    out: str,
+    plugins: str | None,
+    settings: tuple[str, ...],
+    workers: int | None,
+    scheduler: str | None,
+    quiet: bool,
+) -> None:
+    """Apply a build's saved transform to new data."""
+    from zeromean.cli.summary import applied
+    from zeromean.config.reader import with_settings
+    from zeromean.core.errors import ZeromeanError
+    from zeromean.record.params import Params
+    from zeromean.record.restore import restore
+    from zeromean.run import applying
+    from zeromean.system import storage
+
+    with engine(workers, scheduler, quiet) as runner:
+        location = storage.resolve(".", build)
+        params = Params.read(location)
+        pipeline, _ = restore(params, Params.location(location), plugins)
+        pipeline = with_settings(applying.for_new_data(pipeline, source, out), settings)
+        try:
+            result, rates = applying.apply(params, pipeline, runner)
+        except ZeromeanError as error:
+            if "`" not in str(error):
+                raise
+            raise ZeromeanError(
+                f"{error}\nHere an option of load or write is given as `--set load.OPTION=VALUE`."
+            ) from None
+    if not quiet:
+        say(applied(result, rates))
+
+
+@click.command()
+@click.argument("build")
+@click.option("--rebuild", metavar="PIPELINE", help="Build this pipeline afresh, elsewhere, and compare the two.")
+@engine_options
+def verify(build: str, rebuild: str | None, workers: int | None, scheduler: str | None, quiet: bool) -> int:
+    """Check a build's files against its manifest, or against a fresh build."""
+    from zeromean.api import saved_fit
+    from zeromean.config.reader import read_pipeline
+    from zeromean.record.manifest import Manifest
+    from zeromean.run import verifying
+    from zeromean.system import storage
+
+    with engine(workers, scheduler, quiet) as runner:
+        path = storage.resolve(".", build)
+        manifest = Manifest.read(path)
+        if rebuild is None:
+            problems = verifying.problems(path, manifest, runner)
+        else:
+            from zeromean.run.rebuilding import against_fresh
+
+            pipeline = read_pipeline(rebuild)
+            problems = against_fresh(path, manifest, pipeline, saved_fit(pipeline), runner)
+        problems += verifying.strays(path, manifest)
+    against = "a fresh build" if rebuild else "its manifest"
+    if problems:
+        say("\n".join([f"{storage.shown(path)} does not match {against}:", *(f"  {line}" for line in problems)]))
+    elif not quiet:
+        say(f"{storage.shown(path)} matches {against}: {len(manifest.outputs):,} files.")
+    return int(bool(problems))
+
+
+@click.command()
+@click.argument("first", metavar="BUILD")
+@click.argument("second", metavar="BUILD")
+def diff(first: str, second: str) -> int:
+    """Show what differs in the inputs, options, fitted values and outputs of two builds."""
+    from zeromean.record.differences import differences
+    from zeromean.system import storage
+
+    lines = differences(storage.resolve(".", first), storage.resolve(".", second))
+    say("\n".join(lines) or "The builds are the same.")
+    return int(bool(lines))

@@ -1,0 +1,47 @@
+"""The options and the engine that several commands share."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from zeromean.cli.terminal import bar
+
+if TYPE_CHECKING:
+    from zeromean.run.engine import Runner
+
+
+def _settings_have_values(
+    context: click.Context, option: click.Parameter, settings: tuple[str, ...]
+) -> tuple[str, ...]:
+    if any("=" not in setting for setting in settings):
+        raise click.BadParameter("give KEY=VALUE, as in normalize.method=min-max")
+    return settings
+
+
+def engine_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    command = click.option("--quiet", "-q", is_flag=True, help="No progress bars and no summary.")(command)
+    command = click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask scheduler.")(command)
+    return click.option("--workers", type=click.IntRange(1), metavar="N", help="By default one a core.")(command)
+
+
+pipeline_argument = click.argument("pipeline", default="pipeline.yaml")
+plugins_option = click.option("--plugins", metavar="FOLDER", help="The folder of the plug-in stages that you trust.")
+settings_option = click.option(
+    "--set",
+    "settings",
+    multiple=True,
+    metavar="KEY=VALUE",
+    callback=_settings_have_values,
+    help="Override an option, as in write.format=npz.",
+)
+
+
+def engine(
+    workers: int | None = None, scheduler: str | None = None, quiet: bool = False
+) -> "AbstractContextManager[Runner]":
+    from zeromean.api import engine_for
+    from zeromean.run.engine import silent
+
+    return engine_for(workers, scheduler, silent if quiet else bar, owns_process=True)

@@ -1,0 +1,1 @@
+"""What a build remembers: params.json and manifest.json."""

@@ -1,0 +1,86 @@
+"""params.json: the whole fitted transform."""
+
+import math
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from zeromean.core.schema import Schema
+from zeromean.core.stage import ImageStage
+from zeromean.plan.planner import Plan
+from zeromean.plan.step import Fits
+from zeromean.record import files
+from zeromean.routing.pipeline import Entry, Pipeline
+from zeromean.system import storage
+
+
+class StageRecord(Struct, omit_defaults=True):
+    stage: str
+    options: dict[str, Any]
+    #: By column. For load it describes the train split as loaded.
+    fitted: dict[str, dict[str, Any]]
+    #: What the run found: a table's dialect, the resizer that ran.
+    found: dict[str, Any] = {}
+    #: The hash of a plug-in's code.
+    code: str = ""
+
+
+class Params(Struct, rename="kebab"):
+    format: int
+    stages: list[StageRecord]
+    #: The columns as loaded, and as written. Images have their channels last in both.
+    loaded: Schema
+    written: Schema
+    #: The rows that it was fitted on.
+    train_rows: int
+
+    @classmethod
+    def read(cls, location: str) -> "Params":
+        """`location` is a build, or the file itself."""
+        return files.read(cls.location(location), cls)
+
+    @staticmethod
+    def location(build: str) -> str:
+        return (
+            build if build.endswith(".json") or storage.at(build).kind(build) == "file" else f"{build}/{files.PARAMS}"
+        )
+
+    @classmethod
+    def of(cls, pipeline: Pipeline, plan: Plan, written: Schema, found: dict[str, Any], train_rows: int) -> "Params":
+        stages = [
+            StageRecord(
+                entry.word,
+                options_of(entry),
+                plan.fits.get(at, {}),
+                entry.stage.facts() if isinstance(entry.stage, ImageStage) else {} if at else found,
+                pipeline.plugins.get(entry.word, "") if entry.word.endswith(".py") else "",
+            )
+            for at, entry in enumerate(pipeline.entries)
+        ]
+        return cls(files.FORMAT, stages, plan.loaded, written, train_rows)
+
+    @property
+    def fits(self) -> Fits:
+        return {at: stage.fitted for at, stage in enumerate(self.stages)}
+
+    def options(self, word: str) -> dict[str, Any]:
+        return next(stage.options for stage in self.stages if stage.stage == word)
+
+
+def options_of(entry: Entry) -> dict[str, Any]:
+    """With defaults filled in. Paths are left out: a build's bytes must not depend on where anything lies."""
+    options: dict[str, Any] = _finite(msgspec.to_builtins(entry.stage))
+    if entry.word in ("load", "write"):
+        for key in ("path", "masks", "labels"):
+            options.pop(key, None)
+    return options
+
+
+def _finite(value: Any) -> Any:
+    """JSON has no NaN or infinity, so an option that is one is written as text."""
+    if isinstance(value, dict):
+        return {key: _finite(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [_finite(each) for each in value]
+    return str(value) if isinstance(value, float) and not math.isfinite(value) else value

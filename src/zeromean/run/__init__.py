@@ -1,0 +1,1 @@
+"""Tasks, engines, the work folder and publishing."""

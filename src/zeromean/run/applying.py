@@ -1,0 +1,44 @@
+"""A saved fit on new data: a build that learns nothing and keeps every row, in order."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from msgspec import structs
+
+from zeromean.core.source import Conform
+from zeromean.record.params import Params
+from zeromean.routing.pipeline import Entry, Pipeline
+from zeromean.run import building, drift
+from zeromean.run.chunks import Rows
+from zeromean.run.engine import Runner
+from zeromean.run.result import Build
+
+
+def for_new_data(pipeline: Pipeline, source: str, out: str) -> Pipeline:
+    """The saved pipeline without all that would drop, divide or reorder rows."""
+    load = structs.replace(
+        pipeline.load, path=source, on_error="fail", skip_rows=None, skip_last=None, delimiter=None, sheet=None
+    )
+    computing = (entry for _, entry in pipeline.computing)
+    entries = (
+        Entry("load", load, "apply"),
+        *computing,
+        Entry("write", structs.replace(pipeline.write, path=out), "apply"),
+    )
+    return replace(pipeline, entries=entries, cache=False)
+
+
+def apply(params: Params, pipeline: Pipeline, engine: Runner) -> tuple[Build, dict[str, drift.Rates]]:
+    """`pipeline` comes from `for_new_data`."""
+    rates: dict[str, drift.Rates] = {}
+
+    def inspect(pieces: Sequence[Rows], conform: Conform) -> None:
+        rates.update(drift.compare(params, pieces, conform, engine))
+
+    fitted = [stage.fitted for stage in params.stages if stage.stage not in ("split", "shuffle")]
+    result = building.build(pipeline, engine, building.SavedFit(params, dict(enumerate(fitted)), inspect))
+    return result, {
+        name: own
+        for name, own in rates.items()
+        if name in result.params.written or own.missing < 1 or params.loaded[name].role != "target"
+    }

@@ -1,0 +1,89 @@
+"""One pipeline's decoded pieces, kept between builds.
+
+Each piece has an entry, named by a hash of its content and of the recipe that decoded it. A task writes the entry
+after the chunks, so an interrupted build leaves only finished work behind. Nothing is used before its hash is checked.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from zeromean.core.hashing import digest, digest_of
+from zeromean.core.source import Findings
+from zeromean.run.chunks import Chunk
+from zeromean.system import storage
+
+_RECIPE, _ENTRY = "recipe.json", ".entry"
+
+
+class Entry(msgspec.Struct):
+    key: str
+    findings: Findings
+    chunks: list[Chunk]
+
+
+@dataclass(frozen=True)
+class Cache:
+    folder: str
+    #: The hash of the recipe.
+    recipe: str
+
+    def name(self, key: str) -> str:
+        return f"{self.recipe[:8]}-{digest_of(self.recipe, key)}{_ENTRY}"
+
+    def put(self, entry: Entry) -> None:
+        data = msgspec.msgpack.encode(entry)
+        storage.write(f"{self.folder}/{self.name(entry.key)}", digest(data).encode() + data)
+
+    def get(self, key: str) -> Entry | None:
+        """The entry, if it and its chunks are whole."""
+        with suppress(FileNotFoundError):
+            entry = _decoded(storage.read(f"{self.folder}/{self.name(key)}"))
+            if entry and all(storage.digest(f"{self.folder}/{chunk.name}") == chunk.digest for chunk in entry.chunks):
+                return entry
+        return None
+
+    def _files(self) -> list[str]:
+        return storage.at(self.folder).walk(self.folder) if storage.at(self.folder).kind(self.folder) else []
+
+    def entries(self) -> list[str]:
+        """The names of the entries that this recipe made."""
+        return [name for name in self._files() if name.startswith(self.recipe[:8]) and name.endswith(_ENTRY)]
+
+    def holders(self, names: Sequence[str]) -> dict[str, str]:
+        """For the hash of each sample in these entries, the key of an entry that has it."""
+        contents = storage.at(self.folder).read_each([f"{self.folder}/{name}" for name in names])
+        entries = (_decoded(data) for data in contents if isinstance(data, bytes))
+        return {each: entry.key for entry in entries if entry for each in entry.findings.digests}
+
+    def keep_only(self, entries: Iterable[tuple[str, Sequence[Chunk]]]) -> None:
+        kept = {name for key, chunks in entries for name in (self.name(key), *(chunk.name for chunk in chunks))}
+        unused = (name for name in self._files() if name not in kept and name != _RECIPE)
+        storage.at(self.folder).remove(f"{self.folder}/{name}" for name in unused)
+
+
+def _decoded(data: bytes) -> Entry | None:
+    with suppress(msgspec.MsgspecError):
+        if digest(data[32:]).encode() == data[:32]:
+            return msgspec.msgpack.decode(data[32:], type=Entry)
+    return None
+
+
+def open_cache(folder: str, recipe: Mapping[str, Any]) -> tuple[Cache, str]:
+    """The cache, and why it may lack a piece. `recipe` names each thing that decoding depends on."""
+    plain, location = msgspec.json.decode(msgspec.json.encode(recipe)), f"{folder}/{_RECIPE}"
+    try:
+        old = msgspec.json.decode(storage.read(location), type=dict[str, Any])
+        changed = [key for key in {**plain, **old} if plain.get(key) != old.get(key)]
+        reason = f"changed: {', '.join(changed[:6])}" if changed else "new, changed or damaged"
+    except (FileNotFoundError, msgspec.MsgspecError, UnicodeError):
+        old, reason = None, "nothing was cached"
+    cache = Cache(folder, digest_of(plain))
+    if old != plain:
+        if old is not None:
+            cache.keep_only([])  # no build of this pipeline can use it, and the disk may be needed
+        storage.write(location, msgspec.json.format(msgspec.json.encode(plain)))
+    return cache, reason

@@ -1,0 +1,32 @@
+"""Proves a build by making it again, with no cache."""
+
+import os
+from dataclasses import replace
+
+from msgspec import structs
+
+from zeromean.record import files
+from zeromean.record.differences import differences
+from zeromean.record.manifest import Manifest
+from zeromean.routing.pipeline import Pipeline
+from zeromean.run import building, verifying
+from zeromean.run.engine import Runner
+from zeromean.run.target import beside
+from zeromean.system import storage
+
+
+def against_fresh(
+    path: str, manifest: Manifest, pipeline: Pipeline, saved: building.SavedFit | None, engine: Runner
+) -> list[str]:
+    """The build at `path` may be just its two JSON files. Any other file that it has is checked too."""
+    # Beside the pipeline's own build there is room for one, and every worker reaches it.
+    fresh = f"{beside(storage.resolve(pipeline.base, pipeline.write.path))}-{os.urandom(4).hex()}"
+    write = pipeline.entries[-1]._replace(stage=structs.replace(pipeline.write, path=fresh))
+    try:
+        building.build(replace(pipeline, entries=(*pipeline.entries[:-1], write), cache=False), engine, saved)
+        found = differences(path, fresh)
+    finally:
+        storage.at(fresh).remove_folder(fresh)
+    present = set(storage.at(path).walk(path)) - {files.PARAMS}  # git may have changed its line ends
+    has_parts = any(name in present for name, file in manifest.outputs.items() if file.rows is not None)
+    return found + (verifying.problems(path, manifest, engine) if has_parts else [])

@@ -1,0 +1,1 @@
+"""A finished build in use: its transform and its rows."""

@@ -1,0 +1,59 @@
+"""One new image, decoded and shaped as a build would."""
+
+import os
+from typing import Any
+
+import numpy as np
+
+from zeromean.core.batch import Batch
+from zeromean.core.errors import BadInput, ZeromeanError
+from zeromean.core.picture import to_batch
+from zeromean.core.stage import through
+from zeromean.plan.planner import Plan
+from zeromean.routing.pipeline import Pipeline
+from zeromean.sources.images.source import common_kind, conform, decoder_for
+from zeromean.system import storage
+
+
+class PictureReader:
+    def __init__(self, pipeline: Pipeline, plan: Plan) -> None:
+        self._schema, self._geometry = plan.loaded, pipeline.geometry
+        self._decoder = decoder_for(pipeline.load, next(iter(self._geometry), None), plan.loaded)
+        per_pixel = (
+            value.shape[:2] for step in plan.steps for value in (step.fitted or {}).values() if np.ndim(value) == 3
+        )
+        self._size = next(per_pixel, None)
+
+    def picture(self, sample: Any, mask: Any) -> Batch:
+        name = os.fspath(sample) if isinstance(sample, str | os.PathLike) else "the image"
+        if mask is not None and "mask" not in self._schema:
+            raise ZeromeanError("this transform was fitted without masks. Leave `mask` out.")
+        try:
+            pictures = list(through(self._geometry, [self._decoder.picture(_content(sample), _content(mask))]))
+        except BadInput as error:
+            raise BadInput(f"{storage.shown(name)}: {error.fact}", error.remedy) from None
+        image = pictures[0].image
+        common_kind({(image.dtype.name, image.shape[2]): name}, self._schema["image"])
+        if self._size and self._size != image.shape[:2]:
+            raise ZeromeanError(
+                f"{name}: is {image.shape[:2]}, but was fitted pixel by pixel at {self._size}. Resize it."
+            )
+        return conform(self._schema, to_batch(pictures, {}), None)
+
+
+def _content(sample: Any) -> Any:
+    if isinstance(sample, str | os.PathLike):
+        try:
+            return storage.read(os.fspath(sample))
+        except OSError as error:
+            raise BadInput(f"cannot be read: {error.strerror or 'there is no such file'}.", "Check the path.") from None
+    if isinstance(sample, bytearray | memoryview):
+        return bytes(sample)
+    if sample is None or isinstance(sample, bytes) or hasattr(sample, "getbands"):
+        return sample
+    if (array := np.asarray(sample)).ndim not in (2, 3) or array.dtype.kind not in "buif":
+        raise BadInput(
+            f"is {type(sample).__name__} of shape {array.shape}.",
+            "Give a path, bytes, a Pillow image, or a (height, width, channels) array.",
+        )
+    return array

@@ -1,0 +1,90 @@
+"""New table rows, matched and typed as a build would."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from zeromean.core import arrow
+from zeromean.core.batch import Batch, Cells
+from zeromean.core.errors import ZeromeanError, listed
+from zeromean.plan.planner import Plan
+from zeromean.routing.load import Load
+from zeromean.sources.tables.cells import Typer, Wish
+
+
+class RowReader:
+    def __init__(self, load: Load, plan: Plan, found: Mapping[str, Any]) -> None:
+        self._load, self._schema, self._written = load, plan.loaded, plan.written
+        reads = plan.reads()
+        self._read = [name for name in plan.loaded if name in reads]
+        self._by_plain = {name.casefold(): name for name in plan.loaded}
+        self._decimal = load.decimal or found.get("decimal") or "."
+        # Empty text is a value where the fit came from Parquet, and a gap where it came from CSV.
+        self._declared = "delimiter" not in found
+        self._plain_numbers = {name for name in reads if plan.loaded[name].kind == "number" and not load.markers(name)}
+
+    def _matched(self, given: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
+        """The values under the build's names, and the targets that are absent."""
+        matched = {name: value for name, value in given.items() if name in self._schema}
+        if len(matched) < len(self._schema):
+            for key, value in given.items():
+                if key not in self._schema and (name := self._by_plain.get(str(key).strip().casefold())):
+                    matched.setdefault(name, value)
+        absent = [name for name in self._read if name not in matched]
+        if needed := [name for name in absent if self._schema[name].role != "target"]:
+            raise ZeromeanError(
+                f"the column {listed(needed)} is missing. The transform needs it; give None for no value."
+            )
+        return matched, absent
+
+    def _typed(self, name: str, cells: Cells) -> Cells:
+        is_number = self._schema[name].kind == "number"
+        if self._schema[name].kind == "other":
+            return cells
+        wish = Wish("number" if is_number else "text", self._decimal, binding=True, finite=True)
+        typed = Typer(self._load.thousands, point_is_decimal=False).typed(
+            cells, wish, self._load.markers(name), declared=self._declared
+        )
+        if typed.bad is not None:
+            row = int(typed.bad.argmax())
+            raise ZeromeanError(
+                f"row {row}: column {name!r} takes numbers, not {cells[row].as_py()!r}. Give a number or None."
+            )
+        return typed.cells
+
+    def table(self, given: Mapping[str, Cells]) -> tuple[Batch, list[str]]:
+        """The batch, in which absent targets are all missing, and their names."""
+        columns, absent = self._matched(given)
+        rows = len(next(iter(given.values()), ()))
+        return Batch(
+            columns | {name: self._typed(name, columns.get(name, pa.nulls(rows))) for name in self._read}
+        ), absent
+
+    def row(self, given: Mapping[str, Any]) -> tuple[Batch, dict[str, Any]]:
+        """The columns that the stages read, and the values that they do not, with `...` for an absent target."""
+        values, absent = self._matched(given)
+        plain = [
+            name for name in self._read if name in self._plain_numbers and isinstance(values.get(name), float | int)
+        ]
+        block = np.array([values[name] for name in plain], np.float64)
+        columns: dict[str, Cells] = {} if np.isinf(block).any() else dict(zip(plain, block[:, None], strict=True))
+        for name in self._read:
+            value = values.pop(name, None)
+            if name not in columns:
+                cells = arrow.strings([value]) if isinstance(value, str) else pa.array([value], from_pandas=True)
+                columns[name] = self._typed(name, cells)
+        return Batch(columns), values | dict.fromkeys(absent, ...)
+
+    def as_row(self, batch: Batch, untouched: dict[str, Any]) -> dict[str, Any]:
+        row = {}
+        for name in self._written:
+            if (cells := batch.columns.get(name)) is None or name in untouched:
+                if untouched.get(name, ...) is not ...:
+                    row[name] = untouched[name]
+            elif not isinstance(cells, np.ndarray):
+                row[name] = cells[0].as_py()
+            else:
+                row[name] = None if name in batch.valid and not batch.valid[name][0] else cells[0]
+        return row

@@ -1,0 +1,65 @@
+"""Parquet. A tensor is a flat fixed-size list with its shape in the field's metadata, which every reader opens."""
+
+import json
+from collections.abc import Iterable
+from contextlib import ExitStack
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from zeromean.core import arrow
+from zeromean.core.batch import Batch, Cells, Flags
+from zeromean.core.schema import Column, Schema
+
+BATCH_BYTES = 8 << 20  # one row group
+
+
+def write(file: Any, batches: Iterable[Batch], rows: int, schema: Schema, compression: str | None) -> None:
+    with ExitStack() as stack:
+        writer = None
+        for batch in batches:
+            table = to_arrow(batch, schema, writer and writer.schema)
+            writer = writer or stack.enter_context(_writer(file, table.schema, schema, compression))
+            writer.write_batch(table, len(table))
+
+
+def to_arrow(batch: Batch, schema: Schema, fields: pa.Schema | None = None) -> pa.RecordBatch:
+    arrays = [_array(cells, batch.valid.get(name), schema[name]) for name, cells in batch.columns.items()]
+    if fields is None:
+        shapes = [getattr(cells, "shape", ())[1:] for cells in batch.columns.values()]
+        fields = pa.schema(
+            pa.field(name, array.type, not shape, {"shape": json.dumps(shape)} if shape else None)
+            for name, array, shape in zip(batch.columns, arrays, shapes, strict=True)
+        )
+    return pa.RecordBatch.from_arrays(arrays, schema=fields)
+
+
+def _array(cells: Cells, valid: Flags | None, column: Column) -> pa.Array:
+    if not isinstance(cells, np.ndarray):
+        return cells
+    flat = np.ascontiguousarray(cells).reshape(-1)
+    if flat.dtype.kind == "f" and not column.is_image and (gaps := np.isnan(flat)).any():
+        valid = ~gaps
+    values = arrow.from_numpy(flat, valid)
+    if cells.ndim == 1:
+        return values
+    element = pa.field("element", values.type, nullable=not column.is_image)
+    return pa.FixedSizeListArray.from_arrays(values, type=pa.list_(element, cells[0].size))
+
+
+def _writer(file: Any, fields: pa.Schema, schema: Schema, compression: str | None) -> pq.ParquetWriter:
+    # An 8-bit channel has 256 values however it is scaled, so a dictionary stores a float32 in 10 bits.
+    few = [f"{name}.list.element" for name, column in schema.items() if column.is_image]
+    texts = [name for name, column in schema.items() if column.kind == "text"]
+    few += [name for name, column in schema.items() if column.role in ("category", "target")] + texts
+    return pq.ParquetWriter(
+        file,
+        fields,
+        use_dictionary=few or False,
+        compression=compression.replace("deflate", "gzip") if compression else dict.fromkeys(texts, "snappy") or "none",
+        write_statistics=False,
+        write_batch_size=1 << 16,
+        data_page_version="1.0",  # the one that every reader knows
+    )
