@@ -1,0 +1,62 @@
+PYTHON ?= python3
+PIPELINE ?= pipeline.yaml
+# The build that `verify` and `report` look at: by default the one that PIPELINE writes.
+BUILD ?= $(shell $(BIN)/python -c 'import sys; from zeromean.api import build_path; print(build_path(sys.argv[1]))' "$(PIPELINE)")
+DATA ?= data/shapes
+
+BIN := .venv/bin
+PEERS := .venv-integration/bin
+PIN := uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 --no-header --no-annotate --quiet
+
+.DEFAULT_GOAL := help
+.PHONY: help build check stats verify report test lint test-integration bench pin clean
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-18s %s\n", $$1, $$2}' Makefile
+
+build: .venv/ready ## Build pipeline.yaml, or PIPELINE=other.yaml
+	$(BIN)/zeromean build "$(PIPELINE)"
+
+check: .venv/ready ## Check PIPELINE, and show its formulas, passes and disk cost
+	$(BIN)/zeromean check "$(PIPELINE)"
+
+stats: .venv/ready ## Print the mean and std of DATA=folder
+	$(BIN)/zeromean stats "$(DATA)"
+
+verify: .venv/ready ## Prove the build of PIPELINE against a fresh one
+	$(BIN)/zeromean verify "$(BUILD)" --rebuild "$(PIPELINE)"
+
+report: build ## Write report.html, with pictures of the build
+	$(BIN)/zeromean report "$(BUILD)" --out report.html --plugins "$(dir $(PIPELINE))stages"
+
+test: .venv/ready ## Run the tests
+	$(BIN)/pytest -n auto tests src --doctest-modules
+
+lint: .venv/ready ## Run ruff, mypy and import-linter
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+test-integration: .venv-integration/ready ## Test beside PyTorch, Dask, S3 and Chromium (needs `weed` and `chromium`)
+	$(PEERS)/pytest tests/integration
+
+bench: .venv/ready .venv-integration/ready ## Time zeromean beside its peers, on generated photos or PHOTOS=folder
+	$(PEERS)/pip install --quiet -r requirements/bench.txt
+	$(PEERS)/python benchmarks/compare.py --zeromean $(BIN)/zeromean $(if $(PHOTOS),--photos "$(PHOTOS)") $(WORKLOADS)
+
+pin: ## Pin the dependencies anew (needs uv)
+	$(PIN) --group integration --output-file requirements/integration.txt
+	$(PIN) --group dev --constraint requirements/integration.txt --output-file requirements/dev.txt
+
+clean: ## Remove the sample's build, the work files and the tools' caches
+	rm -rf build/shapes .zeromean report.html examples/*/build examples/*/.zeromean .hypothesis .*_cache
+
+.venv/ready: requirements/dev.txt
+.venv-integration/ready: requirements/integration.txt
+.venv/ready .venv-integration/ready: pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else "zeromean needs Python 3.11 or later: set PYTHON=...")'
+	test -x $(@D)/bin/pip || $(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet -r $(filter requirements/%,$^)
+	$(@D)/bin/pip install --quiet --no-deps --editable .
+	@touch $@
