@@ -1,7 +1,7 @@
 """Building, for Python callers and the command line alike."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 from zeromean.config.reader import PipelineLike, read_pipeline
@@ -46,7 +46,14 @@ def saved_fit(pipeline: Pipeline) -> building.SavedFit | None:
 def engine_for(workers: int | None, scheduler: Any, progress: Progress, owns_process: bool = False) -> Iterator[Runner]:
     """An engine for one run. Within it, trouble with the disk or in a plug-in becomes a plain message."""
     try:
-        with LocalEngine(workers, progress, owns_process) as engine:
+        runner: AbstractContextManager[Runner]
+        if scheduler is None:
+            runner = LocalEngine(workers, progress, owns_process)
+        else:
+            from zeromean.run.cluster import ClusterEngine
+
+            runner = ClusterEngine(scheduler, progress)
+        with runner as engine:
             yield engine
     except OSError as error:
         place = f"{storage.shown(str(error.filename))}: " if error.filename else ""

@@ -36,6 +36,10 @@ def beside(path: str) -> str:
 
 
 def claim(path: str) -> AbstractContextManager[Target]:
+    if storage.is_url(path):
+        from zeromean.run.copying import claim_prefix
+
+        return claim_prefix(path)
     from zeromean.run.publishing import claim_folder
 
     return claim_folder(os.path.realpath(path))

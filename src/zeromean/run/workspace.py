@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from zeromean.core.errors import ZeromeanError
@@ -34,8 +34,13 @@ def cache_folder(pipeline: Pipeline, root: str) -> Iterator[str]:
     """A folder of this pipeline's own in `root`. It lasts as long as its YAML file does, or else its build."""
     owner = pipeline.file or storage.resolve(pipeline.base, pipeline.write.path)
     if storage.is_url(root):
+        from zeromean.run.leasing import leased
+
         target = storage.resolve(pipeline.base, pipeline.write.path)
-        yield f"{root}/cache-{digest_of(target)[:16]}"  # the build's lock covers it
+        folder = f"{root}/cache-{digest_of(storage.redacted(target))[:16]}"
+        # A build in a store holds a lease already. The lock of one on a disk does not reach other machines.
+        with nullcontext() if storage.is_url(target) else leased(f"{folder}.lock", folder):
+            yield folder
         return
     is_own = root == storage.resolve(pipeline.base, ".zeromean")
     if is_own and not storage.is_url(owner):
