@@ -2,7 +2,7 @@
 
 import click
 
-from zeromean.cli.shared import engine, engine_options, pipeline_argument, plugins_option, settings_option
+from zeromean.cli.shared import build_folder, engine, engine_options, pipeline_argument, plugins_option, settings_option
 from zeromean.cli.terminal import say
 
 
@@ -48,10 +48,9 @@ def apply(
     from zeromean.record.params import Params
     from zeromean.record.restore import restore
     from zeromean.run import applying
-    from zeromean.system import storage
 
     with engine(workers, scheduler, quiet) as runner:
-        location = storage.resolve(".", build)
+        location = build_folder(build)
         params = Params.read(location)
         pipeline, _ = restore(params, Params.location(location), plugins)
         pipeline = with_settings(applying.for_new_data(pipeline, source, out), settings)
@@ -80,7 +79,7 @@ def verify(build: str, rebuild: str | None, workers: int | None, scheduler: str 
     from zeromean.system import storage
 
     with engine(workers, scheduler, quiet) as runner:
-        path = storage.resolve(".", build)
+        path = build_folder(build)
         manifest = Manifest.read(path)
         if rebuild is None:
             problems = verifying.problems(path, manifest, runner)
@@ -104,8 +103,7 @@ def verify(build: str, rebuild: str | None, workers: int | None, scheduler: str 
 def diff(first: str, second: str) -> int:
     """Show what differs in the inputs, options, fitted values and outputs of two builds."""
     from zeromean.record.differences import differences
-    from zeromean.system import storage
 
-    lines = differences(storage.resolve(".", first), storage.resolve(".", second))
+    lines = differences(build_folder(first), build_folder(second))
     say("\n".join(lines) or "The builds are the same.")
     return int(bool(lines))

@@ -45,3 +45,11 @@ def engine(
     from zeromean.run.engine import silent
 
     return engine_for(workers, scheduler, silent if quiet else bar, owns_process=True)
+
+
+def build_folder(build: str) -> str:
+    """Where to read the build that an argument names."""
+    from zeromean.record.journal import whole_build
+    from zeromean.system import storage
+
+    return whole_build(storage.resolve(".", build))

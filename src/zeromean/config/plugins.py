@@ -5,8 +5,8 @@ import builtins
 import copyreg
 import sys
 import threading
-from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 from importlib import import_module
 from importlib.machinery import ModuleSpec
 from importlib.util import decode_source, find_spec
@@ -25,7 +25,7 @@ _importing = threading.RLock()
 
 @dataclass(frozen=True)
 class Plugin:
-    #: The stage's module, and the text of it and of each file beside it that it imports, by module name.
+    #: The stage's module, and the text of it and of each file of the project that it imports, by module name.
     main: str
     sources: dict[str, str]
     #: Its folder's name, by which `from stages import helper` finds a neighbour.
@@ -34,23 +34,19 @@ class Plugin:
     @classmethod
     def read(cls, path: Path) -> "Plugin":
         """Runs none of the code."""
-        root, sources = path.parent, dict[str, str]()
+        root, sources = path.absolute().parent, dict[str, str]()
         pending = [(path.stem, path)]
         while pending:
             name, file = pending.pop()
             if name not in sources:
                 try:
                     sources[name] = decode_source(file.read_bytes())
-                    wanted = list(_imports(name, sources[name]))
+                    wanted = _imports(name, sources[name])
                 except (SyntaxError, ValueError) as error:
                     raise ZeromeanError(
                         f"{file.name}:{getattr(error, 'lineno', 1)}: {getattr(error, 'msg', error)}"
                     ) from None
-                for each in wanted:
-                    for module in (each, each.removeprefix(f"{root.name}.")):
-                        base = root.joinpath(*module.split("."))
-                        options = ((module, base.with_suffix(".py")), (f"{module}.__init__", base / "__init__.py"))
-                        pending += [(key, found) for key, found in options if found.is_file()]
+                pending += [found for module in wanted for found in _neighbours(module, root)]
         return cls(path.stem, dict(sorted(sources.items())), root.name)
 
     @property
@@ -96,14 +92,34 @@ class Plugin:
         return stages[0]
 
 
-def _imports(name: str, text: str) -> Iterator[str]:
+def _neighbours(module: str, root: Path) -> list[tuple[str, Path]]:
+    """The project's own file for an import: beside the stage, or else one folder up."""
+
+    def files(folder: Path, name: str) -> list[tuple[str, Path]]:
+        base = folder.joinpath(*name.split("."))
+        options = (name, base.with_suffix(".py")), (f"{name}.__init__", base / "__init__.py")
+        return [(key, file) for key, file in options if file.is_file()]
+
+    top = module.partition(".")[0]
+    found = files(root, module) or files(root, module.removeprefix(f"{root.name}."))
+    if found or top == root.name or not (found := files(root.parent, module)):
+        return found
+    spec = find_spec(top)
+    installed = spec and spec.origin and root.parent not in (Path(spec.origin).parent, Path(spec.origin).parent.parent)
+    return [] if installed else found
+
+
+@cache
+def _imports(name: str, text: str) -> tuple[str, ...]:
     """Every module that the code may import, and the packages above each."""
+    found: list[str] = []
     for node in ast.walk(ast.parse(text)):
         paths = [alias.name.split(".") for alias in node.names] if isinstance(node, ast.Import) else []
         if isinstance(node, ast.ImportFrom):
             start = name.split(".")[: -node.level] if node.level else []
             paths = [[*start, *(node.module.split(".") if node.module else []), alias.name] for alias in node.names]
-        yield from (".".join(path[:length]) for path in paths for length in range(1, len(path) + 1))
+        found += [".".join(path[:length]) for path in paths for length in range(1, len(path) + 1)]
+    return tuple(found)
 
 
 @dataclass
@@ -135,8 +151,8 @@ class _Finder:
                 copyreg.pickle(each, self._reduced)
 
     def _reduced(self, stage: Stage) -> tuple[Any, ...]:
-        kind = type(stage)
-        return _revived, (self.plugin, kind.__module__.partition(".")[2], kind.__name__, structs.asdict(stage))
+        module, name = type(stage).__module__.partition(".")[2], type(stage).__name__
+        return _revived, (self.plugin, self.plugin.outside(), module, name, structs.asdict(stage))
 
     def _import(self, name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0) -> Any:
         top = name.partition(".")[0]
@@ -152,5 +168,8 @@ class _Finder:
         return module if fromlist else sys.modules[f"{self.package}.{top}" if is_neighbour else self.package]
 
 
-def _revived(plugin: Plugin, module: str, name: str, options: dict[str, Any]) -> Any:
+def _revived(plugin: Plugin, outside: dict[str, str], module: str, name: str, options: dict[str, Any]) -> Any:
+    for package, wanted in outside.items():
+        if (found := plugin.outside().get(package, "none")) != wanted:
+            raise ZeromeanError(f"has {package} {found}, but {plugin.main}.py was loaded with {wanted}. Install that.")
     return getattr(plugin.module(module), name)(**options)

@@ -20,6 +20,9 @@ class Engine(Protocol):
     def isolate(self, tasks: int) -> None:
         """From now on a task may crash or hold Python's lock, so each worker needs a process of its own."""
 
+    def check_input(self, location: str) -> None:
+        """Refuses to go on if a worker would not see this file."""
+
     def map(self, label: str, work: Callable[[Task], Result], tasks: Sequence[Task]) -> Iterator[Result]:
         """Does the tasks on all workers, and yields their results in task order."""
 

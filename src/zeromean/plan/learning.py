@@ -11,7 +11,7 @@ from zeromean.core.stage import ColumnStage
 from zeromean.core.summary import Summary
 from zeromean.plan.planner import as_one
 from zeromean.plan.program import Program
-from zeromean.plan.step import Step
+from zeromean.plan.step import Fits, Step
 from zeromean.summaries import Histogram
 
 #: One summary for a step's numbers, or one for each of its columns as text. And the shape of one image.
@@ -99,3 +99,9 @@ def fitted(step: Step, learned: Learned) -> dict[str, dict[str, Any]]:
             params = {key: np.reshape(value, shape) for key, value in params.items()}
         result |= owner.recorded(params)
     return result
+
+
+def remember(fits: Fits, step: Step, columns: dict[str, dict[str, Any]]) -> None:
+    """Adds a step's parameters to those that other parts of its stage have learned."""
+    saved = fits.setdefault(step.at, {})
+    saved.update({name: saved.get(name, {}) | values for name, values in columns.items()})

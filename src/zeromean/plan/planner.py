@@ -34,6 +34,11 @@ class Plan:
         """How many passes over the train split are still needed. Independent fits share one."""
         return max((step.wave for step in self.steps), default=0)
 
+    @property
+    def reshapes(self) -> bool:
+        """Whether an image stage comes after a value stage."""
+        return any(isinstance(step.stage, ImageStage) for step in self.steps)
+
     def reads(self, as_numbers: bool = False) -> set[str]:
         """The loaded columns that the stages use, or only those that they compute with."""
         used: set[str] = set()

@@ -87,6 +87,10 @@ class Load(Stage, frozen=True, kw_only=True):
         return {"tab": "\t", "\\t": "\t", "space": " "}.get(self.delimiter or "", self.delimiter)
 
     @property
+    def paths(self) -> list[str]:
+        return list(self.path.values()) if isinstance(self.path, dict) else [self.path]
+
+    @property
     def targets(self) -> tuple[str, ...]:
         return several(self.target)
 

@@ -15,7 +15,7 @@ class Split(Stage, frozen=True, kw_only=True):
     shares: Annotated[
         dict[str, Annotated[float, Meta(ge=0, le=1)]], about("A share for each name, as in `train: 0.8, test: 0.2`.")
     ]
-    seed: Annotated[int, Meta(ge=0, lt=1 << 63), about("Another seed gives another division.")] = 0
+    seed: Annotated[int, Meta(ge=0), about("Another seed gives another division.")] = 0
     group: Annotated[
         str | None, about("A column, or a regular expression on the id. The rows of a group stay together.")
     ] = None

@@ -59,8 +59,8 @@ class Cache:
         entries = (_decoded(data) for data in contents if isinstance(data, bytes))
         return {each: entry.key for entry in entries if entry for each in entry.findings.digests}
 
-    def keep_only(self, entries: Iterable[tuple[str, Sequence[Chunk]]]) -> None:
-        kept = {name for key, chunks in entries for name in (self.name(key), *(chunk.name for chunk in chunks))}
+    def keep_only(self, entries: Iterable[Entry]) -> None:
+        kept = {name for entry in entries for name in (self.name(entry.key), *(chunk.name for chunk in entry.chunks))}
         unused = (name for name in self._files() if name not in kept and name != _RECIPE)
         storage.at(self.folder).remove(f"{self.folder}/{name}" for name in unused)
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 
 from zeromean.core.batch import Array
+from zeromean.core.schema import Schema
 from zeromean.core.source import Conform, Engine
 from zeromean.record.manifest import LISTED, Listed
 from zeromean.run import chunks
@@ -39,8 +40,11 @@ def _names(task: tuple[list[Rows], Conform, Array]) -> dict[int, str]:
 
 
 def census(
-    splits: Mapping[str, Sequence[Rows]], classes: Sequence[str], conform: Conform, engine: Engine
+    splits: Mapping[str, Sequence[Rows]], schema: Schema, conform: Conform, engine: Engine
 ) -> tuple[dict[str, dict[str, int]], Listed]:
+    if not any(column.is_image for column in schema.values()):
+        return {}, Listed(0, [])
+    classes = schema["label"].names if "label" in schema else ()
     tasks = [(split, span) for split, pieces in splits.items() for span in chunks.spans(pieces, 128 << 20)]
     labels = {split: Counter[int]() for split in splits}
     keys = []

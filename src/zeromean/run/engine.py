@@ -78,6 +78,9 @@ class LocalEngine:
     def check_reach(self, folder: str) -> None:
         """Every worker is on this machine."""
 
+    def check_input(self, location: str) -> None:
+        """Every worker is on this machine."""
+
     def stop(self) -> None:
         self._passes.close()
         if (pool := self._processes) is not None:

@@ -67,8 +67,7 @@ def fit(pipeline: Pipeline, current: Plan, train: Sequence[Rows], conform: Confo
             )
             histogram = found or histogram
         for step, columns in learned:
-            saved = current.fits.setdefault(step.at, {})
-            saved.update({name: saved.get(name, {}) | values for name, values in columns.items()})
+            learning.remember(current.fits, step, columns)
         current = plan(pipeline, current.loaded, current.fits)
     return current
 

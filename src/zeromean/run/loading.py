@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from zeromean.core.errors import ZeromeanError
@@ -12,6 +12,7 @@ from zeromean.core.source import Engine, Fault, Findings, Piece, Source
 from zeromean.routing.load import Load
 from zeromean.run import chunks
 from zeromean.run.cache import Cache, Entry
+from zeromean.run.chunks import Rows
 
 _SHOWN, _ENOUGH = 50, 1000
 
@@ -60,21 +61,27 @@ def _load(task: _Task) -> tuple[Entry, int]:
     return entry, earlier.recalled
 
 
-def identify(piece: Piece) -> list[str]:
+def _identify(piece: Piece) -> list[str]:
     return piece.identify()
 
 
-@dataclass
-class Loaded:
-    entries: list[Entry] = field(default_factory=list)
-    #: Entries that a later build can use too: those of pieces that had to be read twice.
-    superseded: list[Entry] = field(default_factory=list)
-    reused: list[int] = field(default_factory=list)
-    faults: list[tuple[str, Fault]] = field(default_factory=list)
+def identify_all(source: Source, engine: Engine) -> list[list[str]]:
+    """Each piece's digests, with nothing decoded. A table was hashed when it was cut."""
+    return list(engine.map("hash", _identify, source.pieces)) if source.has_samples else [[] for _ in source.pieces]
 
-    @property
-    def count(self) -> int:
-        return sum(entry.findings.count for entry in self.entries)
+
+@dataclass(frozen=True)
+class Loaded:
+    splits: dict[str, list[Rows]]
+    #: The height and width of the first image.
+    size: tuple[int, int]
+    #: For each piece, its key and the hashes of its samples.
+    keys: list[str]
+    digests: list[list[str]]
+    faults: list[tuple[str, Fault]]
+    #: The files or rows that were read, and those of them that were not decoded.
+    count: int
+    reused: int
 
 
 def load_all(
@@ -86,40 +93,52 @@ def load_all(
     scaled: Callable[[Schema], set[str]],
     one_size: bool,
 ) -> Loaded:
-    """`digests` is each piece's, if they are known. With `one_size`, a second image size is an error."""
-    holders = cache.holders(cache.entries()) if source.has_samples and digests else {}
-    run, loaded, sizes = os.urandom(6).hex(), Loaded(), dict[tuple[int, int], str]()
+    """`digests` is each piece's, if there may be work to reuse. With `one_size`, a second image size is an error."""
+    keys = [piece.key(own) for piece, own in zip(source.pieces, digests, strict=True)] if digests else []
+    # A file that has moved was in a piece that is no more.
+    holders = (
+        cache.holders(sorted(set(cache.entries()) - set(map(cache.name, keys)))) if source.has_samples and keys else {}
+    )
+    run, sizes = os.urandom(6).hex(), dict[tuple[int, int], str]()
 
-    def results(places: Sequence[int], label: str) -> Iterator[tuple[Entry, int]]:
-        tasks = []
-        for at in places:
-            piece, own = source.pieces[at], digests[at] if digests else ()
-            held = {each: holders[each] for each in own if each in holders}
-            tasks.append(_Task(piece, cache, piece.key(own) if digests else None, held, f"{run}-{label}-{at}"))
+    def task(at: int, label: str) -> _Task:
+        piece, own = source.pieces[at], digests[at] if digests else ()
+        held = {each: holders[each] for each in own if each in holders}
+        return _Task(piece, cache, piece.key(own) if digests else None, held, f"{run}-{label}-{at}")
+
+    def results(places: Sequence[int], label: str) -> Iterator[tuple[int, tuple[Entry, int]]]:
         faults: list[tuple[Piece, Fault]] = []
-        for task, (entry, reused) in zip(tasks, engine.map(label, _load, tasks), strict=True):
+        for at, (entry, reused) in zip(
+            places, engine.map(label, _load, [task(at, label) for at in places]), strict=True
+        ):
             if one_size:
-                check_sizes(sizes, entry.chunks, task.piece.folder)
-            faults += [(task.piece, fault) for fault in entry.findings.faults]
+                check_sizes(sizes, entry.chunks, source.pieces[at].folder)
+            faults += [(source.pieces[at], fault) for fault in entry.findings.faults]
             if load.on_error == "fail" and len(faults) >= _ENOUGH:
                 raise _bad_input(faults, "at least ", _SKIP)
-            yield entry, reused
+            yield at, (entry, reused)
 
-    for entry, reused in results(range(len(source.pieces)), "load"):
-        loaded.entries.append(entry)
-        loaded.reused.append(reused)
-    again = source.settle([entry.findings for entry in loaded.entries], scaled)
-    for at, (entry, reused) in zip(again, results(again, "retype"), strict=True):
-        loaded.superseded.append(loaded.entries[at])
-        loaded.entries[at], loaded.reused[at] = entry, reused
-    faults = [
-        (piece, fault)
-        for piece, entry in zip(source.pieces, loaded.entries, strict=True)
-        for fault in entry.findings.faults
-    ]
-    check_faults(faults, loaded.count, load)
-    loaded.faults = [(piece.split, fault) for piece, fault in faults]
-    return loaded
+    first = dict(results(range(len(source.pieces)), "load"))
+    again = source.settle([entry.findings for entry, _ in first.values()], scaled)
+    final = first | dict(results(again, "retype"))
+    # The next build will read a piece that was typed wrongly twice too, so both entries are kept.
+    cache.keep_only(entry for entry, _ in (*first.values(), *final.values()))
+    splits: dict[str, list[Rows]] = {}
+    faults = []
+    for piece, (entry, _) in zip(source.pieces, final.values(), strict=True):
+        splits.setdefault(piece.split, []).extend(chunks.whole(cache.folder, chunk) for chunk in entry.chunks)
+        faults += [(piece, fault) for fault in entry.findings.faults]
+    count = sum(entry.findings.count for entry, _ in final.values())
+    check_faults(faults, count, load)
+    return Loaded(
+        splits,
+        next(iter(sizes), (1, 1)),
+        [entry.key for entry, _ in first.values()],
+        [entry.findings.digests for entry, _ in first.values()],
+        [(piece.split, fault) for piece, fault in faults],
+        count,
+        sum(reused for _, reused in final.values()),
+    )
 
 
 _SKIP = "To leave bad input out, set `on-error: skip` in load."

@@ -24,7 +24,9 @@ def claim_folder(path: str) -> Iterator[Target]:
     work = beside(path)
     os.makedirs(os.path.dirname(path), exist_ok=True)
     with locked(f"{work}.lock", path):
-        target = _Folder(path, work, f"{work}/next", f"{work}/scratch")
+        # A cluster's task may outlive a killed run, so each run has names of its own.
+        run = os.urandom(4).hex()
+        target = _Folder(path, work, f"{work}/next-{run}", f"{work}/scratch-{run}")
         target.clean_up()
         target.previous = previous_build(path)
         try:
@@ -80,7 +82,7 @@ class _Folder:
         last = f"{self.work}/last"
         if os.path.exists(last) and not os.path.exists(self.path):
             os.rename(last, self.path)
-        for folder in (self.staging, last):
+        for folder in [f"{self.work}/{name}" for name in os.listdir(self.work) if not name.startswith("scratch")]:
             for name in _entries(folder):
                 # A file that was saved into the build folder during the swap.
                 if not OURS.fullmatch(name) and not name.endswith("/") and not os.path.lexists(f"{self.path}/{name}"):

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from zeromean.core.batch import concatenate
+from zeromean.core.hashing import text_keys
 from zeromean.core.source import Conform, Engine
 from zeromean.run import chunks
 from zeromean.run.chunks import Rows
@@ -43,9 +44,10 @@ def _deal(hand: _Hand) -> list[list[Rows]]:
 
 
 def shuffle(
-    pieces: Sequence[Rows], seed: tuple[int, ...], conform: Conform, engine: Engine, scratch: str
+    pieces: Sequence[Rows], seed: int, split: str, conform: Conform, engine: Engine, scratch: str
 ) -> list[Rows]:
     piles, depth, folder = [list(pieces)], 0, f"{scratch}/shuffle"
+    salt = int(text_keys([split])[0])
     while True:
         sizes = [sum(rows.bytes for rows in pile) for pile in piles]
         large = [
@@ -59,7 +61,7 @@ def shuffle(
                     span,
                     conform,
                     folder,
-                    (*seed, depth, at, number),
+                    (seed, salt, depth, at, number),
                     min(-(-size // _PILE_BYTES), _MOST_PILES) if any(large) else 1,
                 ),
             )

@@ -13,6 +13,7 @@ from zeromean.core.errors import ZeromeanError, listed, suggestion
 from zeromean.core.hashing import mixed, text_keys
 from zeromean.core.schema import Schema
 from zeromean.core.source import Conform, Engine
+from zeromean.routing.pipeline import Pipeline
 from zeromean.routing.split import Split
 from zeromean.run import chunks
 from zeromean.run.chunks import Rows
@@ -36,7 +37,11 @@ class Divider:
     columns: tuple[str, ...]
 
     @classmethod
-    def of(cls, split: Split, place: str, schema: Schema, tiled: bool) -> "Divider":
+    def of(cls, pipeline: Pipeline, schema: Schema) -> "Divider | None":
+        if (split := pipeline.find(Split)) is None:
+            return None
+        place = next(str(entry) for entry in pipeline.entries if entry.stage is split)
+        tiled = any(entry.word == "tile" or entry.word.endswith(".py") for entry in pipeline.early)
         images = any(column.is_image for column in schema.values())
         scalars = [name for name, column in schema.items() if not column.shape]
         key = "scene" if images else next((name for name, column in schema.items() if column.role == "id"), None)
@@ -62,10 +67,16 @@ class Divider:
                 raise ZeromeanError(f"{place}: `stratify` has no classes to go by. {hint}")
         return cls(split, place, key, pattern, classes, tiled or split.group is not None, tuple(scalars))
 
+    def check_names(self, loaded: Sequence[str]) -> None:
+        if taken := [name for name in loaded if name != "train" and name in self.names]:
+            raise ZeromeanError(f"{self.place}: load already gives {listed(taken)}. Share out only the other splits.")
+        if "train" not in loaded:
+            raise ZeromeanError(f"{self.place}: divides train, but load gives only {listed(loaded)}. Name one train.")
+
     @property
     def names(self) -> list[str]:
         """In an order of their own, so that the order in the YAML moves no row."""
-        return sorted(self.split.shares, key=lambda name: (name != "train", name))
+        return sorted(filter(self.split.shares.get, self.split.shares), key=lambda name: (name != "train", name))
 
     @property
     def shares(self) -> Array:
@@ -85,7 +96,7 @@ class Divider:
                     f"{self.place}: some rows have no {self.key!r} to be split by. Fill it in, or use another column."
                 )
             keys = text_keys(map(self._group, texts) if self.pattern else texts)
-        seed = mixed(np.array([self.split.seed + 1], np.uint64))
+        seed = mixed(np.array([(self.split.seed + 1) % 2**64], np.uint64))
         return mixed(keys ^ seed), _texts(batch.columns[self.classes]) if self.classes else []
 
     def _group(self, name: str) -> str:
@@ -178,15 +189,6 @@ def divide(
     return splits
 
 
-def check_names(split: Split, place: str, loaded: Sequence[str]) -> None:
-    if taken := [name for name in loaded if name != "train" and split.shares.get(name)]:
-        raise ZeromeanError(
-            f"{place}: load already gives {listed(taken)}, which is left as it is. Share out only the others."
-        )
-    if "train" not in loaded:
-        raise ZeromeanError(f"{place}: divides train, but load gives only {listed(loaded)}. Name one of them train.")
-
-
 def _deal_rows(counts: list[Counter[Any]], divider: Divider) -> list[dict[Any, Array]]:
     """Exact quotas for each class, drawn chunk by chunk as from an urn, so no list of all rows is needed."""
     totals: Counter[Any] = Counter()
@@ -217,7 +219,7 @@ def _place_groups(counts: list[Counter[Any]], divider: Divider) -> list[tuple[Ar
             totals[name] += count
     lacking = {name: (total * divider.shares).tolist() for name, total in totals.items()}
     shares = divider.shares.tolist()
-    places, marks = [at for at, share in enumerate(shares) if share], {}
+    places, marks = range(len(shares)), {}
     for key in sorted(groups, key=lambda key: (-groups[key].total(), key)):
         members = groups[key].items()
         # Counted against its share, a small split gets its part of the large groups too.

@@ -84,7 +84,7 @@ def _reshape(task: tuple[list[Rows], Conform, Sequence[Step], str, str]) -> list
 
 def reshape(
     splits: Mapping[str, Sequence[Rows]], steps: Sequence[Step], conform: Conform, engine: Engine, scratch: str
-) -> tuple[dict[str, list[Rows]], Sequence[Step], dict[tuple[int, int], str]]:
+) -> tuple[dict[str, list[Rows]], tuple[Step, ...], tuple[int, int]]:
     """Runs the steps up to the last image stage, since parts can be cut only once the rows and their size are known.
 
     Returns the new rows, the steps that remain, and the image size.
@@ -97,4 +97,4 @@ def reshape(
     for (split, _), stored in zip(owners, engine.map("reshape", _reshape, tasks), strict=True):
         check_sizes(sizes, stored)
         result[split] += [chunks.whole(scratch, chunk) for chunk in stored]
-    return result, steps[count:], sizes
+    return result, tuple(steps[count:]), next(iter(sizes))

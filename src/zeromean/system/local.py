@@ -51,7 +51,7 @@ class Local:
         for location in locations:
             try:
                 yield _whole(location)
-            except OSError as error:
+            except (FileNotFoundError, PermissionError) as error:  # any other is the machine's fault, not the file's
                 yield error
 
     def mapped(self, location: str) -> memoryview:

@@ -60,6 +60,10 @@ def at(location: str) -> Store:
 def resolve(base: str, path: str) -> str:
     """The location that `path` names in a pipeline that lives in `base`."""
     path = path.removeprefix("file://")
+    if path.startswith(("http://", "https://")) and "?" in path:
+        from zeromean.system.remote import with_query_hidden
+
+        return with_query_hidden(path)
     return path.rstrip("/") if is_url(path) else os.path.abspath(os.path.join(base, os.path.expanduser(path)))
 
 

@@ -1,0 +1,85 @@
+"""From loaded rows to written parts: split, fit, shuffle, write."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from zeromean.core.errors import ZeromeanError, listed
+from zeromean.core.source import Engine, Source
+from zeromean.plan.output import Output
+from zeromean.plan.planner import Plan
+from zeromean.record.manifest import File, Listed, Split
+from zeromean.record.params import Params
+from zeromean.routing.pipeline import Pipeline
+from zeromean.routing.shuffle import Shuffle
+from zeromean.run import fitting, space, splitting, writing
+from zeromean.run.census import census
+from zeromean.run.chunks import Rows
+from zeromean.run.opening import SavedFit, planned
+from zeromean.run.shuffling import shuffle
+from zeromean.run.splitting import Divider
+from zeromean.run.target import Target
+
+
+@dataclass(frozen=True)
+class Made:
+    params: Params
+    parts: dict[str, File]
+    splits: dict[str, Split]
+    duplicates: Listed
+    notes: list[str]
+
+
+def check_splits(pipeline: Pipeline, current: Plan, names: Sequence[str]) -> None:
+    """`names` are the splits that load gives."""
+    if divider := Divider.of(pipeline, current.loaded):
+        divider.check_names(names)
+    if "train" not in names and any(step.wave and step.at for step in current.steps):
+        raise ZeromeanError(
+            f"{pipeline.entries[0]}: fits come from the split train, but there is only {listed(names)}.\n"
+            "  Name one train, as in `path: {train: ...}`, or keep an earlier fit with `params`."
+        )
+
+
+def make(
+    pipeline: Pipeline,
+    source: Source,
+    splits: dict[str, list[Rows]],
+    size: tuple[int, int],
+    saved: SavedFit | None,
+    engine: Engine,
+    target: Target,
+) -> Made:
+    """`size` is that of the loaded images."""
+    if not any(splits.values()):
+        raise ZeromeanError(f"{pipeline.entries[0]}: the input has no rows. Check the path and the options.")
+    conform, lacking = source.conformer(), dict(source.lacking)
+    current = planned(pipeline, source.schema, saved, profiled="train" in splits)
+    if divider := Divider.of(pipeline, current.loaded):
+        divided = splitting.divide(splits.pop("train"), divider, conform, engine, target.scratch)
+        lacking |= dict.fromkeys(divided, lacking.get("train", set()))
+        splits = divided | splits
+    if current.fit_passes and not splits["train"]:
+        raise ZeromeanError("the split train has no rows to learn from. Add data, or give it a larger share.")
+    notes = [*source.notes, *(f"the split {name} has no rows" for name, pieces in splits.items() if not pieces)]
+    splits = {name: pieces for name, pieces in splits.items() if pieces}
+
+    current = fitting.fit(pipeline, current, splits.get("train", []), conform, engine)
+    if saved and saved.inspect:
+        saved.inspect(splits["train"], conform)
+        splits, lacking = {"": splits["train"]}, {"": lacking.get("train", set())}
+    steps = current.steps
+    if current.reshapes:
+        splits, steps, size = writing.reshape(splits, steps, conform, engine, target.scratch)
+    classes, duplicates = census(splits, source.schema, conform, engine)
+    if order := pipeline.find(Shuffle):
+        splits = {
+            name: shuffle(pieces, order.seed, name, conform, engine, target.scratch) for name, pieces in splits.items()
+        }
+
+    output = Output(pipeline.write, space.sized(current.written, size))
+    rows = {name: sum(each.length for each in pieces) for name, pieces in splits.items()}
+    space.check_room({target.staging: space.output_bytes(output, current.loaded, sum(rows.values()))})
+    parts = writing.write_parts(splits, lacking, conform, steps, output, target.staging, engine)
+    train_rows = saved.params.train_rows if saved else rows.get("train", 0)
+    params = Params.of(pipeline, current, output.schema, source.found, train_rows)
+    return Made(params, parts, {name: Split(rows[name], classes.get(name, {})) for name in rows}, duplicates, notes)
