@@ -1,0 +1,51 @@
+from collections import Counter
+
+import numpy as np
+import pytest
+from project import STANDARDIZE, series
+
+from zeromean.run import shuffling
+
+SHARES = {"train": 0.7, "validation": 0.1, "test": 0.2}
+
+
+def assignment(project, load, rows, **options):
+    project.add("in.csv", "key,x\n" + "".join(f"{key},{x}\n" for key, x in rows))
+    project.build(load, {"split": SHARES | options})
+    return {key: split for split in SHARES for key in project.column("key", split).tolist()}
+
+
+@pytest.mark.parametrize("load", [{"path": "in.csv", "id": "key"}, {"path": "in.csv"}], ids=["by-id", "by-cells"])
+def test_no_row_moves_when_data_is_added(project, load):
+    rows = [(f"k{at}", at) for at in range(3000)]
+    before = assignment(project, load, rows)
+    assert [Counter(before.values())[name] / 3000 for name in SHARES] == pytest.approx(list(SHARES.values()), abs=0.03)
+    assert before.items() < assignment(project, load, [("new", 0.5), *rows[::-1]]).items()
+    assert before != assignment(project, load, rows, seed=1)
+
+
+def test_split_divides_only_train(project):
+    project.add("a.csv", series(range(100)))
+    project.add("b.csv", series(range(100, 110)))
+    load = {"path": {"train": "a.csv", "test": "b.csv"}}
+    project.build(load, {"split": {"train": 0.8, "validation": 0.2}})
+    assert project.column("x", "test").tolist() == list(range(100, 110))
+    assert sorted([*project.column("x"), *project.column("x", "validation")]) == list(range(100))
+    assert "load already gives 'test'" in project.declare(load, {"split": SHARES}).error()
+
+
+def test_a_split_after_the_fit_leaks_nothing(project):
+    project.add("in.csv", series(range(200)))
+    project.build("in.csv", *STANDARDIZE, {"split": SHARES})
+    assert project.fitted("x")["count"] == len(project.column("x")) < 200
+
+
+def test_a_shuffle_larger_than_memory_mixes_all_rows(project, monkeypatch):
+    monkeypatch.setattr(shuffling, "_PILE_BYTES", 4000)
+    monkeypatch.setattr(shuffling, "_MOST_PILES", 3)
+    for at in range(20):
+        project.add(f"in/{at:02}.csv", series(range(at * 250, at * 250 + 250)))
+    order = project.build("in", "shuffle").column("x")
+    assert sorted(order) == list(range(5000))
+    assert abs(np.corrcoef(order, range(5000))[0, 1]) < 0.05
+    assert abs(np.corrcoef(order[1:], order[:-1])[0, 1]) < 0.05
