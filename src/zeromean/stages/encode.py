@@ -16,6 +16,11 @@ from zeromean.summaries.vocabulary import in_order
 _REMEDY = "Raise `max-categories`, choose `columns`, or `drop` it in load."
 
 
+def _is_scalar(column: Column) -> bool:
+    """Not a tensor, nor one of Arrow's list<...> and struct<...>, nor bytes."""
+    return not (column.shape or "<" in column.dtype or "binary" in column.dtype)
+
+
 class Encode(TableStage, frozen=True):
     """Turn categories into numbers, by the sorted values of train. A text target becomes class numbers."""
 
@@ -29,7 +34,7 @@ class Encode(TableStage, frozen=True):
         return self, _EncodeTarget(columns=self.columns, as_="ordinal", max_categories=200_000, same_as=self.same_as)
 
     def accepts(self, column: Column) -> bool:
-        return not column.shape and column.role != "target"
+        return _is_scalar(column) and column.role != "target"
 
     def by_default(self, column: Column) -> bool:
         return column.kind == "text" and column.role != "id"
@@ -96,7 +101,7 @@ class Encode(TableStage, frozen=True):
 
 class _EncodeTarget(Encode, frozen=True):
     def accepts(self, column: Column) -> bool:
-        return not column.shape and column.role == "target"
+        return _is_scalar(column) and column.role == "target"
 
     def apply(self, batch: Batch, categories: list[str]) -> Batch:
         from zeromean.core import arrow

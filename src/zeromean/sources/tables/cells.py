@@ -1,50 +1,22 @@
 """Gives one piece's columns their types, and counts the evidence that the final types rest on."""
 
+import json
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cache
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from msgspec import Struct
 
 from zeromean.core import arrow
-from zeromean.core.batch import Array, Cells, Flags
-from zeromean.sources.tables import numbers
+from zeromean.core.batch import Cells, Flags
+from zeromean.sources.tables import digits, numbers
+from zeromean.sources.tables.evidence import Evidence, Wish
 
+__all__ = ["Typed", "Typer", "Wish", "is_numeric"]
 
-class Wish(NamedTuple):
-    """How to read a column."""
-
-    type: Literal["integer", "number", "text"] | None = None
-    decimal: str | None = None
-    #: A cell of another type is a fault. Otherwise `type` is only a guess, which makes parsing fast if it is right.
-    binding: bool = False
-    #: Infinity is a fault too.
-    finite: bool = False
-
-
-class Evidence(Struct, array_like=True, gc=False):
-    """Counts of one column's cells."""
-
-    #: Neither empty nor one of the usual markers.
-    filled: int = 0
-    markers: int = 0
-    numbers: int = 0
-    #: Numbers that are more than digits, and digits that an integer would not keep: 007, or past int64.
-    fractions: int = 0
-    codes: int = 0
-    #: Numbers that need a decimal point, that need a decimal comma, and that change their value with the choice.
-    point: int = 0
-    comma: int = 0
-    either: int = 0
-    infinite: int = 0
-    gaps: int = 0
-    #: The mark that was used to convert, and one of the cells that `either` counts.
-    decimal: str | None = None
-    example: str = ""
+_STRING = pa.string()
 
 
 class Typed(NamedTuple):
@@ -54,6 +26,10 @@ class Typed(NamedTuple):
     bad: Flags | None = None
 
 
+def is_numeric(type: pa.DataType) -> bool:
+    return arrow.dtype_of(type) is not None or bool(pa.types.is_decimal(type))
+
+
 class Typer(NamedTuple):
     thousands: str | None
     #: In a comma-delimited file or in JSON, the point in 1.234 is decimal.
@@ -61,172 +37,86 @@ class Typer(NamedTuple):
 
     def typed(self, cells: Cells, wish: Wish, markers: Sequence[str], declared: bool) -> Typed:
         """`markers` are the user's. A `declared` type is the file's own, as in Parquet, and only a wish changes it."""
-        if pa.types.is_dictionary(cells.type):
-            cells = cells.dictionary_decode()
-        if pa.types.is_large_string(cells.type) or pa.types.is_string_view(cells.type):
-            cells = cells.cast(pa.string())
-        if wish.binding and wish.type == "text":
-            cells = arrow.text(cells)
-        if cells.type == pa.string():
-            result = self._from_text(cells, wish, markers, declared)
+        cells = _simplified(cells, wish)
+        if cells.type == _STRING:
+            if markers:
+                cells = arrow.without(cells, arrow.flags(pc.is_in(cells, arrow.strings(markers))))
+            typed = self._from_text(cells, wish, declared)
         else:
-            result = Typed(cells, Evidence(decimal=None if declared else wish.decimal))
-            result.evidence.filled = result.evidence.numbers = len(cells) - cells.null_count
-            if pa.types.is_floating(cells.type):
-                result.evidence.fractions = result.evidence.filled
-                # The guess of the mark came from cells that proved it.
-                result.evidence.point = int(not declared and wish.decimal == ".") * result.evidence.filled
-                result.evidence.comma = int(not declared and wish.decimal == ",") * result.evidence.filled
-            if (
-                wish.binding
-                and wish.type
-                and arrow.dtype_of(cells.type) is None
-                and not pa.types.is_decimal(cells.type)
-            ):
-                is_flag = pa.types.is_boolean(cells.type) or pa.types.is_null(cells.type)
-                return self.typed(cells.cast(pa.int64() if is_flag else pa.string()), wish, markers, declared)
-        return _checked(result, wish, markers)
-
-    def _from_text(self, cells: Cells, wish: Wish, markers: Sequence[str], declared: bool) -> Typed:
-        first, lengths = _first_bytes(cells)
+            typed = Typed(cells, _evidence_of_parsed(cells, None if declared else wish.decimal))
         if markers:
-            cells = arrow.without(cells, arrow.flags(pc.is_in(cells, arrow.strings(markers))))
+            typed = typed._replace(cells=_without_numbers(typed.cells, markers, typed.evidence.decimal or wish.decimal))
+        return _checked(typed, wish)
+
+    def _from_text(self, cells: Cells, wish: Wish, declared: bool) -> Typed:
         wanted = wish.type if wish.binding else None
-        if wanted != "text" and not declared and _plain_digits(first, lengths):
-            with suppress(pa.ArrowInvalid):
-                count = len(cells) - cells.null_count
-                return Typed(cells.cast(pa.int64()), Evidence(filled=count, numbers=count))
-        text = cells if declared else arrow.without(cells, lengths == 0)
+        if wanted != "text" and not declared:
+            may_have_point = self.point_is_decimal and wish.decimal != "," and wanted != "integer"
+            if plain := digits.plain(cells, may_have_point):
+                return Typed(*plain)
+        text = cells if declared else arrow.without(cells, digits.lengths(cells) == 0)
         if wanted == "text":
             return Typed(text, Evidence())
-        absent = arrow.flags(pc.is_in(cells, _spelled_markers())) | arrow.flags(cells.is_null())
-        evidence = Evidence(filled=int((~absent).sum()), markers=int(absent.sum()) - text.null_count)
-        hopeful = ~absent & _MAY_START[first]
-        candidates = cells if hopeful.all() else cells.filter(arrow.from_numpy(hopeful))
-        fits = self._count(candidates, evidence)
-        decimal = wish.decimal if wanted else vote(evidence) or wish.decimal
-        if decimal is None and (wanted or not evidence.either):
-            decimal = "."
+        bare = digits.unpadded(cells)
+        present = ~digits.absent(bare)
+        fits, evidence = digits.survey(bare, present, self.thousands, self.point_is_decimal)
+        evidence.markers = len(cells) - evidence.filled - text.null_count
+        decimal = (wish.decimal if wanted else None) or evidence.vote or wish.decimal or "."
         if not wanted:
-            is_code = evidence.codes and not evidence.fractions
-            if declared or decimal is None or is_code or fits[decimal].sum() < evidence.filled:
+            undecided = evidence.either and not (evidence.vote or wish.decimal)
+            if declared or undecided or evidence.is_code or fits[decimal].sum() < evidence.filled:
                 return Typed(text, evidence)
             if not evidence.filled:
                 return Typed(pa.nulls(len(cells)), evidence)
-        assert decimal is not None
-        good = np.zeros(len(cells), bool)
-        good[hopeful] = fits[decimal]
         whole = wanted == "integer" or not (evidence.fractions or evidence.codes)
-        converted = _converted(arrow.without(cells, ~good), decimal, whole)
+        values = digits.converted(arrow.without(bare, ~fits[decimal]), decimal, whole)
         evidence.decimal = decimal if evidence.point or evidence.comma or evidence.either else None
-        return Typed(converted, evidence, ~absent & arrow.flags(converted.is_null()))
-
-    def _count(self, cells: Cells, evidence: Evidence) -> dict[str, Flags]:
-        """Adds the numbers among the cells to the evidence. Returns which are numbers under each decimal mark."""
-
-        def matching(pattern: str) -> Flags:
-            return arrow.flags(pc.match_substring_regex(cells, pattern))
-
-        whole = matching(numbers.WHOLE) if len(cells) else np.zeros(0, bool)
-        fits = {".": whole, ",": whole}
-        if not whole.all():
-            has = {mark: arrow.flags(pc.match_substring(cells, mark)) for mark in ".,"}
-            fits["."] = matching(numbers.pattern(".", self.thousands))
-            fits[","] = matching(numbers.pattern(",", self.thousands)) if (has["."] | has[","]).any() else fits["."]
-            either = fits["."] & fits[","] & (has["."] | has[","])
-            sure = either & has["."] & self.point_is_decimal
-            evidence.point, evidence.comma = (
-                int((fits["."] & ~fits[","] | sure).sum()),
-                int((fits[","] & ~fits["."]).sum()),
-            )
-            evidence.either = int((either & ~sure).sum())
-            evidence.example = cells[int(either.argmax())].as_py() if evidence.either else ""
-        evidence.numbers = int((fits["."] | fits[","]).sum())
-        evidence.fractions = evidence.numbers - int(whole.sum())
-        if whole.any():
-            odd = cells.filter(arrow.from_numpy(whole & matching("^[^1-9]*0[0-9]|[0-9]{19}")))
-            long = odd.filter(pc.match_substring_regex(odd, "^[^0-9]?[1-9]"))
-            evidence.codes = len(odd) - len(long) + int((~_within_int64(long)).sum())
-        return fits
+        return Typed(values, evidence, present & arrow.flags(values.is_null()))
 
 
-def vote(evidence: Evidence) -> str | None:
-    """The decimal mark that the cells speak for."""
-    return "," if evidence.comma > evidence.point else "." if evidence.point else None
+def _simplified(cells: Cells, wish: Wish) -> Cells:
+    """Text of any kind as plain strings. Under a binding wish, whatever is no number is read as text."""
+    if pa.types.is_dictionary(cells.type):
+        cells = cells.dictionary_decode()
+    if pa.types.is_large_string(cells.type) or pa.types.is_string_view(cells.type):
+        return cells.cast(_STRING)
+    if not (wish.binding and wish.type) or (wish.type != "text" and is_numeric(cells.type)):
+        return cells
+    if wish.type != "text" and (pa.types.is_boolean(cells.type) or pa.types.is_null(cells.type)):
+        return cells.cast(pa.int64())
+    try:
+        return arrow.text(cells)
+    except pa.ArrowException:  # lists, objects and bytes
+        texts = [json.dumps(each, ensure_ascii=False, default=str) for each in cells.to_pylist()]
+        return arrow.without(arrow.strings(texts), arrow.flags(cells.is_null()))
 
 
-_MAY_START = np.isin(np.arange(256), list(b"0123456789+-.,iI\xe2"))
+def _evidence_of_parsed(cells: Cells, decimal: str | None) -> Evidence:
+    """`decimal` is the mark that the CSV parser used. It was guessed from cells that proved it."""
+    count, evidence = len(cells) - cells.null_count, Evidence(decimal=decimal)
+    evidence.filled, evidence.numbers = count, count * is_numeric(cells.type)
+    if pa.types.is_floating(cells.type):
+        evidence.fractions, evidence.point, evidence.comma = count, count * (decimal == "."), count * (decimal == ",")
+    return evidence
 
 
-@cache
-def _spelled_markers() -> Cells:
-    return arrow.strings(numbers.SPELLED_MARKERS)
+def _without_numbers(cells: Cells, markers: Sequence[str], decimal: str | None) -> Cells:
+    """A marker that is a number stands for its value: -9999 also removes -9999.0."""
+    if (dtype := arrow.dtype_of(cells.type)) is None:
+        return cells
+    values = arrow.numbers(cells)[0]
+    for marker in markers:
+        with suppress(ValueError), np.errstate(over="ignore"):
+            number = numbers.value(marker, decimal or ".")
+            cells = arrow.without(cells, values == (values.dtype.type(number) if dtype.kind == "f" else number))
+    return cells
 
 
-def _first_bytes(cells: Cells) -> tuple[Array, Array]:
-    """Each cell's first byte, and its length."""
-    _, offsets, data = cells.buffers()
-    if not data or not len(cells):
-        return np.zeros(len(cells), np.uint8), np.zeros(len(cells), np.int32)
-    bounds = np.frombuffer(offsets, np.int32, len(cells) + 1, 4 * cells.offset)
-    return np.frombuffer(data, np.uint8).take(bounds[:-1], mode="clip"), np.diff(bounds)
-
-
-def _plain_digits(first: Array, lengths: Array) -> bool:
-    """Whether no cell is empty, a code such as 007, or hexadecimal, all of which start unlike a plain integer."""
-    rising = (first >= ord("1")) & (first <= ord("9"))
-    return bool(
-        len(first) and ((lengths > 0) & (rising | (first == ord("-")) | (first == ord("0")) & (lengths == 1))).all()
-    )
-
-
-def is_padded(cells: Cells) -> bool:
-    """Whether a cell starts or ends with a space or a tab."""
-    _, offsets, data = cells.buffers()
-    if not data or not len(cells):
-        return False
-    bounds = np.frombuffer(offsets, np.int32, len(cells) + 1, 4 * cells.offset)
-    ends = np.frombuffer(data, np.uint8).take([bounds[:-1], bounds[1:] - 1], mode="clip")
-    return bool((((ends == 32) | (ends == 9)) & (bounds[1:] > bounds[:-1])).any())
-
-
-def _within_int64(cells: Cells) -> Flags:
-    digits = pc.replace_substring_regex(cells, "^[^1-9]*", "")
-    lengths = arrow.numbers(pc.binary_length(digits))[0]
-    in_order = arrow.flags(pc.less_equal(digits, arrow.strings([str(2**63 - 1)])[0]))
-    return np.where(lengths == 19, in_order, lengths < 19)
-
-
-def _converted(cells: Cells, decimal: str, whole: bool) -> Cells:
-    """Numbers from cells that all match their pattern. With `whole`, those that are no integers become null."""
-    type = pa.int64() if whole else pa.float64()
-    data = np.frombuffer(cells.buffers()[2] or b"", np.uint8)
-    grouping = "," if decimal == "." else "."
-    if np.isin(data, list(f"{grouping} '+".encode())).any() or (data > 127).any():
-        cells = pc.replace_substring_regex(cells, f"^[+]|[{grouping}{numbers.NEUTRAL_MARKS}]", "")
-        cells = pc.replace_substring(cells, "\u2212", "-")
-    if decimal == ",":
-        cells = pc.replace_substring(cells, ",", ".")
-    if whole:
-        cells = pc.replace_substring_regex(cells, "[.]0*$", "") if ord(decimal) in data else cells
-        cells = arrow.without(
-            cells, ~(arrow.flags(pc.match_substring_regex(cells, "^-?[0-9]+$")) & _within_int64(cells))
-        )
-    return cells.cast(type)
-
-
-def _checked(typed: Typed, wish: Wish, markers: Sequence[str]) -> Typed:
-    """Applies the markers that are numbers, and looks for gaps and infinity."""
+def _checked(typed: Typed, wish: Wish) -> Typed:
+    """Counts gaps and infinities, and finds the floats that break the wish."""
     cells, evidence, bad = typed
-    dtype = arrow.dtype_of(cells.type)
-    if dtype is not None and markers:
-        values = arrow.numbers(cells)[0]
-        for marker in markers:
-            with suppress(ValueError), np.errstate(over="ignore"):
-                number = float(marker.replace(",", "."))
-                cells = arrow.without(cells, values == (values.dtype.type(number) if dtype.kind == "f" else number))
     evidence.gaps = cells.null_count
-    if dtype is not None and dtype.kind == "f":
+    if pa.types.is_floating(cells.type):
         values, valid = arrow.numbers(cells)
         if not np.isfinite(values).all():
             infinite = np.isinf(values) & (True if valid is None else valid)

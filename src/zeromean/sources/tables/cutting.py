@@ -1,8 +1,8 @@
 """Opens and hashes a table's files, and cuts them into pieces of a useful size."""
 
 from collections.abc import Callable, Iterator, Mapping
-from itertools import groupby
-from typing import TypeAlias
+from itertools import groupby, islice
+from typing import NamedTuple, TypeAlias
 
 from zeromean.core.errors import ZeromeanError
 from zeromean.core.hashing import BLOCK, digest, digest_of_blocks
@@ -10,29 +10,29 @@ from zeromean.core.source import Context, Input
 from zeromean.routing.load import Load
 from zeromean.sources.layout import Group, arrange
 from zeromean.sources.listing import Listing
-from zeromean.sources.tables import textfile
-from zeromean.sources.tables.cells import Wish
+from zeromean.sources.tables import parquet, textfile
 from zeromean.sources.tables.delimited import CsvPiece
-from zeromean.sources.tables.dialect import BadLine
+from zeromean.sources.tables.evidence import Wish
+from zeromean.sources.tables.header import BadLine
 from zeromean.sources.tables.jsonl import JsonPiece
-from zeromean.sources.tables.parquet import (
-    ParquetFile,
-    ParquetPiece,
-    hash_blocks,
-    is_parquet,
-    open_parquet,
-    row_group_runs,
-)
-from zeromean.sources.tables.piece import TablePiece
-from zeromean.sources.tables.textfile import Opening, Segment, TextFile
+from zeromean.sources.tables.parquet import ParquetFile, ParquetPiece
+from zeromean.sources.tables.piece import EMPTY, EmptyPiece, Stamped, TablePiece
+from zeromean.sources.tables.textfile import EmptyFile, Opening, Scanned, Segment, TextFile
 
 File: TypeAlias = TextFile | ParquetFile
-Names: TypeAlias = Mapping[str, str | None]
-Wishes: TypeAlias = Mapping[str, Wish]
+#: The fields that every piece starts with.
+_Common: TypeAlias = tuple[str, str, Load, Mapping[str, str | None], Mapping[str, Wish]]
 
 _GLANCE_BYTES, _GLANCE_ROWS = 1 << 16, 256
 #: Up to this many files, each is a piece of its own, so that a new file never makes another be parsed again.
 _FEW_FILES = 64
+
+
+class Reading(NamedTuple):
+    """How the files of one form are read."""
+
+    names: Mapping[str, str | None]
+    wishes: Mapping[str, Wish]
 
 
 def column_names(file: File) -> tuple[str, ...]:
@@ -45,141 +45,153 @@ def form(file: File) -> object:
     return column_names(file), isinstance(file, TextFile) and file.dialect and file.dialect.delimiter
 
 
-def _open(task: Opening) -> list[File]:
-    files: list[File] = []
-    for parquet, names in groupby(task.names, lambda name: is_parquet(task.tree, name)):
-        if parquet:
-            files += [open_parquet(task.tree, name, task.scratch) for name in names]
-        else:
-            files += textfile.open_files(task._replace(names=list(names)))
-    return files
-
-
 class Cutter:
     def __init__(self, load: Load, listings: list[Listing], context: Context) -> None:
         self._load, self._context = load, context
-        self._groups = sorted(
-            arrange(listings, context.one_split), key=lambda group: (group.split != "train", group.split)
-        )
+        groups = arrange(listings, context.one_split)
+        self._groups = sorted(groups, key=lambda group: (group.split != "train", group.split))
         self._folders: dict[str, str] = {}
         self.inputs: list[Input] = []
         self.notes: list[str] = []
-        [[self.first]] = self._opened([(self._groups[0], self._groups[0].names[:1])], peek=True)
+        self.first = self._first_with_content()
 
-    def _opened(self, parts: list[tuple[Group, list[str]]], peek: bool) -> list[list[File]]:
+    def _first_with_content(self) -> File:
+        group = self._groups[0]
+        for name in group.names:
+            [(_, file)] = self._opened([(group, [name])], peek=True)
+            if not isinstance(file, EmptyFile):
+                return file
+        raise ZeromeanError(f"{group.listing.folder}{group.names[0]}: {EMPTY[0]}\n  {EMPTY[1]}")
+
+    def _opened(self, parts: list[tuple[Group, list[str]]], peek: bool) -> list[tuple[str, File | EmptyFile]]:
+        """Each file with its split. The files of one part are opened by one task."""
+        load, scratch, files = self._load, self._context.scratch, []
         tasks = [
-            Opening(
-                group.listing.tree.only(names), names, group.listing.folder, self._load, self._context.scratch, peek
-            )
+            Opening(group.listing.tree.only(names), names, group.listing.folder, load, scratch, peek)
             for group, names in parts
         ]
-        found = list(self._context.engine.map("open", _open, tasks))
-        self._folders |= {
-            file.file.location: task.folder for task, files in zip(tasks, found, strict=True) for file in files
-        }
-        return found
+        for (group, _), found in zip(parts, list(self._context.engine.map("open", _open, tasks)), strict=True):
+            self._folders |= {file.file.location: group.listing.folder for file in found}
+            files += [(group.split, file) for file in found]
+        return files
 
     def shown(self, file: File) -> str:
         return self._folders[file.file.location] + file.file.name
 
-    def glance(self, file: File, names: Names, wishes: Wishes) -> TablePiece:
+    def _common(self, file: Stamped, split: str, reading: Reading) -> _Common:
+        return split, self._folders[file.location], self._load, reading.names, reading.wishes
+
+    def glance(self, file: File, reading: Reading) -> TablePiece:
         """The first rows of a file."""
-        common = "train", self._folders[file.file.location], self._load, names, wishes
+        common = self._common(file.file, "train", reading)
         if isinstance(file, ParquetFile):
             return ParquetPiece(*common, file.file, "", (0,) if file.groups else (), 0, _GLANCE_ROWS, glance=True)
+        lines = file.dialect.lines if file.dialect else 0
+        start = Segment(file.file, file.start, file.start + self._glance_size(file), lines, True, False, ())
+        if file.dialect:
+            return CsvPiece(*common, (start,), file.dialect.delimiter, glance=True)
+        return JsonPiece(*common, (start,))
+
+    def _glance_size(self, file: TextFile) -> int:
         try:
-            self._glanced = len(textfile.whole_lines(file.file, file.start, file.stop, _GLANCE_BYTES))
+            return len(textfile.whole_lines(file.file, file.start, file.stop, _GLANCE_BYTES))
         except BadLine as error:
-            raise ZeromeanError(f"{self.shown(file)}: {error}") from None
-        segment = Segment(
-            file.file,
-            file.start,
-            file.start + self._glanced,
-            file.dialect.lines if file.dialect else 0,
-            True,
-            False,
-            (),
-        )
-        return (
-            CsvPiece(*common, (segment,), file.dialect.delimiter, glance=True)
-            if file.dialect
-            else JsonPiece(*common, (segment,))
-        )
+            raise error.at(self.shown(file)) from None
+
+    def glances_at_all(self, file: File) -> bool:
+        return isinstance(file, TextFile) and file.stop - file.start <= _GLANCE_BYTES
 
     def rows_like(self, glanced_rows: int) -> int:
         """The rows of the first file, judged by its start."""
         if isinstance(self.first, ParquetFile):
             return sum(rows for rows, _ in self.first.groups)
-        return glanced_rows * (self.first.stop - self.first.start) // max(self._glanced, 1)
+        return glanced_rows * (self.first.stop - self.first.start) // max(self._glance_size(self.first), 1)
 
-    def cut(self, reading: Callable[[File, str], tuple[Names, Wishes]]) -> Iterator[TablePiece]:
+    def cut(self, reading_of: Callable[[File, str], Reading]) -> Iterator[TablePiece]:
         count = sum(len(group.names) for group in self._groups)
         step = min(-(-count // _FEW_FILES), 256)
-        parts = [
-            (group, group.names[at : at + step]) for group in self._groups for at in range(0, len(group.names), step)
-        ]
-        files = [
-            (group.split, file)
-            for (group, _), own in zip(parts, self._opened(parts, peek=False), strict=True)
-            for file in own
-        ]
-        readings = [reading(file, split) for split, file in files]
-        blocks = [
-            textfile.Block(f, at)
-            for _, f in files
-            if isinstance(f, TextFile) and not f.digest
-            for at in range(0, f.file.stamp[0], BLOCK)
-        ]
-        scans = iter(list(self._context.engine.map("hash", textfile.scan, blocks)))
-        spans = [
-            (f.file, at, min(at + 4 * BLOCK, f.file.stamp[0]))
-            for _, f in files
-            if isinstance(f, ParquetFile)
-            for at in range(0, f.file.stamp[0], 4 * BLOCK)
-        ]
-        hashes = (each for own in list(self._context.engine.map("hash", hash_blocks, spans)) for each in own)
-        held: list[Segment] = []
-        for at, ((split, file), (names, wishes)) in enumerate(zip(files, readings, strict=True)):
-            common, block_count = (
-                (split, self._folders[file.file.location], self._load, names, wishes),
-                -(-file.file.stamp[0] // BLOCK),
-            )
-            if isinstance(file, ParquetFile):
-                whole = digest_of_blocks([next(hashes) for _ in range(block_count)])
-                yield from (ParquetPiece(*common, file.file, whole, *run) for run in row_group_runs(file))
+        parts = [(each, each.names[at : at + step]) for each in self._groups for at in range(0, len(each.names), step)]
+        files = self._opened(parts, peek=False)
+        # Every header is checked before any large file is hashed.
+        readings = [_NOTHING if isinstance(file, EmptyFile) else reading_of(file, split) for split, file in files]
+        scans = self._scans([file for _, file in files if isinstance(file, TextFile) and not file.digest])
+        hashes = self._hashes([file.file for _, file in files if isinstance(file, ParquetFile)])
+        run = _Run()
+        for at, ((split, file), reading) in enumerate(zip(files, readings, strict=True)):
+            common, blocks = self._common(file.file, split, reading), -(-file.file.stamp[0] // BLOCK)
+            if isinstance(file, EmptyFile):
+                whole = file.digest
+                yield EmptyPiece(*common, file.file.name)
+            elif isinstance(file, ParquetFile):
+                whole = digest_of_blocks(list(islice(hashes, blocks)))
+                yield from (ParquetPiece(*common, file.file, whole, *each) for each in parquet.row_group_runs(file))
             else:
-                scanned = [] if file.digest else [next(scans) for _ in range(block_count)]
+                scanned = [] if file.digest else list(islice(scans, blocks))
                 whole = file.digest or digest_of_blocks([block.digest for block in scanned])
-                # A wide table needs many rows a piece, or the work for each column outweighs its cells.
-                for segment in textfile.segments(file, scanned, min(-(-len(names) // 600), 5) or 1):
-                    held.append(segment)
-                    following = files[at + 1] if at + 1 < len(files) else None
-                    alike = (
-                        following
-                        and following[0] == split
-                        and form(following[1]) == form(file)
-                        and getattr(following[1], "digest", None)
-                    )
-                    # Where a run of small files ends depends on their names, so a new one disturbs only its own run.
-                    if count > _FEW_FILES and file.digest and alike and not _ends_run(held):
-                        continue
-                    closed = self._context.expected is not None
-                    yield (
-                        CsvPiece(*common, tuple(held), file.dialect.delimiter)
-                        if file.dialect
-                        else JsonPiece(*common, tuple(held), closed)
-                    )
-                    held = []
-                if file.dialect and file.dialect.titles and len(self.notes) < 3:
-                    self.notes.append(
-                        f"{file.file.name}: left out above the table: {' / '.join(file.dialect.titles)[:100]!r}"
-                    )
+                # Files of one form and split have the very same reading.
+                alike = count > _FEW_FILES and at + 1 < count and readings[at + 1] is reading
+                joins_next = alike and _is_small(file) and _is_small(files[at + 1][1])
+                for segment in textfile.segments(file, scanned, _blocks_in_piece(len(reading.names))):
+                    run.add(segment)
+                    if not joins_next or run.is_full():
+                        yield self._text_piece(common, file, tuple(run.segments))
+                        run = _Run()
+                self._note_titles(file)
             self.inputs.append(Input(split, file.file.name, whole))
 
+    def _scans(self, files: list[TextFile]) -> Iterator[Scanned]:
+        blocks = [textfile.Block(file, at) for file in files for at in range(0, file.file.stamp[0], BLOCK)]
+        return iter(list(self._context.engine.map("hash", textfile.scan, blocks)))
 
-def _ends_run(held: list[Segment]) -> bool:
-    odds = max((2 << 20) // max(held[-1].stop, 8192), 1)  # runs of about 2 MB, or 256 files
-    return (
-        int(digest(held[-1].file.name.encode(errors="replace")), 16) % odds == 0
-        or sum(each.stop for each in held) > BLOCK
-    )
+    def _hashes(self, files: list[Stamped]) -> Iterator[str]:
+        step = 4 * BLOCK
+        spans = [(file, at, min(at + step, file.stamp[0])) for file in files for at in range(0, file.stamp[0], step)]
+        return iter([each for own in self._context.engine.map("hash", parquet.hash_blocks, spans) for each in own])
+
+    def _text_piece(self, common: _Common, file: TextFile, segments: tuple[Segment, ...]) -> TablePiece:
+        if file.dialect:
+            return CsvPiece(*common, segments, file.dialect.delimiter)
+        return JsonPiece(*common, segments, closed=self._context.expected is not None)
+
+    def _note_titles(self, file: TextFile) -> None:
+        if file.dialect and file.dialect.titles and len(self.notes) < 3:
+            self.notes.append(f"{file.file.name}: left out above the table: {' / '.join(file.dialect.titles)[:100]!r}")
+
+
+_NOTHING = Reading({}, {})
+
+
+def _open(task: Opening) -> list[File | EmptyFile]:
+    files: list[File | EmptyFile] = []
+    for is_parquet, names in groupby(task.names, lambda name: parquet.is_parquet(task.tree, name)):
+        if is_parquet:
+            files += [parquet.open_parquet(task.tree, name, task.scratch) for name in names]
+        else:
+            files += textfile.open_files(task._replace(names=list(names)))
+    return files
+
+
+def _is_small(file: File | EmptyFile) -> bool:
+    return isinstance(file, TextFile) and file.digest is not None
+
+
+def _blocks_in_piece(columns: int) -> int:
+    """A wide table needs many rows a piece, or the work for each column outweighs its cells."""
+    return min(-(-columns // 600), 4) or 1
+
+
+class _Run:
+    """Small files that are parsed together. Their names decide where it ends, so a new file disturbs only its own."""
+
+    def __init__(self) -> None:
+        self.segments: list[Segment] = []
+        self._size = 0
+
+    def add(self, segment: Segment) -> None:
+        self.segments.append(segment)
+        self._size += segment.stop
+
+    def is_full(self) -> bool:
+        last = self.segments[-1]
+        odds = max((2 << 20) // max(last.stop, 8192), 1)  # runs of about 2 MB, or 256 files
+        return self._size > BLOCK or int(digest(last.file.name.encode(errors="replace")), 16) % odds == 0

@@ -1,6 +1,6 @@
 """Parses a piece of CSV: at Arrow's full speed if it is clean, and with care if it is not."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, partial
@@ -13,13 +13,12 @@ from pyarrow import csv
 from zeromean.core import arrow
 from zeromean.core.batch import Array, Batch
 from zeromean.core.source import Fault
-from zeromean.sources.tables.cells import is_padded
+from zeromean.sources.tables import digits, totals
 from zeromean.sources.tables.lines import Text, TextPiece
 from zeromean.sources.tables.numbers import SPELLED_MARKERS
 from zeromean.sources.tables.piece import Parsed
-from zeromean.sources.tables.quoting import NEWLINE, RETURN, Quotes, neighbours
+from zeromean.sources.tables.quoting import UNCLOSED, Quotes
 from zeromean.sources.tables.tidy import row_lines, tidy
-from zeromean.sources.tables.totals import totals
 
 _BLOCK = 1 << 19  # Arrow parses fastest in blocks that fit the processor's cache
 
@@ -50,44 +49,43 @@ class CsvPiece(TextPiece):
                     columns = self._columns(data, multiline, guessed=True)
             columns = columns or self._columns(data, True, guessed=False)
         lines = cache(partial(row_lines, data, self.delimiter))
-        inspect = None
-        if self.load.skip_last is None and self.segments[-1].last:
-            firsts = np.searchsorted(lines(), text.firsts) if len(self.segments) > 1 else np.zeros(1, np.intp)
-            inspect = partial(self._totals, firsts)
+        inspect = None if self.glance or self.load.skip_last == 0 else partial(self._totals, text, lines)
         yield Parsed(columns, lambda row: text.place(lines()[row]), inspect=inspect)
 
     def _misfit(self, count: int) -> tuple[str, str]:
         remedy = "Mend the row, or set `on-error: skip`. For notes at the end of the file, set `skip-last`."
         return f"has {count} cell{'s' * (count != 1)}, but there are {len(self.names)} columns.", remedy
 
-    def _totals(self, firsts: Array, batch: Batch) -> dict[int, tuple[str, str]]:
-        return totals(
-            batch, firsts, np.append(firsts[1:], len(batch)), np.array([each.first for each in self.segments])
-        )
+    def _totals(self, text: Text, lines: Callable[[], Array], batch: Batch) -> dict[int, tuple[str, str]]:
+        starts = np.searchsorted(lines(), text.firsts) if len(self.segments) > 1 else np.zeros(1, np.intp)
+        stops, rows = np.append(starts[1:], len(batch)), totals.within(batch, starts)
+        if self.load.skip_last is None and self.segments[-1].last:
+            rows += totals.at_ends(batch, starts, stops, np.array([each.first for each in self.segments]))
+        faults = {}
+        for row in rows:
+            to_end = int(stops[np.searchsorted(stops, row, "right")]) - row
+            near_end = self.segments[-1].last and to_end < 5 and row > 1
+            cure = f"Set `skip-last: {to_end + (self.load.skip_last or 0)}`" if near_end else "Remove it"
+            faults[row] = "is a row of totals.", f"{cure}, or set `skip-last: 0` if it is data."
+        return faults
 
     def _check_quotes(self, text: Text) -> bool:
         """Returns whether a cell has a line break in it."""
         if b'"' not in text.data:
             return False
-        codes, quotes = np.frombuffer(text.data, np.uint8), Quotes.find(text.data, self.delimiter)
-        breaks = np.flatnonzero(codes == NEWLINE)
-        first, last = np.searchsorted(breaks, quotes.opens), np.searchsorted(breaks, quotes.closes)
-        multiline = first < last
-        opens, closes = quotes.opens[multiline], quotes.closes[multiline]
-        # An open quote runs on to the end, into the next file, or to the quote that opens another cell.
-        runaway = ~np.isin(neighbours(codes, closes, 1, self.delimiter), [ord(self.delimiter), NEWLINE, RETURN])
-        runaway |= np.searchsorted(text.firsts, first[multiline], "right") != np.searchsorted(
-            text.firsts, last[multiline], "right"
-        )
-        if len(closes) and closes[-1] == len(codes):
-            runaway[-1] = not self.glance
-            if self.glance:
-                text.data = text.data[: text.data.rfind(b"\n", 0, opens[-1]) + 1]
-                return self._check_quotes(text)
-        if runaway.any():
-            remedy = 'Close it. Inside a quoted cell, a quote is written twice: "".'
-            raise text.error(int(opens[runaway][0]), "a quote opens here and never closes.", remedy)
-        return bool(multiline.any())
+        quotes = Quotes.find(text.data, self.delimiter).multiline(np.frombuffer(text.data, np.uint8))
+        if not len(quotes.opens):
+            return False
+        if self.glance and quotes.closes[-1] == len(text.data):
+            text.data = text.data[: text.data.rfind(b"\n", 0, quotes.opens[-1]) + 1]
+            return self._check_quotes(text)
+        into_next_file = quotes.opens[
+            np.not_equal(*np.searchsorted(text.starts, [quotes.opens, quotes.closes], "right"))
+        ]
+        faults = [quotes.first_runaway(text.data, self.delimiter), *into_next_file[:1].tolist()]
+        if offsets := [offset for offset in faults if offset is not None]:
+            raise text.error(min(offsets), *UNCLOSED)
+        return True
 
     def _columns(self, data: bytes, one_block: bool, guessed: bool) -> dict[str, pa.Array]:
         """Columns that are `guessed` to hold fractions are parsed as such, and all others as text."""
@@ -121,12 +119,12 @@ class CsvPiece(TextPiece):
 def _looks_untidy(columns: dict[str, pa.Array]) -> bool:
     """Whether a parse that succeeded may still hold padding, or rows of nothing but delimiters."""
     texts = [cells for cells in columns.values() if cells.type == pa.string()]
-    if any(map(is_padded, texts)):
+    if any(map(digits.is_padded, texts)):
         return True
     empty: Any = True
     for cells in columns.values():
         if cells.type == pa.string():
-            empty = empty & (np.diff(np.frombuffer(cells.buffers()[1], np.int32, len(cells) + 1)) == 0)
+            empty = empty & (digits.lengths(cells) == 0)
         else:
             empty = empty & (False if (valid := arrow.validity(cells)) is None else ~valid)
         if not np.any(empty):

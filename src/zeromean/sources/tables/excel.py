@@ -2,29 +2,44 @@
 
 import csv
 import io
-from typing import Any, BinaryIO
+import re
+from typing import Any
 
 from zeromean.core.errors import extra, listed, suggestion
-from zeromean.sources.tables.dialect import BadLine
-from zeromean.system.storage import Writer
+from zeromean.routing.load import Load
+from zeromean.sources.tables import numbers
+from zeromean.sources.tables.header import BadLine
+from zeromean.sources.tables.piece import given_decimal
+
+_WITH_POINT, _WITH_COMMA = re.compile(numbers.pattern(".")), re.compile(numbers.pattern(","))
 
 
-def write_as_csv(workbook: BinaryIO, sheet: int | str | None, file: Writer) -> None:
+def as_csv(workbook: bytes, load: Load) -> tuple[bytes, str]:
+    """The text and its delimiter."""
     calamine = extra("python_calamine", "xlsx", "A spreadsheet")
     try:
-        book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(workbook.read()))
-        rows = book.get_sheet_by_name(_chosen(book, sheet)).to_python(skip_empty_area=False)
+        book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(workbook))
+        rows = book.get_sheet_by_name(_chosen(book, load.sheet)).to_python(skip_empty_area=False, preserve_errors=True)
     except calamine.CalamineError as error:
         raise BadLine(None, f"cannot be read as a spreadsheet ({error}).", "Save it again, with no password.") from None
-    text = io.TextIOWrapper(io.BufferedWriter(file), "utf-8", newline="")
-    # Excel holds every number as a float.
-    cells = (
-        [int(cell) if isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**53 else cell for cell in row]
-        for row in rows
-    )
-    csv.writer(text, lineterminator="\n").writerows(cells)
-    text.flush()
-    text.detach().detach()
+    # True numbers are spelled like those that were typed as text, so that one decimal mark fits both.
+    has_commas = given == "," if (given := given_decimal(load)) else _types_commas(rows)
+    delimiter, decimal = ";," if has_commas else ",."
+
+    def spelled(cell: Any) -> Any:
+        if isinstance(cell, float):  # Excel holds every number as one
+            return int(cell) if cell.is_integer() and abs(cell) < 1e16 else repr(cell).replace(".", decimal)
+        return cell.value if isinstance(cell, calamine.CellError) else cell
+
+    text = io.StringIO(newline="")
+    csv.writer(text, delimiter=delimiter).writerows(map(spelled, row) for row in rows)
+    return text.getvalue().encode(), delimiter
+
+
+def _types_commas(rows: list[list[Any]]) -> bool:
+    """Whether the numbers that are stored as text speak for a decimal comma."""
+    texts = (cell.strip() for row in rows for cell in row if isinstance(cell, str) and cell)
+    return sum(bool(_WITH_COMMA.match(text)) - bool(_WITH_POINT.match(text)) for text in texts) > 0
 
 
 def _chosen(book: Any, sheet: int | str | None) -> str:

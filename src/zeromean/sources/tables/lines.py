@@ -16,7 +16,8 @@ class Text:
     def __init__(self, segments: tuple[Segment, ...], folder: str) -> None:
         parts = [segment.read() for segment in segments]
         self.data, self._segments, self._folder = b"".join(parts), segments, folder
-        #: The line of `data`, from 0, on which each segment starts.
+        #: The offset and the line, from 0, at which each segment starts in `data`.
+        self.starts = [0, *accumulate(map(len, parts[:-1]))]
         self.firsts = [0, *accumulate(part.count(b"\n") for part in parts[:-1])]
 
     def place(self, line: int) -> tuple[str, int]:

@@ -30,3 +30,15 @@ _ANY = re.compile(f"{pattern('.')}|{pattern(',')}")
 
 def is_number(cell: str) -> bool:
     return bool(_ANY.match(cell))
+
+
+def value(cell: str, decimal: str) -> float:
+    """The number under this decimal mark if it is one, and else under the other. Raises ValueError for text."""
+    for mark in (decimal, ".", ","):
+        if re.match(pattern(mark), cell):
+            return float(re.sub(f"[^-+0-9a-zA-Z{mark}]", "", cell.replace("\u2212", "-")).replace(",", "."))
+    raise ValueError(cell)
+
+
+#: A number with a currency or a unit: $5, 12 kg, 3,5 %.
+WITH_UNIT = f"^{SIGN}(?:[$€£¥₹] ?{SIGN}[0-9][0-9., ]*|[0-9][0-9.,]*(?: ?[%$€£¥₹]| [a-zA-Zµ°]{{1,3}}))$"

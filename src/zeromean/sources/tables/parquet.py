@@ -1,7 +1,6 @@
 """Reads Parquet by row groups."""
 
 import shutil
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -16,6 +15,7 @@ from zeromean.core.hashing import BLOCK, digest, digest_of
 from zeromean.core.source import Fault
 from zeromean.routing.load import Load
 from zeromean.sources.listing import Listing, suffix_of
+from zeromean.sources.tables import header
 from zeromean.sources.tables.piece import Parsed, Stamped, TablePiece
 from zeromean.sources.trees import Tree, unpacked
 from zeromean.system import storage
@@ -86,7 +86,7 @@ def open_parquet(tree: Tree, name: str, scratch: str) -> ParquetFile:
         groups = [file.metadata.row_group(at) for at in range(file.num_row_groups)]
         # pandas saves an index that is not a plain range under such a name.
         names = tuple(each for each in file.schema_arrow.names if not each.startswith("__index_level_"))
-        if twice := [each for each, count in Counter(names).items() if count > 1]:
+        if twice := header.twice(names):
             raise ZeromeanError(f"{storage.shown(location)}: has the column {listed(twice)} twice. Rename one.")
         return ParquetFile(
             stamped,

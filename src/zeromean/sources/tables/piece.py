@@ -9,13 +9,27 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from zeromean.core.batch import Batch, Flags
+from zeromean.core.batch import Batch
 from zeromean.core.errors import ZeromeanError
 from zeromean.core.hashing import digest_of
 from zeromean.core.source import Fault, Findings, Piece, Recall
 from zeromean.routing.load import Load
-from zeromean.sources.tables.cells import Evidence, Typer, Wish
+from zeromean.sources.tables.cells import Typed, Typer, is_numeric
+from zeromean.sources.tables.dialect import skipped_lines
+from zeromean.sources.tables.evidence import Evidence, Wish
 from zeromean.system import storage
+
+EMPTY = "is empty.", "Remove it, or name a file with rows."
+
+
+def given_decimal(load: Load) -> str | None:
+    """The decimal mark that the options state or imply."""
+    return load.decimal or {".": ",", ",": "."}.get(load.thousands or "")
+
+
+def as_key(name: str) -> str:
+    """A column's name as it would be typed in YAML."""
+    return name if name.isidentifier() else "'" + name.replace("'", "''") + "'"
 
 
 class Seen(msgspec.Struct, array_like=True):
@@ -74,7 +88,8 @@ class TablePiece(Piece):
         return digest_of(self.content(), self.names, self.wishes)
 
     def read(self, findings: Findings, recall: Recall) -> Iterator[Batch]:
-        typer, seen, unwished = Typer(self.load.thousands, self.dialect() in (None, ",")), [], Wish()
+        typer, seen = Typer(self.load.thousands, self.dialect() in (None, ",")), []
+        unwished = Wish(decimal=given_decimal(self.load))
         for parsed in self.parse(findings.faults):
             typed = {
                 name: typer.typed(
@@ -84,9 +99,7 @@ class TablePiece(Piece):
             }
             batch = Batch({name: each.cells for name, each in typed.items()})
             bad = parsed.inspect(batch) if parsed.inspect else {}
-            for name, each in typed.items():
-                if each.bad is not None:
-                    bad = self._bad_cells(name, parsed, each.bad) | bad
+            bad = self._bad_cells(parsed, typed) | bad
             findings.faults += [Fault(*parsed.place(row), *bad[row]) for row in sorted(bad)]
             if bad:
                 batch = batch.take(np.setdiff1d(np.arange(len(batch)), list(bad)))
@@ -99,14 +112,43 @@ class TablePiece(Piece):
         findings.faults.sort(key=lambda fault: (fault.name, fault.line or 0))
         findings.evidence = msgspec.msgpack.encode(seen)
 
-    def _bad_cells(self, name: str, parsed: Parsed, bad: Flags) -> dict[int, tuple[str, str]]:
-        holds = "integers" if self.wishes[name].type == "integer" else "numbers"
-        key = name if name.isidentifier() else repr(name)
-        remedy = f"Add it to `missing`, or set `types: {{{key}: text}}`."
-        faults = {}
-        for row in np.flatnonzero(bad).tolist():
-            cell = parsed.columns[name][row].as_py()
-            faults[row] = f"column {name!r} holds {holds}, but this cell is {str(cell)[:80]!r}.", remedy
-        if 0 in faults and self.dialect() and (line := parsed.place(0)[1]) < 50:
-            faults[0] = faults[0][0], f"{remedy} If the row holds units, set `skip-rows: [{line}]`."
+    def _bad_cells(self, parsed: Parsed, typed: dict[str, Typed]) -> dict[int, tuple[str, str]]:
+        """The fact and the remedy for the first bad cell of each row."""
+        faults: dict[int, tuple[str, str]] = {}
+        for name, each in typed.items():
+            if each.bad is None:
+                continue
+            holds, wider = ("integers", "number") if self.wishes[name].type == "integer" else ("numbers", "text")
+            remedy = f"Add it to `missing`, or set `types: {{{as_key(name)}: {wider}}}`."
+            for row in np.flatnonzero(each.bad).tolist():
+                if row not in faults:
+                    cell = str(parsed.columns[name][row].as_py())[:80]
+                    faults[row] = f"column {name!r} holds {holds}, but this cell is {cell!r}.", remedy
+        if 0 in faults and self.dialect() and (line := parsed.place(0)[1]) < 50 and _starts_without_number(typed):
+            lines = sorted({*skipped_lines(self.load), line})
+            faults[0] = faults[0][0], f"{faults[0][1]} If the row holds units, set `skip-rows: {lines}`."
         return faults
+
+
+def _starts_without_number(typed: dict[str, Typed]) -> bool:
+    return not any(is_numeric(each.cells.type) and each.cells[0].is_valid for each in typed.values())
+
+
+@dataclass(frozen=True)
+class EmptyPiece(TablePiece):
+    """A file with nothing in it, as a failed export leaves. `on-error` decides what becomes of it."""
+
+    name: str
+
+    def __str__(self) -> str:
+        return repr(self.folder + self.name)
+
+    def file(self) -> str:
+        return self.name
+
+    def content(self) -> object:
+        return self.name
+
+    def parse(self, faults: list[Fault]) -> Iterator[Parsed]:
+        faults.append(Fault(self.name, None, *EMPTY))
+        return iter(())

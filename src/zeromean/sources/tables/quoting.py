@@ -11,6 +11,7 @@ import numpy as np
 from zeromean.core.batch import Array, Flags
 
 QUOTE, NEWLINE, RETURN, SPACE = b'"\n\r '
+UNCLOSED = "a quote opens here and never closes.", 'Close it. Inside a quoted cell, a quote is written twice: "".'
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class Quotes:
         odd = lengths & 1 == 1
         starts, ends = quotes[firsts[odd]], quotes[(firsts + lengths - 1)[odd]]
         before = neighbours(text, starts, -1, delimiter)
-        toggles = (before == ord(delimiter)) | (before == NEWLINE)
+        toggles = (before == ord(delimiter)) | (before == NEWLINE) | (before == RETURN)
         count = np.cumsum(toggles)
         open_after = (count - np.maximum.accumulate(np.where(toggles, -int(inside), count))) & 1 == 1
         open_before = np.concatenate([[inside], open_after[:-1]])[: len(open_after)]
@@ -48,6 +49,20 @@ class Quotes:
     def outside(self, text: Array, byte: int) -> Array:
         places = np.flatnonzero(text == byte)
         return places[~self.cover(places)] if len(self.opens) else places
+
+    def multiline(self, text: Array) -> "Quotes":
+        """Those with a line break in them."""
+        breaks = np.flatnonzero(text == NEWLINE)
+        broken = np.searchsorted(breaks, self.opens) < np.searchsorted(breaks, self.closes)
+        return Quotes(self.opens[broken], self.closes[broken])
+
+    def first_runaway(self, data: bytes, delimiter: str) -> int | None:
+        """Where a quote opens that runs on, over lines, to the end or to the quote that opens another cell."""
+        text = np.frombuffer(data, np.uint8)
+        long = self.multiline(text)
+        ends_cell = np.isin(neighbours(text, long.closes, 1, delimiter), [ord(delimiter), NEWLINE, RETURN])
+        runaways = long.opens[~ends_cell | (long.closes == len(text))]
+        return int(runaways[0]) if len(runaways) else None
 
 
 def neighbours(text: Array, places: Array, step: int, delimiter: str) -> Array:

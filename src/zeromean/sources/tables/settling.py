@@ -1,19 +1,24 @@
-"""Decides each column's type from the evidence of all pieces."""
+"""Decides each column's type and decimal mark from the evidence of all pieces."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, reduce
+from operator import add
+from typing import NamedTuple, TypeAlias
 
 import msgspec
 import pyarrow as pa
 
 from zeromean.core.errors import ZeromeanError
 from zeromean.core.source import Findings
-from zeromean.sources.tables.cells import Evidence, Wish, vote
-from zeromean.sources.tables.piece import Seen, TablePiece
+from zeromean.sources.tables.cells import is_numeric
+from zeromean.sources.tables.evidence import Evidence, Wish
+from zeromean.sources.tables.piece import Seen, TablePiece, as_key
 
-_COUNTS = ("filled", "markers", "numbers", "fractions", "codes", "point", "comma", "either", "infinite", "gaps")
-_NULL, _STRING = pa.null(), pa.string()
+#: The decimal mark by dialect and column. None where no cell tells.
+Marks: TypeAlias = dict[tuple[str | None, str], str | None]
+
+_NULL, STRING, INTEGER, FLOAT = pa.null(), pa.string(), pa.int64(), pa.float64()
 
 
 @lru_cache(4)
@@ -22,7 +27,7 @@ def _types(schema: bytes) -> list[tuple[str, pa.DataType]]:
     return list(zip(read.names, read.types, strict=True))
 
 
-def columns_seen(findings: Findings) -> Iterable[tuple[str, pa.DataType, Evidence]]:
+def columns_seen(findings: Findings) -> Iterator[tuple[str, pa.DataType, Evidence]]:
     for seen in msgspec.msgpack.decode(findings.evidence, type=list[Seen]):
         for (name, type), evidence in zip(_types(seen.schema), seen.evidence, strict=True):
             yield name, type, evidence
@@ -32,99 +37,105 @@ def columns_seen(findings: Findings) -> Iterable[tuple[str, pa.DataType, Evidenc
 class Tally:
     """All that was seen of one column."""
 
-    types: list[pa.DataType] = field(default_factory=list)
-    #: By dialect, since each may have its own decimal mark.
-    seen: dict[str | None, list[Evidence]] = field(default_factory=dict)
     #: The first file that holds it.
-    file: str = ""
+    file: str
+    #: What the pieces made of it, where it had a value.
+    types: list[pa.DataType] = field(default_factory=list)
+    #: Each dialect may have its own decimal mark.
+    by_dialect: dict[str | None, Evidence] = field(default_factory=dict)
 
-    def total(self, dialects: Iterable[str | None] | None = None) -> Evidence:
-        parts = [each for dialect in dialects or self.seen for each in self.seen.get(dialect, ())]
-        sums = [
-            sum(counts)
-            for counts in zip(*(msgspec.structs.astuple(each)[: len(_COUNTS)] for each in parts), strict=True)
-        ]
-        total = Evidence(**dict(zip(_COUNTS, sums, strict=False)))  # type: ignore[arg-type]
-        total.example = next((each.example for each in parts if each.example), "")
-        return total
+    @property
+    def in_csv(self) -> bool:
+        return any(dialect is not None for dialect in self.by_dialect)
 
 
 def tally(pieces: Sequence[TablePiece], findings: Sequence[Findings]) -> dict[str, Tally]:
     tallies: dict[str, Tally] = {}
     for piece, found in zip(pieces, findings, strict=True):
-        dialect = piece.dialect()
+        dialect, file = piece.dialect(), piece.folder + piece.file()
         for name, type, evidence in columns_seen(found):
-            own = tallies.get(name) or tallies.setdefault(name, Tally(file=piece.folder + piece.file()))
-            if type not in own.types:
+            own = tallies.get(name) or tallies.setdefault(name, Tally(file))
+            if type not in own.types and type != _NULL:
                 own.types.append(type)
-            own.seen.setdefault(dialect, []).append(evidence)
+            own.by_dialect[dialect] = own.by_dialect[dialect] + evidence if dialect in own.by_dialect else evidence
     return tallies
 
 
-@dataclass(frozen=True)
-class Verdict:
+class Verdict(NamedTuple):
     type: pa.DataType
     total: Evidence
-    #: Over half of it is numbers. It is text only if no stage would scale it.
+    #: Over half of it is numbers, but not all. It is text only if no stage would scale it.
     doubtful: bool = False
 
 
 def judge(name: str, own: Tally, pinned: Wish | None, is_id: bool) -> Verdict:
-    total, types = own.total(), [type for type in own.types if type != _NULL]
+    total = reduce(add, own.by_dialect.values())
     if pinned and pinned.type:
-        native = pinned.type == "number" and len(types) == 1 and pa.types.is_floating(types[0])
-        return Verdict(
-            types[0] if native else {"integer": pa.int64(), "number": pa.float64(), "text": _STRING}[pinned.type], total
-        )
-    in_text_file = any(dialect is not None for dialect in own.seen)
-    if is_id and in_text_file and (total.fractions or total.markers):
-        return Verdict(_STRING, total)
-    others = [type for type in types if type != _STRING]
-    if len(others) == len(types):
-        if len(types) < 2:
-            return Verdict(types[0] if types else pa.float64(), total)
-        try:
-            merged = pa.unify_schemas([pa.schema([(name, type)]) for type in types], promote_options="permissive")
-        except pa.ArrowException:
-            kinds = " and ".join(map(str, types))
-            raise ZeromeanError(
-                f"column {name!r} holds {kinds}. Set `types: {{{name}: text}}`, or `drop` it."
-            ) from None
-        return Verdict(merged.field(0).type, total)
-    is_code = bool(total.codes and not total.fractions)
+        if pinned.type == "number" and len(own.types) == 1 and pa.types.is_floating(own.types[0]):
+            return Verdict(own.types[0], total)
+        return Verdict({"integer": INTEGER, "number": FLOAT, "text": STRING}[pinned.type], total)
+    if is_id and own.in_csv and (total.fractions or total.markers):
+        return Verdict(STRING, total)
+    if STRING not in own.types:
+        return Verdict(_common_type(name, own.types), total)
+    others = [type for type in own.types if type != STRING]
+    mostly_numbers = total.numbers * 2 > total.filled or (not total.filled and bool(others))
     all_numbers = total.numbers == total.filled
-    if (
-        is_code
-        or (total.numbers * 2 <= total.filled and (total.filled or not others))
-        or (all_numbers and not others and not in_text_file)
-    ):
-        return Verdict(_STRING, total)
-    return Verdict(pa.float64() if total.fractions or not all_numbers else pa.int64(), total, doubtful=not all_numbers)
+    stated_as_text = all_numbers and not others and not own.in_csv
+    if total.is_code or stated_as_text or not mostly_numbers or not all(map(is_numeric, others)):
+        return Verdict(STRING, total)
+    return Verdict(INTEGER if all_numbers and not total.fractions else FLOAT, total, doubtful=not all_numbers)
+
+
+def _common_type(name: str, types: list[pa.DataType]) -> pa.DataType:
+    if len(types) < 2:
+        return types[0] if types else FLOAT
+    if pa.uint64() in types and any(map(pa.types.is_signed_integer, types)):
+        return STRING  # no integer type holds both
+    try:
+        return pa.unify_schemas([pa.schema([(name, type)]) for type in types], promote_options="permissive").types[0]
+    except pa.ArrowException:
+        kinds = " and ".join(map(str, types))
+        remedy = f"Set `types: {{{as_key(name)}: text}}`, or `drop` it."
+        raise ZeromeanError(f"column {name!r} holds {kinds}. {remedy}") from None
 
 
 def decimal_marks(
-    tallies: Mapping[str, Tally],
-    numeric: Iterable[str],
-    given: str | None,
-    fallback: Callable[[str | None], str | None],
-) -> dict[tuple[str | None, str], str | None]:
-    """The mark of each numeric column in each dialect: its own cells decide, or else those of the other columns."""
-    votes = {
-        (dialect, name): vote(tallies[name].total([dialect])) for name in numeric for dialect in tallies[name].seen
-    }
+    tallies: Mapping[str, Tally], numeric: Iterable[str], given: str | None, usual: Callable[[str | None], str | None]
+) -> Marks:
+    """A column's own cells decide, or else those of the other columns, or else what is `usual` in the dialect."""
+    votes = {(dialect, name): seen.vote for name in numeric for dialect, seen in tallies[name].by_dialect.items()}
     if given:
         return dict.fromkeys(votes, given)
-    usual: dict[str | None, set[str]] = {}
-    for (dialect, _), mark in votes.items():
-        usual.setdefault(dialect, set()).update([mark] if mark else [])
-    agreed = {dialect: next(iter(marks)) if len(marks) == 1 else fallback(dialect) for dialect, marks in usual.items()}
+    agreed = {}
+    for dialect in {dialect for dialect, _ in votes}:
+        marks = {mark for (own, _), mark in votes.items() if own == dialect and mark}
+        agreed[dialect] = marks.pop() if len(marks) == 1 else usual(dialect)
     return {(dialect, name): mark or agreed[dialect] for (dialect, name), mark in votes.items()}
+
+
+def check_decided(marks: Marks, tallies: Mapping[str, Tally]) -> None:
+    for (dialect, name), mark in marks.items():
+        if mark is None and (seen := tallies[name].by_dialect[dialect]).either:
+            raise ZeromeanError(
+                f"{tallies[name].file}: in column {name!r}, {seen.example!r} could have decimals or thousands.\n"
+                "  Set `decimal: '.'` or `decimal: ','` in load."
+            )
+
+
+def binding_wish(type: pa.DataType, decimal: str | None, finite: bool) -> Wish:
+    """The wish that yields this type, where there is one."""
+    if pa.types.is_floating(type):
+        return Wish("number", decimal, True, finite)
+    if pa.types.is_integer(type):
+        return Wish("integer", decimal, True, finite)
+    return Wish("text", decimal, True, finite) if type == STRING else Wish(None, decimal, False, finite)
 
 
 def agrees(type: pa.DataType, evidence: Evidence, final: pa.DataType, wish: Wish) -> bool:
     """Whether a column as it was read can be cast to what it should be, with nothing lost."""
     if type == _NULL:
-        return final != _STRING or not evidence.markers
-    if (type == _STRING) != (final == _STRING):
+        return final != STRING or not evidence.markers
+    if (type == STRING) != (final == STRING):
         return False
     return evidence.decimal in (None, wish.decimal) and not (wish.finite and evidence.infinite)

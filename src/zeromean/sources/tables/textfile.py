@@ -7,18 +7,18 @@ from typing import BinaryIO, NamedTuple
 import numpy as np
 from msgspec import structs
 
-from zeromean.core.errors import ZeromeanError
 from zeromean.core.hashing import BLOCK, digest, digest_of
 from zeromean.routing.load import Load
 from zeromean.sources.listing import suffix_of
-from zeromean.sources.tables.dialect import ENCODING, BadLine, Dialect, sniff
+from zeromean.sources.tables.dialect import ENCODING, Dialect, sniff
+from zeromean.sources.tables.header import BadLine
 from zeromean.sources.tables.piece import Stamped
 from zeromean.sources.tables.quoting import NEWLINE, Quotes
 from zeromean.sources.trees import COMPRESSED, Tree, unpacked
 from zeromean.system import storage
 
 ROW_LIMIT = 64 << 20
-JSON_LINES, EXCEL = ("jsonl", "ndjson"), ("xlsx", "xlsm", "xls", "ods")
+JSON_LINES, EXCEL = ("jsonl", "ndjson", "json"), ("xlsx", "xlsm", "xls", "ods")
 _HEAD = 1 << 18
 
 
@@ -30,6 +30,11 @@ class TextFile(NamedTuple):
     stop: int
     #: The hash of a file of one block.
     digest: str | None
+
+
+class EmptyFile(NamedTuple):
+    file: Stamped
+    digest: str
 
 
 class Segment(NamedTuple):
@@ -66,34 +71,47 @@ class Opening(NamedTuple):
         return f"{self.folder}{self.names[0]}"
 
 
-def open_files(task: Opening) -> list[TextFile]:
-    files: list[TextFile] = []
-    known: tuple[bytes, Dialect] | None = None
+def open_files(task: Opening) -> list[TextFile | EmptyFile]:
+    files: list[TextFile | EmptyFile] = []
+    sniffer = _Sniffer(task.load)
     for name in task.names:
         try:
-            file = _as_utf8(task, name)
-            size = file.stamp[0]
-            head = storage.read(file.location, 0, size if size <= BLOCK else _HEAD)
-            whole = digest(head) if size <= BLOCK else None
-            if suffix_of(name) in JSON_LINES:
-                files.append(TextFile(file, None, 3 if head.startswith(b"\xef\xbb\xbf") else 0, size, whole))
-                continue
-            if not known or not head.startswith(known[0]):  # files that start alike are sniffed once
-                load = structs.replace(task.load, delimiter=",") if suffix_of(name) in EXCEL else task.load
-                dialect = sniff(whole_lines(file, 0, size, _HEAD), load)
-                known = (
-                    (head[: dialect.start], dialect)
-                    if dialect.lines and head[: dialect.start].endswith(b"\n")
-                    else None
-                )
-            else:
-                dialect = known[1]
-            files.append(TextFile(file, dialect, dialect.start, _end(file, dialect, task.load.skip_last), whole))
+            files.append(_opened(task, name, sniffer))
         except BadLine as error:
-            raise ZeromeanError(
-                f"{task.folder}{name}{f':{error.line}' if error.line else ''}: {error.fact}\n  {error.remedy}"
-            ) from None
+            raise error.at(task.folder + name) from None
     return files
+
+
+class _Sniffer:
+    """Files that start alike are sniffed once."""
+
+    def __init__(self, load: Load) -> None:
+        self._load = load
+        self._known: tuple[bytes, Dialect] | None = None
+
+    def dialect(self, file: Stamped, head: bytes, delimiter: str | None) -> Dialect:
+        if self._known and head.startswith(self._known[0]):
+            return self._known[1]
+        load = structs.replace(self._load, delimiter=delimiter) if delimiter else self._load
+        dialect = sniff(whole_lines(file, 0, file.stamp[0], _HEAD), load)
+        top = head[: dialect.start]
+        # With one column, it is the rows that tell the delimiter.
+        self._known = (top, dialect) if top.endswith(b"\n") and len(dialect.names) > 1 else None
+        return dialect
+
+
+def _opened(task: Opening, name: str, sniffer: _Sniffer) -> TextFile | EmptyFile:
+    suffix = suffix_of(name)
+    file, delimiter = _from_excel(task, name) if suffix in EXCEL else (_as_utf8(task, name), None)
+    size = file.stamp[0]
+    head = storage.read(file.location, 0, size if size <= BLOCK else _HEAD)
+    whole, start = digest(head) if size <= BLOCK else None, len(codecs.BOM_UTF8) * head.startswith(codecs.BOM_UTF8)
+    if whole and (size == start or head[start:].isspace()):
+        return EmptyFile(file, whole)
+    if suffix in JSON_LINES:
+        return TextFile(file, None, start, size, whole)
+    dialect = sniffer.dialect(file, head, delimiter)
+    return TextFile(file, dialect, dialect.start, _end(file, dialect, task.load.skip_last), whole)
 
 
 def whole_lines(file: Stamped, start: int, stop: int, size: int) -> bytes:
@@ -109,18 +127,28 @@ def whole_lines(file: Stamped, start: int, stop: int, size: int) -> bytes:
         size *= 4
 
 
+def _from_excel(task: Opening, name: str) -> tuple[Stamped, str]:
+    """A copy of the sheet as CSV, and its delimiter."""
+    from zeromean.sources.tables.excel import as_csv
+
+    stem = f"{task.scratch}/{digest_of(task.tree.root, name, task.load.sheet)}"
+    copies = {delimiter: f"{stem}.{ord(delimiter)}.text" for delimiter in ",;"}
+    # The first file is opened twice, and converted once.
+    delimiter = next((each for each, copy in copies.items() if storage.at(copy).kind(copy)), None)
+    if delimiter is None:
+        with unpacked(task.tree, name) as stream:
+            workbook = stream.read()
+        text, delimiter = as_csv(workbook, task.load)
+        storage.write(copies[delimiter], text)
+    return Stamped(name, copies[delimiter], storage.at(stem).stamp(copies[delimiter])), delimiter
+
+
 def _as_utf8(task: Opening, name: str) -> Stamped:
     """The file itself where it is plain UTF-8, else a copy that is, so that every core can read a part of it."""
     location, encoding = task.tree.location(name), task.load.encoding
-    copy = f"{task.scratch}/{digest_of(task.tree.root, name, task.load.sheet)}.text"
+    copy = f"{task.scratch}/{digest_of(task.tree.root, name)}.text"
     is_utf8 = codecs.lookup(encoding).name in ("utf-8", "utf-8-sig")
-    if suffix_of(name) in EXCEL:
-        from zeromean.sources.tables.excel import write_as_csv
-
-        if storage.at(location := copy).kind(copy) is None:
-            with unpacked(task.tree, name) as stream, storage.create(copy) as file:
-                write_as_csv(stream, task.load.sheet, file)
-    elif location is None or name.lower().endswith(COMPRESSED) or not is_utf8:
+    if location is None or name.lower().endswith(COMPRESSED) or not is_utf8:
         with unpacked(task.tree, name) as stream, storage.create(copy) as file:
             for block in _utf8_blocks(stream, None if is_utf8 else encoding):
                 file.write(block)

@@ -48,7 +48,9 @@ def row_lines(data: bytes, delimiter: str) -> Array:
 
 def _rows(text: Array, quotes: Quotes) -> tuple[Array, Array]:
     """Where each row starts and stops, without its line end. The text ends with one."""
-    ends = quotes.outside(text, NEWLINE)
+    ends, returns = quotes.outside(text, NEWLINE), quotes.outside(text, RETURN)
+    if len(lone := returns[text[returns + 1] != NEWLINE]):  # Arrow ends a row there too
+        ends = np.union1d(ends, lone)
     starts = np.concatenate([[0], ends + 1])[:-1].astype(np.intp)
     return starts, ends - ((text[ends - 1] == RETURN) & (ends > starts))
 
