@@ -1,37 +1,58 @@
 """Runs the steps backwards, on whichever of the written columns are at hand."""
 
-from zeromean.core.batch import Batch
-from zeromean.core.errors import ZeromeanError
+from zeromean.core.batch import Batch, Cells
+from zeromean.core.errors import ZeromeanError, listed
 from zeromean.core.stage import TableStage, ValueStage
 from zeromean.plan.planner import Plan
+from zeromean.plan.step import Step
+
+
+def undone(plan: Plan) -> list[Step]:
+    """The steps that stand between the written and the loaded units, last first.
+
+    A step that loses values but keeps their units, such as clip or resize, is not among them.
+    """
+
+    def matters(step: Step) -> bool:
+        if isinstance(step.stage, ValueStage):
+            return not step.measures and (step.stage.scales or step.stage.invertible())
+        if isinstance(step.stage, TableStage):
+            return step.stage.invertible() or not step.inputs.items() <= step.outputs.items()
+        return False
+
+    return [step for step in reversed(plan.steps) if matters(step)]
 
 
 def inverted(plan: Plan, batch: Batch) -> Batch:
-    """A step that loses values but keeps their units, such as clip or resize, is passed over."""
-    columns, valid = dict(batch.columns), dict(batch.valid)
-    for step in reversed(plan.steps):
-        stage, present = step.stage, [name for name in step.outputs if name in columns]
-        if not present or step.measures or not isinstance(stage, ValueStage | TableStage):
-            continue
-        own = Batch(columns, valid).only(present)
+    columns = batch.columns
+    for step in undone(plan):
+        if present := [name for name in step.outputs if name in columns]:
+            restored = _restored(step, Batch({name: columns[name] for name in present}))
+            columns = _replaced(columns, present, restored)
+    return Batch(columns)
+
+
+def _restored(step: Step, batch: Batch) -> dict[str, Cells]:
+    stage, names = step.stage, list(batch.columns)
+    assert isinstance(stage, ValueStage | TableStage)
+    if not stage.invertible():
+        raise ZeromeanError(f"{step.place} cannot be undone: it keeps no record of what {names[0]!r} was.")
+    if isinstance(stage, TableStage):
         with step.blamed():
-            if not stage.invertible():
-                if stage.scales if isinstance(stage, ValueStage) else step.inputs.keys() - step.outputs.keys():
-                    raise ZeromeanError(
-                        f"{step.place} cannot be undone: it keeps no record of what {present[0]!r} was."
-                    )
-                continue
-            if isinstance(stage, TableStage):
-                restored = stage.invert(own, step.inputs, **step.arguments)
-            else:
-                values = stage.invert(own.floats(present), **step.narrowed(present).arguments)
-                restored = {present[0]: values} if step.column.shape else dict(zip(present, values.T, strict=True))
-        # What comes back takes the place of what it was made into.
-        order = [
-            new
-            for name in columns
-            for new in (restored if name == present[0] else () if name in own.columns else [name])
-        ]
-        columns = {name: restored[name] if name in restored else columns[name] for name in order}
-        valid = {name: flags for name, flags in valid.items() if name not in own.columns}
-    return Batch(columns, valid)
+            return stage.invert(batch, step.inputs, **step.arguments)
+    if not step.columnwise and len(names) < len(step.names):
+        raise ZeromeanError(f"{step.place} cannot be undone for some columns alone. Give {listed(step.names)}.")
+    step = step.narrowed(names)
+    with step.blamed():
+        values = stage.invert(batch.floats(names), **step.arguments)
+    return {names[0]: values} if step.column.shape else dict(zip(names, values.T, strict=True))
+
+
+def _replaced(columns: dict[str, Cells], old: list[str], new: dict[str, Cells]) -> dict[str, Cells]:
+    """What comes back takes the place of what it was made into."""
+    if new.keys() == set(old):
+        return columns | new
+    result: dict[str, Cells] = {}
+    for name, cells in columns.items():
+        result |= new if name == old[0] else {} if name in old else {name: cells}
+    return result | new

@@ -3,19 +3,23 @@
 import os
 import warnings
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 import msgspec
 import numpy as np
 
 from zeromean.config.names import STAGES
 from zeromean.core.errors import ZeromeanError
+from zeromean.core.schema import Column
 from zeromean.core.stage import ImageStage, Stage, ValueStage
 from zeromean.plan.planner import Plan, plan
-from zeromean.plan.step import Fits
+from zeromean.plan.step import Fits, Step
 from zeromean.record import files
 from zeromean.record.params import Params, StageRecord, options_of
 from zeromean.routing.pipeline import Entry, Pipeline
 from zeromean.system import storage
+
+_ROUTING = ("load", "split", "shuffle", "write")
 
 
 def restore(params: Params, location: str, plugins: str | os.PathLike[str] | None) -> tuple[Pipeline, Plan]:
@@ -29,7 +33,11 @@ def restore(params: Params, location: str, plugins: str | os.PathLike[str] | Non
             entries.append(Entry(record.stage, msgspec.convert(options, kind, strict=False), files.PARAMS))
         except msgspec.ValidationError as error:
             raise files.damaged(location, f"{record.stage}: {error}") from None
-    if len(entries) < 2 or (entries[0].word, entries[-1].word) != ("load", "write"):
+        # A default must not stand in for what was lost.
+        if record.stage not in _ROUTING and (lost := options_of(entries[-1]).keys() - options.keys()):
+            raise files.damaged(location, f"{record.stage} lacks its option {min(lost)!r}")
+    ends = [(at, entry.word) for at, entry in enumerate(entries) if entry.word in ("load", "write")]
+    if ends != [(0, "load"), (len(entries) - 1, "write")]:
         raise files.damaged(location, "its stages do not run from load to write")
     pipeline = Pipeline(tuple(entries), plugins={each.stage: each.code for each in params.stages if each.code})
     return pipeline, fitted_plan(pipeline, params, params.fits, location)
@@ -58,19 +66,13 @@ def fitted_plan(pipeline: Pipeline, params: Params, fits: Fits, location: str) -
     try:
         result = plan(pipeline, params.loaded, fits, profiled=False)
         for step in result.steps:
-            if step.fitted is None:
-                raise ValueError(f"{pipeline.entries[step.at].word} lacks a parameter")
-            for key, value in step.fitted.items() if isinstance(step.stage, ValueStage) and step.column.shape else ():
-                if value.ndim == 0 or value.shape[-1] not in (1, step.column.shape[-1]):
-                    raise ValueError(f"{key} has {value.size} values for {step.column.shape[-1]} channels")
-        _check_values(result, fits)
-        if result.written.keys() != params.written.keys():
+            _check_step(step, pipeline.entries[step.at].word, fits[0])
+        _check_derived(result, fits)
+        if list(map(_essence, result.written.items())) != list(map(_essence, params.written.items())):
             raise ValueError("its stages do not give the columns that it lists")
-    except (ValueError, TypeError, KeyError, IndexError, ZeromeanError) as error:
+    except (ValueError, TypeError, LookupError, OverflowError, msgspec.ValidationError, ZeromeanError) as error:
         raise files.damaged(location, error) from None
-    for entry, record in zip(
-        pipeline.early, (each for each in params.stages[1:] if each.stage not in ("split", "shuffle")), strict=False
-    ):
+    for (_, entry), record in zip(pipeline.computing, _computing(params), strict=True):
         if isinstance(entry.stage, ImageStage) and (facts := entry.stage.facts()) != record.found:
             warnings.warn(
                 f"{entry.word} was built with {record.found} and runs here with {facts}. "
@@ -80,23 +82,53 @@ def fitted_plan(pipeline: Pipeline, params: Params, fits: Fits, location: str) -
     return result
 
 
-def _check_values(result: Plan, fits: Fits) -> None:
+def _computing(params: Params) -> list[StageRecord]:
+    return [record for record in params.stages if record.stage not in _ROUTING]
+
+
+def _essence(named: tuple[str, Column]) -> tuple[object, ...]:
+    """What the stages alone decide about a column, so that a lost stage shows."""
+    name, column = named
+    return name, column.scaled, column.names, column.range is None
+
+
+def _check_step(step: Step, word: str, profile: dict[str, dict[str, Any]]) -> None:
+    if step.fitted is None:
+        raise ValueError(f"{word} lacks a parameter")
+    if word == "encode":
+        msgspec.convert(step.fitted["categories"], list[str])
+    if not isinstance(step.stage, ValueStage):
+        return
+    is_plugin = word.endswith(".py")
+    width = step.column.shape[-1] if step.column.shape else len(step.names)
+    has_values = [np.all(profile.get(name, {}).get("count", 0)) for name in step.names]
+    for key, value in step.fitted.items():
+        if value.shape[-1:] not in ((1,), (width,)) or not (is_plugin or value.ndim in (1, len(step.column.shape))):
+            raise ValueError(f"the {key} of {word} has the shape {value.shape}")
+        if is_plugin or step.measures or value.ndim > 1:
+            continue
+        # Only a column with no value in train has no parameters.
+        if (~np.isfinite(value) & has_values).any() or (key == "scale" and (value <= 0).any()):
+            raise ValueError(f"the {key} of {word} is no usable number")
+
+
+def _check_derived(result: Plan, fits: Fits) -> None:
+    """What follows from the options and the statistics is saved too, so damage to either shows."""
     for at, columns in result.fits.items():
         for name, own in columns.items():
             saved = fits[at].get(name, {})
             for key, value in own.items():
-                # What follows from the options and the statistics is saved too, so damage to either shows.
                 if key not in saved:
                     raise ValueError(f"{name!r} lacks its {key}")
                 if value != saved[key] and not np.allclose(
-                    np.array(value, float), np.array(saved[key], float), 1e-12, 0, True
+                    np.array(value, float), np.array(saved[key], float), rtol=1e-12, atol=0, equal_nan=True
                 ):
                     raise ValueError(f"the {key} of {name!r} does not follow from the statistics")
 
 
 def kept_fits(pipeline: Pipeline, params: Params, location: str) -> Fits:
     """The fits of an earlier build, by this pipeline's indices. Both must compute the same."""
-    theirs = [each for each in params.stages if each.stage not in ("load", "split", "shuffle", "write")]
+    theirs = _computing(params)
     fits = {0: params.stages[0].fitted}
     for index in range(max(len(theirs), len(pipeline.computing))):
         at, entry = pipeline.computing[index] if index < len(pipeline.computing) else (0, pipeline.entries[-1])

@@ -1,12 +1,13 @@
 """Between a caller's Arrow, pandas or Polars table and columns. Neither pandas nor Polars is a dependency."""
 
 import sys
+from collections.abc import Set
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
-from zeromean.core import arrow
-from zeromean.core.batch import Batch, Cells
+from zeromean.core.batch import Batch, Cells, Floats
 from zeromean.core.errors import ZeromeanError
 from zeromean.core.schema import Column, Schema
 from zeromean.sinks.parquet import to_arrow
@@ -37,27 +38,39 @@ def to_columns(table: Any) -> dict[str, Cells]:
 def _from_pandas(series: Any) -> Cells:
     try:
         return pa.array(series, from_pandas=True)
-    except pa.ArrowException:  # numbers beside text, which is then read as a CSV's is
+    except (pa.ArrowException, OverflowError):  # numbers beside text, which is then read as a CSV's is
         return pa.array(series.astype(str).where(series.notna()), from_pandas=True)
 
 
-def to_batch(table: Any) -> Batch:
-    """With each column of vectors as a matrix."""
-    columns = to_columns(table)
-    for name, cells in columns.items():
-        if hasattr(cells.type, "value_field") and (arrow.dtype_of(cells.type.value_type) is not None) and len(cells):
-            columns[name] = Batch({name: cells.flatten()}).floats([name]).reshape(len(cells), -1)
-    return Batch(columns)
+def to_floats(name: str, cells: Cells) -> Floats:
+    """A column of numbers, or one of vectors as a matrix."""
+    is_vectors = hasattr(cells.type, "value_field")
+    try:
+        values = Batch({name: cells.flatten() if is_vectors else cells}).floats([name])
+        return values.reshape(len(cells), -1) if is_vectors else values[:, 0]
+    except (pa.ArrowException, ValueError):
+        raise ZeromeanError(f"column {name!r} must hold numbers, as many in each row, not {cells.type}.") from None
 
 
-def like(table: Any, batch: Batch, schema: Schema) -> Any:
-    """The batch as the same kind of table."""
-    result = to_arrow(batch, {name: schema.get(name, Column(kind="other")) for name in batch.columns})
+def like(table: Any, batch: Batch, schema: Schema, untouched: Set[str]) -> Any:
+    """The batch as the same kind of table. The columns that are `untouched` keep their pandas type."""
+    described = {name: schema.get(name, Column(kind="other")) for name in batch.columns}
+    result = to_arrow(batch, described) if len(batch) else _empty(batch, described)
     if _library(table) == "pandas":
         frame = result.to_pandas().set_axis(table.index)
-        # A column that passes through keeps its pandas type.
-        kept = {name for name, column in schema.items() if not column.scaled and column.role == "id"}
-        return frame.assign(**{name: table[name] for name in kept if name in table.columns and name in frame.columns})
+        for name in table.columns:
+            if name in untouched and name in batch.columns:
+                frame[name] = table[name].array
+        return frame
     if _library(table) == "polars":
         return sys.modules["polars"].from_arrow(result)
     return result if isinstance(table, pa.RecordBatch) else pa.Table.from_batches([result])
+
+
+def _empty(batch: Batch, schema: Schema) -> pa.RecordBatch:
+    """A tensor's type comes from its first row, so one is made up and cut off again."""
+    row = {
+        name: np.zeros((1, *cells.shape[1:]), cells.dtype) if isinstance(cells, np.ndarray) else pa.nulls(1, cells.type)
+        for name, cells in batch.columns.items()
+    }
+    return to_arrow(Batch(row), schema).slice(0, 0)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from zeromean.core import arrow
 from zeromean.core.batch import Batch, Cells
@@ -12,6 +13,8 @@ from zeromean.core.errors import ZeromeanError, listed
 from zeromean.plan.planner import Plan
 from zeromean.routing.load import Load
 from zeromean.sources.tables.cells import Typer, Wish
+
+_NUMBERS = (float, int, np.floating, np.integer)
 
 
 class RowReader:
@@ -23,7 +26,8 @@ class RowReader:
         self._decimal = load.decimal or found.get("decimal") or "."
         # Empty text is a value where the fit came from Parquet, and a gap where it came from CSV.
         self._declared = "delimiter" not in found
-        self._plain_numbers = {name for name in reads if plan.loaded[name].kind == "number" and not load.markers(name)}
+        computed = plan.reads(as_numbers=True)
+        self._plain_numbers = [name for name in self._read if name in computed and not load.markers(name)]
 
     def _matched(self, given: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
         """The values under the build's names, and the targets that are absent."""
@@ -43,6 +47,8 @@ class RowReader:
         is_number = self._schema[name].kind == "number"
         if self._schema[name].kind == "other":
             return cells
+        if not self._declared and (pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type)):
+            cells = pc.utf8_trim(cells, " \t")  # as the cells of a CSV are
         wish = Wish("number" if is_number else "text", self._decimal, binding=True, finite=True)
         typed = Typer(self._load.thousands, point_is_decimal=False).typed(
             cells, wish, self._load.markers(name), declared=self._declared
@@ -58,24 +64,34 @@ class RowReader:
         """The batch, in which absent targets are all missing, and their names."""
         columns, absent = self._matched(given)
         rows = len(next(iter(given.values()), ()))
-        return Batch(
-            columns | {name: self._typed(name, columns.get(name, pa.nulls(rows))) for name in self._read}
-        ), absent
+        for name in self._read:
+            try:
+                columns[name] = self._typed(name, columns.get(name, pa.nulls(rows)))
+            except pa.ArrowException:
+                raise ZeromeanError(f"column {name!r} holds {columns[name].type}. Give numbers or text.") from None
+        return Batch(columns), absent
 
     def row(self, given: Mapping[str, Any]) -> tuple[Batch, dict[str, Any]]:
         """The columns that the stages read, and the values that they do not, with `...` for an absent target."""
         values, absent = self._matched(given)
-        plain = [
-            name for name in self._read if name in self._plain_numbers and isinstance(values.get(name), float | int)
-        ]
+        plain = [name for name in self._plain_numbers if isinstance(values.get(name), _NUMBERS)]
         block = np.array([values[name] for name in plain], np.float64)
         columns: dict[str, Cells] = {} if np.isinf(block).any() else dict(zip(plain, block[:, None], strict=True))
         for name in self._read:
             value = values.pop(name, None)
             if name not in columns:
-                cells = arrow.strings([value]) if isinstance(value, str) else pa.array([value], from_pandas=True)
-                columns[name] = self._typed(name, cells)
+                columns[name] = self._cell(name, value)
         return Batch(columns), values | dict.fromkeys(absent, ...)
+
+    def _cell(self, name: str, value: Any) -> Cells:
+        if isinstance(value, str):
+            if self._schema[name].kind == "text" and value and value == value.strip() and not self._load.markers(name):
+                return arrow.strings([value])  # nothing to interpret
+            return self._typed(name, arrow.strings([value]))
+        try:
+            return self._typed(name, pa.array([value], from_pandas=True))
+        except (pa.ArrowException, OverflowError):
+            raise ZeromeanError(f"column {name!r} cannot take {value!r}. Give one number, text or None.") from None
 
     def as_row(self, batch: Batch, untouched: dict[str, Any]) -> dict[str, Any]:
         row = {}

@@ -2,14 +2,15 @@
 
 import os
 from collections.abc import Mapping
-from typing import Any, Self
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from zeromean.core.batch import Batch
+from zeromean.core.batch import Array
 from zeromean.core.errors import ZeromeanError
+from zeromean.core.schema import Schema
 from zeromean.core.stage import ColumnStage, ImageStage
-from zeromean.plan.inverse import inverted
 from zeromean.plan.output import Output
 from zeromean.plan.planner import Plan
 from zeromean.plan.program import Program
@@ -18,24 +19,20 @@ from zeromean.record.restore import restore
 from zeromean.routing.pipeline import Pipeline
 from zeromean.system import storage
 
+if TYPE_CHECKING:
+    from zeromean.serve.estimator import FittedTransformer
+    from zeromean.serve.pictures import PictureReader
+    from zeromean.serve.rows import RowReader
+
 
 class Transform:
     """Safe to share between threads and to send to other processes."""
 
     def __init__(self, params: Params, pipeline: Pipeline, plan: Plan) -> None:
         self.params, self.pipeline, self.plan = params, pipeline, plan
+        self.takes_images = any(column.is_image for column in params.loaded.values())
         self._output = Output(pipeline.write, plan.written)
         self._program = Program(plan.steps, self._output)
-        self.takes_images = any(column.is_image for column in params.loaded.values())
-        self._reader: Any
-        if self.takes_images:
-            from zeromean.serve.pictures import PictureReader
-
-            self._reader = PictureReader(pipeline, plan)
-        else:
-            from zeromean.serve.rows import RowReader
-
-            self._reader = RowReader(pipeline.load, plan, params.stages[0].found)
 
     @classmethod
     def load(cls, build: str | os.PathLike[str], plugins: str | os.PathLike[str] | None = None) -> Self:
@@ -53,7 +50,7 @@ class Transform:
     @property
     def classes(self) -> tuple[str, ...]:
         """The names of the label's or the target's class numbers."""
-        return next((each.names for each in self.plan.written.values() if each.role == "target" and each.names), ())
+        return class_names(self.params.written)
 
     @property
     def irreversible(self) -> list[str]:
@@ -67,21 +64,22 @@ class Transform:
 
         A pipeline that cuts tiles gives all of them along a first axis, and their places under `place`.
         """
-        if not self.takes_images:
-            if not isinstance(sample, Mapping):
-                raise ZeromeanError(f"`apply` takes one row as a dict, not {type(sample).__name__}. See `apply_table`.")
-            batch, untouched = self._reader.row(sample)
-            row: dict[str, Any] = self._reader.as_row(self._program(batch), untouched)
-            return row
-        batch = self._reader.picture(sample, mask)
-        columns = {name: np.ascontiguousarray(cells) for name, cells in self._program(batch).columns.items()}
-        tiled = any(entry.word == "tile" for entry in self.pipeline.entries) or len(columns["image"]) != 1
-        if not tiled:
-            return {name: cells[0] for name, cells in columns.items()}
-        late = [step for step in self.plan.steps if isinstance(step.stage, ImageStage)]
-        return columns | {"place": (Program(self.plan.steps)(batch) if late else batch).columns["place"]}
+        if self.takes_images:
+            return self._apply_picture(sample, mask)
+        if not isinstance(sample, Mapping):
+            raise ZeromeanError(f"`apply` takes one row as a dict, not {type(sample).__name__}. See `apply_table`.")
+        batch, untouched = self._rows.row(sample)
+        return self._rows.as_row(self._program(batch), untouched)
 
     __call__ = apply
+
+    def _apply_picture(self, sample: Any, mask: Any) -> dict[str, Array]:
+        batch = self._pictures.picture(sample, mask)
+        columns = {name: np.require(cells, None, ["C", "W"]) for name, cells in self._program(batch).columns.items()}
+        if len(columns["image"]) == 1 and not any(entry.word == "tile" for entry in self.pipeline.entries):
+            return {name: cells[0] for name, cells in columns.items()}
+        is_cut_late = any(isinstance(step.stage, ImageStage) for step in self.plan.steps)
+        return columns | {"place": (Program(self.plan.steps)(batch) if is_cut_late else batch).columns["place"]}
 
     def apply_table(self, table: Any) -> Any:
         """An Arrow, pandas or Polars table in, and the same kind out."""
@@ -89,45 +87,42 @@ class Transform:
 
         if self.takes_images:
             raise ZeromeanError("this transform is for images. Call `apply` for each.")
-        batch, absent = self._reader.table(frames.to_columns(table))
+        batch, absent = self._rows.table(frames.to_columns(table))
         result = self._program(batch)
-        return frames.like(table, result.only(name for name in result.columns if name not in absent), self.plan.written)
+        result = result.only(name for name in result.columns if name not in absent)
+        return frames.like(table, result, self.plan.written, untouched=self.plan.loaded.keys() - self.plan.reads())
 
     def invert(self, values: Any) -> Any:
         """Written columns, or a model's predictions of some of them, back in the units that were loaded.
 
-        Takes a table, or a dict of single values or of arrays, and returns the same kind.
+        Takes a table, or a dict of single values or of arrays, and returns the same kind. See `irreversible`.
         """
-        from zeromean.serve import frames
+        from zeromean.serve import inverting
 
-        if not isinstance(values, Mapping):
-            return frames.like(values, inverted(self.plan, frames.to_batch(values)), self.plan.loaded)
-        known = {name: np.asarray(value) for name, value in values.items() if name in self.plan.written}
-        changed = {name for step in self.plan.steps if not step.measures for name in step.outputs} - {"mask"}
-        known = {name: value for name, value in known.items() if name in changed}
-        if not known and not values.keys() & self.plan.written.keys():
-            raise ZeromeanError(
-                f"`invert` got none of the written columns, such as {next(reversed(self.plan.written))!r}."
-            )
-        columns, leading = {}, ()
-        for name, value in known.items():
-            depth = len(self.plan.written[name].shape)
-            if value.ndim < depth:
-                raise ZeromeanError(
-                    f"`invert`: {name!r} has the shape {value.shape}, but was written with {depth} axes."
-                )
-            leading = value.shape[: value.ndim - depth]
-            rows = (
-                value.astype(np.float64)
-                if value.dtype == object and self.plan.written[name].kind == "number"
-                else value
-            ).reshape(-1, *value.shape[value.ndim - depth :])
-            columns[name] = self._output.restored(name, rows) if depth == 3 else rows
-            if depth and columns[name].shape[-1] != self.plan.written[name].shape[-1]:
-                raise ZeromeanError(f"`invert`: {name!r} has the shape {value.shape}, which is not how it was written.")
-        result = {name: value for name, value in values.items() if name not in known}
-        for name, cells in inverted(self.plan, Batch(columns)).columns.items():
-            rows = cells if isinstance(cells, np.ndarray) else np.array(cells.to_pylist(), object)
-            rows = self._output.laid_out(name, rows) if rows.ndim == 4 else rows
-            result[name] = rows.reshape((*leading, *rows.shape[1:]))[()]
-        return result
+        if isinstance(values, Mapping):
+            return inverting.of_arrays(self.plan, self._output, values)
+        return inverting.of_table(self.plan, self.params.written, self._output, values)
+
+    def to_sklearn(self) -> "FittedTransformer":
+        """A scikit-learn transformer that gives the numeric features as a matrix. Its `fit` learns nothing."""
+        try:
+            from zeromean.serve.estimator import FittedTransformer
+        except ImportError:
+            raise ZeromeanError("`to_sklearn` needs scikit-learn. Run: pip install scikit-learn") from None
+        return FittedTransformer(self)
+
+    @cached_property
+    def _pictures(self) -> "PictureReader":
+        from zeromean.serve.pictures import PictureReader
+
+        return PictureReader(self.pipeline, self.plan)
+
+    @cached_property
+    def _rows(self) -> "RowReader":
+        from zeromean.serve.rows import RowReader
+
+        return RowReader(self.pipeline.load, self.plan, self.params.stages[0].found)
+
+
+def class_names(written: Schema) -> tuple[str, ...]:
+    return next((column.names for column in written.values() if column.role == "target" and column.names), ())

@@ -1,0 +1,1 @@
+"""A fitted transform, written for other runtimes."""

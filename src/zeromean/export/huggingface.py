@@ -1,0 +1,58 @@
+"""preprocessor_config.json, for `AutoImageProcessor`."""
+
+import json
+import math
+from typing import Any
+
+from PIL import Image
+
+from zeromean.core.stage import sides
+from zeromean.export.recipe import differences, recipe_of
+from zeromean.export.saving import Export, refusal
+from zeromean.serve.transform import Transform
+from zeromean.stages.center_crop import CenterCrop
+
+FILE_NAME = "preprocessor_config.json"
+MARK = b'"exported_by": "zeromean"'
+
+
+def export(transform: Transform) -> Export:
+    recipe = recipe_of(transform, "huggingface")
+    config: dict[str, Any] = {
+        "exported_by": "zeromean",
+        "image_processor_type": "CLIPImageProcessor",  # it does these steps and no others
+        "do_convert_rgb": recipe.mode == "RGB",
+        "do_resize": False,
+        "do_center_crop": False,
+        "do_rescale": recipe.scales,
+        "rescale_factor": 1 / 255,
+        "do_normalize": recipe.scales,
+        "image_mean": recipe.mean.tolist(),
+        "image_std": recipe.std.tolist(),
+    }
+    for stage in recipe.geometry:
+        is_crop = isinstance(stage, CenterCrop)
+        if config["do_center_crop"] or (config["do_resize"] and not is_crop):
+            raise refusal(stage.word(), "huggingface", "it resizes once, and then crops once")
+        if isinstance(stage, CenterCrop):
+            config |= {"do_center_crop": True, "crop_size": _size(stage.size)}
+        elif stage.filter == "box":
+            raise refusal("resize", "huggingface", "its default backend has no box filter")
+        else:
+            size = _size(stage.size) if stage.size else {"shortest_edge": stage.shorter}
+            config |= {"do_resize": True, "size": size, "resample": Image.Resampling[stage.filter.upper()].value}
+    notes = differences(transform, recipe, math.floor)
+    if config["do_center_crop"]:
+        notes.insert(
+            1,
+            "Hugging Face floors the crop offset, where the build rounds it to even: "
+            "a margin of 3, 7, 11... pixels shifts the picture by one.",
+        )
+    notes.append(f"Give it upright, opaque Pillow images of mode {recipe.mode}: it does not read EXIF or transparency.")
+    if config["do_resize"]:
+        notes.append('With `backend="pil"` it resizes as was measured. Its torchvision backend rounds otherwise.')
+    return Export(json.dumps(config, indent=2).encode() + b"\n", notes)
+
+
+def _size(size: int | tuple[int, ...]) -> dict[str, int]:
+    return dict(zip(("height", "width"), sides(size), strict=True))

@@ -1,0 +1,126 @@
+"""The value stages as an ONNX model. It takes decoded, resized pixels, or one input a table column."""
+
+from typing import Any
+
+import numpy as np
+
+from zeromean.core.batch import Array, Batch
+from zeromean.core.errors import ZeromeanError, listed
+from zeromean.core.schema import Column
+from zeromean.export.graph import Graph
+from zeromean.export.operators import translated
+from zeromean.export.saving import Export, refusal
+from zeromean.plan.output import Output
+from zeromean.plan.program import Program
+from zeromean.serve.transform import Transform
+
+FILE_NAME = "transform.onnx"
+MARK = b"\x12\x08zeromean"  # the model's producer_name, in protobuf
+
+_PROBES = 64
+
+
+def export(transform: Transform) -> Export:
+    plan, pipeline = transform.plan, transform.pipeline
+    graph = Graph([*plan.loaded, *plan.written])
+    values = {name: _input(graph, transform, name) for name in plan.loaded if name in plan.reads()}
+    for step in plan.early:
+        if (word := pipeline.entries[step.at].word).endswith(".py"):
+            raise refusal(word, "onnx", "it is a plug-in's code")
+    made: set[str] = set()
+    for step in plan.steps:
+        if not step.measures:
+            values |= translated(graph, pipeline.entries[step.at].word, step, values)
+            made.update(step.outputs)
+    features = [name for name, column in plan.written.items() if name in made and column.role not in ("id", "target")]
+    if not features:
+        raise ZeromeanError("this transform has no value stage for a feature, so an ONNX model would do nothing.")
+    outputs = {name: _output(graph, transform, name, values[name]) for name in features}
+    model = graph.model()
+    notes = [*_usage(transform, [each.name for each in model.graph.input]), f"It gives {listed(outputs.values())}."]
+    return Export(model.SerializeToString(), [*notes, _measured(transform, model, outputs)])
+
+
+def _shape(transform: Transform, column: Column) -> list[Any]:
+    if not column.is_image:
+        return ["rows", *column.shape]
+    height, width, channels = transform.plan.written["image"].shape
+    return ["rows", height or "height", width or "width", channels]
+
+
+def _input(graph: Graph, transform: Transform, name: str) -> str:
+    column, nodata = transform.plan.loaded[name], transform.pipeline.load.nodata
+    if not column.is_image:
+        return graph.input(name, np.float64 if column.kind == "number" else object, _shape(transform, column))
+    pixels = graph.cast(graph.input(name, column.dtype, _shape(transform, column)))
+    if nodata is None:
+        return pixels
+    marker = float(np.array(nodata).astype(column.dtype)) if column.dtype.startswith("float") else float(nodata)
+    return graph.op("Where", graph.op("Equal", pixels, marker), np.nan, pixels)
+
+
+def _output(graph: Graph, transform: Transform, name: str, value: str) -> str:
+    column, write = transform.plan.written[name], transform.pipeline.write
+    shape = _shape(transform, column)
+    if column.is_image:
+        value = graph.fill(value, float(write.fill))
+        if write.layout == "chw":
+            value, shape = graph.op("Transpose", value, perm=[0, 3, 1, 2]), [shape[at] for at in (0, 3, 1, 2)]
+    if column.kind != "number":
+        return graph.output(name, value, object, shape)
+    return graph.output(name, value, write.dtype if column.scaled else np.float64, shape)
+
+
+def _usage(transform: Transform, inputs: list[str]) -> list[str]:
+    pipeline, load = transform.pipeline, transform.pipeline.load
+    if transform.takes_images:
+        notes = [f"It takes 'image' as {transform.plan.loaded['image'].dtype} (rows, height, width, channels)."]
+        if early := [entry.word for entry in pipeline.early]:
+            notes.append(f"Not in the graph, so do them first: {', '.join(early)}. It scales padding like any pixel.")
+    else:
+        notes = [f"It takes {listed(inputs)}, each as float64 or text. Missing is NaN or empty text."]
+        if load.missing:
+            notes.append("Not in the graph: the markers under `missing` in load. Replace them first.")
+    if any(entry.word == "log1p" for entry in pipeline.entries):
+        notes.append("Where log1p would refuse a value, the result is not finite.")
+    return notes
+
+
+def _measured(transform: Transform, model: Any, outputs: dict[str, str]) -> str:
+    from onnx.reference import ReferenceEvaluator
+
+    from zeromean.core import arrow
+
+    plan = transform.plan
+    probes = {name: _probe(transform, name) for name in plan.loaded if name in plan.reads()}
+    cells = {name: arrow.strings(own.tolist()) if own.dtype == object else own for name, own in probes.items()}
+    nodata = transform.pipeline.load.nodata
+    valid = {} if nodata is None else {"image": probes["image"] != nodata}
+    ours = Program(plan.steps, Output(transform.pipeline.write, plan.written))(Batch(cells, valid))
+    feeds = {each.name: probes.get(each.name, probes.get("")) for each in model.graph.input}
+    with np.errstate(all="ignore"):
+        theirs: Any = ReferenceEvaluator(model).run(list(outputs.values()), feeds)
+    gaps = [
+        np.nan_to_num(abs(ours.floats([name]).reshape(result.shape) - result)).max()
+        for name, result in zip(outputs, theirs, strict=True)
+        if result.dtype.kind == "f"
+    ]
+    return (
+        "Measured with ONNX's reference runtime over train's range, "
+        f"it differs from the build by at most {max(gaps, default=0):.2g}."
+    )
+
+
+def _probe(transform: Transform, name: str) -> Array:
+    """Made-up values of one loaded column, among those that train has."""
+    column, random = transform.plan.loaded[name], np.random.default_rng(list(name.encode()))
+    fits = [stage.fitted[name] for stage in transform.params.stages if name in stage.fitted]
+    if categories := next((own["categories"] for own in fits if "categories" in own), None):
+        return random.choice(np.array(categories, float if column.kind == "number" else object), _PROBES)
+    if column.kind != "number":
+        return np.full(_PROBES, "text", object)
+    low, high = (np.nan_to_num(np.array(fits[0].get(key) if fits else 0, float)) for key in ("min", "max"))
+    if not column.is_image:
+        return random.uniform(low, high, (_PROBES, *(length or 1 for length in column.shape)))
+    shape = [length or 1 for length in transform.params.written["image"].shape]
+    return random.uniform(low, high, (1, *shape)).astype(column.dtype)

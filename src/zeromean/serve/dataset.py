@@ -1,0 +1,169 @@
+"""The rows of one split, for training."""
+
+import operator
+import os
+import zipfile
+import zlib
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator
+from itertools import accumulate, pairwise
+from typing import Any, SupportsIndex
+
+import numpy as np
+
+from zeromean.core.batch import Array
+from zeromean.core.errors import ZeromeanError, suggestion
+from zeromean.record import files
+from zeromean.record.manifest import Manifest
+from zeromean.record.params import Params
+from zeromean.serve.parts import Columns, NpzPart, ParquetPart, Part
+from zeromean.serve.shelf import Shelf
+from zeromean.serve.transform import class_names
+from zeromean.system import storage
+
+#: The bytes of rows that are shuffled together.
+_WINDOW = 128 << 20
+_DAMAGE = (ValueError, KeyError, EOFError, OSError, zipfile.BadZipFile, zlib.error)
+
+
+class Dataset:
+    """Rows by index or in batches, with tensors in full shape. A PyTorch `DataLoader` takes it as it is.
+
+    Parquet and npz give the same values: what is missing is NaN or empty text.
+    """
+
+    def __init__(self, build: str | os.PathLike[str], split: str = "train") -> None:
+        self.path = storage.resolve(".", os.fspath(build))
+        manifest, params = Manifest.read(self.path), Params.read(self.path)
+        self.split = "" if split == "train" and "" in manifest.splits else split  # `apply` writes one, with no name
+        if self.split not in manifest.splits:
+            remedy = "Leave `split` out." if "" in manifest.splits else suggestion(split, manifest.splits)
+            raise ZeromeanError(f"{storage.shown(self.path)}: has no split {split!r}. {remedy}")
+        self.classes = class_names(params.written)
+        self._schema, self._seal, self._stamp = params.written, manifest.seal, (0, "")
+        self._files = list(manifest.parts(self.split).items())
+        self._starts = list(accumulate((file.rows or 0 for _, file in self._files), initial=0))
+        self._parts: dict[int, Part] = {}
+        self._shelves: dict[int, Shelf] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_parts": {}, "_shelves": {}}
+
+    def __repr__(self) -> str:
+        return f"Dataset({storage.shown(self.path)!r}, split={self.split!r}, rows={len(self)})"
+
+    def __len__(self) -> int:
+        return self._starts[-1]
+
+    def __getitem__(self, index: SupportsIndex) -> dict[str, Any]:
+        if not -len(self) <= (row := operator.index(index)) < len(self):
+            raise IndexError(f"there is no row {row} among {len(self):,}.")
+        number = bisect_right(self._starts, row % len(self)) - 1
+        part, row = self._part(number), row % len(self) - self._starts[number]
+        if part.direct:
+            columns = self._read(part, row, row + 1)
+        else:
+            block = bisect_right(part.edges, row)
+            start, stop = part.edges[block - 1 : block + 1]
+            if (process := os.getpid()) not in self._shelves:  # a fork must not share its parent's file or lock
+                self._shelves = {process: Shelf()}
+            shelf = self._shelves[process]
+            columns = shelf.row(self._starts[number] + start, row - start, lambda: self._read(part, start, stop))
+        # PyTorch cannot collate dates, so they come as text.
+        return {name: str(cells[0]) if cells.dtype.kind in "UMm" else cells[0] for name, cells in columns.items()}
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        return map(self.__getitem__, range(len(self)))
+
+    def batches(
+        self, size: int, shuffle: bool = False, seed: int | None = None, drop_last: bool = False
+    ) -> Iterator[Columns]:
+        """One epoch, as arrays by column.
+
+        `shuffle` draws blocks from the whole split and mixes their rows in bounded memory. With no `seed`,
+        each epoch has a new order.
+        """
+        if size < 1:
+            raise ZeromeanError(f"`batches` got the size {size}. Give 1 or more.")
+        blocks: Iterable[tuple[Part, int, int]] = (
+            (part, *edges) for part in map(self._part, range(len(self._files))) for edges in pairwise(part.edges)
+        )
+        random = np.random.default_rng(seed) if shuffle else None
+        if random:
+            random.shuffle(blocks := list(blocks))
+        batches = _batched((self._read(*block) for block in blocks), size, random)
+        return (batch for batch in batches if not drop_last or _length(batch) == size)
+
+    def _part(self, number: int) -> Part:
+        if number not in self._parts:
+            self._check_unchanged()
+            name, file = self._files[number]
+            location, kind = f"{self.path}/{name}", NpzPart if name.endswith(".npz") else ParquetPart
+            try:
+                if storage.at(location).stamp(location)[0] != file.bytes:
+                    raise ValueError("its size is not the manifest's")
+                self._parts[number] = kind(location, file.bytes, self._schema)
+            except _DAMAGE as error:
+                raise files.damaged(location, getattr(error, "strerror", None) or error) from None
+        return self._parts[number]
+
+    def _read(self, part: Part, start: int, stop: int) -> Columns:
+        self._check_unchanged()
+        try:
+            return part.read(start, stop)
+        except _DAMAGE as error:
+            raise files.damaged(part.location, getattr(error, "strerror", None) or error) from None
+
+    def _check_unchanged(self) -> None:
+        """After a rebuild, the offsets that are known here would give wrong rows."""
+        location = f"{self.path}/{files.MANIFEST}"
+        try:
+            if (stamp := storage.at(location).stamp(location)) == self._stamp:
+                return
+            if Manifest.read(self.path).seal == self._seal:
+                self._stamp = stamp
+                return
+        except FileNotFoundError:
+            pass
+        raise ZeromeanError(f"{storage.shown(self.path)}: has changed since it was opened. Make a new Dataset.")
+
+
+def _length(columns: Columns) -> int:
+    return len(next(iter(columns.values())))
+
+
+def _batched(blocks: Iterable[Columns], size: int, random: np.random.Generator | None) -> Iterator[Columns]:
+    held: list[Columns] = []
+    rows = weight = 0
+    for block in blocks:
+        held.append(block)
+        rows, weight = rows + _length(block), weight + sum(cells.nbytes for cells in block.values())
+        if rows >= size and (random is None or weight >= _WINDOW):
+            yield from _dealt(held, size, random, keep=rows % size)
+            rows, weight = rows % size, 0
+    if held:
+        yield from _dealt(held, size, random, keep=0)
+
+
+def _dealt(held: list[Columns], size: int, random: np.random.Generator | None, keep: int) -> Iterator[Columns]:
+    """Batches of all but `keep` of the rows, which stay in `held`."""
+    rows = sum(map(_length, held))
+    order = random.permutation(rows) if random else np.arange(rows)
+    pools = {name: _pooled([block[name] for block in held]) for name in held[0]}
+
+    def taken(chosen: Array) -> Columns:
+        return {
+            name: np.array([pool[row] for row in chosen.tolist()]) if isinstance(pool, list) else pool.take(chosen, 0)
+            for name, pool in pools.items()
+        }
+
+    held[:] = [taken(order[rows - keep :])] if keep else []
+    for start in range(0, rows - keep, size):
+        yield taken(order[start : start + size])
+
+
+def _pooled(blocks: list[Array]) -> Array | list[Array]:
+    """The rows of all blocks. Large ones stay where they are, which spares a copy."""
+    if len(blocks) == 1:
+        return blocks[0]
+    return [row for block in blocks for row in block] if blocks[0][:1].nbytes >= 4096 else np.concatenate(blocks)
