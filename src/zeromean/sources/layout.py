@@ -1,7 +1,7 @@
 """What the folders of a listing say: each file's split and class."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import groupby
 from typing import NamedTuple
 
@@ -40,33 +40,64 @@ def splits_of_files(names: Iterable[str], shown: str) -> dict[str, str]:
     return {name: split for name, split in told.items() if split}
 
 
+class _Folder(NamedTuple):
+    listing: Listing
+    split: str
+    #: Its way down from the split's own folder.
+    path: list[str]
+    names: list[str]
+
+
 def arrange(listings: list[Listing], one_split: bool = False) -> list[Group]:
     """Every file in a group, in the order of the names."""
-    runs: list[tuple[Listing, str, list[str], list[str]]] = []
-    for listing in listings:
-        own = [(folder, list(names)) for folder, names in groupby(listing.names, lambda name: name.rpartition("/")[0])]
-        paths = {folder: [part for part in folder.split("/") if part and not is_archive(part)] for folder, _ in own}
-        splits = {} if listing.split else _split_folders(paths, listing.shown, one_split)
-        by_name: dict[str, str] = {}
-        if not (listing.split or splits or one_split):
-            holders = listing.names if listing.kind == "table" else filter(None, map(_archive_of, paths))
-            by_name = splits_of_files(holders, listing.shown)
-        for folder, names in own:
-            for name, alike in groupby(names, by_name.get) if listing.kind == "table" else [(None, iter(names))]:
-                split = listing.split or splits.get(folder) or name or by_name.get(_archive_of(folder)) or "train"
-                runs.append((listing, split, paths[folder], list(alike)))
-    by_split: dict[str, list[list[str]]] = {}
-    for _, split, path, _ in runs:
-        by_split.setdefault(split, []).append(path)
-    depths = {split: _wrappers(paths) for split, paths in by_split.items()}
-    # A split of one class must not lose it as a wrapper: that folder's name is a class elsewhere.
-    classes = {path[depths[split]] for split, paths in by_split.items() for path in paths if len(path) > depths[split]}
-    for split, (path, *_) in by_split.items():
-        depths[split] = next((at for at in range(depths[split]) if path[at] in classes), depths[split])
+    folders = [folder for listing in listings for folder in _folders(listing, one_split)]
+    depths = _class_depths(folders)
     return [
         Group(listing, "train" if one_split else split, next(iter(path[depths[split] :]), None), names)
-        for listing, split, path, names in runs
+        for listing, split, path, names in folders
     ]
+
+
+def _folders(listing: Listing, one_split: bool) -> Iterator[_Folder]:
+    """A split is told by a mapping, else by folders, else by the names of tables or archives."""
+    runs = [(folder, list(names)) for folder, names in groupby(listing.names, lambda name: name.rpartition("/")[0])]
+    paths = {folder: [part for part in folder.split("/") if part and not is_archive(part)] for folder, _ in runs}
+    by_folder = {} if listing.split else _split_folders(paths, listing.shown, one_split)
+    by_name: dict[str, str] = {}
+    if not (listing.split or by_folder or one_split):
+        holders = listing.names if listing.kind == "table" else filter(None, map(_archive_of, paths))
+        by_name = splits_of_files(holders, listing.shown)
+    for folder, names in runs:
+        split = listing.split or by_folder.get(folder) or by_name.get(_archive_of(folder)) or "train"
+        if listing.kind == "table":
+            for own, alike in groupby(names, by_name.get):
+                yield _Folder(listing, own or split, paths[folder], list(alike))
+        else:
+            yield _Folder(listing, split, paths[folder], names)
+
+
+def _class_depths(folders: list[_Folder]) -> dict[str, int]:
+    """For each split, how many wrapping folders lie above its classes."""
+    by_split: dict[str, list[_Folder]] = {}
+    for folder in folders:
+        by_split.setdefault(folder.split, []).append(folder)
+    depths = {}
+    for split, own in by_split.items():
+        depth = _wrappers([folder.path for folder in own])
+        tops = {"".join(folder.path[depth : depth + 1]) for folder in own}
+        depths[split] = depth + (len(tops) == 1 and _names_the_whole(tops.pop(), own[0].listing))
+    # A split of one class must not lose it as a wrapper: that folder's name is a class elsewhere.
+    classes = {path[depths[split]] for _, split, path, _ in folders if len(path) > depths[split]}
+    return {
+        split: next((at for at in range(depths[split]) if own[0].path[at] in classes), depths[split])
+        for split, own in by_split.items()
+    }
+
+
+def _names_the_whole(folder: str, listing: Listing) -> bool:
+    """Whether a lone folder is no class, as `photos` in photos.zip and `test` in the split test are not."""
+    archive = listing.shown.rpartition("/")[2]
+    return bool(folder and (split_in(folder) or (is_archive(archive) and archive.startswith(f"{folder}."))))
 
 
 def _archive_of(folder: str) -> str:

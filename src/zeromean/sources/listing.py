@@ -3,30 +3,33 @@
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable
 from dataclasses import dataclass
-from fnmatch import translate
-from functools import cache
 
 from zeromean.core.errors import BadInput, ZeromeanError
 from zeromean.core.hashing import digest_of
 from zeromean.core.source import Context
 from zeromean.routing.load import Load
 from zeromean.sources.trees import COMPRESSED, Member, Tree
+from zeromean.sources.walking import clutter, walk
 from zeromean.system import storage
 
+_READ = "jpg jpeg jpe jfif mpo png apng webp bmp gif tif tiff heic heif hif avif jp2 j2k ppm pgm pbm pnm"
 #: Pictures that no decoder here reads. They are bad files, and never left out in silence.
-UNREAD = "dcm dicom nii dng cr2 cr3 nef arw orf raf rw2 pef srw psd jxl exr hdr svg tga ico czi nd2 fits"
+UNREAD = (
+    "dcm dicom ima nii nrrd mha czi nd2 lif fits psd jxl jxr exr hdr svg tga ico pcx dds qoi "
+    "dng cr2 cr3 crw nef nrw arw sr2 srf orf raf rw2 rwl pef srw x3f 3fr iiq erf kdc mrw"
+)
 _SUFFIXES = {
-    "image": f"jpg jpeg jpe jfif mpo png apng webp bmp gif tif tiff heic heif avif jp2 ppm pgm pbm pnm {UNREAD}",
+    "image": f"{_READ} {UNREAD}",
     "table": "csv tsv tab parquet pq jsonl ndjson xlsx xlsm xls ods",
     "array": "npy npz idx",
     "archive": "zip tar tgz txz",
     "other": "txt md json xml yaml yml cls db ini html pdf py ipynb log names aux ovr tfw prj xmp mp4 mov aae",
 }
 _KINDS = {suffix: kind for kind, suffixes in _SUFFIXES.items() for suffix in suffixes.split()}
-_CLUTTER = ("/.", "/~$", "/__MACOSX/", "/@eaDir/", "/_temporary/", "/_delta_log/")
-_PICTURE = re.compile(rb"\xff\xd8\xff|\x89PNG|GIF8|II\*\0|MM\0\*|RIFF....WEBP|....ftyp(hei|mif|avif)|.{128}DICM", re.S)
+_PICTURE = re.compile(
+    rb"\xff\xd8\xff|\x89PNG|GIF8|II[*+]\0|MM\0[*+]|BM....\0{4}|RIFF....WEBP|....ftyp(hei|mif|avif)|.{128}DICM", re.S
+)
 
 
 @dataclass(frozen=True)
@@ -51,9 +54,8 @@ def suffix_of(name: str) -> str:
     return "idx" if re.search(r"idx\d-\w+$", stem + dot + suffix) else suffix if dot else ""
 
 
-@cache
-def _kind_of_ending(ending: str) -> str | None:
-    return _KINDS.get(ending.lower())
+def is_archive(name: str) -> bool:
+    return _KINDS.get(suffix_of(name)) == "archive"
 
 
 def list_inputs(load: Load, context: Context) -> list[Listing]:
@@ -62,11 +64,8 @@ def list_inputs(load: Load, context: Context) -> list[Listing]:
         raise ZeromeanError("load: `path` is empty. Name a file, a folder or a glob.")
     masks = load.masks.values() if isinstance(load.masks, dict) else [load.masks] if load.masks else []
     excluded = (*context.excluded, *(storage.resolve(context.base, path) for path in masks))
-    wanted = "table" if load.id or load.target or load.types or load.names else "image" if load.masks else None
-    if isinstance(load.labels, dict) and "column" in load.labels:
-        wanted = "image"
     first, *others = sorted(paths, key=lambda split: split != "train")
-    listings = [list_path(paths[first], first, context, excluded, wanted)]
+    listings = [list_path(paths[first], first, context, excluded, _kind_asked_for(load))]
     for split in others:
         listings.append(list_path(paths[split], split, context, excluded, listings[0].kind))
         if listings[-1].kind != listings[0].kind:
@@ -75,24 +74,32 @@ def list_inputs(load: Load, context: Context) -> list[Listing]:
     return listings
 
 
+def _kind_asked_for(load: Load) -> str | None:
+    if load.masks or (isinstance(load.labels, dict) and "column" in load.labels):
+        return "image"
+    return "table" if load.id or load.target or load.types or load.names else None
+
+
 def list_path(path: str, split: str | None, context: Context, excluded: tuple[str, ...], wanted: str | None) -> Listing:
+    """The files of the `wanted` kind if there are any, else of the commonest. Archives give way to their members."""
     location = storage.resolve(context.base, path)
     shown, ignored = storage.shown(location), list[str]()
     form = storage.at(location).kind(location)
-    if form == "file":
+    if is_file := form == "file":
         root, name = location.rsplit("/", 1) if storage.is_url(location) else os.path.split(location)
         names = [name]
     else:
-        root, names = _walk(location, form == "folder", excluded, ignored)
+        root, names = walk(location, form == "folder", excluded, ignored)
+    for name in names[:1] + names[1:][-1:]:
+        context.engine.check_input(f"{root}/{name}")
     tree, folder = Tree(root), "" if storage.shown(root) == "." else storage.shown(root) + "/"
-    by_kind = _by_kind(tree, names, form == "file")
+    by_kind = {_kind_of_file(tree, names[0]): names} if is_file else _by_kind(tree, names)
     if _choose(by_kind, wanted) == "archive":
-        archives = by_kind.pop("archive")
-        ignored += [name for names in by_kind.values() for name in names]
-        tree = Tree(root, _members(root, archives, form == "file", context))
-        names, folder = list(tree.members or ()), f"{shown}/" if form == "file" else folder
-        by_kind = _by_kind(tree, names, False)
-        by_kind["other"] += by_kind.pop("archive", [])
+        members = _members(root, by_kind.pop("archive"), is_file, context)
+        ignored += [name for others in by_kind.values() for name in others]
+        tree, names, folder = Tree(root, members), list(members), f"{shown}/" if is_file else folder
+        by_kind = _by_kind(tree, names)
+        ignored += by_kind.pop("archive", [])
     if (kind := _choose(by_kind, wanted)) is None:
         found = Counter("." + suffix_of(name) for name in names)
         contents = ", ".join(f"{count:,} {suffix}" for suffix, count in found.most_common(6)) or "no files"
@@ -101,69 +108,29 @@ def list_path(path: str, split: str | None, context: Context, excluded: tuple[st
             "or CSV, Parquet, JSON Lines, Excel, npy, npz or IDX files. A text table of any name can be named directly."
         )
     chosen = sorted(by_kind.pop(kind))
-    ignored += [name for names in by_kind.values() for name in names if not name.endswith(".cls")]
+    ignored += [name for others in by_kind.values() for name in others if not name.endswith(".cls")]
     return Listing(split, tree, chosen, kind, ignored, shown, folder)
 
 
-def _walk(location: str, is_folder: bool, excluded: tuple[str, ...], ignored: list[str]) -> tuple[str, list[str]]:
-    """The files in a folder or of a glob, and the folder that their names start from."""
-    root, pattern = location, []
-    if not is_folder:
-        parts = location.replace(os.sep, "/").split("/")
-        fixed = len(parts)
-        while fixed > 1 and re.search(r"[*?\[]", "/".join(parts[:fixed])):
-            if fixed < len(parts) and storage.at(location).kind("/".join(parts[:fixed])):
-                break  # a real folder may have brackets in its name
-            fixed -= 1
-        root, pattern = "/".join(parts[:fixed]) or "/", parts[fixed:]
-        if not pattern or storage.at(root).kind(root) != "folder":
-            raise ZeromeanError(f"{storage.shown(location)}: there is no such file or folder. Check the path.")
-    real = root if storage.is_url(root) else os.path.realpath(root)
-    barred = {each if storage.is_url(each) else os.path.realpath(each) for each in excluded}
-
-    def enter(name: str) -> bool:
-        if f"{real}/{name}".replace("/", "/" if storage.is_url(real) else os.sep) in barred:
-            return False
-        if _clutter([f"{name}/"]):
-            ignored.append(f"{name}/")
-            return False
-        depth = name.count("/")
-        return not pattern or "**" in pattern[: depth + 1] or bool(_matcher(pattern[: depth + 1])(name))
-
-    names = storage.at(root).walk(root, enter)
-    # An earlier build is never input, unless it is the very folder that was named.
-    records = set(names) if (found := [name for name in names if name.endswith("/manifest.json")]) else set()
-    builds = tuple(name[:-13] for name in found if name[:-13] + "params.json" in records)
-    if builds:
-        names = [name for name in names if not name.startswith(builds)]
-    if pattern and not (names := list(filter(_matcher(pattern), names))):
-        raise ZeromeanError(f"{storage.shown(location)}: no file matches. Check the pattern.")
-    return root, names
+def _kind_of_file(tree: Tree, name: str) -> str:
+    """A file that is named directly holds data, whatever it is called."""
+    kind = _KINDS.get(suffix_of(name), "other")
+    return kind if kind != "other" else _sniff(tree, name) or "table"
 
 
-def _matcher(pattern: list[str]) -> Callable[[str], object]:
-    """Matches what the glob does, and all that lies below it. `*` stays within a folder and `**` does not."""
-    parts = (r"(?:[^/]+/)*" if part == "**" else rf"(?=[^/]+/){translate(part)[4:-3]}/" for part in pattern)
-    compiled = re.compile("".join(part.replace(".*", "[^/]*") for part in parts), re.S)
-    return lambda name: compiled.match(name + "/")
-
-
-def _clutter(names: list[str]) -> set[str]:
-    """Hidden files, and what editors and file systems leave behind."""
-    everything = "/" + "\0/".join(names)
-    return {name for mark in _CLUTTER if mark in everything for name in names if mark in "/" + name}
-
-
-def _by_kind(tree: Tree, names: list[str], named_directly: bool) -> dict[str, list[str]]:
+def _by_kind(tree: Tree, names: list[str]) -> dict[str, list[str]]:
     by_kind: dict[str, list[str]] = defaultdict(list)
-    clutter = set() if named_directly else _clutter(names)
+    if hidden := clutter(names):
+        by_kind["other"], names = list(hidden), [name for name in names if name not in hidden]
+    by_ending: dict[str, list[str]] = defaultdict(list)
     for name in names:
-        kind = _kind_of_ending(name.rpartition(".")[2]) or _KINDS.get(suffix_of(name))
-        if name in clutter:
-            kind = "other"
-        elif kind is None or (kind == "other" and named_directly):
-            kind = _sniff(tree, name) or ("table" if named_directly else "other")
-        by_kind[kind].append(name)
+        by_ending[name.rpartition(".")[2]].append(name)
+    for ending, alike in by_ending.items():
+        if (kind := _KINDS.get(ending.lower())) and "." in alike[0]:
+            by_kind[kind] += alike
+            continue
+        for name in alike:
+            by_kind[_KINDS.get(suffix_of(name)) or _sniff(tree, name) or "other"].append(name)
     return by_kind
 
 
@@ -190,12 +157,11 @@ def _members(root: str, names: list[str], alone: bool, context: Context) -> dict
     from zeromean.sources.archives import Archive, index
 
     archives = [Archive(root, name, f"{context.scratch}/{digest_of(root, name)}.members") for name in sorted(names)]
+    indexes = list(context.engine.map("list", index, archives))
+    if alone:
+        return indexes[0]
     return {
-        name if alone else f"{archive.name}/{name}": member
-        for archive, members in zip(archives, context.engine.map("list", index, archives), strict=True)
+        f"{archive.name}/{name}": member
+        for archive, members in zip(archives, indexes, strict=True)
         for name, member in members.items()
     }
-
-
-def is_archive(name: str) -> bool:
-    return _KINDS.get(suffix_of(name)) == "archive"

@@ -7,9 +7,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import groupby
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO
 
 from isal import igzip, isal_zlib
+from msgspec import Struct
 
 from zeromean.core.errors import BadInput, ZeromeanError
 from zeromean.system import storage
@@ -17,11 +18,16 @@ from zeromean.system import storage
 COMPRESSED = (".gz", ".zst", ".zstd", ".bz2", ".xz")
 _BLOCK = 1 << 20
 _DAMAGE: type[Exception] = isal_zlib.error  # type: ignore[assignment]
-#: A member that is read whole may be this large: twice a 13-band scene of 10,980 x 10,980, and some.
-MEMBER_LIMIT = 8 << 30
+_DAMAGED = "is damaged in its archive.", "Make or download the archive again."
+_STORED, _DEFLATED, ENCRYPTED = 0, 8, -1
 
 
-class Member(NamedTuple):
+def is_absurd(size: int, packed_size: int) -> bool:
+    """No real file of this size shrinks so well. Zeros, the stuff of bombs, shrink at least 220-fold."""
+    return size > 256 << 20 and size > 200 * packed_size
+
+
+class Member(Struct, frozen=True, gc=False):
     """Where an archive keeps one file."""
 
     archive: str
@@ -38,12 +44,21 @@ class Member(NamedTuple):
         file.seek(self.offset)
         header = file.read(30)
         if len(header) < 30 or not header.startswith(b"PK\3\4"):
-            raise BadInput("is damaged in its archive.", "Make or download the archive again.")
-        return self.offset + 30 + int(sum(struct.unpack("<HH", header[26:])))
+            raise BadInput(*_DAMAGED)
+        name_size, extra_size = struct.unpack_from("<HH", header, 26)
+        return int(self.offset + 30 + name_size + extra_size)
+
+    def read(self, file: BinaryIO) -> bytes:
+        if is_absurd(self.size, self.stored_size):
+            raise BadInput(f"claims to unpack to {self.size:,} bytes.", "If it does, unpack the archive first.")
+        if self.method is not None:
+            return b"".join(self.blocks(file))
+        file.seek(self.offset)
+        return file.read(self.size)
 
     def blocks(self, file: BinaryIO) -> Iterator[bytes]:
         """The content, which is never allowed to outgrow the size that the archive states."""
-        if self.method not in (None, 0, 8):
+        if self.method not in (None, _STORED, _DEFLATED):
             raise BadInput("is encrypted, or packed with a method other than deflate.", "Unpack the archive first.")
         file.seek(self.start(file))
         inflater, left, size, crc = isal_zlib.decompressobj(-15), self.stored_size, 0, 0
@@ -61,7 +76,7 @@ class Member(NamedTuple):
         except _DAMAGE:
             size = -1
         if size != self.size or (self.method is not None and crc != self.crc):
-            raise BadInput("is damaged in its archive.", "Make or download the archive again.")
+            raise BadInput(*_DAMAGED)
 
 
 @dataclass(frozen=True)
@@ -98,17 +113,11 @@ def _or_fault(data: bytes | OSError) -> bytes | BadInput:
 
 
 def _read_members(members: list[Member]) -> Iterator[bytes | BadInput]:
-
     for archive, neighbours in groupby(members, lambda member: member.archive):
         with storage.at(archive).open(archive) as file:
             for member in neighbours:
                 try:
-                    # No real picture of this size shrinks a thousandfold, which is deflate's very limit.
-                    if member.size > min(MEMBER_LIMIT, max(1000 * member.stored_size, 256 << 20)):
-                        raise BadInput(
-                            f"claims to unpack to {member.size:,} bytes.", "If so, unpack the archive first."
-                        )
-                    yield b"".join(member.blocks(file))
+                    yield member.read(file)
                 except BadInput as error:
                     yield error
 

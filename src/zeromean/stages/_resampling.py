@@ -1,6 +1,6 @@
 """The resamplers behind `resize`. Arrays are (height, width, channels)."""
 
-from functools import cache
+from functools import lru_cache
 from importlib.util import find_spec
 
 import numpy as np
@@ -8,6 +8,13 @@ import numpy as np
 from zeromean.core.batch import Array, Flags
 
 HAS_FAST = find_spec("cykooz_resizer") is not None
+
+
+def suits_fast(image: Array, size: tuple[int, int], box: tuple[int, int, int, int]) -> bool:
+    """Over a handful of pixels, the fast resampler's other rounding would not average out."""
+    (rows, columns, channels), (_, _, height, width) = image.shape, box
+    is_inside = height <= size[0] and width <= size[1]
+    return image.dtype == np.uint8 and channels in (1, 3) and is_inside and min(rows, columns, height, width) >= 16
 
 
 def fast(image: Array, size: tuple[int, int], box: tuple[int, int, int, int]) -> Array:
@@ -25,7 +32,7 @@ def fast(image: Array, size: tuple[int, int], box: tuple[int, int, int, int]) ->
     return np.frombuffer(result.get_buffer(), np.uint8).reshape(height, width, channels)
 
 
-@cache
+@lru_cache(1024)
 def _nearest_places(have: int, want: int) -> Array:
     from PIL import Image
 

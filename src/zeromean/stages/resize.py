@@ -35,22 +35,23 @@ class Resize(ImageStage, frozen=True):
         if size[0] * size[1] > max(1 << 28, picture.size[0] * picture.size[1]):
             raise BadInput("would grow to {} x {} pixels.".format(*size), "Give resize a `size`.")
         box = crop.box(*size) if crop else (0, 0, *size)
-        image, valid = picture.image, picture.valid
-        if image.dtype.kind == "f" and (gaps := np.isnan(image)).any():
-            valid = ~gaps if valid is None else valid & ~gaps
-        plain = valid is None and image.dtype == np.uint8 and image.shape[2] in (1, 3)
-        # Validity and masks take the nearest value, so they gain no new ones.
-        result = Picture(image, valid, picture.mask, picture.mask_valid, picture.place)
-        if self._fast() and plain and box[2] <= size[0] and box[3] <= size[1]:
-            if picture.mask is not None:
-                result = result.moved(lambda plane: _resampling.nearest(plane, size)).window(*box)
-            yield result._replace(image=_resampling.fast(image, size, box))
+        if picture.image.dtype.kind == "f" and (gaps := np.isnan(picture.image)).any():
+            picture = picture._replace(valid=~gaps if picture.valid is None else picture.valid & ~gaps)
+        if size == picture.size:
+            yield picture.window(*box)
             return
-        smooth = self.filter != "nearest"
-        if not smooth or valid is not None or picture.mask is not None:
-            result = result.moved(lambda plane: _resampling.nearest(plane, size))
-        if smooth:
-            result = result._replace(image=_resampling.smooth(image, valid, size, self.filter, result.image))
+        # Validity and masks take the nearest value, so they gain no new ones.
+        if self.filter == "nearest" or picture.valid is not None or picture.mask is not None:
+            result = picture.moved(lambda plane: _resampling.nearest(plane, size))
+        else:
+            result = picture
+        if self._fast() and picture.valid is None and _resampling.suits_fast(picture.image, size, box):
+            result = result if result is picture else result.window(*box)
+            yield result._replace(image=_resampling.fast(picture.image, size, box))
+            return
+        if self.filter != "nearest":
+            image = _resampling.smooth(picture.image, picture.valid, size, self.filter, result.image)
+            result = result._replace(image=image)
         yield result.window(*box)
 
     def size_after(self, height: int | None, width: int | None) -> tuple[int | None, int | None]:

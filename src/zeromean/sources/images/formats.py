@@ -5,7 +5,6 @@ import logging
 import struct
 import warnings
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
 import imagecodecs
@@ -13,98 +12,80 @@ import numpy as np
 import simplejpeg
 
 from zeromean.core.errors import BadInput, ZeromeanError, extra
-from zeromean.sources.images.raster import Admit, Raster, damaged, pick_frame
+from zeromean.sources.images import exif
+from zeromean.sources.images.raster import Gate, Raster, damaged, pick_frame
 
 # libpng warns of harmless things, such as a colour profile, once for every file.
 logging.getLogger("imagecodecs").setLevel(logging.ERROR)
 
 Frame = int | str | None
-_ORIENTATION = 274
+LeastSize = Callable[[int, int], tuple[int, int]]
 _PILLOW = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "AVIF", "PPM", "JPEG2000")
 _PNG_CHANNELS = {0: 1, 2: 3, 3: 3, 4: 2, 6: 4}
+_PNG_HEADER, _PNG_CHUNK, _PNG_END_BYTES = struct.Struct(">16xIIBB"), struct.Struct(">I4s"), 12
 
 
-def read(
-    data: bytes,
-    admit: Admit,
-    frame: Frame,
-    least_size: Callable[[int, int], tuple[int, int]] | None,
-    indices: bool = False,
-) -> Raster:
+def read(data: bytes, gate: Gate, frame: Frame, least_size: LeastSize | None, indices: bool = False) -> Raster:
     """`least_size` allows a JPEG to be decoded smaller. With `indices`, a palette is not looked up."""
     try:
         if data.startswith(b"\x89PNG") and not (indices and data[24] < 16):
-            return _png(data, admit, frame)
+            return _png(data, gate, frame)
         if data.startswith(b"\xff\xd8\xff"):
-            return _jpeg(data, admit, least_size)
+            return _jpeg(data, gate, least_size)
         if data.startswith((b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")):
             from zeromean.sources.images import tiff
 
-            return tiff.read(data, admit, frame, indices)
+            return tiff.read(data, gate, frame, indices)
         if not data:
             raise BadInput("is empty.", "Replace or remove it.")
-        return _with_pillow(data, admit, frame, indices)
+        return _with_pillow(data, gate, frame, indices)
     except (ZeromeanError, MemoryError):
         raise
     except Exception as error:  # each codec has errors of its own, and damage can cause any of them
         raise damaged(error) from None
 
 
-def _orientation(exif: bytes) -> int:
-    from PIL import Image
-
-    with suppress(Exception), warnings.catch_warnings(action="ignore"):  # broken EXIF leaves the pixels as stored
-        tags = Image.Exif()
-        tags.load(exif)
-        return int(tags.get(_ORIENTATION, 1))
-    return 1
-
-
-def _jpeg_orientation(data: bytes) -> int:
-    at = 2
-    while data[at : at + 1] == b"\xff" and data[at + 1 : at + 2] not in (b"\xda", b""):
-        end = at + 2 + int.from_bytes(data[at + 2 : at + 4])
-        if data[at + 1] == 0xE1 and data.startswith(b"Exif\0", at + 4):
-            return _orientation(data[at + 4 : end])
-        at = end
-    return 1
-
-
-def _jpeg(data: bytes, admit: Admit, least_size: Callable[[int, int], tuple[int, int]] | None) -> Raster:
-    orientation = _jpeg_orientation(data)
+def _jpeg(data: bytes, gate: Gate, least_size: LeastSize | None) -> Raster:
+    orientation = exif.of_jpeg(data)
     try:
         height, width, space, _ = simplejpeg.decode_jpeg_header(data)
         if space in ("CMYK", "YCCK"):
-            return _with_pillow(data, admit, 0)
-        admit(height, width, 1 if space == "Gray" else 3, "uint8")
-        turned = -1 if orientation > 4 else 1
-        rows, columns = least_size(*(height, width)[::turned])[::turned] if least_size else (height, width)
-        # Only a scale that divides both sides leaves every pixel in its place.
-        fitting = (
-            n for n in (8, 4, 2) if not (height % n or width % n) and height >= n * rows and width >= n * columns
-        )
-        scale = next(fitting, 1)
+            return _with_pillow(data, gate, 0)
+        gate.admit(height, width, 1 if space == "Gray" else 3, "uint8")
+        scale = _scale(height, width, orientation, least_size) if least_size else 1
         smaller = {"min_height": height // scale, "min_width": width // scale} if scale > 1 else {}
-        return Raster(
-            simplejpeg.decode_jpeg(data, "GRAY" if space == "Gray" else "RGB", **smaller), orientation=orientation
-        )
+        pixels = simplejpeg.decode_jpeg(data, "GRAY" if space == "Gray" else "RGB", **smaller)
+        return Raster(pixels, orientation=orientation)
     except ValueError as error:
         # Pillow reads odd samplings and stray bytes, but would fill lost data with grey and say nothing.
         if any(word in str(error).lower() for word in ("premature", "huffman", "instead of rst")):
             raise
-        return _with_pillow(data, admit, 0)
+        return _with_pillow(data, gate, 0)
 
 
-def _png(data: bytes, admit: Admit, frame: Frame) -> Raster:
-    width, height, bits, color = struct.unpack_from(">IIBB", data, 16)
-    admit(height, width, _PNG_CHANNELS.get(color, 4), "uint16" if bits == 16 else "uint8")
-    at, orientation = 33, 1
-    while at + 12 < len(data):
-        length, kind = struct.unpack_from(">I4s", data, at)
-        if kind == b"acTL":
-            return _with_pillow(data, admit, frame)
+def _scale(height: int, width: int, orientation: int, least_size: LeastSize) -> int:
+    """How many times smaller a JPEG may be decoded. Only a scale that divides both sides keeps pixels in place."""
+    rows, columns = least_size(width, height)[::-1] if orientation > 4 else least_size(height, width)
+    for scale in (8, 4, 2):
+        if height >= scale * rows and width >= scale * columns and height % scale == width % scale == 0:
+            return scale
+    return 1
+
+
+def _png(data: bytes, gate: Gate, frame: Frame) -> Raster:
+    width, height, bits, color = _PNG_HEADER.unpack_from(data)
+    gate.admit(height, width, _PNG_CHANNELS.get(color, 4), "uint16" if bits == 16 else "uint8")
+    at, end, orientation = 33, len(data) - _PNG_END_BYTES, 1
+    while at < end:
+        length, kind = _PNG_CHUNK.unpack_from(data, at)
+        if kind == b"acTL" and int.from_bytes(data[at + 8 : at + 12]) > 1:
+            if bits == 16 and color:
+                raise BadInput("is an animation in 16-bit colour.", "Export one frame.")
+            return _with_pillow(data, gate, frame)
         if kind == b"eXIf":
-            orientation = _orientation(data[at + 8 : at + 8 + length])
+            orientation = exif.orientation(data[at + 8 : at + 8 + length])
+        elif kind == b"IEND":
+            break
         at += length + 12
     pixels = imagecodecs.png_decode(data)
     if pixels.ndim == 2:
@@ -112,7 +93,7 @@ def _png(data: bytes, admit: Admit, frame: Frame) -> Raster:
     return Raster(pixels, None if pixels.shape[2] & 1 else pixels.shape[2] - 1, False, orientation)
 
 
-def _with_pillow(data: bytes, admit: Admit, frame: Frame, indices: bool = False) -> Raster:
+def _with_pillow(data: bytes, gate: Gate, frame: Frame, indices: bool = False) -> Raster:
     from PIL import Image, UnidentifiedImageError
 
     formats: tuple[str, ...] = _PILLOW
@@ -132,7 +113,7 @@ def _with_pillow(data: bytes, admit: Admit, frame: Frame, indices: bool = False)
         except Image.DecompressionBombError:
             fact = "claims more pixels than this format's decoder takes, whatever `max-pixels` is."
             raise BadInput(fact, "If it has them, convert it to PNG or TIFF.") from None
-        admit(image.height, image.width, len(image.getbands()), "uint8")
+        gate.admit(image.height, image.width, len(image.getbands()), "uint8")
         if image.format == "JPEG2000":  # Pillow cuts its 16-bit colour to 8
             return Raster(np.atleast_3d(imagecodecs.jpeg2k_decode(data)), -1 if image.mode in ("LA", "RGBA") else None)
         if image.format == "PPM" and image.mode == "RGB" and image.tile[0].codec_name != "raw":
@@ -144,7 +125,7 @@ def _with_pillow(data: bytes, admit: Admit, frame: Frame, indices: bool = False)
 
 def from_pillow(image: Any, indices: bool = False) -> Raster:
     image.load()
-    orientation = _orientation(image.info["exif"]) if image.info.get("exif") else 1
+    orientation = exif.orientation(image.info.get("exif") or b"")
     if indices and image.mode in ("1", "P", "L"):
         return Raster(np.atleast_3d(np.asarray(image)).astype(np.uint8), orientation=orientation)
     if image.mode.startswith(("I", "F")):

@@ -1,10 +1,11 @@
 """Some samples, read, decoded and packed into batches."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from itertools import repeat
-from typing import Any, NamedTuple
+from operator import itemgetter
+from typing import Any, NamedTuple, Protocol
 
 import msgspec
 import numpy as np
@@ -16,6 +17,7 @@ from zeromean.core.picture import Picture, to_batch
 from zeromean.core.source import Fault, Findings, Piece, Recall
 from zeromean.core.stage import ImageStage, through
 from zeromean.sources.images.decoder import Decoder
+from zeromean.sources.images.raster import Gate
 from zeromean.sources.listing import UNREAD
 from zeromean.sources.trees import Tree
 from zeromean.system import memory
@@ -24,9 +26,18 @@ _BATCH_BYTES = 1 << 20  # small enough that a batch of floats made from it stays
 _UNREAD = frozenset(UNREAD.split())
 
 
+class Samples(Protocol):
+    def contents(self) -> Iterator[bytes | Array | BadInput]:
+        """For each sample a file's bytes, an array, or the fault that it met."""
+
+
 class Files(NamedTuple):
     tree: Tree
     names: Sequence[str]
+
+    def some(self, start: int, stop: int) -> "Files":
+        names = self.names[start:stop]
+        return Files(self.tree.only(names), names)
 
     def contents(self) -> Iterator[bytes | BadInput]:
         return self.tree.read_each(self.names)
@@ -46,26 +57,29 @@ class ImagePiece(Piece):
     folder: str
     ids: Sequence[str]
     labels: Array | None
-    #: Its `contents()` yields, for each id, a file's bytes, an array, or the BadInput that it met.
-    samples: Any
+    samples: Samples
     masks: Files | None
     decoder: Decoder
     geometry: tuple[ImageStage, ...]
+    #: The size of a typical sample's file.
+    file_bytes: int = 0
 
     def __str__(self) -> str:
         return listed((self.folder + name for name in self.ids), 64)
 
-    def _contents(self) -> Iterator[tuple[Any, Any, str]]:
+    def _contents(self) -> Generator[tuple[Any, Any, str], None, None]:
         """Each sample's content, its mask's, and their hashes joined."""
-        # Not zip(): it would hold the last file's bytes while the next is read.
-        contents, masks = self.samples.contents(), self.masks.contents() if self.masks else repeat(None)
-        for _ in self.ids:
-            content, mask = next(contents), next(masks)
-            yield content, mask, _digest(content) if mask is None else _digest(content) + _digest(mask)
-            del content, mask
+        with memory.Room("files") as room:
+            room.wait_for(self.file_bytes)
+            # Not zip(): it would hold the last file's bytes while the next is read.
+            masks = self.masks.contents() if self.masks else repeat(None)
+            for content in self.samples.contents():
+                mask, own = next(masks), digest(content) if type(content) is bytes else _digest(content)
+                yield content, mask, own if mask is None else own + _digest(mask)
+                del content, mask
 
     def identify(self) -> list[str]:
-        return [content_digest for _, _, content_digest in self._contents()]
+        return list(map(itemgetter(2), self._contents()))
 
     def key(self, digests: Sequence[str]) -> str:
         return digest_of(self.ids, None if self.labels is None else self.labels.tobytes(), digests)
@@ -85,37 +99,37 @@ class ImagePiece(Piece):
         findings.evidence = msgspec.msgpack.encode(kinds)
 
     def _pictures(self, findings: Findings, recall: Recall) -> Iterator[tuple[int, Picture]]:
-        contents, decode, geometry = self._contents(), self.decoder.picture, self.geometry
-        with ExitStack() as room:
-            large = False
-
-            def reserve(height: int, width: int, channels: int, dtype: str) -> None:
-                nonlocal large
-                if not large and (size := height * width * channels * np.dtype(dtype).itemsize) > memory.LARGE:
-                    large = True
-                    room.enter_context(memory.room_for(size))
-
+        decode, geometry = self.decoder.picture, self.geometry
+        with closing(self._contents()) as contents, memory.Room("pixels") as room:
+            # Twice the pixels: their validity, or a converted copy, is in memory with them.
+            gate = Gate(self.decoder.load.max_pixels, lambda header: room.wait_for(2 * header.bytes))
             for row, name in enumerate(self.ids):
                 content, mask, content_digest = next(contents)
                 findings.digests.append(content_digest)
                 try:
                     if name.rpartition(".")[2].lower() in _UNREAD:
                         raise BadInput("is a picture in a format that is not read.", "Convert it to PNG or TIFF.")
-                    if isinstance(content, BadInput) or isinstance(mask, BadInput):
-                        raise content if isinstance(content, BadInput) else mask
+                    if isinstance(content, BadInput):
+                        raise content
+                    if isinstance(mask, BadInput):
+                        raise BadInput(f"has a mask that {mask.fact}", mask.remedy)
                     pictures: Iterable[Picture] | None = recall(content_digest)
                     if pictures is None:
-                        pictures = (decode(content, mask, reserve),)
+                        pictures = (decode(content, mask, gate),)
                         pictures = through(geometry, pictures) if geometry else pictures
+                    content = mask = None
                     for picture in pictures:
                         # A view would keep the whole scene alive.
-                        yield row, picture.moved(np.ascontiguousarray) if large else picture
+                        yield row, picture.moved(_own_copy) if room.is_held else picture
                 except BadInput as error:
                     findings.faults.append(Fault(name, None, error.fact, error.remedy))
-                content = mask = pictures = None
-                if large:
-                    large, picture = False, None  # type: ignore[assignment]
-                    room.close()
+                if room.is_held:
+                    content = mask = pictures = picture = None  # type: ignore[assignment]
+                    room.release()
+
+
+def _own_copy(plane: Array) -> Array:
+    return plane.copy() if plane.nbytes < memory.LARGE else plane
 
 
 def _digest(content: bytes | Array | BadInput) -> str:
@@ -123,7 +137,7 @@ def _digest(content: bytes | Array | BadInput) -> str:
         return digest(content)
     if isinstance(content, BadInput):
         return digest(content.fact.encode())
-    return digest(f"{content.dtype.str}{content.shape}".encode() + content.tobytes())
+    return digest_of(content.dtype.str, content.shape, digest(content.tobytes()))
 
 
 def _packed(pictures: Iterator[tuple[int, Picture]]) -> Iterator[tuple[list[int], list[Picture]]]:
@@ -132,11 +146,10 @@ def _packed(pictures: Iterator[tuple[int, Picture]]) -> Iterator[tuple[list[int]
     held: list[Picture] = []
     form, room = None, 0
     for row, picture in pictures:
-        if held and picture.form != form:
-            yield rows, held
-            rows, held = [], []
-        if not held:
-            form, room = picture.form, max(_BATCH_BYTES // picture.image.nbytes, 1)
+        if (own := picture.form) != form:
+            if held:
+                yield rows, held
+            rows, held, form, room = [], [], own, max(_BATCH_BYTES // picture.image.nbytes, 1)
         rows.append(row)
         held.append(picture)
         del picture

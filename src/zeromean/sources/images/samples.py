@@ -2,9 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TypeAlias
 
-from zeromean.sources.images.piece import Files
+from zeromean.routing.load import Load
+from zeromean.sources.images.piece import Files, Samples
+
+#: A class's name or number, or None for a sample that has none.
+Label: TypeAlias = str | int | None
 
 
 @dataclass
@@ -14,10 +18,9 @@ class Run:
     split: str
     folder: str
     ids: Sequence[str]
-    #: A class name or number for each sample, or None where it has none.
-    labels: list[Any]
-    #: The reader of the samples in a range: an object with `contents()`.
-    reader: Callable[[int, int], Any]
+    labels: list[Label]
+    #: The samples from a start to a stop.
+    reader: Callable[[int, int], Samples]
     #: The bytes of a typical sample.
     sample_bytes: int
     masks: Files | None = None
@@ -25,6 +28,11 @@ class Run:
     divisible: bool = True
     #: The names of the class numbers, where the input has them.
     classes: Sequence[str] = ()
+
+
+def qualified_ids(load: Load, runs: Sequence[Run]) -> list[str]:
+    """Ids that tell the splits apart, as those below the paths of a mapping need not."""
+    return [f"{run.split}/{name}" if isinstance(load.path, dict) else name for run in runs for name in run.ids]
 
 
 def numbered(name: str, start: int, stop: int) -> list[str]:

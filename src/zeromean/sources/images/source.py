@@ -1,25 +1,29 @@
 """Images of any origin, as pieces with one schema."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 
 import msgspec
 import numpy as np
 
-from zeromean.core.batch import Array, Batch
-from zeromean.core.errors import BadInput, ZeromeanError, listed
+from zeromean.core.batch import Batch
+from zeromean.core.errors import BadInput, ZeromeanError
 from zeromean.core.schema import Column, Schema, pixels
 from zeromean.core.source import Conform, Context, Findings, Input, Source
 from zeromean.core.stage import ImageStage
 from zeromean.routing.load import Load
+from zeromean.sources.images.classes import number_classes
 from zeromean.sources.images.decoder import Decoder
-from zeromean.sources.images.piece import Files, ImagePiece, Kinds
+from zeromean.sources.images.pairing import plain
+from zeromean.sources.images.piece import ImagePiece, Kinds
+from zeromean.sources.images.raster import Gate, Header
+from zeromean.sources.images.samples import Run
 from zeromean.sources.listing import Listing
-from zeromean.system import memory
 
 _PIECE_BYTES, _PIECE_SAMPLES, _LEAST_PIECES = 8 << 20, 1024, 32
+_HEIC = re.compile(r"\.he?i[cf]")
 
 
 class ImageSource(Source):
@@ -29,91 +33,62 @@ class ImageSource(Source):
         super().__init__()
         self.libraries = ("pillow", "simplejpeg", "imagecodecs", "tifffile", "cykooz.resizer")
         self._context, self._others = context, list[Input]()
-        if listings[0].kind == "array":
-            from zeromean.sources.images.arrays import list_arrays
-
-            runs = list_arrays(load, listings, context)
-        elif listings[0].kind == "table":
-            from zeromean.sources.images.embedded import list_embedded
-
-            runs = list_embedded(load, listings, context.one_split, self.notes)
-        else:
-            from zeromean.sources.images.files import list_files
-
-            runs, self._others = list_files(load, listings, context, self.notes)
-            if any(".hei" in "".join(listing.names).lower() for listing in listings):
-                self.libraries += ("pillow-heif",)
+        runs = self._list(load, listings)
         self._runs = sorted((run for run in runs if run.ids), key=lambda run: run.split != "train")
         if not self._runs:
             raise ZeromeanError(f"{listings[0].shown}: holds no images. Check the path.")
         self._decoder = decoder_for(load, context.geometry[0] if context.geometry else None, context.expected)
-        self._label, self._numbers = self._number_classes()
+        self._label, self._numbers = number_classes(self._runs, context)
+        for run, numbers in zip(self._runs, self._numbers, strict=True):
+            if self._label and numbers is None:
+                self.lacking.setdefault(run.split, set()).add("label")
+            if load.masks and run.masks is None:
+                self.lacking.setdefault(run.split, set()).add("mask")
         self.schema = self._schema(*self._peek(), "uint8" if load.masks else None, gaps=False)
 
-    def _number_classes(self) -> tuple[Column | None, list[Array | None]]:
-        by_split: dict[str, set[object]] = {}
-        for run in self._runs:
-            by_split.setdefault(run.split, set()).update(run.labels)
-        labels = set().union(*by_split.values()) - {None}
-        saved = (self._context.expected or {}).get("label")
-        named = any(isinstance(label, str) for label in labels)
-        is_new_data = self._context.expected is not None and self._context.one_split
-        if is_new_data and (saved is None or None in by_split["train"] or (named and not labels & set(saved.names))):
-            return None, [None] * len(self._runs)  # it may lie in folders of any name
-        for split, own in by_split.items():
-            if None in own and len(own) > 1:
-                loose = [
-                    n
-                    for r in self._runs
-                    if r.split == split
-                    for n, label in zip(r.ids, r.labels, strict=True)
-                    if label is None
-                ]
-                raise ZeromeanError(
-                    f"{self._runs[0].folder}: {listed(loose, 3)} have no label, but other images of {split} do.\n"
-                    "  Put them in a class folder, list them in `labels`, or move them away."
-                )
-            if own == {None}:
-                self.lacking.setdefault(split, set()).add("label")
-        if not labels:
-            return None, [None] * len(self._runs)
-        classes = tuple(saved.names if saved else sorted(map(str, labels)) if named else self._runs[0].classes)
-        if named and (unseen := sorted(set(map(str, labels)) - set(classes))):
-            raise ZeromeanError(f"the saved fit has no class {listed(unseen)}, only {listed(classes)}. Fit again.")
-        places = {name: at for at, name in enumerate(classes)}
-        numbers = {label: places[str(label)] if named else label for label in labels}
-        return Column(kind="number", dtype="int64", role="target", names=classes), [
-            None if run.labels[0] is None else np.fromiter(map(numbers.__getitem__, run.labels), np.int64)
-            for run in self._runs
-        ]
+    def _list(self, load: Load, listings: list[Listing]) -> list[Run]:
+        """Each kind of input is imported only when it is needed."""
+        if listings[0].kind == "image":
+            from zeromean.sources.images.files import list_files
+
+            if any(_HEIC.search("\0".join(listing.names).lower()) for listing in listings):
+                self.libraries += ("pillow-heif",)
+            runs, self._others = list_files(load, listings, self._context, self.notes)
+            return runs
+        if load.masks:
+            raise ZeromeanError(f"load: `masks` pairs picture files by name, but {listings[0].shown} holds none.")
+        if listings[0].kind == "array":
+            from zeromean.sources.images.arrays import list_arrays
+
+            return list_arrays(load, listings, self._context)
+        from zeromean.sources.images.embedded import list_embedded
+
+        return list_embedded(load, listings, self._context.one_split, self.notes)
 
     def _peek(self) -> tuple[str, tuple[int | None, ...]]:
-        run = self._runs[0]
-        self._context.engine.isolate(self.rows())
-        [(dtype, (height, width, channels))] = self._context.engine.map(
-            "look", _first_form, [self._piece(0, 0, min(8, len(run.ids)))]
-        )
-        undecided = channels == 1 and self._decoder.load.color in ("auto", "raw")  # colour may follow
-        self.first_size = height, width
-        return dtype, (None, None, None if undecided else channels)
+        """The likely type and shape. A worker looks, since a codec may crash."""
+        engine = self._context.engine
+        engine.isolate(self.rows())
+        [first] = engine.map("look", _first_header, [self._piece(0, 0, min(8, len(self._runs[0].ids)))])
+        undecided = first.channels == 1 and self._decoder.load.color in ("auto", "raw")  # colour may follow
+        self.first_size = first.height, first.width
+        return first.dtype, (None, None, None if undecided else first.channels)
 
     def _schema(self, dtype: str, shape: tuple[int | None, ...], mask: str | None, gaps: bool) -> Schema:
         schema = {"id": Column(kind="text", dtype="string", role="id"), "image": pixels(dtype, shape).but(gaps=gaps)}
         if mask:
             schema["mask"] = Column(kind="other", dtype=mask, shape=(None, None, 1), role="target")
-            for run in self._runs:
-                if run.masks is None:
-                    self.lacking.setdefault(run.split, set()).add("mask")
         return schema | ({"label": self._label} if self._label else {})
 
     def _piece(self, at: int, start: int, stop: int) -> ImagePiece:
         run, numbers = self._runs[at], self._numbers[at]
-        masks = run.masks and Files(run.masks.tree.only(run.masks.names[start:stop]), run.masks.names[start:stop])
+        samples, ids = run.reader(start, stop), run.ids[start:stop]
+        if (names := getattr(samples, "names", None)) == ids:  # one list for both is pickled once
+            ids = names
         labels = None if numbers is None else numbers[start:stop]
-        samples = run.reader(start, stop)
-        # One list for both is pickled once.
-        ids = samples.names if getattr(samples, "names", None) == run.ids[start:stop] else run.ids[start:stop]
-        return ImagePiece(run.split, run.folder, ids, labels, samples, masks, self._decoder, self._context.geometry)
+        masks = None if run.masks is None else run.masks.some(start, stop)
+        geometry = self._context.geometry
+        return ImagePiece(run.split, run.folder, ids, labels, samples, masks, self._decoder, geometry, run.sample_bytes)
 
     def rows(self) -> int:
         return sum(len(run.ids) for run in self._runs)
@@ -152,7 +127,7 @@ class ImageSource(Source):
                 continue
             for name, mask, both in zip(piece.ids, piece.masks.names, own, strict=True):
                 yield Input(piece.split, name, both[:32])
-                yield Input("masks", mask, both[32:])
+                yield Input("masks", plain(mask), both[32:])
         yield from self._others
 
 
@@ -193,27 +168,26 @@ def conform(schema: Schema, batch: Batch, names: Iterable[str] | None) -> Batch:
     return Batch(columns, valid)
 
 
-@dataclass
 class _Large(ZeromeanError):
-    form: tuple[str, tuple[int, ...]]
+    """Stops a look at a large image once its header is known."""
 
 
-def _first_form(piece: ImagePiece) -> tuple[str, tuple[int, ...]]:
+def _stop_at(header: Header) -> None:
+    raise _Large(header)
+
+
+def _first_header(piece: ImagePiece) -> Header:
     """The type and shape of the first good image. Of a large one, the header's word is enough."""
     load = piece.decoder.load
-
-    def refuse_large(height: int, width: int, channels: int, dtype: str) -> None:
-        if height * width * channels * np.dtype(dtype).itemsize > memory.LARGE:
-            known = len(load.bands) if load.bands else {"rgb": 3, "gray": 1}.get(load.color, 1)
-            raise _Large((f"uint{load.depth}" if load.depth else dtype, (height, width, known)))
-
     for content in islice(piece.samples.contents(), len(piece.ids)):
         try:
             if not isinstance(content, BadInput):
-                image = piece.decoder.picture(content, None, refuse_large).image
-                return image.dtype.name, image.shape
+                image = piece.decoder.picture(content, None, Gate(load.max_pixels, _stop_at)).image
+                return Header(image.shape[0], image.shape[1], image.shape[2], image.dtype.name)
         except _Large as large:
-            return large.form
+            [header] = large.args
+            channels = {"rgb": 3, "gray": 1}.get(load.color, len(load.bands) if load.bands else 1)
+            return Header(header.height, header.width, channels, f"uint{load.depth}" if load.depth else header.dtype)
         except BadInput:
             pass  # the build names it
-    return "uint8", (1, 1, 1)
+    return Header(1, 1, 1, "uint8")

@@ -1,0 +1,46 @@
+"""The orientation in EXIF. Pillow's reader would cost a web photo a twentieth of its time."""
+
+import struct
+from collections.abc import Callable
+
+from zeromean.core.batch import Array
+
+ORIENTATION = 274
+UPRIGHT: dict[int, Callable[[Array], Array]] = {
+    2: lambda pixels: pixels[:, ::-1],
+    3: lambda pixels: pixels[::-1, ::-1],
+    4: lambda pixels: pixels[::-1],
+    5: lambda pixels: pixels.swapaxes(0, 1),
+    6: lambda pixels: pixels.swapaxes(0, 1)[:, ::-1],
+    7: lambda pixels: pixels.swapaxes(0, 1)[::-1, ::-1],
+    8: lambda pixels: pixels.swapaxes(0, 1)[::-1],
+}
+_LONG = 4
+_PADDING, _EXIF, _PIXELS = 0xFF, 0xE1, 0xDA
+
+
+def orientation(exif: bytes) -> int:
+    """From 1 to 8. Broken EXIF gives 1, which leaves the pixels as stored."""
+    tiff = exif.removeprefix(b"Exif\0\0")
+    try:
+        order = {b"II": "<", b"MM": ">"}[tiff[:2]]
+        [start] = struct.unpack_from(f"{order}I", tiff, 4)
+        [count] = struct.unpack_from(f"{order}H", tiff, start)
+        for at in range(start + 2, start + 2 + 12 * count, 12):
+            tag, kind = struct.unpack_from(f"{order}HH", tiff, at)
+            if tag == ORIENTATION:
+                [value] = struct.unpack_from(order + ("I" if kind == _LONG else "H"), tiff, at + 8)
+                return int(value) if value in UPRIGHT else 1
+    except (KeyError, struct.error):
+        pass
+    return 1
+
+
+def of_jpeg(data: bytes) -> int:
+    at = 2
+    while at + 4 < len(data) and data[at] == 0xFF and (marker := data[at + 1]) != _PIXELS:
+        end = at + 1 if marker == _PADDING else at + 2 + (data[at + 2] << 8 | data[at + 3])
+        if marker == _EXIF and data.startswith(b"Exif\0", at + 4):
+            return orientation(data[at + 10 : end])
+        at = end
+    return 1

@@ -1,0 +1,66 @@
+"""The files in a folder, or those that a glob matches."""
+
+import os
+import re
+from collections.abc import Callable, Sequence
+from fnmatch import translate
+
+from zeromean.core.errors import ZeromeanError
+from zeromean.system import storage
+
+_CLUTTER = ("/.", "/~$", "/__MACOSX/", "/@eaDir/", "/_temporary/", "/_delta_log/")
+
+
+def clutter(names: Sequence[str]) -> set[str]:
+    """Hidden files, and what editors and file systems leave behind."""
+    everything = "/" + "\0/".join(names)  # one search tells that there is none, as is usual
+    return {name for mark in _CLUTTER if mark in everything for name in names if mark in "/" + name}
+
+
+def walk(location: str, is_folder: bool, excluded: Sequence[str], ignored: list[str]) -> tuple[str, list[str]]:
+    """The folder that the names start from, and the names. Folders of clutter are added to `ignored`."""
+    root, pattern = (location, []) if is_folder else _split_glob(location)
+    real_root, barred = _real(root), set(map(_real, excluded))
+
+    def enter(folder: str) -> bool:
+        if f"{real_root}/{folder}" in barred:
+            return False
+        if clutter([f"{folder}/"]):
+            ignored.append(f"{folder}/")
+            return False
+        so_far = pattern[: folder.count("/") + 1]
+        return not pattern or "**" in so_far or bool(_matcher(so_far)(folder))
+
+    names = _outside_builds(storage.at(root).walk(root, enter))
+    if pattern and not (names := list(filter(_matcher(pattern), names))):
+        raise ZeromeanError(f"{storage.shown(location)}: no file matches. Check the pattern.")
+    return root, names
+
+
+def _real(location: str) -> str:
+    return location if storage.is_url(location) else os.path.realpath(location).replace(os.sep, "/")
+
+
+def _split_glob(location: str) -> tuple[str, list[str]]:
+    """The folder before the first wildcard, and the parts from there on. A real folder may have brackets."""
+    parts, store = location.replace(os.sep, "/").split("/"), storage.at(location)
+    for fixed in range(len(parts) - 1, 0, -1):
+        root = "/".join(parts[:fixed]) or "/"
+        if re.search(r"[*?\[]", parts[fixed]) and store.kind(root) == "folder":
+            return root, parts[fixed:]
+    raise ZeromeanError(f"{storage.shown(location)}: there is no such file or folder. Check the path.")
+
+
+def _matcher(pattern: list[str]) -> Callable[[str], object]:
+    """Matches what the glob does, and all that lies below it. `*` stays within a folder and `**` does not."""
+    parts = (r"(?:[^/]+/)*" if part == "**" else rf"(?=[^/]+/){translate(part)[4:-3]}/" for part in pattern)
+    compiled = re.compile("".join(part.replace(".*", "[^/]*") for part in parts), re.S)
+    return lambda name: compiled.match(name + "/")
+
+
+def _outside_builds(names: list[str]) -> list[str]:
+    """An earlier build is never input, unless it is the very folder that was named."""
+    records = {name for name in names if name.endswith(".json")}
+    folders = (name.removesuffix("manifest.json") for name in records if name.endswith("/manifest.json"))
+    builds = tuple(folder for folder in folders if f"{folder}params.json" in records)
+    return [name for name in names if not name.startswith(builds)] if builds else names
