@@ -90,7 +90,7 @@ class CsvPiece(TextPiece):
     def _columns(self, data: bytes, one_block: bool, guessed: bool) -> dict[str, pa.Array]:
         """Columns that are `guessed` to hold fractions are parsed as such, and all others as text."""
         kept = {str(at): name for at, name in enumerate(self.names.values()) if name is not None}
-        if not data.strip():
+        if not data or data.isspace():
             return {name: arrow.strings([]) for name in kept.values()}
         wishes = {at: self.wishes.get(name) for at, name in kept.items() if guessed}
         marks = {at: wish.decimal for at, wish in wishes.items() if wish and wish.type == "number" and wish.decimal}

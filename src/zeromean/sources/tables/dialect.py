@@ -98,7 +98,7 @@ def _delimiter(lines: list[str], load: Load) -> str:
     return best[0] if best else ";" if load.decimal == "," else ","
 
 
-def _score(lines: list[str], delimiter: str, load: Load) -> tuple[bool, bool, bool, int] | None:
+def _score(lines: list[str], delimiter: str, load: Load) -> tuple[int, ...] | None:
     """How much of a table the delimiter makes, or None if it makes none."""
     rows = _rows(lines, delimiter)
     if not rows or (width := header.usual_width(rows)) < 2:
@@ -108,7 +108,13 @@ def _score(lines: list[str], delimiter: str, load: Load) -> tuple[bool, bool, bo
     headed = width == len(load.names) if load.names else not table[0].has_number
     if not headed and delimiter == load.decimal:
         return None
-    return headed, len(table) * 2 > len(rows), table[0].line == rows[0].line, len(table)
+    return (
+        headed,
+        any(row.filled > 1 for row in table),
+        len(table) * 2 > len(rows),
+        table[0].line == rows[0].line,
+        len(table),
+    )
 
 
 def _is_one_column_with_commas(rows: list[Row]) -> bool:

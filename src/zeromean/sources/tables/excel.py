@@ -19,7 +19,7 @@ def as_csv(workbook: bytes, load: Load) -> tuple[bytes, str]:
     calamine = extra("python_calamine", "xlsx", "A spreadsheet")
     try:
         book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(workbook))
-        rows = book.get_sheet_by_name(_chosen(book, load.sheet)).to_python(skip_empty_area=False, preserve_errors=True)
+        rows = _sheet(book, _chosen(book, load.sheet)).to_python(skip_empty_area=False, preserve_errors=True)
     except calamine.CalamineError as error:
         raise BadLine(None, f"cannot be read as a spreadsheet ({error}).", "Save it again, with no password.") from None
     # True numbers are spelled like those that were typed as text, so that one decimal mark fits both.
@@ -42,6 +42,10 @@ def _types_commas(rows: list[list[Any]]) -> bool:
     return sum(bool(_WITH_COMMA.match(text)) - bool(_WITH_POINT.match(text)) for text in texts) > 0
 
 
+def _sheet(book: Any, name: str) -> Any:
+    return book.get_sheet_by_name(name, load_merged_cells=False)
+
+
 def _chosen(book: Any, sheet: int | str | None) -> str:
     names: list[str] = book.sheet_names
     if str(sheet) in names and sheet is not None:
@@ -50,7 +54,7 @@ def _chosen(book: Any, sheet: int | str | None) -> str:
         return names[sheet]
     if sheet is not None:
         raise BadLine(None, f"has no sheet {sheet!r}.", suggestion(str(sheet), names))
-    filled = [name for name in names if book.get_sheet_by_name(name).height] if len(names) > 1 else names
+    filled = [name for name in names if _sheet(book, name).height] if len(names) > 1 else names
     if len(filled) > 1:
         raise BadLine(None, f"has the sheets {listed(filled)}.", "Choose one with `sheet` in load.")
     return (filled or names)[0]

@@ -1,0 +1,156 @@
+"""Whole messages: the place, the fact and the remedy."""
+
+import pytest
+
+SKIP = "\nTo leave bad input out, set `on-error: skip` in load."
+CELL = "\n  Add it to `missing`, or set `types: {x: text}`."
+MEND = "\n  Mend the row, or set `on-error: skip`. For notes at the end of the file, set `skip-last`."
+QUOTE = 'a quote opens here and never closes.\n  Close it. Inside a quoted cell, a quote is written twice: "".'
+ENCODING = "\n  Set `encoding` in load to the file's own, such as cp1252, gbk or utf-16."
+NAMES = "\n  Name its 3 columns in load, as in `names: [c1, c2, c3]`. If it is the header, give its own cells."
+TOTALS = "is a row of totals.\n  {}, or set `skip-last: 0` if it is data." + SKIP
+
+#: Rows that are bad wherever they stand.
+ROWS = {
+    "unit": (b"r,12 kg", "column 'x' holds numbers, but this cell is '12 kg'." + CELL + SKIP),
+    "infinity": (b"r,-inf", "column 'x' holds numbers, but this cell is '-inf'." + CELL + SKIP),
+    "other-mark": (b'r,"1,5"', "column 'x' holds numbers, but this cell is '1,5'." + CELL + SKIP),
+    "short": (b"r", "has 1 cell, but there are 2 columns." + MEND + SKIP),
+    "long": (b"r,1,2", "has 3 cells, but there are 2 columns." + MEND + SKIP),
+    "lone-return": (b"r\rr,1", "has 1 cell, but there are 2 columns." + MEND + SKIP),
+    "quote": (b'"r,1', QUOTE),
+    "latin-1": (b"\xe4,1", "is not UTF-8." + ENCODING),
+}
+
+
+@pytest.mark.parametrize(("before", "after"), [(2, 0), (2, 30), (30, 0), (30, 30)])
+@pytest.mark.parametrize("kind", ROWS)
+def test_a_bad_row_anywhere(refusal, small_blocks, kind, before, after):
+    small_blocks(100)
+    row, message = ROWS[kind]
+    text = b"name,x\n" + b'"a\nb",1.5\n' * before + row + b"\n" + b'"c",2.5\n' * after
+    assert refusal(text) == f"in.csv:{2 + 2 * before}: {message}"
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "message"),
+    [
+        ("", {}, "in.csv: is empty.\n  Remove it, or name a file with rows."),
+        ("x\n1\n", {"skip_rows": 5}, "in.csv: has no header and no rows.\n  Lower `skip-rows`."),
+        (
+            "x\n1\n2,5\n",
+            {},
+            "in.csv:1: names one column, but the rows below it have commas.\n"
+            "  If they are decimal marks, set `decimal: ','`; if they mark thousands, set `delimiter: ';'`.",
+        ),
+        ('n,"x\na,1\n', {}, f"in.csv:1: {QUOTE}"),
+        (
+            "x,y,x\n1,2,3\n",
+            {},
+            "in.csv:1: the header has 'x' twice.\n  Rename one, or give all `names` with `skip-rows: 1`.",
+        ),
+        ("39,a,7\n50,b,8\n", {}, "in.csv:1: reads as data, not as a header: '39', 'a', '7'." + NAMES),
+        ("1.5,NA,?\n2,3,4\n", {}, "in.csv:1: reads as data, not as a header: '1.5', 'NA', '?'." + NAMES),
+        ("1,2,a\n5,3,b\n4,4,a\n", {}, "in.csv:1: reads as data, not as a header: '1', '2', 'a'." + NAMES),
+        (
+            "a,b\n1,2\n",
+            {"names": ["x", "y"]},
+            "in.csv:1: reads as a header, but `names` is set.\n  Add `skip-rows: 1`.",
+        ),
+        ("1,5,3\n", {"names": ["x", "y"]}, "in.csv:1: has 3 cells, but `names` has 2.\n  Name every column."),
+        ("1,5\n", {"names": ["x", "x"]}, "in.csv: `names` has 'x' twice.\n  Rename one."),
+        (
+            "x;n\n1.234;a\n",
+            {},
+            "in.csv: in column 'x', '1.234' could have decimals or thousands.\n"
+            "  Set `decimal: '.'` or `decimal: ','` in load.",
+        ),
+        (
+            "x\n1\n".encode("utf-16-le"),
+            {},
+            "in.csv: is not UTF-8 text: it has zero bytes, as UTF-16 and binary files do." + ENCODING,
+        ),
+        (
+            "x,y\nkg,cm\n1,2\n3,4\n",
+            {},
+            f"in.csv:2: column 'x' holds numbers, but this cell is 'kg'.{CELL}"
+            f" If the row holds units, set `skip-rows: [2]`.{SKIP}",
+        ),
+        (
+            "x\n1\n2\n3\n",
+            {"skip_rows": [3]},
+            "in.csv:3: lies among the data.\n  `skip-rows` takes lines above it; use `on-error: skip`.",
+        ),
+        (
+            "x\n1\n1.5\n",
+            {"types": {"x": "integer"}},
+            "in.csv:3: column 'x' holds integers, but this cell is '1.5'.\n"
+            "  Add it to `missing`, or set `types: {x: number}`." + SKIP,
+        ),
+        (
+            {"in/a.csv": "x,y\n1,2\n", "in/b.csv": "x,z\n1,2\n"},
+            {},
+            "in/b.csv: has no column 'y'. It has 'z': rename, or add what is missing.",
+        ),
+        (
+            {"in/a.csv": "x\n1\n", "in/b.csv": "x,z\n1,2\n"},
+            {},
+            "in/b.csv: has 'z', unlike in/a.csv. `drop` that in load.",
+        ),
+        (
+            {"in.json": '[{"x": 1}]'},
+            {},
+            "in.json:1: is not a JSON object (it is no object).\n"
+            "  Write an array of objects as JSON Lines, one object a line: `jq -c '.[]'` does.",
+        ),
+    ],
+)
+def test_a_bad_file(refusal, content, options, message):
+    assert refusal(content, **options) == message
+
+
+def test_every_wrong_name_in_one_run(refusal):
+    first, second = refusal("key,price\n1,2\n", id="Key", types={"prize": "text"}).splitlines()
+    assert first.endswith("load: `id` names 'Key', which is no column. Did you mean 'key'?")
+    assert second.endswith("load: `types` names 'prize', which is no column. Did you mean 'price'?")
+
+
+@pytest.mark.parametrize(
+    ("rows", "options", "line", "cure"),
+    [
+        ("a,10\nb,20\nc,15\nTotal,45", {}, 5, "Set `skip-last: 1`"),
+        ("a,10\nb,20\nc,15\nSumme:,44", {}, 5, "Set `skip-last: 1`"),
+        ("a,10\nb,20\nc,15\n,45", {}, 5, "Set `skip-last: 1`"),
+        ("a,10\nb,20\nc,15\nTotal 2024,45\nSource: us,", {}, 5, "Set `skip-last: 2`"),
+        ("a,10\nb,20\nc,15\nTotal,45\nSource: us", {"skip_last": 1}, 5, "Set `skip-last: 2`"),
+        ("Total,45\na,10\nb,20\nc,15", {}, 2, "Remove it"),
+        ("a,10\nb,20\nSubtotal,30" + "\nc,15" * 6, {}, 4, "Remove it"),
+    ],
+)
+def test_totals(refusal, rows, options, line, cure):
+    assert refusal(f"name,x\n{rows}\n", **options) == f"in.csv:{line}: " + TOTALS.format(cure)
+
+
+def test_totals_under_a_large_file(refusal, small_blocks):
+    small_blocks(1000)
+    assert refusal("name,x\n" + "a,10\n" * 500 + ",5000\n") == "in.csv:502: " + TOTALS.format("Set `skip-last: 1`")
+
+
+@pytest.mark.parametrize(
+    "rows", ["a,1\nb,2\n,3", "a,0\nb,1\nc,2\n,3", "Total,7\nShell,3\nBP,9\nTotal,5", "a,4\nTotal Recall,3\nb,9"]
+)
+def test_rows_that_only_resemble_totals(read, rows):
+    assert len(read(f"name,x\n{rows}\n")["x"]) == rows.count("\n") + 1
+
+
+def test_a_census_file_builds_by_its_messages(declare, project):
+    files = {
+        "census.data": "39, clerk, 77516, <=50K\n50, ?, 83311, >50K\n\n",
+        "census.test": "|a note\n25, cook, 2268, >50K.\n",
+    }
+    load = {"path": {"train": "census.data", "test": "census.test"}}
+    assert "`names: [c1, c2, c3, c4]`" in declare(files, "encode", "fit-stats", **load).error()
+    load |= {"names": ["c1", "c2", "c3", "c4"], "target": "c4"}
+    assert declare(files, "encode", "fit-stats", **load).error().endswith('add `same-as: {">50K.": ">50K"}`.')
+    declare(files, {"encode": {"same-as": {">50K.": ">50K"}}}, "fit-stats", **load).run()
+    assert project.table("test") == {"c1": [25], "c2=?": [0], "c2=clerk": [0], "c3": [2268], "c4": [1]}
