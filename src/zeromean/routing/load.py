@@ -1,4 +1,3 @@
-import codecs
 from typing import Annotated, Literal, TypeAlias
 
 from msgspec import Meta
@@ -65,13 +64,15 @@ class Load(Stage, frozen=True, kw_only=True):
         Count | tuple[Annotated[int, Meta(ge=1)], ...] | None,
         about("Tables: how many lines lie above the header, or a list of line numbers at the top to leave out."),
     ] = None
-    skip_last: Annotated[Count | None, about("Tables: how many rows to leave out at the end of each file.")] = None
+    skip_last: Annotated[
+        Count | None, about("Tables: rows to leave out at the end of each file. With 0, a row of totals is data.")
+    ] = None
     sheet: Annotated[Count | str | None, about("Excel: the sheet's name, or its number from 0.")] = None
 
     def __post_init__(self) -> None:
         try:
-            codecs.lookup(self.encoding)
-        except LookupError:
+            "a".encode(self.encoding)
+        except (LookupError, ValueError):
             raise ValueError(f"unknown encoding {self.encoding!r}. Try cp1252, latin-1, utf-16 or gbk.") from None
         if self.separator is not None and (len(self.separator.encode()) != 1 or self.separator in '"\r\n'):
             raise ValueError("`delimiter` must be one ASCII character, `tab` or `space`.")

@@ -44,7 +44,7 @@ def _summarize(task: _Task) -> tuple[list[Learned], Histogram | None]:
             if task.steps:
                 yield batch
 
-    widest = max((sum(map(values_in, step.outputs.values())) for step in task.steps), default=1)
+    widest = max([1, *(sum(map(values_in, step.outputs.values())) for step in task.steps)])
     rows = max(_BATCH_VALUES // widest, 1024 if widest < 1 << 14 and not task.levels else 1)
     return learning.summarize(task.steps, chunks.resized(batches(), rows)), next(iter(histograms), None)
 
