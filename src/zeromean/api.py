@@ -6,10 +6,12 @@ from typing import Any
 
 from zeromean.config.reader import PipelineLike, read_pipeline
 from zeromean.core.errors import ZeromeanError, in_plugin
+from zeromean.record.journal import whole_build
 from zeromean.record.params import Params
 from zeromean.routing.pipeline import Pipeline
 from zeromean.run import building
 from zeromean.run.engine import LocalEngine, Progress, Runner, silent
+from zeromean.run.opening import SavedFit
 from zeromean.run.result import Build
 from zeromean.system import storage
 
@@ -31,15 +33,15 @@ def build(
         return building.build(checked, engine, saved_fit(checked))
 
 
-def saved_fit(pipeline: Pipeline) -> building.SavedFit | None:
+def saved_fit(pipeline: Pipeline) -> SavedFit | None:
     """The fit that the pipeline's `params` names."""
     if pipeline.params is None:
         return None
     from zeromean.record.restore import kept_fits
 
-    location = storage.resolve(pipeline.base, pipeline.params)
+    location = whole_build(storage.resolve(pipeline.base, pipeline.params))
     params = Params.read(location)
-    return building.SavedFit(params, kept_fits(pipeline, params, location))
+    return SavedFit(params, kept_fits(pipeline, params, location))
 
 
 @contextmanager

@@ -22,7 +22,9 @@ from zeromean.system import storage
 
 #: Seconds to wait for the scheduler and a first worker, and for either once the work has begun.
 FIRST_PATIENCE, PATIENCE = 5.0, 60.0
-#: Tasks in flight for each thread. Results are taken in order, so this is how far others get ahead of a slow task.
+#: The scheduler spends milliseconds on each piece of work, so a pass of very many tasks sends them in bundles.
+_FEW_BUNDLES, _LARGEST_BUNDLE = 4096, 32
+#: Bundles in flight for each thread. Results are taken in order, so this is how far others get ahead of a slow one.
 _AHEAD = 8
 _SHOWN = 10
 
@@ -97,13 +99,13 @@ class ClusterEngine:
 
     def _on_every_worker(self, call: bytes, patience: float) -> dict[str, Any]:
         """Beside the tasks, so that a busy worker answers too. A worker's error takes the place of its answer."""
-        with self._connected() as client:
-            options = {"on_error": "return", "callback_timeout": patience}
-            return dict(client.sync(client._run, asyncio.to_thread, pickle.loads, call, **options))
+        with self._connected() as client, suppress(TimeoutError):
+            return dict(client.run(asyncio.to_thread, pickle.loads, call, on_error="return", callback_timeout=patience))
+        return {}  # one worker that hangs must not hold up the others
 
     def _vet(self) -> None:
-        """Refuses unfit workers before any work. One that joins later is vetted by its first task."""
-        answers = self._on_every_worker(sealed(cluster_worker.objection, self._terms), 3 * PATIENCE)
+        """Refuses unfit workers before any work. One that joins or answers late is vetted by its first task."""
+        answers = self._on_every_worker(sealed(cluster_worker.objection, self._terms), PATIENCE)
         objections = {
             address: f"cannot run zeromean ({answer}). Install it there." if isinstance(answer, Exception) else answer
             for address, answer in answers.items()
@@ -150,42 +152,45 @@ class ClusterEngine:
     def map(self, label: str, work: Callable[[Task], Result], tasks: Sequence[Task]) -> Iterator[Result]:
         if not tasks:
             return
+        size = min(max(len(tasks) // max(_FEW_BUNDLES, 2 * _AHEAD * self._threads), 1), _LARGEST_BUNDLE)
+        bundles = [tasks[at : at + size] for at in range(0, len(tasks), size)]
         with self._passes.enter_context(ExitStack()) as stack:
             tick, flying, taken = stack.enter_context(self._progress(label, len(tasks))), deque[Any](), 0
             stack.callback(lambda: [future.release() for future in flying])  # which cancels them
             self._staffed = time.monotonic()
-            while taken < len(tasks):
+            while taken < len(bundles):
                 if time.monotonic() - self._counted > 1:
                     self._count_threads(PATIENCE)
                 window = _AHEAD * max(self._threads, 1)
-                if len(flying) <= window * 3 // 4:  # Dask takes tasks far more cheaply in batches
-                    flying += self._submit(label, work, tasks[taken + len(flying) : taken + window])
-                for answer in self._collect(flying, tasks[taken]):
+                if len(flying) <= window * 3 // 4:  # Dask takes work far more cheaply in batches
+                    flying += self._submit(label, work, bundles[taken + len(flying) : taken + window])
+                for answer in self._collect(flying, bundles[taken]):
                     flying.popleft().release()
                     taken += 1
-                    result = cluster_worker.opened(answer)
-                    tick()
-                    yield result
+                    for result in cluster_worker.opened(answer):
+                        tick()
+                        yield result
 
-    def _submit(self, label: str, work: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Any]:
-        calls = [sealed(cluster_worker.perform, self._terms, cluster_worker.dumps((work, task))) for task in tasks]
+    def _submit(self, label: str, work: Callable[[Task], Result], bundles: Sequence[Sequence[Task]]) -> list[Any]:
+        calls = [sealed(cluster_worker.perform, self._terms, cluster_worker.dumps((work, each))) for each in bundles]
         first, self._submitted = self._submitted, self._submitted + len(calls)
         keys = [(f"{label.replace(' ', '_')}-{self._terms.run}", at) for at in range(first, self._submitted)]
         with self._connected() as client:
             return list(client.map(pickle.loads, calls, key=keys, fifo_timeout="0ms")) if calls else []
 
-    def _collect(self, flying: deque[Any], first: object) -> list[bytes]:
-        """The answers of the leading tasks that have ended, or none after a short wait."""
+    def _collect(self, flying: deque[Any], first: Sequence[object]) -> list[bytes]:
+        """The answers of the leading bundles that have ended, or none after a short wait."""
         with self._connected() as client:
             try:
                 if error := flying[0].exception(timeout=1):
                     raise error
                 ended = list(takewhile(lambda future: future.status == "finished", flying))
                 # An answer that is lost with its worker is made again, which may take long.
-                return list(client.sync(client._gather, ended, callback_timeout=PATIENCE))
+                return list(client.sync(lambda: client.gather(ended, asynchronous=True), callback_timeout=PATIENCE))
             except TimeoutError:
                 return []
             except self._dask.KilledWorker:
-                raise died([first]) from None
+                raise died(first) from None
             except ImportError as error:
+                self._vet()  # which names it, if it is still there
                 raise ZeromeanError(f"a worker that joined cannot run zeromean ({error}). Install it there.") from None

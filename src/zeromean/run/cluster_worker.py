@@ -81,7 +81,7 @@ class _Call:
 
 
 def opened(answer: bytes) -> Any:
-    """The result of `perform`."""
+    """The results of `perform`."""
     result, error = pickle.loads(answer)
     if error:
         raise error
@@ -144,7 +144,7 @@ def _write(probe: str, run: str) -> bool:
 
 
 def perform(terms: Terms, call: bytes) -> bytes:
-    """Does one task. An error travels as an answer, so that Dask logs nothing of the user's data."""
+    """Does a bundle of tasks. An error travels as an answer, so that Dask logs nothing of the user's data."""
     with _changed:
         run = _runs.setdefault(terms.run, _Run())
         run.busy += 1
@@ -156,7 +156,8 @@ def perform(terms: Terms, call: bytes) -> bytes:
                 raise _refused(reason)
             platform.keep_freed_memory()
             run.met = terms
-        return dumps((guarded(*_unpacked(call)), None))
+        work, tasks = _unpacked(call)
+        return dumps(([guarded(work, task) for task in tasks], None))
     except Exception as error:
         return _failure(error)
     finally:

@@ -11,12 +11,13 @@ from zeromean.record.manifest import Manifest
 from zeromean.routing.pipeline import Pipeline
 from zeromean.run import building, verifying
 from zeromean.run.engine import Runner
+from zeromean.run.opening import SavedFit
 from zeromean.run.target import beside
 from zeromean.system import storage
 
 
 def against_fresh(
-    path: str, manifest: Manifest, pipeline: Pipeline, saved: building.SavedFit | None, engine: Runner
+    path: str, manifest: Manifest, pipeline: Pipeline, saved: SavedFit | None, engine: Runner
 ) -> list[str]:
     """The build at `path` may be just its two JSON files. Any other file that it has is checked too."""
     # Beside the pipeline's own build there is room for one, and every worker reaches it.

@@ -238,7 +238,8 @@ class _Stream(io.RawIOBase):
     def readinto(self, buffer: Any) -> int:
         if (at := self._position) >= self.size:
             return 0
-        if not self._start <= at < (end := self._start + len(self._block)):
+        end = self._start + len(self._block)
+        if not self._start <= at < end:
             ahead = min(2 * len(self._block), _MOST_BLOCK) if 0 <= at - end < len(self._block) else 0
             self._block = memoryview(self._fetch(at, min(at + max(len(buffer), ahead, _LEAST_BLOCK), self.size)))
             self._start = 0 if len(self._block) == self.size else at  # a plain web server ignores the range

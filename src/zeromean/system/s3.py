@@ -1,6 +1,7 @@
 """s3fs, set up for many small requests and for listings of millions."""
 
 import re
+from html import unescape
 from typing import Any
 
 import fsspec
@@ -8,7 +9,7 @@ import s3fs
 
 from zeromean.core.errors import ZeromeanError
 
-_DETAILS = re.compile(rb"<(LastModified|ETag|Size|Owner|StorageClass|Checksum\w+)>.*?</\1>", re.S)
+_KEY = re.compile("<Key>([^<]*)</Key>")
 
 
 class S3(s3fs.S3FileSystem):  # type: ignore[misc]
@@ -29,7 +30,7 @@ class S3(s3fs.S3FileSystem):  # type: ignore[misc]
 
     async def get_s3(self, bucket: str | None = None) -> Any:
         client = await super().get_s3(bucket)
-        client.meta.events.register("before-parse.s3.ListObjectsV2", _keep_names, "zeromean")
+        client.meta.events.register("before-parse.s3.ListObjectsV2", _take_names, "zeromean")
         return client
 
     def page(self, folder: str, shallow: bool, token: str | None) -> tuple[list[str], list[str], str | None]:
@@ -44,6 +45,10 @@ class S3(s3fs.S3FileSystem):  # type: ignore[misc]
         )
 
 
-def _keep_names(response_dict: dict[str, Any], **others: object) -> None:
-    """Parsing each object's date and other details would take most of a listing's time."""
-    response_dict["body"] = _DETAILS.sub(b"", response_dict["body"])
+def _take_names(response_dict: dict[str, Any], customized_response_dict: dict[str, Any], **others: object) -> None:
+    """Takes the objects out of a page before botocore sees it. Parsing their details is most of a listing."""
+    body = response_dict["body"]
+    start, stop = body.find(b"<Contents>"), body.rfind(b"</Contents>") + len(b"</Contents>")
+    if start >= 0 and b"<CommonPrefixes>" not in (objects := body[start:stop]):
+        customized_response_dict["Contents"] = [{"Key": unescape(key)} for key in _KEY.findall(objects.decode())]
+        response_dict["body"] = body[:start] + body[stop:]
