@@ -59,4 +59,5 @@ clean: ## Remove the sample's build, the work files and the tools' caches
 	test -x $(@D)/bin/pip || $(PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install --quiet -r $(filter requirements/%,$^)
 	$(@D)/bin/pip install --quiet --no-deps --editable .
+	$(@D)/bin/python -m compileall -q src
 	@touch $@

@@ -54,6 +54,7 @@ def test_all_mistakes_come_in_one_run_before_any_data_is_read(project):
         ),
         ("resize: {shorter: 8}", ":3: resize: works on images, but load gives a table. Remove it."),
         ("./stages/none.py", ":3: there is no file ./stages/none.py. A stage's path is relative to the pipeline."),
+        ("log1p: {columns: }", ":3: log1p: `columns` has no value. Give it one, or remove it."),
         ("write: {path: twice}", ":4: write is given twice. Keep one."),
     ],
 )
@@ -80,6 +81,7 @@ def test_a_vague_word_shows_the_formulas(project, word):
         (b"stages:\n\t- load: {path: x}\n", "pipeline.yaml:2: this is not YAML"),
         (b"stages:\n  - load: {path: x\n  - log1p\n", "pipeline.yaml:2: this is not YAML"),
         (b"stages:\n  - load: {path: caf\xe9}\n", "Save it as UTF-8"),
+        ("stages:\n  - load:\n      id:\xa0a\n      path: b\n".encode(), "has no-break spaces"),
         (b"stages: &a [*a]\n", "nested without end"),
         (b"stage:\n  - log1p\n", "Did you mean 'stages'?"),
         (b"stages:\n  - !!python/object/apply:os.getcwd []\n", "a stage is a name"),

@@ -1,6 +1,7 @@
 """YAML as it was typed, with its line numbers. What a scalar means is left to the option that takes it."""
 
 import re
+import unicodedata
 from dataclasses import dataclass
 from typing import Any
 
@@ -81,6 +82,8 @@ def parse(text: bytes | str, name: str, mistakes: list[str], numbered: bool = Tr
         )
         if "alias" in f"{error.context} {error.problem}":
             remedy = "Put quotes around a text that starts with *."
+        if odd := re.search("[\xa0\u3000\uff1a]", error.problem_mark.buffer or "" if error.problem_mark else ""):
+            remedy = f"The file has {unicodedata.name(odd[0]).lower()}s, which YAML takes for text. Type them anew."
         fact = ", ".join(filter(None, [error.context, error.problem]))
         raise ZeromeanError(f"{place(opened or error.problem_mark)}: this is not YAML: {fact}. {remedy}") from None
     except yaml.reader.ReaderError as error:

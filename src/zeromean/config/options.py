@@ -32,6 +32,9 @@ def configured(kind: type[Stage], word: str, node: Node, mistakes: list[str]) ->
             mistakes.append(f"{value.place}: {word}: unknown option {key!r}. {hint}")
             meant.update(get_close_matches(key, fields, 1))
             continue
+        if value.value == "" and not value.quoted:
+            mistakes.append(f"{value.place}: {word}: `{key}` has no value. Give it one, or remove it.")
+            continue
         try:
             values[fields[key].name] = converted(value, fields[key].type)
         except msgspec.ValidationError:
