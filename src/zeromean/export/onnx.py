@@ -22,8 +22,8 @@ _PROBES = 64
 
 def export(transform: Transform) -> Export:
     plan, pipeline = transform.plan, transform.pipeline
-    graph = Graph([*plan.loaded, *plan.written])
-    values = {name: _input(graph, transform, name) for name in plan.loaded if name in plan.reads()}
+    graph, read = Graph([*plan.loaded, *plan.written]), plan.reads()
+    values = {name: _input(graph, transform, name) for name in plan.loaded if name in read}
     for step in plan.early:
         if (word := pipeline.entries[step.at].word).endswith(".py"):
             raise refusal(word, "onnx", "it is a plug-in's code")
@@ -92,7 +92,7 @@ def _measured(transform: Transform, model: Any, outputs: dict[str, str]) -> str:
     from zeromean.core import arrow
 
     plan = transform.plan
-    probes = {name: _probe(transform, name) for name in plan.loaded if name in plan.reads()}
+    probes = {name: _probe(transform, name) for name in plan.reads()}
     cells = {name: arrow.strings(own.tolist()) if own.dtype == object else own for name, own in probes.items()}
     nodata = transform.pipeline.load.nodata
     valid = {} if nodata is None else {"image": probes["image"] != nodata}

@@ -68,6 +68,7 @@ def fitted_plan(pipeline: Pipeline, params: Params, fits: Fits, location: str) -
         for step in result.steps:
             _check_step(step, pipeline.entries[step.at].word, fits[0])
         _check_derived(result, fits)
+        _check_first_stats(result, fits[0])
         if list(map(_essence, result.written.items())) != list(map(_essence, params.written.items())):
             raise ValueError("its stages do not give the columns that it lists")
     except (ValueError, TypeError, LookupError, OverflowError, msgspec.ValidationError, ZeromeanError) as error:
@@ -110,6 +111,18 @@ def _check_step(step: Step, word: str, profile: dict[str, dict[str, Any]]) -> No
         # Only a column with no value in train has no parameters.
         if (~np.isfinite(value) & has_values).any() or (key == "scale" and (value <= 0).any()):
             raise ValueError(f"the {key} of {word} is no usable number")
+
+
+def _check_first_stats(result: Plan, profile: dict[str, dict[str, Any]]) -> None:
+    """Statistics of values that no stage has changed are those of train as loaded, unless a stage was lost."""
+    unchanged = set(profile)
+    for step in result.steps:
+        if not step.measures:
+            unchanged -= step.inputs.keys()
+        elif type(step.stage) is STAGES["fit-stats"] and step.pooling == "channel":
+            for name in unchanged & step.inputs.keys():
+                if result.fits[step.at][name]["max"] != profile[name]["max"]:
+                    raise ValueError(f"the statistics of {name!r} do not follow from the stages before them")
 
 
 def _check_derived(result: Plan, fits: Fits) -> None:

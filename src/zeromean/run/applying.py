@@ -11,6 +11,7 @@ from zeromean.routing.pipeline import Entry, Pipeline
 from zeromean.run import building, drift
 from zeromean.run.chunks import Rows
 from zeromean.run.engine import Runner
+from zeromean.run.opening import SavedFit
 from zeromean.run.result import Build
 
 
@@ -36,9 +37,6 @@ def apply(params: Params, pipeline: Pipeline, engine: Runner) -> tuple[Build, di
         rates.update(drift.compare(params, pieces, conform, engine))
 
     fitted = [stage.fitted for stage in params.stages if stage.stage not in ("split", "shuffle")]
-    result = building.build(pipeline, engine, building.SavedFit(params, dict(enumerate(fitted)), inspect))
-    return result, {
-        name: own
-        for name, own in rates.items()
-        if name in result.params.written or own.missing < 1 or params.loaded[name].role != "target"
-    }
+    result = building.build(pipeline, engine, SavedFit(params, dict(enumerate(fitted)), inspect))
+    absent = {name for name, own in rates.items() if own.missing == 1 and params.loaded[name].role == "target"}
+    return result, {name: own for name, own in rates.items() if name not in absent}

@@ -14,6 +14,7 @@ import numpy as np
 from zeromean.core.batch import Array
 from zeromean.core.errors import ZeromeanError, suggestion
 from zeromean.record import files
+from zeromean.record.journal import whole_build
 from zeromean.record.manifest import Manifest
 from zeromean.record.params import Params
 from zeromean.serve.parts import Columns, NpzPart, ParquetPart, Part
@@ -33,7 +34,7 @@ class Dataset:
     """
 
     def __init__(self, build: str | os.PathLike[str], split: str = "train") -> None:
-        self.path = storage.resolve(".", os.fspath(build))
+        self.path = whole_build(storage.resolve(".", os.fspath(build)))
         manifest, params = Manifest.read(self.path), Params.read(self.path)
         self.split = "" if split == "train" and "" in manifest.splits else split  # `apply` writes one, with no name
         if self.split not in manifest.splits:

@@ -59,6 +59,8 @@ class FittedTransformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return self
 
     def transform(self, X: Any) -> Array:
+        if not len(X):
+            return np.empty((0, len(self.get_feature_names_out())))
         if self.fitted.takes_images:
             return np.array([self.fitted.apply(sample)["image"].ravel() for sample in X])
         given = {

@@ -4,7 +4,6 @@ import sys
 from collections.abc import Set
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from zeromean.core.batch import Batch, Cells, Floats
@@ -20,7 +19,12 @@ def _library(table: Any) -> str:
     )
 
 
+def _has_rows(table: Any) -> bool:
+    return not hasattr(table, "__len__") or len(table) > 0
+
+
 def to_columns(table: Any) -> dict[str, Cells]:
+    """An empty table gets one row of nulls, so that no stage meets an empty batch. `like` cuts it off again."""
     if _library(table) == "pandas":
         columns = {str(name): _from_pandas(series) for name, series in table.items()}
     elif hasattr(table, "__arrow_c_stream__"):
@@ -30,6 +34,8 @@ def to_columns(table: Any) -> dict[str, Cells]:
         raise ZeromeanError(f"this takes an Arrow, pandas or Polars table, not {type(table).__name__}.")
     if len(columns) < len(table.columns):
         raise ZeromeanError("two columns have one name. Rename one.")
+    if not _has_rows(table):
+        return {name: pa.nulls(1, cells.type) for name, cells in columns.items()}
     return {
         name: cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells for name, cells in columns.items()
     }
@@ -55,7 +61,7 @@ def to_floats(name: str, cells: Cells) -> Floats:
 def like(table: Any, batch: Batch, schema: Schema, untouched: Set[str]) -> Any:
     """The batch as the same kind of table. The columns that are `untouched` keep their pandas type."""
     described = {name: schema.get(name, Column(kind="other")) for name in batch.columns}
-    result = to_arrow(batch, described) if len(batch) else _empty(batch, described)
+    result = to_arrow(batch, described).slice(0, None if _has_rows(table) else 0)
     if _library(table) == "pandas":
         frame = result.to_pandas().set_axis(table.index)
         for name in table.columns:
@@ -65,12 +71,3 @@ def like(table: Any, batch: Batch, schema: Schema, untouched: Set[str]) -> Any:
     if _library(table) == "polars":
         return sys.modules["polars"].from_arrow(result)
     return result if isinstance(table, pa.RecordBatch) else pa.Table.from_batches([result])
-
-
-def _empty(batch: Batch, schema: Schema) -> pa.RecordBatch:
-    """A tensor's type comes from its first row, so one is made up and cut off again."""
-    row = {
-        name: np.zeros((1, *cells.shape[1:]), cells.dtype) if isinstance(cells, np.ndarray) else pa.nulls(1, cells.type)
-        for name, cells in batch.columns.items()
-    }
-    return to_arrow(Batch(row), schema).slice(0, 0)

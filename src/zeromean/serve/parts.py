@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from zeromean.core.batch import Array, Cells
+from zeromean.core.batch import Array
 from zeromean.core.errors import ZeromeanError
 from zeromean.core.schema import Column, Schema
 from zeromean.sinks.npz import to_numpy
@@ -79,20 +79,17 @@ class ParquetPart(Part):
         import pyarrow.parquet as pq
 
         with self._open() as file:
-            reader = pq.ParquetFile(file, metadata=self._metadata, pre_buffer=False)
-            # Arrow's threads do not survive a fork, which is how a DataLoader starts its workers.
+            reader = pq.ParquetFile(file, metadata=self._metadata, pre_buffer=storage.is_url(self.location))
+            # The cores belong to the caller's workers.
             table = reader.read_row_group(self.edges.index(start), use_threads=False)
-        return {
-            field.name: _array(field, cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks(), column)
-            for field, cells in zip(table.schema, table.columns, strict=True)
-            for column in [self._schema[field.name]]
-        }
+        return {field.name: _array(field, table[field.name], self._schema[field.name]) for field in table.schema}
 
 
-def _array(field: Any, cells: Cells, column: Column) -> Array:
+def _array(field: Any, chunks: Any, column: Column) -> Array:
     import pyarrow as pa
     import pyarrow.compute as pc
 
+    cells = chunks.chunk(0) if chunks.num_chunks == 1 else chunks.combine_chunks()  # which would copy even one
     if column.shape:
         values = to_numpy(field.name, cells.flatten(), None, column)
         return values.reshape(len(cells), *json.loads(field.metadata[b"shape"]))

@@ -1,6 +1,7 @@
 """One new image, decoded and shaped as a build would."""
 
 import os
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -23,13 +24,18 @@ class PictureReader:
             value.shape[:2] for step in plan.steps for value in (step.fitted or {}).values() if np.ndim(value) == 3
         )
         self._size = next(per_pixel, None)
+        # Once glibc has freed a block this large, it reuses smaller ones. Otherwise every picture's buffers are
+        # fresh pages, and their faults take a third of the time.
+        np.empty(16 << 20, np.uint8)
 
     def picture(self, sample: Any, mask: Any) -> Batch:
         name = os.fspath(sample) if isinstance(sample, str | os.PathLike) else "the image"
         if mask is not None and "mask" not in self._schema:
             raise ZeromeanError("this transform was fitted without masks. Leave `mask` out.")
         try:
-            pictures = list(through(self._geometry, [self._decoder.picture(_content(sample), _content(mask))]))
+            decoded = self._decoder.picture(_content(sample), None if mask is None else _content(mask))
+            if not (pictures := list(through(self._geometry, [decoded]))):
+                raise BadInput("gives no picture.", "Is it smaller than a tile?")
         except BadInput as error:
             raise BadInput(f"{storage.shown(name)}: {error.fact}", error.remedy) from None
         image = pictures[0].image
@@ -49,11 +55,13 @@ def _content(sample: Any) -> Any:
             raise BadInput(f"cannot be read: {error.strerror or 'there is no such file'}.", "Check the path.") from None
     if isinstance(sample, bytearray | memoryview):
         return bytes(sample)
-    if sample is None or isinstance(sample, bytes) or hasattr(sample, "getbands"):
+    if isinstance(sample, bytes) or hasattr(sample, "getbands"):
         return sample
-    if (array := np.asarray(sample)).ndim not in (2, 3) or array.dtype.kind not in "buif":
-        raise BadInput(
-            f"is {type(sample).__name__} of shape {array.shape}.",
-            "Give a path, bytes, a Pillow image, or a (height, width, channels) array.",
-        )
-    return array
+    with suppress(ValueError, TypeError):
+        if (array := np.asarray(sample)).ndim in (2, 3) and array.dtype.kind in "buif":
+            return array
+    shape = f" of shape {tuple(sample.shape)}" if hasattr(sample, "shape") else ""
+    raise BadInput(
+        f"is {type(sample).__name__}{shape}.",
+        "Give a path, bytes, a Pillow image, or a (height, width, channels) array.",
+    )

@@ -1,6 +1,7 @@
 """New table rows, matched and typed as a build would."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -75,8 +76,10 @@ class RowReader:
         """The columns that the stages read, and the values that they do not, with `...` for an absent target."""
         values, absent = self._matched(given)
         plain = [name for name in self._plain_numbers if isinstance(values.get(name), _NUMBERS)]
-        block = np.array([values[name] for name in plain], np.float64)
-        columns: dict[str, Cells] = {} if np.isinf(block).any() else dict(zip(plain, block[:, None], strict=True))
+        columns: dict[str, Cells] = {}
+        with suppress(OverflowError):  # such a number, or infinity, takes the slow way to its error
+            if not np.isinf(block := np.array([values[name] for name in plain], np.float64)).any():
+                columns = dict(zip(plain, block[:, None], strict=True))
         for name in self._read:
             value = values.pop(name, None)
             if name not in columns:

@@ -14,6 +14,7 @@ from zeromean.core.stage import ColumnStage, ImageStage
 from zeromean.plan.output import Output
 from zeromean.plan.planner import Plan
 from zeromean.plan.program import Program
+from zeromean.record.journal import whole_build
 from zeromean.record.params import Params
 from zeromean.record.restore import restore
 from zeromean.routing.pipeline import Pipeline
@@ -37,7 +38,7 @@ class Transform:
     @classmethod
     def load(cls, build: str | os.PathLike[str], plugins: str | os.PathLike[str] | None = None) -> Self:
         """Reads a build's params.json, or that file itself. A plug-in stage runs only from the folder `plugins`."""
-        location = storage.resolve(".", os.fspath(build))
+        location = whole_build(storage.resolve(".", os.fspath(build)))
         params = Params.read(location)
         return cls(params, *restore(params, Params.location(location), plugins))
 

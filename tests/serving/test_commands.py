@@ -1,0 +1,78 @@
+"""`zeromean apply`, and `zeromean.build` in a script."""
+
+import subprocess
+import sys
+
+import pyarrow.parquet as pq
+import pytest
+from numpy.testing import assert_array_equal
+from project import PIXELS, SMALL, STANDARDIZE, read_column
+
+from zeromean import Dataset
+
+SCRIPT = """\
+import zeromean
+
+print("started")
+stages = [{"load": {"path": "in.csv"}}, "./stages/same.py", "fit-stats", "normalize", {"write": {"path": "out"}}]
+build = zeromean.build({"stages": stages}, workers=2)
+print(build.fitted["fit-stats"]["a"]["mean"], build.rows, len(build.parts["train"]))
+"""
+
+
+@pytest.fixture
+def fitted(project):
+    project.add("train.csv", "a,c,y\n0,x,no\n2,y,yes\n,x,no\n1,,no\n")
+    stages = ["fit-stats", {"normalize": {"method": "min-max"}}, "encode", "shuffle"]
+    return project.build({"path": "train.csv", "target": "y"}, *stages, format="parquet")
+
+
+def test_new_rows_keep_their_order_and_are_compared_with_train(fitted):
+    fitted.add("new.csv", "C;extra;A\nz;1;8,5\nx;1;\n;1;\nx;1;1\nx;1;-1\n")
+    lines = [line.split() for line in fitted.run("apply", "out", "new.csv", "--out", "new").splitlines()]
+    assert pq.read_table(fitted.root / "new/part-00000.parquet").to_pydict() == {
+        "a": [4.25, None, None, 0.5, -0.5],
+        "c=x": [0, 1, None, 1, 1],
+        "c=y": [0, 0, None, 0, 0],
+    }
+    assert lines[2:4] == [["a", "40.00%", "(25.00%)", "-", "40.00%"], ["c", "20.00%", "(25.00%)", "20.00%", "-"]]
+    assert Dataset(fitted.root / "new")[0] == {"a": 4.25, "c=x": 0, "c=y": 0}
+
+
+@pytest.mark.parametrize(
+    ("text", "out", "said"),
+    [
+        ("c,y\nx,no\n", "new", "'a'"),
+        ("a,c\n1,x\n12 kg,x\n", "new", "'12 kg'"),
+        ("a,c,y\n1,x,maybe\n", "new", "'maybe'"),
+        ("a,c\n1,x\n", "out", "is a build"),
+    ],
+)
+def test_apply_refuses_and_leaves_the_build(fitted, text, out, said):
+    before = fitted.digests()
+    assert said in fitted.error("apply", "out", fitted.add("new.csv", text), "--out", out)
+    assert fitted.digests() == before and not (fitted.root / "new").exists()
+
+
+def test_new_pictures_get_the_bits_of_the_build(project):
+    paths = project.add_photos(4)
+    built = project.build("in", *SMALL, *PIXELS).column("image")
+    for path in paths[:2]:
+        project.add(f"flat/{path.name}", path.read_bytes())
+    project.run("apply", "out", "flat", "--out", "new")
+    assert_array_equal(read_column(project.root / "new", "image"), built[:2])
+    project.run("apply", "out", "in", "--out", "new")
+    assert read_column(project.root / "new", "label").tolist() == [0, 0, 1, 1]
+
+
+def test_the_gaps_of_filled_text_are_not_taken_for_none(project):
+    project.add("in.csv", "a,c\n1,x\n2,\n")
+    project.build("in.csv", {"impute": {"with": "most-frequent", "columns": "c"}}, "encode", *STANDARDIZE)
+    assert "50.00% (-)" in project.run("apply", "out", "in.csv", "--out", "new")
+
+
+def test_a_script_needs_no_main_guard(project):
+    project.add("in.csv", "a\n0\n4\n")
+    project.add("stages/same.py", "import zeromean\nclass Same(zeromean.ValueStage):\n  def apply(self, x): return x\n")
+    printed = subprocess.check_output([sys.executable, project.add("script.py", SCRIPT)], cwd=project.root, text=True)
+    assert printed == "started\n2.0 {'train': 2} 1\n"
