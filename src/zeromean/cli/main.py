@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 
 import click
 
-from zeromean.cli import builds
+from zeromean.cli import builds, exports, looking
 from zeromean.cli.terminal import say
 from zeromean.core.errors import ZeromeanError
 from zeromean.core.version import __version__
@@ -22,7 +22,10 @@ def commands() -> None:
     """Turn raw images and tables into normalized, reproducible training data."""
 
 
-for _command in (builds.build, builds.apply, builds.verify, builds.diff):
+for _command in (
+    *(builds.build, builds.apply, builds.verify, builds.diff, exports.export),
+    *(looking.stats, looking.init, looking.check, looking.report, looking.stages),
+):
     commands.add_command(_command)
 
 

@@ -1,0 +1,124 @@
+"""The commands that look at data, pipelines and builds."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+import click
+
+from zeromean.cli.shared import build_folder, engine, engine_options, pipeline_argument, plugins_option, settings_option
+from zeromean.cli.terminal import say
+from zeromean.core.errors import ZeromeanError
+
+if TYPE_CHECKING:
+    from zeromean.routing.load import Load
+
+_PIPELINE = "pipeline.yaml"
+
+
+@contextmanager
+def _loading(path: str, settings: tuple[str, ...]) -> Iterator["Load"]:
+    """The load of a command that has no YAML. A remedy that names an option learns where to put it."""
+    from zeromean.routing.load import Load
+
+    load = Load(path=path)
+    if settings:
+        from zeromean.config.reader import with_settings
+        from zeromean.routing.pipeline import Entry, Pipeline
+
+        if others := [setting for setting in settings if not setting.startswith("load.")]:
+            raise ZeromeanError(f"--set {others[0]}: only load has options here, as in `--set load.on-error=skip`.")
+        load = with_settings(Pipeline((Entry("load", load, "--set"),)), settings).load
+    try:
+        yield load
+    except ZeromeanError as error:
+        if "`" not in str(error):
+            raise
+        raise ZeromeanError(f"{error}\nHere an option of load is given as `--set load.OPTION=VALUE`.") from None
+
+
+@click.command()
+@click.argument("path")
+@click.option("--json", "as_json", is_flag=True, help="Print the figures as fit-stats records them.")
+@settings_option
+@engine_options
+def stats(
+    path: str, as_json: bool, settings: tuple[str, ...], workers: int | None, scheduler: str | None, quiet: bool
+) -> None:
+    """Print the mean and std of images or tables, with no pipeline."""
+    from zeromean.look.stats import measure
+
+    with engine(workers, scheduler, quiet) as runner, _loading(path, settings) as load:
+        result = measure(load, runner)
+    if as_json and not quiet:
+        say("\n".join(result.notes), error=True)
+    say(json.dumps(result.fitted, indent=1) if as_json else result.text())
+
+
+@click.command()
+@click.argument("path")
+@settings_option
+@engine_options
+def init(path: str, settings: tuple[str, ...], workers: int | None, scheduler: str | None, quiet: bool) -> None:
+    """Look at the data, and write a commented pipeline.yaml here."""
+    from zeromean.look.init import draft_for
+
+    if os.path.lexists(_PIPELINE):
+        raise ZeromeanError(f"{_PIPELINE}: exists already, and is left as it is. Move it, or work in another folder.")
+    with engine(workers, scheduler, quiet) as runner, _loading(path, settings) as load:
+        text = draft_for(load, runner).yaml()
+    with open(_PIPELINE, "x", encoding="utf-8") as file:
+        file.write(text)
+    if not quiet:
+        say(f"{text}\nWrote {_PIPELINE}. Read it, and then run `zeromean build`.")
+
+
+@click.command()
+@pipeline_argument
+@settings_option
+def check(pipeline: str, settings: tuple[str, ...]) -> None:
+    """Find a pipeline's mistakes, and show its formulas, passes and disk cost."""
+    from zeromean.config.reader import read_pipeline
+    from zeromean.look import checking
+
+    with engine() as runner:
+        text = checking.check(read_pipeline(pipeline, settings), runner)
+    say(text)
+
+
+@click.command()
+@click.argument("build")
+@click.option("--out", default="report.html", show_default=True, metavar="FILE.html", help="Where the page goes.")
+@click.option("--tensorboard", metavar="FOLDER", help="Also write the samples and histograms as TensorBoard events.")
+@plugins_option
+def report(build: str, out: str, tensorboard: str | None, plugins: str | None) -> None:
+    """Write one HTML page with pictures of a build, before and after."""
+    from zeromean.look.report import write_report
+
+    with engine():
+        notes = write_report(build_folder(build), out, tensorboard, plugins)
+    say("\n".join([f"Wrote {out}" + (f" and the events in {tensorboard}" if tensorboard else ""), *notes]))
+
+
+@click.command()
+@click.argument("names", nargs=-1, metavar="[STAGE]...")
+@click.option("--schema", is_flag=True, help="Print the JSON Schema of pipeline.yaml, for editors.")
+@click.option("--markdown", is_flag=True, help="Print the reference page.")
+def stages(names: tuple[str, ...], schema: bool, markdown: bool) -> None:
+    """List every stage with its options."""
+    from zeromean.config.names import STAGES
+    from zeromean.core.errors import suggestion
+    from zeromean.look import reference
+    from zeromean.look.schema import json_schema
+
+    if unknown := [name for name in names if name not in STAGES]:
+        raise click.UsageError(f"unknown stage {unknown[0]!r}. {suggestion(unknown[0], STAGES)}")
+    say(
+        json.dumps(json_schema(), indent=1)
+        if schema
+        else reference.as_markdown()
+        if markdown
+        else reference.as_text(names)
+    )

@@ -1,0 +1,1 @@
+"""Looking at data, pipelines and builds. It returns text or data, and prints nothing."""

@@ -1,0 +1,22 @@
+"""`zeromean report`: pictures of a build, from its folder alone."""
+
+from zeromean.core.errors import ZeromeanError, extra
+from zeromean.look.report.measuring import Measured
+from zeromean.look.report.page import page
+from zeromean.system import storage
+
+
+def write_report(build: str, out: str, tensorboard: str | None = None, plugins: str | None = None) -> list[str]:
+    """Returns notes on what the page cannot show. A plug-in stage runs only from the folder `plugins`."""
+    if tensorboard:
+        extra("tensorboard", "tensorboard", "--tensorboard")
+    target = storage.resolve(".", out)
+    if storage.at(target).kind(target) == "folder":
+        raise ZeromeanError(f"{out}: is a folder. Name the page, as in `--out report.html`.")
+    measured = Measured(build, plugins)
+    storage.write(target, page(measured).encode(errors="backslashreplace"))
+    if tensorboard:
+        from zeromean.look.report.events import write_events
+
+        write_events(measured, tensorboard)
+    return [measured.no_before] if measured.no_before else []

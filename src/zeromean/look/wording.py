@@ -1,0 +1,27 @@
+"""Numbers and names as they are shown."""
+
+import math
+from collections.abc import Sequence
+
+
+def number(value: float | None, digits: int = 6) -> str:
+    return "-" if value is None or math.isnan(value) else f"{value + 0.0:.{digits}g}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" + ("" if count == 1 else "es" if noun.endswith("s") else "s")
+
+
+def one_line(name: str) -> str:
+    """A line break or a control character in a name must not pass for output of its own."""
+    return name if name.isprintable() else repr(name)
+
+
+def channel_names(count: int) -> list[str]:
+    return {1: ["grey"], 3: ["red", "green", "blue"]}.get(count) or [f"band {at}" for at in range(count)]
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    """A table with names on the left and figures on the right."""
+    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    return ["  ".join([name.ljust(min(first, 40)), *map(str.rjust, cells, widths)]) for name, *cells in rows]

@@ -1,0 +1,115 @@
+import jsonschema
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+import yaml
+from PIL import Image
+from project import encoded, photo
+
+from zeromean.look.schema import json_schema
+
+
+def init_and_build(project, path, *options):
+    """The stages that init wrote, by name. The build is then `project.out`."""
+    project.run("init", path, *options)
+    pipeline = yaml.safe_load((project.root / "pipeline.yaml").read_text(encoding="utf-8"))
+    jsonschema.validate(pipeline, json_schema())
+    stages = dict(next(iter(each.items())) if isinstance(each, dict) else (each, {}) for each in pipeline["stages"])
+    project.run()
+    project.out = project.root / stages["write"]["path"]
+    return stages
+
+
+def rows(header, line, count=40):
+    return "\n".join([header, *map(line, range(count))]) + "\n"
+
+
+def test_mixed_sizes_depths_and_a_bad_file(project):
+    project.add_photos(5)
+    project.add("in/a/deep.png", encoded(Image.fromarray(np.full((30, 30), 1000, np.uint16))))
+    project.add("in/b/broken.jpg", encoded(photo(0), "JPEG")[:400])
+    stages = init_and_build(project, "in")
+    assert stages["load"] == {"path": "in", "depth": 16, "on-error": "skip", "max-skipped": 0.15}
+    assert len(project.column("image")) == 6
+    text = (project.root / "pipeline.yaml").read_text(encoding="utf-8")
+    assert all(fact in text for fact in ("2 classes: 'a', 'b'", "1 grey", "5 RGB", "1 uint16", "b/broken.jpg"))
+
+
+def test_images_beside_masks_are_not_two_classes(project):
+    project.add("in/images/1.png", encoded(photo(0, (8, 8))))
+    project.add("in/masks/1.png", encoded(np.eye(8)))
+    assert "resize" not in init_and_build(project, "in")
+    assert (project.column("mask")[0] == np.eye(8)).all()
+
+
+def test_a_lone_test_folder_becomes_train(project):
+    project.add_photos(2, "in/test")
+    init_and_build(project, "in")
+    assert len(project.column("image")) == 2
+
+
+def test_id_target_gaps_and_categories(project):
+    line = lambda at: f"{at + 1},{'' if at == 3 else at * 1.5},{'xyz'[at % 3]},note {at},{'ab'[at % 2]}"  # noqa: E731
+    project.add("in.csv", rows("PassengerId,age,port,remark,label", line))
+    stages = init_and_build(project, "in.csv")
+    assert stages["load"] == {"path": "in.csv", "id": "PassengerId", "target": "label"}
+    table = project.table()
+    assert list(table) == ["PassengerId", "age", "port=x", "port=y", "port=z", "remark", "label"]
+    assert np.mean(table["age"]) == pytest.approx(0, abs=1e-6) and set(table["label"]) == {0, 1}
+
+
+@pytest.mark.parametrize(
+    ("text", "load"),
+    [
+        ("Title\nx,z\n1.5,2\n***,3\n2.5,#DIV/0!\n4,5\n", {"missing": ["#DIV/0!", "***"]}),
+        ("x,z\n1.5,2\ninf,3\n2.5,4\n", {"missing": ["inf"]}),
+        ("1.5,7\n2.5,3\n0.5,4\n", {"names": ["c1", "c2"]}),
+        ("x,z\nkg,m/s\n1.5,2\n2,3\n2.5,7\n", {"skip-rows": [2]}),
+        ("x,z\n1.5,2\n2,3+\n2.5,1\n", {"types": {"z": "text"}}),
+        ("n,x,z\na,1,2\na,2,3\nb,4,9\nTotal,7,14\n", {"skip-last": 1}),
+        ("x,z\n1,2\n3\n4,5\n6,8\n", {"on-error": "skip", "max-skipped": 0.26}),
+        ("x;z\n1,5;2\n2,25;3\n", {}),
+        ("a,b\nred,up\nblue,down\n", {"id": "a"}),
+    ],
+)
+def test_messy_tables_get_the_options_that_they_need(project, text, load):
+    project.add("in.csv", text)
+    assert init_and_build(project, "in.csv")["load"] == {"path": "in.csv", **load}
+
+
+def test_the_column_that_a_test_file_lacks_is_the_target(project):
+    project.add("in/train.csv", "x,price\n1,5\n2,7\n")
+    project.add("in/test.csv", "x\n3\n")
+    assert init_and_build(project, "in")["load"]["target"] == "price"
+    assert project.table("test") == {"x": [3]}
+
+
+def test_empty_and_rare_columns_build(project):
+    line = lambda at: f"{at * 1.5 if at else ''},,{'1.5,a' if at == 7 else ','}"  # noqa: E731
+    project.add("in.csv", rows("x,never,rare,rare_text", line))
+    init_and_build(project, "in.csv")
+    assert None not in project.table()["x"]
+
+
+@pytest.mark.parametrize("name", ["no", "010", "nUll", "*", "a: {b} # c", "x\n  - shuffle", "体\u2028重", "[1e5]'"])
+def test_names_stay_text(project, name):
+    project.add("in: #1.csv", rows(f'x,"{name}",free,z', lambda at: f"{at},{'ab'[at % 2]},t{at},{at}.5"))
+    stages = init_and_build(project, "in: #1.csv")
+    assert stages["encode"] == {"columns": [name]} and "shuffle" not in stages
+    assert f"{name}=a" in pq.read_table(project.out / "train").column_names
+
+
+def test_an_encoding_is_never_guessed(project):
+    project.add("in.csv", "体重,b\n1,2\n3,5\n".encode("gbk"))
+    assert "encoding" in project.error("init", "in.csv")
+    init_and_build(project, "in.csv", "--set", "load.encoding=gbk")
+    assert project.table()["体重"] == [-1, 1]
+
+
+def test_nothing_is_overwritten(project):
+    project.add("in.csv", "x\n1\n2\n")
+    project.add("build/in/mine.txt", "mine")
+    assert init_and_build(project, "in.csv")["write"]["path"] == "build/in-2"
+    mine = project.add("pipeline.yaml", "mine")
+    assert "pipeline.yaml: exists already" in project.error("init", "in.csv")
+    assert mine.read_text() == "mine"
