@@ -48,11 +48,11 @@ def test_quotes_end_rows_where_csv_does():
 
 @pytest.mark.parametrize("delimiter", [",", ";", "\t"])
 def test_tidy_restores_the_rows_and_keeps_their_lines(delimiter):
-    dice = random.Random(1)
+    dice, padding = random.Random(1), ["", "", " ", "  " if delimiter == "\t" else " \t"]
 
     def written(cell):
         quoted = '"' + cell.replace('"', '""') + '"' if re.search('[,;"\n]', cell) or dice.random() < 0.3 else cell
-        return " " * dice.randrange(3) + quoted + " " * dice.randrange(3)
+        return dice.choice(padding) + quoted + dice.choice(padding)
 
     for _ in range(200):
         width, text, good, misfits = dice.randint(2, 4), "", [], []

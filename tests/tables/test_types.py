@@ -68,6 +68,11 @@ def test_numbers_kept_as_text_are_named(read, project, cells, note):
     assert note in project.summary
 
 
+def test_a_stray_cell_does_not_turn_an_amount_into_classes(refusal):
+    message = refusal("c,y\na,1.5\nb,2.5\na,3 kg\n", "encode", target="y")
+    assert message.startswith("in.csv:4: column 'y' holds numbers, but this cell is '3 kg'.")
+
+
 def test_json_numbers_in_quotes_are_named(read, project):
     assert read({"in.jsonl": '{"x": 1, "y": "1.5"}\n'})["y"] == ["1.5"]
     assert "'y' is stored as text, and is kept as text." in project.summary

@@ -47,7 +47,10 @@ class CsvPiece(TextPiece):
                 columns = None
                 with suppress(pa.ArrowInvalid):
                     columns = self._columns(data, multiline, guessed=True)
-            columns = columns or self._columns(data, True, guessed=False)
+            try:
+                columns = columns or self._columns(data, True, guessed=False)
+            except pa.ArrowInvalid as error:
+                raise text.error(0, f"a row from here on is not CSV ({error}).", "Check its quotes.") from None
         lines = cache(partial(row_lines, data, self.delimiter))
         inspect = None if self.glance or self.load.skip_last == 0 else partial(self._totals, text, lines)
         yield Parsed(columns, lambda row: text.place(lines()[row]), inspect=inspect)

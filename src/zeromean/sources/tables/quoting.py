@@ -10,7 +10,7 @@ import numpy as np
 
 from zeromean.core.batch import Array, Flags
 
-QUOTE, NEWLINE, RETURN, SPACE = b'"\n\r '
+QUOTE, NEWLINE, RETURN, SPACE, TAB = b'"\n\r \t'
 UNCLOSED = "a quote opens here and never closes.", 'Close it. Inside a quoted cell, a quote is written twice: "".'
 
 
@@ -72,7 +72,7 @@ def neighbours(text: Array, places: Array, step: int, delimiter: str) -> Array:
         within = (at >= 0) & (at < len(text))
         pending, at = pending[within], at[within]
         found[pending] = nearest = text[at]
-        padded = (nearest == SPACE) & (delimiter != " ")
+        padded = ((nearest == SPACE) | (nearest == TAB)) & (nearest != ord(delimiter))
         if not padded.any():
             break
         found[pending[padded]] = NEWLINE

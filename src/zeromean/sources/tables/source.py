@@ -126,7 +126,9 @@ class TableSource(Source):
         verdicts = self._wanted(self._judged(tallies))
         to_scale = scaled(self._schema(verdicts))
         for name, verdict in verdicts.items():
-            if verdict.doubtful and name not in to_scale:
+            # A target with fractions is an amount, which `encode` must not take for classes.
+            is_amount = name in to_scale or (name in self._load.targets and verdict.total.fractions)
+            if verdict.doubtful and not is_amount:
                 verdicts[name] = Verdict(STRING, verdict.total)
         self.schema = self._schema(verdicts)
         stand_ins = {name: FLOAT if column.kind == "number" else STRING for name, column in self.schema.items()}

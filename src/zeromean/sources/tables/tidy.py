@@ -5,9 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from zeromean.core.batch import Array
-from zeromean.sources.tables.quoting import NEWLINE, RETURN, SPACE, Quotes
-
-_TAB = ord("\t")
+from zeromean.sources.tables.quoting import NEWLINE, RETURN, SPACE, TAB, Quotes
 
 
 class Tidied(NamedTuple):
@@ -64,7 +62,7 @@ def _spans(length: int, starts: Array, stops: Array) -> Array:
 def _unpadded(data: bytes, delimiter: str) -> bytes:
     text = np.frombuffer(data, np.uint8)
     # A return counts as padding too: some programs end a line with two.
-    blank = (text == SPACE) | (text == RETURN) | ((text == _TAB) & (delimiter != "\t"))
+    blank = (text == SPACE) | (text == RETURN) | ((text == TAB) & (delimiter != "\t"))
     edges = np.flatnonzero(np.diff(blank, prepend=False, append=False))
     starts, stops = edges[::2], edges[1::2]
     before, after = text[starts - 1], text[stops]
