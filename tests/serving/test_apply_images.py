@@ -2,10 +2,11 @@ import pickle
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
-from project import PIXELS, SMALL, STANDARDIZE, encoded, photo
+from project import PIXELS, SMALL, encoded, photo
 
 from zeromean import Transform, ZeromeanError
 
@@ -91,8 +92,6 @@ def test_what_is_no_such_picture_is_refused(project, sample, said):
 @pytest.mark.parametrize("layout", ["chw", "hwc"])
 @pytest.mark.parametrize("per", ["channel", "pixel"])
 def test_invert_gives_the_loaded_levels(project, layout, per):
-    import pyarrow.parquet as pq
-
     pixels = np.array([photo(at, (6, 8)) for at in range(3)])
     for at, each in enumerate(pixels):
         project.add(f"in/{at}.png", encoded(each))
@@ -107,8 +106,17 @@ def test_invert_gives_the_loaded_levels(project, layout, per):
         transform.invert({"image": built[0].T})
 
 
+def test_scikit_learn_gets_flat_images(project):
+    paths = project.add_photos(2)
+    built = project.build("in", *SMALL, *PIXELS).column("image")
+    step = Transform.load(project.out).to_sklearn()
+    assert_array_equal(step.fit_transform(paths), built.reshape(2, len(step.get_feature_names_out())))
+    levels = project.build("in", *SMALL).column("image")
+    assert_allclose(step.inverse_transform(step.transform(paths)), levels, atol=1e-3)
+
+
 def test_a_fit_by_pixel_refuses_another_size(project):
     project.add("in/a.png", encoded(photo(0, (6, 8))))
-    transform = Transform.load(project.build("in", {"fit-stats": {"per": "pixel"}}, *STANDARDIZE[1:]).out)
+    transform = Transform.load(project.build("in", {"fit-stats": {"per": "pixel"}}, "normalize").out)
     with pytest.raises(ZeromeanError, match="pixel by pixel"):
         transform.apply(photo(0, (1, 8)))

@@ -54,7 +54,7 @@ def plain(value):
 def test_rows_and_tables_give_the_bits_of_the_build(project, stages):
     transform, built = fit(project, *stages), pq.read_table(project.out / "train")
     table = pa.Table.from_pandas(frame())
-    for rows in (table.to_pylist(), frame().to_dict("records")):
+    for rows in (table.to_pylist(), frame().to_dict("records"), list(frame().iloc)):
         assert [{name: plain(v) for name, v in transform.apply(row).items()} for row in rows] == built.to_pylist()
     for given in (table, table.to_batches()[0], frame(), pl.from_arrow(table)):
         result = transform.apply_table(given)

@@ -93,7 +93,7 @@ def test_every_format_and_a_url_give_the_same_cells(project, write):
 def test_classes_and_an_unknown_split(project):
     project.add_photos(4)
     assert Dataset(project.build("in", *SMALL, *PIXELS).out).classes == ("a", "b")
-    with pytest.raises(ZeromeanError, match="no split 'trian'. Did you mean 'train'"):
+    with pytest.raises(ZeromeanError, match=r"no split 'trian'\. Did you mean 'train'"):
         Dataset(project.out, "trian")
 
 

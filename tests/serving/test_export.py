@@ -5,6 +5,7 @@ import json
 import numpy as np
 import onnx
 import onnxruntime
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from project import PIXELS, SMALL, STANDARDIZE, encoded, photo
@@ -43,8 +44,6 @@ def exported(project):
 
 @pytest.mark.parametrize("stages", VALUE_CHAINS + TABLE_CHAINS)
 def test_onnx_gives_the_table_of_the_build(project, stages):
-    import pandas as pd
-
     pd.DataFrame(COLUMNS | {"y": list("nynny")}).to_csv(project.root / "in.csv", index=False)
     session = exported(project.build({"path": "in.csv", "target": "y"}, *stages, dtype="float64"))
     feeds = {
@@ -80,6 +79,14 @@ def test_a_stage_that_the_target_lacks_is_refused_by_name(project, target, stage
     project.add_photos(2)
     said = project.build("in", *stages).error("export", "out", "--to", target, "--out", "made")
     assert said.startswith(f"{word}: cannot be exported to {target}") and not (project.root / "made").exists()
+
+
+def test_the_measured_difference_shows_a_shifted_crop(project):
+    project.add_photos(2)
+    project.build("in", {"resize": {"shorter": 36, "exact": True}}, {"center-crop": {"size": 32}}, *PIXELS)
+    said = {to: project.run("export", "out", "--to", to, "--out", to) for to in ("torchvision", "huggingface")}
+    levels = {to: float(text.partition("at most ")[2].split()[0]) for to, text in said.items()}
+    assert levels["torchvision"] == 0 and levels["huggingface"] > 20
 
 
 @pytest.mark.parametrize("target", ["torchvision", "huggingface", "onnx"])

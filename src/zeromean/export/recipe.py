@@ -1,5 +1,6 @@
 """What torchvision and Hugging Face can do to a picture: resize, crop, and (x / 255 - mean) / std."""
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -16,8 +17,7 @@ from zeromean.stages.normalize import Normalize
 from zeromean.stages.resize import Resize
 from zeromean.stages.to_unit_range import ToUnitRange
 
-#: Their margins around a crop are even, and odd both ways, so that every rounding of the offset shows.
-_PROBE_SIZES = ((375, 500), (500, 333), (384, 512), (301, 403), (300, 407), (302, 302), (303, 303))
+_PROBES = 8
 
 
 class Recipe(NamedTuple):
@@ -37,8 +37,8 @@ def recipe_of(transform: Transform, target: str) -> Recipe:
         raise refusal("load", target, "it gives a table, which only `--to onnx` takes")
     image, load = plan.loaded["image"], pipeline.load
     if image.dtype != "uint8" or image.shape[2] not in (1, 3):
-        raise refusal("load", target, f"it gives {image.shape[2]} channels of {image.dtype}, not 8-bit grey or RGB")
-    for option in ("bands", "nodata", "frame"):
+        raise refusal("load", target, f"it gives {image.shape[2]}-channel {image.dtype}, not 8-bit grey or RGB")
+    for option in ("bands", "nodata", "frame", "depth"):
         if getattr(load, option) is not None:
             raise refusal("load", target, f"it has no `{option}`")
     geometry: list[Resize | CenterCrop] = []
@@ -80,8 +80,8 @@ def _center_and_scale(step: Step) -> tuple[Floats, Floats]:
 def differences(transform: Transform, recipe: Recipe, offset: Callable[[float], int]) -> list[str]:
     """`offset` rounds the crop's margin as the target does."""
     write, gaps = transform.pipeline.write, []
-    for seed, size in enumerate(_PROBE_SIZES):
-        picture = _probe(seed, size, recipe)
+    for number in range(_PROBES):
+        picture = _probe(number, recipe)
         ours = transform.apply(picture)["image"]
         ours = ours.transpose(1, 2, 0) if write.layout == "chw" else ours
         levels = (ours * recipe.std + recipe.mean) * 255
@@ -104,11 +104,14 @@ def differences(transform: Transform, recipe: Recipe, offset: Callable[[float], 
     return notes
 
 
-def _probe(seed: int, size: tuple[int, int], recipe: Recipe) -> Image.Image:
-    """Smooth colours with some grain, and large enough to need no padding."""
-    random = np.random.default_rng(seed)
-    first = next(iter(recipe.geometry), None)
-    height, width = np.add(size, sides(first.size) if isinstance(first, CenterCrop) else 0).tolist()
+def _probe(number: int, recipe: Recipe) -> Image.Image:
+    """Smooth colours with some grain. Each reaches the crop a pixel wider, so every rounding of the offset shows."""
+    random, first = np.random.default_rng(number), next(iter(recipe.geometry), None)
+    if isinstance(first, Resize) and first.shorter:
+        height = max(375, first.shorter * 3 // 2)
+        width = math.ceil((first.shorter * 4 // 3 + number) * height / first.shorter)
+    else:
+        height, width = (side * 3 // 2 + number for side in sides(first.size if first and first.size else 256))
     blotches = Image.fromarray(random.integers(256, size=(24, 24, 3), dtype=np.uint8))
     smooth = np.asarray(blotches.resize((width, height), Image.Resampling.BICUBIC))
     grainy = (smooth + random.normal(0, 6, smooth.shape)).clip(0, 255)

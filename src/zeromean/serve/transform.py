@@ -67,7 +67,7 @@ class Transform:
         """
         if self.takes_images:
             return self._apply_picture(sample, mask)
-        if not isinstance(sample, Mapping):
+        if not hasattr(sample, "items") or hasattr(sample, "columns"):  # a pandas Series is a row too
             raise ZeromeanError(f"`apply` takes one row as a dict, not {type(sample).__name__}. See `apply_table`.")
         batch, untouched = self._rows.row(sample)
         return self._rows.as_row(self._program(batch), untouched)
