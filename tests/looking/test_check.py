@@ -1,3 +1,5 @@
+import gzip
+
 import pytest
 from project import SMALL, STANDARDIZE
 
@@ -42,6 +44,11 @@ def test_fits_share_a_pass_unless_one_waits_for_another(project):
     text = project.declare("in.csv", "impute", *STANDARDIZE, "encode").run("check")
     for line in ("2. learn from train: impute, encode", "3. learn from train: fit-stats", "4. transform and write"):
         assert line in text
+
+
+def test_compressed_input_is_counted(project):
+    project.add("in.csv.gz", gzip.compress(b"x\n1\n3\n"))
+    assert "about 2 rows" in project.declare("in.csv.gz", *STANDARDIZE).run("check")
 
 
 def test_a_column_that_is_not_there_is_found(project):

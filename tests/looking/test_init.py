@@ -84,6 +84,13 @@ def test_the_column_that_a_test_file_lacks_is_the_target(project):
     assert project.table("test") == {"x": [3]}
 
 
+def test_a_target_with_classes_that_train_lacks_stays_text(project):
+    project.add("in/train.csv", "c,label\nu,a\nu,b\nv,a\n")
+    project.add("in/test.csv", "c,label\nu,a.\n")
+    assert init_and_build(project, "in")["encode"] == {"columns": ["c"]}
+    assert "train lacks 'a.'" in (project.root / "pipeline.yaml").read_text(encoding="utf-8")
+
+
 def test_empty_and_rare_columns_build(project):
     line = lambda at: f"{at * 1.5 if at else ''},,{'1.5,a' if at == 7 else ','}"  # noqa: E731
     project.add("in.csv", rows("x,never,rare,rare_text", line))

@@ -1,13 +1,13 @@
 """`zeromean check`: what a pipeline will do, from its YAML and the first rows of its input."""
 
 from collections.abc import Iterator
-from tempfile import TemporaryDirectory
 
 from zeromean.api import saved_fit
 from zeromean.core.errors import listed
 from zeromean.core.schema import Column, Schema
 from zeromean.core.source import Source
 from zeromean.core.stage import ImageStage, ValueStage
+from zeromean.look import scanning
 from zeromean.look.formulas import formula, interval
 from zeromean.look.wording import counted, one_line
 from zeromean.plan.planner import Plan, as_one
@@ -21,11 +21,11 @@ from zeromean.system import storage
 
 def check(pipeline: Pipeline, engine: Runner) -> str:
     """Raises what a build would raise before it reads the data."""
-    with TemporaryDirectory(prefix="zeromean-") as scratch:
-        try:
-            source, plan = opening.open_input(pipeline, engine, scratch, saved_fit(pipeline))
-        finally:
-            engine.stop()
+    with scanning.surroundings(engine) as context:
+        return _described(pipeline, *opening.open_input(pipeline, engine, context.scratch, saved_fit(pipeline)))
+
+
+def _described(pipeline: Pipeline, source: Source, plan: Plan) -> str:
     rows = [
         (one_line(entry.word), list(_stage(pipeline, plan, source, at))) for at, entry in enumerate(pipeline.entries)
     ]

@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 from typing import Generic, NamedTuple, TypeVar, cast
 
 from zeromean.core.batch import Batch
+from zeromean.core.errors import ZeromeanError
 from zeromean.core.schema import Schema
 from zeromean.core.source import Context, Fault, Findings, Piece, Source
 from zeromean.run.engine import Runner
@@ -30,6 +31,10 @@ def surroundings(engine: Runner) -> Iterator[Context]:
     with TemporaryDirectory(prefix="zeromean-") as scratch:
         try:
             yield Context(os.getcwd(), scratch, engine)
+        except (OSError, ZeromeanError) as error:
+            if scratch in str(error):  # a worker on another machine may not see it, which has its own message
+                engine.check_reach(scratch)
+            raise
         finally:
             engine.stop()  # before the folder is removed
 

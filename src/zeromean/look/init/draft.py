@@ -40,7 +40,7 @@ class Draft:
         self.stages.append((f"- {word}: {_flow(options)}" if options else f"- {word}", reason))
 
     def add_split(self, splits: list[str], rows: int, stratify: bool = False) -> bool:
-        """Returns whether train will be a part of the data only."""
+        """Returns whether train will be divided."""
         if "train" not in splits:
             self.set("path", {"train": self.load.path}, f"a fit needs train, and there is only {listed(splits)}")
         elif rows >= LEAST_TO_SPLIT and splits in (["train"], ["train", "test"]):
@@ -51,7 +51,7 @@ class Draft:
             return True
         elif len(splits) == 1:
             self.stages.append(("# - split: {train: 0.8, validation: 0.1, test: 0.1}", "once there are more rows"))
-        return len(splits) > 1
+        return False
 
     def add_scaling(self) -> None:
         self.add("fit-stats", None, "mean and std, from train alone")

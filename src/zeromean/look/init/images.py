@@ -49,6 +49,10 @@ def survey(source: Source, context: Context, draft: Draft) -> None:
     draft.facts += [_sizes(sizes), "modes: " + ", ".join(f"{count:,} {_mode(each)}" for each, count in modes.items())]
     draft.facts += ["depths: " + ", ".join(f"{count:,} {dtype}" for dtype, count in depths.items())]
     draft.facts += [f"ignored: {listed(source.ignored, 3)}"] if source.ignored else []
+    if not label and any(name.endswith(".csv") for name in source.ignored):
+        draft.facts.append(
+            "to take labels from a table, add to load `labels: {path: FILE, id: COLUMN, column: COLUMN}`"
+        )
     _reconcile(modes, depths, draft)
     draft.add_split(scanning.splits_of(source.pieces), splits["train"])
     _add_geometry(sizes, max(modes), draft)

@@ -2,13 +2,13 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 from zeromean.core.batch import Batch, Cells
 from zeromean.core.errors import ZeromeanError, listed
-from zeromean.core.schema import Schema
+from zeromean.core.schema import Column, Schema
 from zeromean.core.source import Context, Source
 from zeromean.look import scanning
 from zeromean.look.init.draft import LEAST_TO_SPLIT, Draft
@@ -57,12 +57,16 @@ def _of_cells(cells: Cells) -> _Seen:
     return seen
 
 
-def _of_batches(batches: Iterator[Batch]) -> dict[str, _Seen]:
+def _merged(parts: Iterable[dict[str, _Seen]]) -> dict[str, _Seen]:
     columns = defaultdict[str, _Seen](_Seen)
-    for batch in batches:
-        for name, cells in batch.columns.items():
-            columns[name].add(_of_cells(cells))
+    for part in parts:
+        for name, seen in part.items():
+            columns[name].add(seen)
     return columns
+
+
+def _of_batches(batches: Iterator[Batch]) -> dict[str, _Seen]:
+    return _merged({name: _of_cells(cells) for name, cells in batch.columns.items()} for batch in batches)
 
 
 def survey(source: Source, context: Context, draft: Draft) -> None:
@@ -74,10 +78,7 @@ def survey(source: Source, context: Context, draft: Draft) -> None:
         return set()
 
     scan = scanning.scan(source, context, _of_batches, scale_nothing)
-    seen = defaultdict[str, _Seen](_Seen)
-    for columns in scan.results:
-        for name, own in columns.items():
-            seen[name].add(own)
+    seen = _merged(scan.results)
     for _, fault in scan.faults:
         if (totals := re.search(r"`skip-last: (\d+)`", fault.remedy)) and draft.set(
             "skip_last", int(totals[1]), "a row of totals"
@@ -92,34 +93,40 @@ def survey(source: Source, context: Context, draft: Draft) -> None:
         path = scanning.shown_path(str(draft.load.path))
         raise ZeromeanError(f"{path}: has no rows, only the header {listed(schema)}. Name a table with data.")
     _guess_roles(schema, seen, rows, draft)
-    features = {name: each for name, each in schema.items() if name not in (draft.load.id, *draft.load.targets)}
     classes = [name for name in draft.load.targets if schema[name].kind == "text"]
     in_part = draft.add_split(splits, rows, stratify=bool(classes) and len(draft.load.targets) == 1)
-    # A rare column may have no value in train, and then there is nothing to learn it from.
-    learnable = {name for name in features if seen[name].filled >= (min(rows, LEAST_TO_SPLIT) // 2 if in_part else 1)}
+    train = seen
+    if len(splits) > 1 and "train" in splits:
+        train = _merged(own for piece, own in zip(source.pieces, scan.results, strict=True) if piece.split == "train")
+    for name in classes.copy():
+        if unseen := sorted(seen[name].values - train[name].values):
+            draft.facts.append(f"{name!r} is not encoded: train lacks {listed(unseen)}. See `same-as` in encode.")
+            classes.remove(name)
+    features = {name: each for name, each in schema.items() if name not in (draft.load.id, *draft.load.targets)}
+    # Once split, train may have no value of a rare column, and then there is nothing to learn it from.
+    learnable = {name for name in features if train[name].filled >= (LEAST_TO_SPLIT // 2 if in_part else 1)}
     if numbers := scanning.numeric(features):
-        if gappy := [
-            name for name in numbers if (features[name].gaps or seen[name].filled < rows) and name in learnable
-        ]:
+        if gappy := [n for n in numbers if n in learnable and (features[n].gaps or seen[n].filled < rows)]:
             chosen = {} if learnable.issuperset(numbers) else {"columns": gappy}
             draft.add("impute", {"with": "median", **chosen}, f"fills the gaps in {counted(len(gappy), 'column')}")
         draft.add_scaling()
-    texts = [name for name, column in features.items() if column.kind == "text"]
-    few = [
-        name
-        for name in texts
-        if name in learnable and seen[name].repeats and len(seen[name].values) <= _MOST_CATEGORIES
-    ]
-    few = [name for name in few if name not in (draft.load.types or {})]
-    if rest := [name for name in texts if name not in few]:
-        draft.facts.append(f"text that is kept as it is: {listed(rest)}")
-    if few or classes:
-        reason = (
-            "one-hot" * bool(few) + "; " * bool(few and classes) + "the target becomes class numbers" * bool(classes)
-        )
-        draft.add("encode", {"columns": few + classes} if rest else None, reason)
+    few = [name for name in features if name in learnable and _is_category(features[name], seen[name])]
+    _add_encode(schema, [name for name in few if name not in (draft.load.types or {})], classes, draft)
     if not draft.stages:
         draft.stages.append(("# - fit-stats", "there are no numbers to scale"))
+
+
+def _is_category(column: Column, seen: _Seen, most: int = _MOST_CATEGORIES) -> bool:
+    return column.kind == "text" and seen.repeats and len(seen.values) <= most
+
+
+def _add_encode(schema: Schema, features: list[str], targets: list[str], draft: Draft) -> None:
+    chosen = features + targets
+    if rest := [name for name, each in schema.items() if each.kind == "text" and name not in (*chosen, draft.load.id)]:
+        draft.facts.append(f"text that is kept as it is: {listed(rest)}")
+    if chosen:
+        reasons = ["one-hot"] * bool(features) + ["the target becomes class numbers"] * bool(targets)
+        draft.add("encode", {"columns": chosen} if rest else None, "; ".join(reasons))
 
 
 def _mend(columns: dict[str, _Seen], source: Source, draft: Draft) -> bool:
@@ -170,11 +177,9 @@ def _guess_roles(schema: Schema, seen: dict[str, _Seen], rows: int, draft: Draft
     if ids and len(schema) > 1 and ids[0] not in draft.load.targets:
         draft.set("id", ids[0], "a guess: it names each row, and is not scaled")
 
-    def is_class(name: str) -> bool:
-        return schema[name].kind == "text" and seen[name].repeats and 2 <= len(seen[name].values) <= _MOST_VALUES
-
     named = [name for word in _TARGETS for name in schema if re.sub(r"[\W_]", "", name).casefold() == word]
-    likely = [name for name in named if schema[name].kind == "number" or is_class(name)]
-    likely += [last] if is_class(last) and len(seen[last].values) <= _MOST_CATEGORIES and not schema[last].gaps else []
-    if (likely := [name for name in likely if name != draft.load.id]) and len(schema) > 1 and not draft.load.target:
+    likely = [n for n in named if schema[n].kind == "number" or _is_category(schema[n], seen[n], _MOST_VALUES)]
+    likely += [last] if _is_category(schema[last], seen[last]) and not schema[last].gaps else []
+    likely = [name for name in likely if name != draft.load.id and len(seen[name].values) != 1]
+    if likely and len(schema) > 1 and not draft.load.target:
         draft.set("target", likely[0], "a guess: what to predict; it is not scaled")

@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -18,6 +17,9 @@ from zeromean.record.params import Params
 from zeromean.serve.dataset import Dataset
 from zeromean.serve.transform import Transform
 from zeromean.summaries import Moments
+
+#: (values, entries) arrays, each with the names of its entries.
+Blocks = Iterator[tuple[tuple[str, ...], Floats]]
 
 _BATCH_VALUES, _SAMPLE_VALUES, _SAMPLE_ROWS = 1 << 21, 1 << 22, 100_000
 _SAMPLE_IMAGES, _SAMPLE_PIXELS, _THUMBNAIL = 512, 1 << 18, 160
@@ -42,17 +44,49 @@ class Example(NamedTuple):
     before: Array | None
 
 
-@dataclass
-class Split:
-    """Every mapping is by channel or column."""
-
+class Split(NamedTuple):
     rows: int
-    figures: dict[str, Figures] = field(default_factory=dict)
-    #: Samples of the values, as written and with the scaling undone.
-    after: dict[str, Floats] = field(default_factory=dict)
-    before: dict[str, Floats] = field(default_factory=dict)
-    examples: list[Example] = field(default_factory=list)
-    classes: dict[str, int] = field(default_factory=dict)
+    #: By channel or column, like the samples of the values: as written, and with the scaling undone.
+    figures: dict[str, Figures]
+    after: dict[str, Floats]
+    before: dict[str, Floats]
+    examples: list[Example]
+    classes: dict[str, int]
+
+
+class _Tally:
+    """What the batches of one split add up to."""
+
+    def __init__(self, values_a_row: int) -> None:
+        self._values_a_row, self._moments = values_a_row, dict[tuple[str, ...], Moments]()
+        self.after, self.before = defaultdict[str, list[Floats]](list), defaultdict[str, list[Floats]](list)
+        self.classes = Counter[Any]()
+
+    def measure(self, blocks: Blocks) -> None:
+        for names, values in blocks:
+            own = Moments.of(values)
+            self._moments[names] = self._moments[names].merge(own) if names in self._moments else own
+
+    def count(self, labels: Array, most: int) -> None:
+        """Past `most` values it gives up: they are no classes."""
+        if len(self.classes) <= most:
+            self.classes.update(each for each in labels.tolist() if each == each and each not in (None, ""))
+
+    def sample(self, samples: dict[str, list[Floats]], blocks: Blocks, rows: int) -> None:
+        for names, values in blocks:
+            if len(values) > (most := rows * self._values_a_row):
+                # Seeded by the place in the split, so that before and after get the same pixels.
+                values = values[np.random.default_rng(len(samples[names[0]])).integers(len(values), size=most)]
+            for name, column in zip(names, values.T, strict=True):
+                samples[name].append(column[np.isfinite(column)])
+
+    def figures(self) -> dict[str, Figures]:
+        found: dict[str, Figures] = {}
+        for names, own in self._moments.items():
+            with np.errstate(all="ignore"):
+                std = np.sqrt(own.squares / own.count)  # std() refuses an extreme spread, which a page may show
+            found |= zip(names, _figures(own.count, own.missing, own.mean, std, own.min, own.max), strict=True)
+        return found
 
 
 class Measured:
@@ -118,44 +152,29 @@ class Measured:
         return [name for name in self.features if name in chosen]
 
     def _read(self, name: str) -> Split:
-        dataset = Dataset(self.location, split=name)
-        split = Split(len(dataset), classes=self.manifest.splits[name].classes)
-        rows, width = len(dataset), sum(map(values_in, self.written.values()))
+        dataset, width = Dataset(self.location, split=name), sum(map(values_in, self.written.values()))
         wanted = _SAMPLE_IMAGES if self.has_images else min(_SAMPLE_ROWS, max(_SAMPLE_VALUES // width, _EXAMPLES))
-        random = np.random.default_rng(0)
-        sampled = np.sort(random.choice(rows, min(rows, wanted), replace=False))
-        shown = sampled[np.unique(np.linspace(0, len(sampled) - 1, _EXAMPLES).astype(int))] if rows else sampled
-        moments, classes, start = dict[tuple[str, ...], Moments](), Counter[Any](), 0
-        after, before = defaultdict[str, list[Floats]](list), defaultdict[str, list[Floats]](list)
+        sampled = np.sort(np.random.default_rng(0).choice(len(dataset), min(len(dataset), wanted), replace=False))
+        shown = sampled[np.linspace(0, len(sampled) - 1, _EXAMPLES).astype(int)]
+        tally, examples, start = _Tally(_SAMPLE_PIXELS // len(sampled) if self.has_images else 1), [], 0
         for batch in dataset.batches(max(_BATCH_VALUES // width, 1)):
-            stop = start + len(next(iter(batch.values())))
             numbers = {key: _floats(batch[key]) for key in self._numeric if key in batch}
-            for names, values in self._blocks(numbers):
-                own = Moments.of(values)
-                moments[names] = moments[names].merge(own) if names in moments else own
-            if self._target in batch and len(classes) <= max(len(self.written[self._target].names), _MOST_CLASSES):
-                classes.update(each for each in batch[self._target].tolist() if each == each and each not in (None, ""))
-            if len(places := sampled[(sampled >= start) & (sampled < stop)] - start):
-                picked = {key: values[places] for key, values in numbers.items()}
-                undone = self._undone(picked)
-                for samples, columns in ((after, picked), (before, undone)):
-                    for names, values in self._blocks(columns):
-                        if self.has_images and len(values) > (most := _SAMPLE_PIXELS * len(places) // len(sampled)):
-                            values = values[np.random.default_rng(start).integers(len(values), size=most)]
-                        for entry, column in zip(names, values.T, strict=True):
-                            samples[entry].append(column)
-                for at in np.flatnonzero(np.isin(places + start, shown)):
-                    row = {key: self._thinned(key, cells[places[at]]) for key, cells in batch.items()}
-                    earlier = self._thinned("image", undone["image"][at]) if self.has_images and undone else None
-                    split.examples.append(Example(row, earlier))
-            start = stop
-        for names, own in moments.items():
-            with np.errstate(all="ignore"):
-                std = np.sqrt(own.squares / own.count)  # std() refuses an extreme spread, which a page may show
-            split.figures |= zip(names, _figures(own.count, own.missing, own.mean, std, own.min, own.max), strict=True)
-        split.after, split.before = ({key: _finite(own) for key, own in each.items()} for each in (after, before))
-        split.classes = split.classes or self._named(classes)
-        return split
+            tally.measure(self._blocks(numbers))
+            if self._target in batch:
+                tally.count(batch[self._target], max(len(self.written[self._target].names), _MOST_CLASSES))
+            rows = np.arange(start, start := start + len(next(iter(batch.values()))))
+            if not len(places := np.flatnonzero(np.isin(rows, sampled))):
+                continue
+            picked = {key: values[places] for key, values in numbers.items()}
+            undone = self._undone(picked)
+            tally.sample(tally.after, self._blocks(picked), len(places))
+            tally.sample(tally.before, self._blocks(undone), len(places))
+            for at in np.flatnonzero(np.isin(rows[places], shown)):
+                row = {key: self._thinned(key, cells[places[at]]) for key, cells in batch.items()}
+                before = self._thinned("image", undone["image"][at]) if self.has_images and undone else None
+                examples.append(Example(row, before))
+        classes = self.manifest.splits[name].classes or self._named(tally.classes)
+        return Split(len(dataset), tally.figures(), _joined(tally.after), _joined(tally.before), examples, classes)
 
     @cached_property
     def _target(self) -> str:
@@ -192,8 +211,7 @@ class Measured:
         step = max(max(image.shape[:2]) // (2 * _THUMBNAIL), 1)
         return image[::step, ::step].astype(np.float64)
 
-    def _blocks(self, columns: Mapping[str, Floats]) -> Iterator[tuple[tuple[str, ...], Floats]]:
-        """(values, entries) arrays, each with the names of its entries."""
+    def _blocks(self, columns: Mapping[str, Floats]) -> Blocks:
         if scalars := {name: values for name, values in columns.items() if values.ndim == 1}:
             yield tuple(scalars), np.array(list(scalars.values())).T
         for name, values in columns.items():
@@ -206,9 +224,8 @@ def _floats(cells: Any) -> Floats:
     return np.asarray(cells, np.float64)
 
 
-def _finite(parts: list[Floats]) -> Floats:
-    values = np.concatenate(parts)
-    return values[np.isfinite(values)]
+def _joined(samples: dict[str, list[Floats]]) -> dict[str, Floats]:
+    return {name: np.concatenate(parts) for name, parts in samples.items()}
 
 
 def _figures(counts: Array, missing: Array, *others: Floats) -> Iterator[Figures]:
