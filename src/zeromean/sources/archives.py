@@ -7,10 +7,19 @@ from typing import BinaryIO, NamedTuple
 
 from zeromean.core.errors import ZeromeanError
 from zeromean.sources import tars, zips
-from zeromean.sources.trees import Member, Tree, is_absurd, unpacked
+from zeromean.sources.trees import COMPRESSED, Member, Tree, is_absurd, unpacked
 from zeromean.system import storage
 
 _BLOCK = 1 << 20
+_SIGNATURES = {
+    b"PK\3\4": ".zip",
+    b"\x1f\x8b": ".gz",
+    b"\x28\xb5\x2f\xfd": ".zst",
+    b"\xfd7zXZ": ".xz",
+    b"BZh": ".bz2",
+    b"7z\xbc\xaf": ".7z",
+    b"Rar!": ".rar",
+}
 
 
 class Archive(NamedTuple):
@@ -29,9 +38,10 @@ class Archive(NamedTuple):
 
 def index(archive: Archive) -> dict[str, Member]:
     members: dict[str, Member] = {}
+    packing = _packing(archive)
     try:
-        with unpacked(Tree(archive.root), archive.name) as file:
-            for path, member in _entries(archive, file):
+        with unpacked(Tree(archive.root), archive.name, packing) as file:
+            for path, member in _entries(archive, packing, file):
                 name = path.removeprefix("./")
                 if "./" in name or "//" in name or "\\" in name or name.startswith("/"):
                     name = _tidied(name, archive)
@@ -43,6 +53,19 @@ def index(archive: Archive) -> dict[str, Member]:
     return members
 
 
+def _packing(archive: Archive) -> str:
+    """By the content where it tells: a browser may decompress a download and keep its name."""
+    with Tree(archive.root).open(archive.name) as file:
+        start = file.read(262)
+    if start.endswith(b"ustar"):
+        return ".tar"
+    by_name = "." + archive.name.lower().rpartition(".")[2]
+    packing = next((suffix for mark, suffix in _SIGNATURES.items() if start.startswith(mark)), by_name)
+    if packing in (".7z", ".rar"):
+        raise ZeromeanError(f"{archive}: is a {packing} archive, and only zip and tar are read. Unpack it first.")
+    return packing
+
+
 def _tidied(path: str, archive: Archive) -> str:
     parts = [part for part in path.replace("\\", "/").split("/") if part not in ("", ".")]
     if ".." in parts:
@@ -50,10 +73,10 @@ def _tidied(path: str, archive: Archive) -> str:
     return "/".join(parts)
 
 
-def _entries(archive: Archive, file: BinaryIO) -> Iterator[tuple[str, Member]]:
-    if archive.name.lower().endswith((".zip", ".npz")):
+def _entries(archive: Archive, packing: str, file: BinaryIO) -> Iterator[tuple[str, Member]]:
+    if packing in (".zip", ".npz"):
         return zips.members(file, archive.location)
-    if not archive.name.lower().endswith(".tar"):
+    if packing in COMPRESSED:
         return _spooled(archive, file)
     end = file.seek(0, os.SEEK_END)
     file.seek(0)

@@ -3,14 +3,16 @@
 import os
 import re
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 from zeromean.core.errors import BadInput, ZeromeanError
 from zeromean.core.hashing import digest_of
 from zeromean.core.source import Context
 from zeromean.routing.load import Load
 from zeromean.sources.trees import COMPRESSED, Member, Tree
-from zeromean.sources.walking import clutter, walk
+from zeromean.sources.walking import clutter, inside_archive, walk
 from zeromean.system import storage
 
 _READ = "jpg jpeg jpe jfif mpo png apng webp bmp gif tif tiff heic heif hif avif jp2 j2k ppm pgm pbm pnm"
@@ -23,7 +25,7 @@ _SUFFIXES = {
     "image": f"{_READ} {UNREAD}",
     "table": "csv tsv tab parquet pq jsonl ndjson xlsx xlsm xls ods",
     "array": "npy npz idx",
-    "archive": "zip tar tgz txz",
+    "archive": "zip tar tgz txz tbz2 7z rar",
     "other": "txt md json xml yaml yml cls db ini html pdf py ipynb log names aux ovr tfw prj xmp mp4 mov aae",
 }
 _KINDS = {suffix: kind for kind, suffixes in _SUFFIXES.items() for suffix in suffixes.split()}
@@ -43,8 +45,11 @@ class Listing:
     kind: str
     ignored: list[str]
     shown: str
-    #: Goes before a name in a message.
-    folder: str
+
+    @cached_property
+    def folder(self) -> str:
+        """Goes before a name in a message."""
+        return "" if (root := storage.shown(self.tree.root)) == "." else f"{root}/"
 
 
 def suffix_of(name: str) -> str:
@@ -83,39 +88,52 @@ def _kind_asked_for(load: Load) -> str | None:
 def list_path(path: str, split: str | None, context: Context, excluded: tuple[str, ...], wanted: str | None) -> Listing:
     """The files of the `wanted` kind if there are any, else of the commonest. Archives give way to their members."""
     location = storage.resolve(context.base, path)
-    shown, ignored = storage.shown(location), list[str]()
-    form = storage.at(location).kind(location)
-    if is_file := form == "file":
-        root, name = location.rsplit("/", 1) if storage.is_url(location) else os.path.split(location)
+    form, ignored = storage.at(location).kind(location), list[str]()
+    outer, inner = (location, "") if form else _split_at_archive(location)
+    if is_file := form == "file" or bool(inner):
+        root, name = outer.rsplit("/", 1) if storage.is_url(outer) else os.path.split(outer)
         names = [name]
     else:
         root, names = walk(location, form == "folder", excluded, ignored)
-    for name in names[:1] + names[1:][-1:]:
+    for name in dict.fromkeys(names[:1] + names[-1:]):
         context.engine.check_input(f"{root}/{name}")
-    tree, folder = Tree(root), "" if storage.shown(root) == "." else storage.shown(root) + "/"
+    tree = Tree(root)
     by_kind = {_kind_of_file(tree, names[0]): names} if is_file else _by_kind(tree, names)
     if _choose(by_kind, wanted) == "archive":
-        members = _members(root, by_kind.pop("archive"), is_file, context)
+        archives = by_kind.pop("archive")
         ignored += [name for others in by_kind.values() for name in others]
-        tree, names, folder = Tree(root, members), list(members), f"{shown}/" if is_file else folder
-        by_kind = _by_kind(tree, names)
-        ignored += by_kind.pop("archive", [])
+        tree = _inside(root, archives[0], inner, context) if is_file else _inside_all(root, archives, context)
+        by_kind = _by_kind(tree, list(tree.members or ()))
+        by_kind["other"] += by_kind.pop("archive", [])
     if (kind := _choose(by_kind, wanted)) is None:
-        found = Counter("." + suffix_of(name) for name in names)
-        contents = ", ".join(f"{count:,} {suffix}" for suffix, count in found.most_common(6)) or "no files"
-        raise ZeromeanError(
-            f"{shown}: holds no images, tables or arrays, but {contents}.\n  Name a folder of pictures, a zip or tar, "
-            "or CSV, Parquet, JSON Lines, Excel, npy, npz or IDX files. A text table of any name can be named directly."
-        )
+        raise _no_data(storage.shown(location), [name for others in by_kind.values() for name in others])
     chosen = sorted(by_kind.pop(kind))
     ignored += [name for others in by_kind.values() for name in others if not name.endswith(".cls")]
-    return Listing(split, tree, chosen, kind, ignored, shown, folder)
+    return Listing(split, tree, chosen, kind, ignored, storage.shown(location))
+
+
+def _split_at_archive(location: str) -> tuple[str, str]:
+    """The archive that a path such as all.zip/images leads into, and the rest of the path."""
+    parts = location.replace(os.sep, "/").split("/")
+    for at in range(1, len(parts)):
+        if is_archive(parts[at - 1]) and storage.at(location).kind(archive := "/".join(parts[:at])) == "file":
+            return archive, "/".join(parts[at:])
+    return location, ""
+
+
+def _no_data(shown: str, names: list[str]) -> ZeromeanError:
+    counts = Counter("." + suffix_of(name) for name in names).most_common(6)
+    others = ", but " + ", ".join(f"{count:,} {suffix}" for suffix, count in counts) if names else ""
+    return ZeromeanError(
+        f"{shown}: holds no images, tables or arrays{others}.\n  Name a folder of pictures, a zip or tar, "
+        "or CSV, Parquet, JSON Lines, Excel, npy, npz or IDX files. A text table of any name can be named directly."
+    )
 
 
 def _kind_of_file(tree: Tree, name: str) -> str:
     """A file that is named directly holds data, whatever it is called."""
     kind = _KINDS.get(suffix_of(name), "other")
-    return kind if kind != "other" else _sniff(tree, name) or "table"
+    return kind if kind != "other" else _sniff(tree, name, zips=True) or "table"
 
 
 def _by_kind(tree: Tree, names: list[str]) -> dict[str, list[str]]:
@@ -134,12 +152,14 @@ def _by_kind(tree: Tree, names: list[str]) -> dict[str, list[str]]:
     return by_kind
 
 
-def _sniff(tree: Tree, name: str) -> str | None:
+def _sniff(tree: Tree, name: str, zips: bool = False) -> str | None:
     try:
         with tree.open(name) as file:
             start = file.read(132)
     except (OSError, BadInput):
         return None
+    if zips and start.startswith(b"PK\3\4"):  # in a folder it is more likely an office document
+        return "archive"
     return "image" if _PICTURE.match(start) else "table" if start.startswith(b"PAR1") else None
 
 
@@ -153,15 +173,24 @@ def _choose(by_kind: dict[str, list[str]], wanted: str | None) -> str | None:
     return max(kinds, key=lambda kind: len(by_kind[kind]), default=None)
 
 
-def _members(root: str, names: list[str], alone: bool, context: Context) -> dict[str, Member]:
+def _inside(root: str, archive: str, path: str, context: Context) -> Tree:
+    """The members of one archive, or with a `path`, those that it names."""
+    [members] = _indexes(root, [archive], context)
+    if not path:
+        return Tree(f"{root}/{archive}", members)
+    folder, names = inside_archive(members, path, f"{root}/{archive}/{path}")
+    return Tree(f"{root}/{archive}/{folder}".rstrip("/"), {name[len(folder) :]: members[name] for name in names})
+
+
+def _inside_all(root: str, archives: list[str], context: Context) -> Tree:
+    """Each archive as if it were a folder."""
+    archives = sorted(archives)
+    indexes = zip(archives, _indexes(root, archives, context), strict=True)
+    return Tree(root, {f"{archive}/{name}": member for archive, own in indexes for name, member in own.items()})
+
+
+def _indexes(root: str, names: list[str], context: Context) -> Iterator[dict[str, Member]]:
     from zeromean.sources.archives import Archive, index
 
-    archives = [Archive(root, name, f"{context.scratch}/{digest_of(root, name)}.members") for name in sorted(names)]
-    indexes = list(context.engine.map("list", index, archives))
-    if alone:
-        return indexes[0]
-    return {
-        f"{archive.name}/{name}": member
-        for archive, members in zip(archives, indexes, strict=True)
-        for name, member in members.items()
-    }
+    archives = [Archive(root, name, f"{context.scratch}/{digest_of(root, name)}.members") for name in names]
+    return context.engine.map("list", index, archives)

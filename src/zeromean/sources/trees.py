@@ -141,29 +141,31 @@ class _MemberStream(io.RawIOBase):
         super().close()
 
 
-def _decompressed(file: BinaryIO, name: str) -> BinaryIO:
-    """The stream behind the compression that the name's suffix tells of."""
-    suffix = name.lower().rpartition(".")[2]
+def _decompressed(file: BinaryIO, suffix: str) -> BinaryIO:
     stream: BinaryIO = file
-    if suffix in ("gz", "tgz"):
+    if suffix == ".gz":
         stream = igzip.open(file)  # type: ignore[no-untyped-call]
-    elif suffix in ("xz", "txz"):
+    elif suffix == ".xz":
         stream = lzma.open(file)  # type: ignore[assignment]  # noqa: SIM115
-    elif suffix in ("zst", "zstd", "bz2"):
+    elif suffix in (".zst", ".zstd", ".bz2"):
         import pyarrow as pa
 
-        stream = pa.CompressedInputStream(file, "bz2" if suffix == "bz2" else "zstd")
+        stream = pa.CompressedInputStream(file, "bz2" if suffix == ".bz2" else "zstd")
     return stream
 
 
 @contextmanager
-def unpacked(tree: Tree, name: str) -> Iterator[BinaryIO]:
-    """A file's decompressed content. Damage that shows while it is read is reported with the file's name."""
+def unpacked(tree: Tree, name: str, suffix: str | None = None) -> Iterator[BinaryIO]:
+    """A file's content, behind the compression that `suffix`, or else its name, tells of.
+
+    Damage that shows while it is read is reported with the file's name.
+    """
+    suffix = "." + name.lower().rpartition(".")[2] if suffix is None else suffix
     try:
         with tree.open(name) as file:
-            yield _decompressed(file, name)
+            yield _decompressed(file, suffix)
     except (BadInput, EOFError, OSError, _DAMAGE, lzma.LZMAError) as error:
-        if isinstance(error, OSError) and (error.errno or not name.lower().endswith((*COMPRESSED, "gz"))):
+        if isinstance(error, OSError) and (error.errno or suffix not in COMPRESSED):
             raise
         place = storage.shown(f"{tree.root}/{name}")
         raise ZeromeanError(f"{place}: is damaged or cut short ({error}). Make or download it again.") from None

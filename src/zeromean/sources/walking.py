@@ -2,12 +2,15 @@
 
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from fnmatch import translate
+from itertools import takewhile
 
 from zeromean.core.errors import ZeromeanError
 from zeromean.system import storage
 
+_WILDCARD = re.compile(r"[*?\[{]")
+_RANGE = re.compile(r"\{(\d{1,6})\.\.(\d{1,6})\}")
 _CLUTTER = ("/.", "/~$", "/__MACOSX/", "/@eaDir/", "/_temporary/", "/_delta_log/")
 
 
@@ -32,9 +35,23 @@ def walk(location: str, is_folder: bool, excluded: Sequence[str], ignored: list[
         return not pattern or "**" in so_far or bool(_matcher(so_far)(folder))
 
     names = _outside_builds(storage.at(root).walk(root, enter))
-    if pattern and not (names := list(filter(_matcher(pattern), names))):
+    return root, _matching(names, pattern, location) if pattern else names
+
+
+def inside_archive(names: Iterable[str], path: str, location: str) -> tuple[str, list[str]]:
+    """The members that a path or glob inside an archive names, and the folder that they start from."""
+    parts = path.split("/")
+    found = _matching(names, parts, location)
+    if found == [path]:
+        parts.pop()
+    folder = "".join(f"{part}/" for part in takewhile(lambda part: not _WILDCARD.search(part), parts))
+    return folder, found
+
+
+def _matching(names: Iterable[str], pattern: list[str], location: str) -> list[str]:
+    if not (found := list(filter(_matcher(pattern), names))):
         raise ZeromeanError(f"{storage.shown(location)}: no file matches. Check the pattern.")
-    return root, names
+    return found
 
 
 def _real(location: str) -> str:
@@ -46,16 +63,24 @@ def _split_glob(location: str) -> tuple[str, list[str]]:
     parts, store = location.replace(os.sep, "/").split("/"), storage.at(location)
     for fixed in range(len(parts) - 1, 0, -1):
         root = "/".join(parts[:fixed]) or "/"
-        if re.search(r"[*?\[]", parts[fixed]) and store.kind(root) == "folder":
+        if _WILDCARD.search(parts[fixed]) and store.kind(root) == "folder":
             return root, parts[fixed:]
     raise ZeromeanError(f"{storage.shown(location)}: there is no such file or folder. Check the path.")
 
 
 def _matcher(pattern: list[str]) -> Callable[[str], object]:
     """Matches what the glob does, and all that lies below it. `*` stays within a folder and `**` does not."""
-    parts = (r"(?:[^/]+/)*" if part == "**" else rf"(?=[^/]+/){translate(part)[4:-3]}/" for part in pattern)
-    compiled = re.compile("".join(part.replace(".*", "[^/]*") for part in parts), re.S)
+    parts = (r"(?:[^/]+/)*" if part == "**" else rf"(?=[^/]+/){_expression(part)}/" for part in pattern)
+    compiled = re.compile("".join(parts), re.S)
     return lambda name: compiled.match(name + "/")
+
+
+def _expression(part: str) -> str:
+    """For one name. `{000..009}` is a range of numbers, as WebDataset's users write it."""
+    if not (found := _RANGE.search(part)):
+        return translate(part)[4:-3].replace(".*", "[^/]*")
+    numbers = "|".join(f"{number:0{len(found[1])}}" for number in range(int(found[1]), int(found[2]) + 1))
+    return f"{_expression(part[: found.start()])}(?:{numbers}){_expression(part[found.end() :])}"
 
 
 def _outside_builds(names: list[str]) -> list[str]:

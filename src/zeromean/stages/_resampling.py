@@ -45,6 +45,14 @@ def nearest(plane: Array, size: tuple[int, int]) -> Array:
     return plane.take(_nearest_places(plane.shape[0], size[0]), 0).take(_nearest_places(plane.shape[1], size[1]), 1)
 
 
+def _frame_of(plane: Array, valid: Flags | None) -> tuple[float, float]:
+    """An origin and a unit in which the values fit Pillow's float32: 1700000001.5 and 1e60 do not."""
+    if np.can_cast(plane.dtype, np.float32) or not (values := plane if valid is None else plane[valid]).size:
+        return 0, 1
+    low, high = float(values.min()), float(values.max())
+    return low, high - low or 1
+
+
 def smooth(image: Array, valid: Flags | None, size: tuple[int, int], filter: str, closest: Array) -> Array:
     """Pillow's resampling of the valid pixels alone. Where too few are near, the value in `closest` stands."""
     from PIL import Image
@@ -60,14 +68,17 @@ def smooth(image: Array, valid: Flags | None, size: tuple[int, int], filter: str
         if valid is None and image.dtype in (np.uint8, np.uint16):
             result[..., band] = resized(plane)
             continue
-        if valid is None:
-            values = resized(plane.astype(np.float32))
+        flags = None if valid is None else valid[..., band]
+        origin, unit = _frame_of(plane, flags)
+        shifted = plane if (origin, unit) == (0, 1) else (plane - origin) / unit
+        if flags is None:
+            values = resized(shifted.astype(np.float32)).astype(np.float64) * unit + origin
         else:
-            weight = resized(valid[..., band].astype(np.float32))
-            total = resized(np.where(valid[..., band], plane, 0).astype(np.float32))
-            values = np.where(weight > 0.05, total / np.maximum(weight, 0.05), closest[..., band])
+            weight = resized(flags.astype(np.float32))
+            total = resized(np.where(flags, shifted, 0).astype(np.float32)).astype(np.float64)
+            values = np.where(weight > 0.05, total / np.maximum(weight, 0.05) * unit + origin, closest[..., band])
         if image.dtype.kind != "f":
             limits = np.iinfo(image.dtype)
-            values = values.astype(np.float64).round().clip(limits.min, limits.max)
+            values = values.round().clip(limits.min, limits.max)
         result[..., band] = values
     return result

@@ -33,7 +33,7 @@ class _Rows(NamedTuple):
         return iter(np.moveaxis(rows, 1, 3) if self.channels_first else rows)
 
 
-def list_arrays(load: Load, listings: list[Listing], context: Context) -> list[Run]:
+def list_arrays(load: Load, listings: list[Listing], context: Context, notes: list[str]) -> list[Run]:
     runs = []
     for listing in listings:
         arrays = arrays_in(listing, context)
@@ -48,8 +48,10 @@ def list_arrays(load: Load, listings: list[Listing], context: Context) -> list[R
         for array, split in zip(images, _splits(images, listing, context.one_split), strict=True):
             _check(array, load)
             reader, ids = partial(_Rows, array, _channels_first(array, load)), numbered(array.name, 0, array.shape[0])
-            labels = _values(_label_array(array, split, others, load, context), len(ids))
-            runs.append(Run(split, listing.folder, ids, labels, reader, array.row_bytes))
+            labels = _label_array(array, split, others, load, context)
+            runs.append(Run(split, listing.folder, ids, _values(labels, len(ids)), reader, array.row_bytes))
+            if labels is None and (fitting := [each.name for each in others if each.shape == array.shape[:1]]):
+                notes.append(f"{array.name} has no labels; to use {listed(fitting)}, name it in `labels`")
     if isinstance(load.labels, dict) and (unknown := sorted(set(load.labels) - {run.split for run in runs})):
         raise ZeromeanError(
             f"load: for arrays, `labels` is a file or key, or one a split. {listed(unknown)} is no split."

@@ -115,12 +115,17 @@ def _with_pillow(data: bytes, gate: Gate, frame: Frame, indices: bool = False) -
             raise BadInput(fact, "If it has them, convert it to PNG or TIFF.") from None
         gate.admit(image.height, image.width, len(image.getbands()), "uint8")
         if image.format == "JPEG2000":  # Pillow cuts its 16-bit colour to 8
-            return Raster(np.atleast_3d(imagecodecs.jpeg2k_decode(data)), -1 if image.mode in ("LA", "RGBA") else None)
-        if image.format == "PPM" and image.mode == "RGB" and image.tile[0].codec_name != "raw":
-            raise BadInput("is a PPM of more or fewer than 8 bits.", "Convert it to PNG or TIFF.")
+            has_alpha = image.mode in ("LA", "RGBA") and b"cdef" in data.partition(b"jp2c")[0]  # the box that says so
+            return Raster(np.atleast_3d(imagecodecs.jpeg2k_decode(data)), -1 if has_alpha else None)
+        if image.format == "PPM" and image.mode == "RGB" and _ppm_maximum(image) > 255:
+            raise BadInput("is a PPM of more than 8 bits.", "Convert it to PNG or TIFF.")
         if image.format not in ("MPO", "HEIF"):  # their other frames are previews and depth maps
             image.seek(pick_frame(getattr(image, "n_frames", 1), frame))
         return from_pillow(image, indices)
+
+
+def _ppm_maximum(image: Any) -> int:
+    return 255 if image.tile[0].codec_name == "raw" else int(image.tile[0].args[-1])
 
 
 def from_pillow(image: Any, indices: bool = False) -> Raster:

@@ -60,7 +60,7 @@ class ImageSource(Source):
         if listings[0].kind == "array":
             from zeromean.sources.images.arrays import list_arrays
 
-            return list_arrays(load, listings, self._context)
+            return list_arrays(load, listings, self._context, self.notes)
         from zeromean.sources.images.embedded import list_embedded
 
         return list_embedded(load, listings, self._context.one_split, self.notes)

@@ -22,10 +22,13 @@ _NATIVE = "<" if sys.byteorder == "little" else ">"
 
 
 def read(data: bytes, gate: Gate, frame: int | str | None, indices: bool) -> Raster:
-    with tifffile.TiffFile(io.BytesIO(data)) as tiff:
+    # tifffile's objects refer to each other, and would keep an open stream's bytes until the next collection.
+    with io.BytesIO(data) as stream, tifffile.TiffFile(stream) as tiff:
         full_size = [page for each in tiff.pages if not (page := each.aspage()).is_reduced]
         pages = _chosen([page for page in full_size if not page.is_mask], frame, is_canon_raw=data[8:10] == b"CR")
         page = pages[0]
+        if (page.is_imagej or "truncated" in page.description) and tiff.series[0].is_truncated and frame != 0:
+            raise BadInput("is a stack with a header for its first frame alone.", "Set `frame: 0`, or export a frame.")
         # A tile is decoded whole, however small the image.
         height, width = max(page.imagelength, page.tilelength), max(page.imagewidth, page.tilewidth)
         gate.admit(height, width, page.samplesperpixel * len(pages), np.dtype(page.dtype).name)
