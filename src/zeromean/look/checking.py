@@ -10,7 +10,8 @@ from zeromean.core.stage import ImageStage, ValueStage
 from zeromean.look import scanning
 from zeromean.look.formulas import formula, interval
 from zeromean.look.wording import counted, one_line
-from zeromean.plan.planner import Plan, as_one
+from zeromean.plan.planner import Plan
+from zeromean.plan.selection import as_one
 from zeromean.plan.step import Step
 from zeromean.routing.pipeline import Pipeline
 from zeromean.run import opening, space
