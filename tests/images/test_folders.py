@@ -173,6 +173,13 @@ def test_a_table_gives_labels_by_any_form_of_the_name(project, form):
     assert project.record("manifest")["notes"] == ["rows of the label table that name no image: 1"]
 
 
+def test_a_bad_row_of_the_table_follows_on_error(project):
+    add_all(project, dots("a.png")).add("labels.csv", "file,kind\na.png,x\nb.png\n")
+    assert project.declare({"path": "in", "labels": TABLE}).error().startswith("labels.csv:3: has 1 cell")
+    project.build({"path": "in", "labels": TABLE, "on-error": "skip"})
+    assert project.record("manifest")["notes"] == ["bad rows of the label table were skipped: 'labels.csv:3'"]
+
+
 def test_whole_numbers_in_a_table_are_class_numbers(project):
     add_all(project, dots("a.png b.png")).add("labels.csv", "\ufefffile;kind\r\nb.png; 2\r\na.png;10.0\r\n")
     assert project.build({"path": "in", "labels": TABLE}).column("label").tolist() == [10, 2]

@@ -42,7 +42,7 @@ def test_fit_stats_pools_as_asked(project, per, axes, dtype):
     assert_allclose(images(project), np.nan_to_num(expected), atol=1e-5)
 
 
-@pytest.mark.parametrize(("dtype", "side"), [("u1", 200), ("u2", 200), ("i2", 12), ("f4", 12)])
+@pytest.mark.parametrize(("dtype", "side"), [("u1", 200), ("u2", 200), ("i2", 200), ("f4", 12)])
 def test_clip_at_exact_percentiles_then_standardize(project, dtype, side):
     values = scenes(project, dtype, (3, side, side, 5))
     project.build("in", {"tile": {"size": side + 1}}, {"clip": {"quantiles": [0.02, 0.98]}}, "fit-stats", "normalize")

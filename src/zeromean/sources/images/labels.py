@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from msgspec import structs
 
-from zeromean.core.errors import ZeromeanError, suggestion
-from zeromean.core.source import Context, Findings, Input, Source
+from zeromean.core.errors import ZeromeanError, listed, suggestion
+from zeromean.core.source import Context, Fault, Findings, Input, Source
 from zeromean.routing.load import Load
 from zeromean.sources.images.pairing import partners
 from zeromean.sources.images.samples import Label, Run, qualified_ids
@@ -47,7 +47,11 @@ def from_table(load: Load, runs: list[Run], context: Context, notes: list[str]) 
         raise ZeromeanError("load: for pictures, `labels` is a table: {path: labels.csv, id: file, column: class}.")
     path, key, column = load.labels["path"], load.labels["id"], load.labels["column"]
     table = _open_table(structs.replace(load, path=path, types={key: "text", column: "text"}), path, context)
-    by_name = _pairs(table, path, key, column)
+    by_name, faults = _pairs(table, path, key, column)
+    if faults and load.on_error == "fail":
+        raise ZeromeanError(f"{table.pieces[0].folder}{faults[0].place()}: {faults[0].fact} {faults[0].remedy}")
+    if faults:  # an image that loses its label this way is an error of its own
+        notes.append(f"bad rows of the label table were skipped: {listed(fault.place() for fault in faults)}")
     places = partners(qualified_ids(load, runs), by_name)
     if not (matched := len(places) - places.count(None)):
         example = f"{next(iter(by_name), '')!r} fits none, or several, of names like {runs[0].ids[0]!r}"
@@ -72,14 +76,14 @@ def _open_table(options: Load, path: str, context: Context) -> Source:
     return table
 
 
-def _pairs(table: Source, path: str, key: str, column: str) -> dict[str, str | None]:
+def _pairs(table: Source, path: str, key: str, column: str) -> tuple[dict[str, str | None], list[Fault]]:
     pairs: dict[str, str | None] = {}
+    faults = []
     for piece in table.pieces:
         findings = Findings()
         for batch in piece.read(findings, lambda digest: None):
             for name, label in zip(batch.columns[key].to_pylist(), batch.columns[column].to_pylist(), strict=True):
                 if name and pairs.setdefault(name, label) != label:
                     raise ZeromeanError(f"{path}: {name!r} is both {pairs[name]!r} and {label!r}. Keep one.")
-        for fault in findings.faults:
-            raise ZeromeanError(f"{piece.folder}{fault.place()}: {fault.fact} {fault.remedy}")
-    return pairs
+        faults += findings.faults
+    return pairs, faults
