@@ -76,7 +76,7 @@ def _fitted(pipeline: Pipeline, schema: Schema, batches: Sequence[Batch]) -> Pla
         columns = learning.fitted(
             step, reduce(lambda first, second: learning.merged(steps[-1], first, second), summaries)
         )
-        learning.remember(current.fits, step, msgspec.json.decode(msgspec.json.encode(columns)))
+        step.remember(current.fits, msgspec.json.decode(msgspec.json.encode(columns)))
         current = plan(pipeline, schema, current.fits, profiled=False)
     return current
 
@@ -129,6 +129,10 @@ def _check_values(stage: ValueStage, fitted: Plan, batch: Batch, result: Batch) 
         direct = stage.apply(values.copy(), **step.arguments)
         assert_array_equal(result.floats(step.names), direct, "a lookup table gives what `apply` does")
         assert np.isfinite(direct[~np.isnan(values)]).all(), "a value stays a finite number"
+        if stage.keeps_order:
+            rising = np.sort(values, 0)
+            rises = np.diff(stage.apply(rising, **step.arguments), axis=0) >= 0
+            assert rises[~np.isnan(rising[1:])].all(), "`keeps_order` is true"
         if stage.scales:
             assert np.isnan(direct[np.isnan(values)]).all(), "a missing value stays missing"
         if stage.elementwise() and not step.column.shape:

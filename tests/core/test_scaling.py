@@ -3,6 +3,8 @@
 import statistics
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from project import PIXELS, STANDARDIZE, encoded, photo, series
@@ -140,4 +142,15 @@ def test_independent_fits_share_a_pass():
     assert passes(table, "encode", *STANDARDIZE) == 1
     assert passes(table, {"impute": {"columns": "a"}}, {"normalize": {"method": "robust", "columns": "b"}}) == 1
     assert passes(table, "impute", clip, *STANDARDIZE) == 3
+    assert passes(table, {"impute": {"with": "median"}}, clip, {"normalize": {"method": "robust"}}) == 1
     assert passes({"image": pixels("uint16", (None, None, 4))}, "impute", clip, "log1p", *STANDARDIZE) == 1
+
+
+def test_chained_quantiles_of_a_long_column_stay_within_their_rank(project):
+    random = np.random.default_rng(0)
+    values = np.where(random.random(300_000) < 0.4, np.nan, random.lognormal(size=300_000))
+    pq.write_table(pa.table({"x": values}), project.root / "in.parquet")
+    project.build("in.parquet", {"impute": {"with": "median"}}, {"clip": {"quantiles": [0.1, 0.8]}})
+    filled, bounds = np.nan_to_num(values, nan=np.nanmedian(values)), project.fitted("x", "clip")
+    assert_allclose([(filled < bounds[end]).mean() for end in ("low", "high")], [0.1, 0.8], atol=1e-4)
+    assert 0 < bounds["rank-error"] < 1e-4

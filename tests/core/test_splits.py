@@ -49,3 +49,9 @@ def test_a_shuffle_larger_than_memory_mixes_all_rows(project, monkeypatch):
     assert sorted(order) == list(range(5000))
     assert abs(np.corrcoef(order, range(5000))[0, 1]) < 0.05
     assert abs(np.corrcoef(order[1:], order[:-1])[0, 1]) < 0.05
+
+
+def test_many_small_classes_share_out_their_spare_rows_evenly(project):
+    project.add("in.csv", "x,y\n" + "".join(f"{at},{at // 5}\n" for at in range(2000)))
+    project.build({"path": "in.csv", "target": "y"}, {"split": SHARES | {"stratify": True}})
+    assert [len(project.column("x", split)) for split in SHARES] == [1400, 200, 400]

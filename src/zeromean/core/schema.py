@@ -5,6 +5,7 @@ from typing import Literal, TypeAlias
 from msgspec import Struct, structs
 
 Range: TypeAlias = tuple[float, float]
+WITH_LEVELS = ("uint8", "uint16", "int8", "int16")
 
 
 class Column(Struct, frozen=True, omit_defaults=True, kw_only=True, rename="kebab"):
@@ -34,7 +35,7 @@ class Column(Struct, frozen=True, omit_defaults=True, kw_only=True, rename="keba
     @property
     def has_levels(self) -> bool:
         """Whether the values are 8- or 16-bit, so that a table can hold every possible one."""
-        return bool(self.shape) and self.dtype in ("uint8", "uint16")
+        return bool(self.shape) and self.dtype in WITH_LEVELS
 
 
 Schema: TypeAlias = dict[str, Column]

@@ -131,6 +131,8 @@ class ValueStage(ColumnStage, frozen=True):
 
     #: Whether the result is in new units, and so is written as `write.dtype`.
     scales: ClassVar[bool] = True
+    #: Whether a larger value never gives a smaller result, so that quantiles can be passed through it.
+    keeps_order: ClassVar[bool] = False
     #: Only measures the values, for the stages after it. `apply` is never called.
     measures: ClassVar[bool] = False
 

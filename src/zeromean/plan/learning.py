@@ -7,10 +7,10 @@ import numpy as np
 
 from zeromean.core.batch import Array, Batch, Floats
 from zeromean.core.errors import BadValues, ZeromeanError
-from zeromean.core.stage import ColumnStage
+from zeromean.core.stage import ColumnStage, ValueStage
 from zeromean.core.summary import Summary
-from zeromean.plan.planner import as_one
 from zeromean.plan.program import Program
+from zeromean.plan.selection import as_one
 from zeromean.plan.step import Fits, Step
 from zeromean.summaries import Histogram
 
@@ -101,7 +101,20 @@ def fitted(step: Step, learned: Learned) -> dict[str, dict[str, Any]]:
     return result
 
 
-def remember(fits: Fits, step: Step, columns: dict[str, dict[str, Any]]) -> None:
-    """Adds a step's parameters to those that other parts of its stage have learned."""
-    saved = fits.setdefault(step.at, {})
-    saved.update({name: saved.get(name, {}) | values for name, values in columns.items()})
+def passed_through(step: Step, fits: Fits, learned: Learned) -> Learned:
+    """The quantiles of what a fitted step gives, from those of what it takes."""
+    stage = step.stage
+    assert isinstance(stage, ValueStage)
+    fitted = step.restored(fits, step.at, stage.parameters()) or {}
+
+    def applied(channel: int, values: Floats) -> Floats:
+        return stage.apply(values[:, None], **{key: each[..., [channel]] for key, each in fitted.items()})[:, 0]
+
+    return [learned[0][0].mapped(applied)], learned[1]
+
+
+def histogram_of(batch: Batch, name: str) -> Histogram:
+    pixels, valid = batch.columns[name], batch.valid.get(name)
+    return Histogram.of(
+        pixels.reshape(-1, pixels.shape[3]), None if valid is None else valid.reshape(-1, pixels.shape[3])
+    )

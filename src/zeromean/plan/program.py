@@ -12,8 +12,9 @@ from zeromean.core.picture import from_batch, to_batch
 from zeromean.core.stage import ImageStage, TableStage, ValueStage
 from zeromean.plan.output import Output
 from zeromean.plan.step import Step
-from zeromean.summaries.histogram import levels
+from zeromean.summaries.histogram import levels, places
 
+_CACHED_VALUES = 1 << 17
 _LOOKUPS = 1 << 16  # values at a time: np.take widens its indices to 64 bits
 
 
@@ -92,11 +93,24 @@ def _images(step: Step, batch: Batch) -> Batch:
 class _Values:
     def __init__(self, steps: list[Step], output: Output | None) -> None:
         self._steps, self._output, self._names = steps, output, steps[0].names
+        self._narrow: dict[int, list[_Values]] = {}
         self._is_tensor = bool(steps[0].column.shape)
         by_channel = all(step.columnwise and all(v.ndim < 3 for v in step.arguments.values()) for step in steps)
         self._tables: dict[tuple[object, int], Array | None] | None = (
             {} if by_channel and steps[0].column.is_image else None
         )
+
+    def _parts(self, rows: int) -> "list[_Values]":
+        """The same for a few columns at a time, so that their values stay in the processor's cache."""
+        width = 1 << max(_CACHED_VALUES // max(rows, 1), 1).bit_length() - 1
+        if width >= len(self._names) or not all(step.columnwise for step in self._steps):
+            return [self]
+        if width not in self._narrow:
+            groups = (self._names[at : at + width] for at in range(0, len(self._names), width))
+            self._narrow[width] = [
+                _Values([step.narrowed(names) for step in self._steps], self._output) for names in groups
+            ]
+        return self._narrow[width]
 
     def _evaluated(self, values: Floats) -> Array:
         for step in self._steps:
@@ -108,7 +122,7 @@ class _Values:
 
     def _table(self, pixels: Array) -> Array | None:
         """The result for every level of each channel, unless a level that may never occur would be an error."""
-        if self._tables is None or pixels.dtype not in (np.uint8, np.uint16):
+        if self._tables is None or pixels.dtype.kind not in "iu" or pixels.itemsize > 2:
             return None
         if (key := (pixels.dtype, pixels.shape[3])) not in self._tables:
             try:
@@ -121,9 +135,10 @@ class _Values:
     def __call__(self, batch: Batch) -> Batch:
         name = self._names[0]
         if not self._is_tensor:
-            batch.columns.update(zip(self._names, self._evaluated(batch.floats(self._names)).T, strict=True))
+            for part in self._parts(len(batch)):
+                batch.columns.update(zip(part._names, part._evaluated(batch.floats(part._names)).T, strict=True))
         elif (table := self._table(batch.columns[name])) is not None:
-            batch.columns[name] = _looked_up(table, batch.columns[name], batch.valid.get(name))
+            batch.columns[name] = _looked_up(table, places(batch.columns[name]), batch.valid.get(name))
         else:
             batch.columns[name] = self._evaluated(batch.floats(self._names))
         for name in self._names if batch.valid else ():

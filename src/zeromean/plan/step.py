@@ -35,10 +35,16 @@ class Step:
     wave: int = 0
     #: Whether the histogram of 8- or 16-bit input is enough to fit it.
     on_levels: bool = False
+    #: Whether the quantiles that the step before it needs, passed through that step, are enough to fit it.
+    follows: bool = False
 
     @cached_property
     def names(self) -> tuple[str, ...]:
         return tuple(self.inputs)
+
+    @cached_property
+    def _places(self) -> dict[str, int]:
+        return {name: at for at, name in enumerate(self.inputs)}
 
     @property
     def column(self) -> Column:
@@ -66,8 +72,7 @@ class Step:
         """The same for some of its columns, which a columnwise step allows."""
         if tuple(names) == self.names:
             return self
-        places = {name: at for at, name in enumerate(self.inputs)}
-        chosen = [places[name] for name in names]
+        chosen = [self._places[name] for name in names]
         fitted = self.fitted and {key: value[..., chosen] for key, value in self.fitted.items()}
         inputs, outputs = ({name: schema[name] for name in names} for schema in (self.inputs, self.outputs))
         return replace(self, inputs=inputs, outputs=outputs, fitted=fitted)
@@ -83,6 +88,11 @@ class Step:
             return {TOGETHER if len(self.names) > 1 else self.names[0]: plain}
         by_key = {key: np.moveaxis(_spread(value, len(self.names)), -1, 0).tolist() for key, value in params.items()}
         return {name: {key: values[at] for key, values in by_key.items()} for at, name in enumerate(self.names)}
+
+    def remember(self, fits: Fits, columns: dict[str, dict[str, Any]]) -> None:
+        """Adds recorded parameters to those that other parts of its stage have."""
+        saved = fits.setdefault(self.at, {})
+        saved.update({name: saved.get(name, {}) | values for name, values in columns.items()})
 
     def restored(self, fits: Fits, at: int, keys: Sequence[str]) -> Params | None:
         """The inverse of `recorded`, for the stage at `at`. None if a parameter is missing."""

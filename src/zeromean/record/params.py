@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from zeromean.core.hashing import digest
 from zeromean.core.schema import Schema
 from zeromean.core.stage import ImageStage
 from zeromean.plan.planner import Plan
@@ -34,6 +35,8 @@ class Params(Struct, rename="kebab"):
     written: Schema
     #: The rows that it was fitted on.
     train_rows: int
+    #: The hash of the fitted values, so that a changed digit shows.
+    seal: str
 
     @classmethod
     def read(cls, location: str) -> "Params":
@@ -58,7 +61,7 @@ class Params(Struct, rename="kebab"):
             )
             for at, entry in enumerate(pipeline.entries)
         ]
-        return cls(files.FORMAT, stages, plan.loaded, written, train_rows)
+        return cls(files.FORMAT, stages, plan.loaded, written, train_rows, seal_of(stages))
 
     @property
     def fits(self) -> Fits:
@@ -66,6 +69,10 @@ class Params(Struct, rename="kebab"):
 
     def options(self, word: str) -> dict[str, Any]:
         return next(stage.options for stage in self.stages if stage.stage == word)
+
+
+def seal_of(stages: list[StageRecord]) -> str:
+    return digest(msgspec.json.encode([stage.fitted for stage in stages], order="sorted"))
 
 
 def options_of(entry: Entry) -> dict[str, Any]:

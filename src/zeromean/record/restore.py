@@ -15,7 +15,7 @@ from zeromean.core.stage import ImageStage, Stage, ValueStage
 from zeromean.plan.planner import Plan, plan
 from zeromean.plan.step import Fits, Step
 from zeromean.record import files
-from zeromean.record.params import Params, StageRecord, options_of
+from zeromean.record.params import Params, StageRecord, options_of, seal_of
 from zeromean.routing.pipeline import Entry, Pipeline
 from zeromean.system import storage
 
@@ -71,6 +71,8 @@ def fitted_plan(pipeline: Pipeline, params: Params, fits: Fits, location: str) -
         _check_first_stats(result, fits[0])
         if list(map(_essence, result.written.items())) != list(map(_essence, params.written.items())):
             raise ValueError("its stages do not give the columns that it lists")
+        if params.seal != seal_of(params.stages):
+            raise ValueError("a fitted value was changed")
     except (ValueError, TypeError, LookupError, OverflowError, msgspec.ValidationError, ZeromeanError) as error:
         raise files.damaged(location, error) from None
     for (_, entry), record in zip(pipeline.computing, _computing(params), strict=True):

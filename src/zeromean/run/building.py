@@ -15,9 +15,7 @@ from zeromean.run import loading, making, space, verifying, workspace
 from zeromean.run.cache import open_cache
 from zeromean.run.engine import Runner
 from zeromean.run.identity import Identity
-from zeromean.run.opening import SavedFit as SavedFit
-from zeromean.run.opening import open_input as open_input
-from zeromean.run.opening import planned
+from zeromean.run.opening import SavedFit, open_input, planned
 from zeromean.run.result import Build
 from zeromean.run.target import claim
 from zeromean.system import storage

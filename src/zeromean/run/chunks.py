@@ -132,7 +132,7 @@ def resized(batches: Iterable[Batch], rows: int) -> Iterator[Batch]:
     """The same rows in batches of about `rows`. One that is near enough is not copied."""
     held: list[Batch] = []
     for batch in batches:
-        if held and _form(batch) != _form(held[0]):
+        if held and (3 * len(batch) >= rows or _form(batch) != _form(held[0])):
             yield concatenate(held)
             held = []
         step = -(-len(batch) // -(-len(batch) // (rows + rows // 2)))

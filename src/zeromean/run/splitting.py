@@ -194,13 +194,16 @@ def _deal_rows(counts: list[Counter[Any]], divider: Divider) -> list[dict[Any, A
     totals: Counter[Any] = Counter()
     for own in counts:
         totals.update(own)
-    left = {}
+    left, owed = {}, np.zeros(len(divider.names))
     for name, total in totals.items():
         exact = total * divider.shares
         left[name] = np.floor(exact + 1e-9).astype(np.int64)
-        left[name][np.argsort(left[name] - exact, kind="stable")[: total - left[name].sum()]] += 1
+        # A spare row goes to the split that rounding has cost most so far, so that small classes even out.
+        claims = np.where(exact - left[name] > 1e-9, exact - left[name] + owed, -np.inf)
+        left[name][np.argsort(-claims, kind="stable")[: total - left[name].sum()]] += 1
         if not left[name][0]:  # a class that train lacks could never be learned
             left[name][[0, left[name].argmax()]] += 1, -1
+        owed += exact - left[name]
     random, quotas = np.random.default_rng(divider.split.seed), []
     for own in counts:
         quotas.append({name: random.multivariate_hypergeometric(left[name], count) for name, count in own.items()})

@@ -14,7 +14,7 @@ Share = Annotated[float, Meta(ge=0, le=1)]
 class Clip(ValueStage, frozen=True):
     """Limit values to a range."""
 
-    scales = False
+    scales, keeps_order = False, True
 
     quantiles: Annotated[tuple[Share, Share] | None, about("The train quantiles that bound it.")] = None
     to: Annotated[tuple[float | None, float | None] | None, about("Given bounds. `null` leaves one open.")] = None

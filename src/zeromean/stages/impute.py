@@ -13,7 +13,7 @@ from zeromean.summaries.vocabulary import in_order
 class Impute(ValueStage, frozen=True):
     """Fill in missing values. Later stages see the filled ones."""
 
-    scales = False
+    scales, keeps_order = False, True
 
     with_: Annotated[
         Literal["mean", "median", "most-frequent"] | float,

@@ -1,3 +1,4 @@
+import math
 import warnings
 from typing import Annotated, Literal
 
@@ -118,7 +119,7 @@ class Normalize(ValueStage, frozen=True):
 
     def apply(self, values: Floats, center: Floats | float = 0.0, scale: Floats | float = 1.0) -> Floats:
         if not self.elementwise():
-            own = self._of_samples(np.ascontiguousarray(values).reshape(len(values), -1))
+            own = self._of_samples(np.ascontiguousarray(values).reshape(len(values), math.prod(values.shape[1:])))
             center, scale = (own[key].reshape(-1, *[1] * (values.ndim - 1)) for key in ("center", "scale"))
         result = values - center
         result /= scale

@@ -11,9 +11,15 @@ from zeromean.core.batch import Array, Floats
 _SLAB = 1 << 21  # np.bincount copies its input to 64 bits
 
 
+def places(values: Array) -> Array:
+    """Where each value is among the `levels` of its type."""
+    return values.view(f"u{values.itemsize}")
+
+
 def levels(dtype: np.dtype[np.generic] | str, channels: int) -> Floats:
     """Every value that the type can hold, and then NaN for a missing one, in each channel."""
-    every = np.append(np.arange(256 ** np.dtype(dtype).itemsize, dtype=np.float64), np.nan)
+    size = np.dtype(dtype).itemsize
+    every = np.append(np.arange(256**size, dtype=f"u{size}").view(dtype).astype(np.float64), np.nan)
     return np.repeat(every[None], channels, 0).T
 
 
@@ -25,15 +31,17 @@ class Histogram:
     of_text: ClassVar[bool] = False
 
     counts: Array
+    dtype: str
 
     @classmethod
     def of(cls, values: Array, weights: Array | None = None) -> Self:
-        """`values` is (count, channels) of uint8 or uint16. A value whose weight is False is missing."""
+        """`values` is (count, channels) of 8 or 16 bits. A value whose weight is False is missing."""
         rows, channels = values.shape
-        size = 256**values.itemsize
+        size, dtype = 256**values.itemsize, values.dtype.name
         if rows > _SLAB:
             slabs = (slice(at, at + _SLAB) for at in range(0, rows, _SLAB))
             return reduce(cls.merge, (cls.of(values[s], None if weights is None else weights[s]) for s in slabs))
+        values = places(values)
         if weights is None and size == 256 and channels in (1, 3, 4) and rows:
             from PIL import Image  # counts four times as fast as np.bincount
 
@@ -45,13 +53,11 @@ class Histogram:
                 values.T if weights is None else (plane[kept] for plane, kept in zip(values.T, weights.T, strict=True))
             )
             counts = np.array([np.bincount(plane, minlength=size) for plane in planes])
-        return cls(np.column_stack([counts, rows - counts.sum(1)]).T)
+        return cls(np.column_stack([counts, rows - counts.sum(1)]).T, dtype)
 
     def merge(self, other: Self) -> Self:
-        return type(self)(self.counts + other.counts)
+        return type(self)(self.counts + other.counts, self.dtype)
 
     def values(self) -> Floats:
         """The levels that occur, with NaN in place of the others."""
-        return np.where(
-            self.counts > 0, levels("u1" if len(self.counts) == 257 else "u2", self.counts.shape[1]), np.nan
-        )
+        return np.where(self.counts > 0, levels(self.dtype, self.counts.shape[1]), np.nan)

@@ -1,7 +1,8 @@
 """Quantiles in bounded memory: exact for small data, and within a known rank for the rest."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import zip_longest
 from typing import ClassVar, Self
 
@@ -25,25 +26,36 @@ class _Sketch:
     #: How far the count of values below any point can be too high, and too low.
     over: int = 0
     under: int = 0
+    missing: int = 0
 
     @classmethod
     def of(cls, values: Floats) -> "_Sketch":
         values = np.sort(values)
-        values = values[: np.searchsorted(values, np.nan)]
+        count = int(np.searchsorted(values, np.nan))
+        values, missing = values[:count], len(values) - count
         if len(values) <= EXACT_UP_TO:
-            return cls((values,))
+            return cls((values,), missing=missing)
         level = (len(values) >> 15).bit_length() - 1  # leaves 32,768 to 65,535 values
         stride = 1 << level
         whole = len(values) // stride * stride
         thinned = values[stride // 2 : whole : stride].copy()
-        return cls((values[whole:].copy(), *[_NONE] * (level - 1), thinned), stride // 2, stride // 2)
+        return cls((values[whole:].copy(), *[_NONE] * (level - 1), thinned), stride // 2, stride // 2, missing)
 
     @classmethod
     def of_weighted(cls, values: Floats, weights: Array) -> "_Sketch":
         """Exact: a value goes into the level of each bit of its weight."""
         order = np.argsort(values)[: np.count_nonzero(~np.isnan(values))]
-        values, weights = values[order], weights[order]
-        return cls(tuple(values[weights >> bit & 1 == 1] for bit in range(int(weights.max(initial=1)).bit_length())))
+        values, weights, missing = values[order], weights[order], int(weights.sum() - weights[order].sum())
+        bits = range(int(weights.max(initial=1)).bit_length())
+        return cls(tuple(values[weights >> bit & 1 == 1] for bit in bits), missing=missing)
+
+    def mapped(self, function: Callable[[Floats], Floats]) -> "_Sketch":
+        filled = _Sketch.of_weighted(function(np.array([np.nan])), np.array([self.missing]))
+        pairs = zip_longest(map(function, self.levels), filled.levels, fillvalue=_NONE)
+        levels = tuple(
+            np.insert(level, np.searchsorted(level, fill), fill) if len(fill) else level for level, fill in pairs
+        )
+        return _Sketch(levels, self.over, self.under, filled.missing)
 
     def merge(self, other: "_Sketch") -> "_Sketch":
         over, under, carried = self.over + other.over, self.under + other.under, _NONE
@@ -56,7 +68,7 @@ class _Sketch:
                 carried, values = values[int(over > under) : even : 2].copy(), values[even:].copy()
                 over, under = (over, under + (1 << level)) if over > under else (over + (1 << level), under)
             levels.append(values)
-        return _Sketch((*levels, carried) if len(carried) else tuple(levels), over, under)
+        return _Sketch((*levels, carried) if len(carried) else tuple(levels), over, under, self.missing + other.missing)
 
     @property
     def count(self) -> int:
@@ -100,6 +112,10 @@ class Quantiles:
 
     def merge(self, other: Self) -> Self:
         return type(self)(tuple(map(_Sketch.merge, self.channels, other.channels)))
+
+    def mapped(self, function: Callable[[int, Floats], Floats]) -> Self:
+        """Those of `function(channel, values)`, which must keep the order of values and may fill missing ones."""
+        return type(self)(tuple(each.mapped(partial(function, at)) for at, each in enumerate(self.channels)))
 
     def at(self, shares: Sequence[float]) -> Floats:
         """One row a share, one column a channel."""

@@ -1,0 +1,58 @@
+"""Which columns a stage works on."""
+
+from fnmatch import fnmatchcase
+
+from zeromean.core.errors import listed, suggestion
+from zeromean.core.schema import Column, Schema
+from zeromean.core.stage import ColumnStage, TableStage
+from zeromean.routing.load import several
+
+
+def chosen(stage: ColumnStage, schema: Schema, is_complete: bool) -> list[str]:
+    """Raises ValueError for a choice that cannot be meant. Until the schema `is_complete`, columns may yet come."""
+    parts = stage.parts()
+    usable = {name: column for name, column in schema.items() if any(part.accepts(column) for part in parts)}
+    if stage.columns is None:
+        names = [name for name, column in usable.items() if stage.by_default(column)]
+        if not names and is_complete and (not isinstance(stage, TableStage) or stage.together):
+            texts = [name for name, column in schema.items() if column.kind == "text" and column.role == "feature"]
+            hint = f"{listed(texts)} hold text: see `types`, `decimal` and `missing` in load."
+            raise ValueError(f"there is no numeric column for it to work on. {hint if texts else 'Set `columns`.'}")
+        return names
+    names = []
+    for pattern in several(stage.columns):
+        if pattern in schema and pattern not in usable:
+            raise ValueError(_refusal(pattern, schema[pattern]))
+        matches = [pattern] if pattern in schema else _matches(pattern, usable)
+        if not matches and is_complete:
+            raise ValueError(f"no column that it can take matches {pattern!r}. {suggestion(pattern, schema)}")
+        names += matches
+    return list(dict.fromkeys(names))
+
+
+def _matches(pattern: str, schema: Schema) -> list[str]:
+    """A glob is no way to scale the id or the target by accident."""
+    return [name for name, each in schema.items() if each.role not in ("id", "target") and fnmatchcase(name, pattern)]
+
+
+def _refusal(name: str, column: Column) -> str:
+    if column.kind == "text":
+        return (
+            f"cannot take column {name!r}, which holds text. If it is numbers, set `types: {{{name}: number}}` in load."
+        )
+    return f"cannot take column {name!r}, which holds {'tensors' if column.shape else column.dtype}. Leave it out."
+
+
+def as_one(columns: Schema) -> Column:
+    """A tensor as it is, and scalar columns as one vector."""
+    first = next(iter(columns.values()))
+    if first.shape:
+        return first
+    shared = first.range if all(column.range == first.range for column in columns.values()) else None
+    return Column(kind=first.kind, shape=(len(columns),), range=shared)
+
+
+def blocks(names: list[str], schema: Schema) -> list[Schema]:
+    """The columns that go through a value stage as one array: all scalars, and each tensor."""
+    scalars = {name: schema[name] for name in names if not schema[name].shape}
+    return [scalars] * bool(scalars) + [{name: schema[name]} for name in names if schema[name].shape]
