@@ -2,6 +2,7 @@
 
 import itertools
 
+import fsspec
 import pytest
 from project import STANDARDIZE, series
 
@@ -156,7 +157,10 @@ def test_a_whole_bucket_is_refused(project, store, path):
         pass
 
 
-def test_a_file_system_with_folders_serves_too(project, tmp_path):
-    new = declare(project, 3)
-    project.declare("a.csv", *STANDARDIZE, shard_size=2, path=f"local://{tmp_path}/other").run()
-    assert {name: (tmp_path / "other" / name).read_bytes() for name in new} == new
+@pytest.mark.parametrize("scheme", ["local", "memory"])
+def test_a_file_system_with_folders_serves_too(project, tmp_path, scheme):
+    url, fs = f"{scheme}://{tmp_path}/other", fsspec.filesystem(scheme)
+    for rows in (5, 3):
+        new = declare(project, rows)
+        project.declare("a.csv", *STANDARDIZE, shard_size=2, path=url).run()
+        assert {name.partition("/other/")[2]: fs.cat_file(name) for name in fs.find(url)} == new

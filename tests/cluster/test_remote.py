@@ -130,10 +130,13 @@ def test_a_missing_extra_is_named(project, monkeypatch, module, extra, path, opt
 
 
 @pytest.mark.parametrize("form", ["tcp://127.0.0.1:{}", "nonsense://127.0.0.1:{}", "127.0.0.1:x{}"])
-def test_an_unreachable_scheduler(project, monkeypatch, form):
+@pytest.mark.parametrize("accepts", [False, True])
+def test_an_unreachable_scheduler(project, monkeypatch, form, accepts):
     monkeypatch.setattr(cluster, "FIRST_PATIENCE", 0.2)
     with socket.socket() as held:
         held.bind(("127.0.0.1", 0))
+        if accepts:
+            held.listen()
         address = form.format(held.getsockname()[1])
         error = project.declare("a.csv").error("build", "--scheduler", address)
     assert error.startswith(f"{address}: no Dask scheduler answers there.")

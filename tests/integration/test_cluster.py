@@ -229,6 +229,12 @@ def test_unfit_workers_are_refused_by_name(site, project, cluster, tmp_path):
     with pytest.raises(ZeromeanError, match=refusal):
         site.build(cluster)
     cluster.remove("dated")
+    project.add("none/zeromean.py", "raise ModuleNotFoundError('no zeromean')")
+    cluster.add("bare", faults=False, PYTHONPATH=str(tmp_path / "none"))
+    cluster.settle()
+    with pytest.raises(ZeromeanError, match=r"worker bare .* cannot run zeromean"):
+        site.build(cluster)
+    cluster.remove("bare")
     cluster.add("keyless", AWS_SECRET_ACCESS_KEY="a-wrong-secret")
     cluster.settle()
     with pytest.raises(ZeromeanError, match=r"(?s)worker keyless .* does not share the folder s3:.*refuses access"):

@@ -7,7 +7,7 @@ import time
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from itertools import takewhile
@@ -26,7 +26,7 @@ FIRST_PATIENCE, PATIENCE = 5.0, 60.0
 _FEW_BUNDLES, _LARGEST_BUNDLE = 4096, 32
 #: Bundles in flight for each thread. Results are taken in order, so this is how far others get ahead of a slow one.
 _AHEAD = 8
-_SHOWN = 10
+_LARGEST_BATCH, _SHOWN = 64, 10
 
 
 class ClusterEngine:
@@ -60,6 +60,9 @@ class ClusterEngine:
 
     def _connect(self, scheduler: Any) -> Any:
         try:
+            if isinstance(scheduler, str):
+                with ThreadPoolExecutor(1) as thread:  # a notebook's own thread has an event loop already
+                    thread.submit(asyncio.run, self._greet(scheduler)).result()
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", self._dask.versions.VersionMismatchWarning)  # `_vet` names the worker
                 return self._dask.Client(scheduler, timeout=FIRST_PATIENCE, set_as_default=False)
@@ -68,6 +71,12 @@ class ClusterEngine:
                 f"{self._name}: no Dask scheduler answers there. "
                 "Start one with `dask scheduler`, and give its address as tcp://HOST:PORT."
             ) from None
+
+    async def _greet(self, address: str) -> None:
+        """A `Client` waits forever at a port that accepts it and says nothing."""
+        security = self._dask.Security().get_connection_args("client")
+        connection = await asyncio.wait_for(self._dask.comm.connect(address, **security), FIRST_PATIENCE)
+        await connection.close()
 
     def _disconnect(self) -> None:
         with suppress(OSError):
@@ -163,7 +172,8 @@ class ClusterEngine:
                     self._count_threads(PATIENCE)
                 window = _AHEAD * max(self._threads, 1)
                 if len(flying) <= window * 3 // 4:  # Dask takes work far more cheaply in batches
-                    flying += self._submit(label, work, bundles[taken + len(flying) : taken + window])
+                    while batch := bundles[taken + len(flying) : taken + min(window, len(flying) + _LARGEST_BATCH)]:
+                        flying += self._submit(label, work, batch)
                 for answer in self._collect(flying, bundles[taken]):
                     flying.popleft().release()
                     taken += 1
@@ -176,7 +186,9 @@ class ClusterEngine:
         first, self._submitted = self._submitted, self._submitted + len(calls)
         keys = [(f"{label.replace(' ', '_')}-{self._terms.run}", at) for at in range(first, self._submitted)]
         with self._connected() as client:
-            return list(client.map(pickle.loads, calls, key=keys, fifo_timeout="0ms")) if calls else []
+            with suppress(AttributeError):  # for debugging, Dask would keep its last 1,000 messages whole
+                client.scheduler_comm.recent_message_log.clear()
+            return list(client.map(pickle.loads, calls, key=keys, fifo_timeout="0ms"))
 
     def _collect(self, flying: deque[Any], first: Sequence[object]) -> list[bytes]:
         """The answers of the leading bundles that have ended, or none after a short wait."""
