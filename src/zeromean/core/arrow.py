@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from zeromean.core.batch import Array, Cells, Flags
+from zeromean.core.batch import Array, Cells, Flags, Floats
 
 
 def _bits(buffer: pa.Buffer, cells: Cells) -> Flags:
@@ -41,13 +41,34 @@ def dtype_of(type: pa.DataType) -> np.dtype[np.generic] | None:
 
 def numbers(cells: Cells) -> tuple[Array, Flags | None]:
     """The values and validity of a numeric or boolean array. The value under a null is arbitrary."""
-    dtype = dtype_of(cells.type)
-    if dtype is None:
+    if dtype_of(cells.type) is None:
         if pa.types.is_boolean(cells.type):
             return _bits(cells.buffers()[1], cells) if len(cells) else np.zeros(0, bool), validity(cells)
         return numbers(cells.cast(pa.float64(), safe=False))
-    values = np.frombuffer(cells.buffers()[1] or b"", dtype, len(cells), cells.offset * dtype.itemsize)
-    return values, validity(cells)
+    return _values(cells), validity(cells)
+
+
+def _values(cells: Cells) -> Array:
+    dtype = _DTYPES[cells.type.id]
+    return np.frombuffer(cells.buffers()[1] or b"", dtype, len(cells), cells.offset * dtype.itemsize)
+
+
+#: For each byte of a validity bitmap, 1 for a value and NaN for a null.
+_FACTORS = np.where(np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], 1, bitorder="little"), 1.0, np.nan)
+
+
+def copy_floats(cells: Cells, target: Floats) -> None:
+    """With NaN for null. A product has no branch to mispredict, as a masked store has at every gap."""
+    if dtype_of(cells.type) is None:
+        cells = cells.cast(pa.float64(), safe=False)
+    values = _values(cells)
+    if not cells.null_count:
+        target[...] = values
+        return
+    first, skew = divmod(cells.offset, 8)
+    bitmap = np.frombuffer(cells.buffers()[0], np.uint8, (skew + len(cells) + 7) // 8, first)
+    with np.errstate(invalid="ignore"):  # whatever lies under a null
+        np.multiply(values, _FACTORS.take(bitmap, 0).ravel()[skew : skew + len(cells)], out=target)
 
 
 def flags(cells: Cells) -> Flags:

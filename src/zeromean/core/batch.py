@@ -56,14 +56,14 @@ class Batch:
         # Each scalar column is contiguous, so that copies and sums run along it.
         block = np.empty(first.shape) if is_tensor else np.empty((len(names), len(first))).T
         for name, target in zip(names, [block] if is_tensor else block.T, strict=True):
-            cells, valid = self.columns[name], self.valid.get(name)
-            if not isinstance(cells, np.ndarray):
-                from zeromean.core import arrow
+            if isinstance(cells := self.columns[name], np.ndarray):
+                target[...] = cells
+            else:
+                from zeromean.core.arrow import copy_floats
 
-                cells, valid = arrow.numbers(cells)
-            target[...] = cells
-            if valid is not None:
-                target[~valid] = np.nan
+                copy_floats(cells, target)
+            if name in self.valid:
+                target[~self.valid[name]] = np.nan
         return block
 
 

@@ -128,6 +128,15 @@ def read(pieces: Iterable[Rows], conform: Conform, names: Sequence[str] | None =
                 yield conform(batch, names).take(own - start)
 
 
+def capped(batches: Iterable[Batch], rows: int) -> Iterator[Batch]:
+    """The same rows, with each batch that has well over `rows` cut into equal parts."""
+    for batch in batches:
+        step = -(-len(batch) // -(-len(batch) // (rows + rows // 2)))
+        yield from (
+            [batch] if step == len(batch) else (batch.take(slice(at, at + step)) for at in range(0, len(batch), step))
+        )
+
+
 def resized(batches: Iterable[Batch], rows: int) -> Iterator[Batch]:
     """The same rows in batches of about `rows`. One that is near enough is not copied."""
     held: list[Batch] = []
@@ -135,9 +144,8 @@ def resized(batches: Iterable[Batch], rows: int) -> Iterator[Batch]:
         if held and (3 * len(batch) >= rows or _form(batch) != _form(held[0])):
             yield concatenate(held)
             held = []
-        step = -(-len(batch) // -(-len(batch) // (rows + rows // 2)))
-        for at in range(0, len(batch), step):
-            held.append(batch if step == len(batch) else batch.take(slice(at, at + step)))
+        for part in capped([batch], rows):
+            held.append(part)
             if 3 * sum(map(len, held)) >= rows:
                 yield concatenate(held)
                 held = []

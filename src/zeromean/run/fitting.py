@@ -58,7 +58,7 @@ def _summarize(task: _Task) -> tuple[list[Learned], Histogram | None]:
     widest = max([1, *(sum(map(values_in, step.outputs.values())) for step in task.steps)])
     is_table = not any(step.column.is_image for step in task.steps)
     rows = max(_BATCH_VALUES // widest, 1024 if is_table and widest < 1 << 14 else 1)
-    return learning.summarize(task.steps, chunks.resized(batches(), rows)), histogram
+    return learning.summarize(task.steps, chunks.capped(batches(), rows)), histogram
 
 
 def fit(pipeline: Pipeline, current: Plan, train: Sequence[Rows], conform: Conform, engine: Engine) -> Plan:

@@ -8,12 +8,16 @@ from itertools import chain
 from typing import IO, Any
 
 import numpy as np
+from isal import isal_zlib
 
 from zeromean.core.batch import Array, Batch, Cells, Flags
 from zeromean.core.errors import ZeromeanError
 from zeromean.core.schema import Column, Schema
 
-BATCH_BYTES = 4 << 20
+# The same CRC-32 at eight times zlib's speed. zipfile has no option for it.
+zipfile.crc32 = isal_zlib.crc32  # type: ignore[attr-defined]
+
+BATCH_BYTES = 1 << 20
 _HELD = 16 << 20
 
 

@@ -16,11 +16,12 @@ from zeromean.core.source import Fault
 from zeromean.routing.load import Load
 from zeromean.sources.listing import Listing, suffix_of
 from zeromean.sources.tables import header
+from zeromean.sources.tables.cells import is_numeric
 from zeromean.sources.tables.piece import Parsed, Stamped, TablePiece
 from zeromean.sources.trees import Tree, unpacked
 from zeromean.system import storage
 
-_BATCH_BYTES = 40 << 20
+_BATCH_BYTES = 24 << 20
 
 
 class ParquetFile(NamedTuple):
@@ -124,12 +125,13 @@ class ParquetPiece(TablePiece):
     def parse(self, faults: list[Fault]) -> Iterator[Parsed]:
         kept, before = {key: name for key, name in self.names.items() if name is not None}, self.before
         with opened(self.stamped.location, 1 << 20) as file:
-            batches = (
-                file.iter_batches(self.batch_rows, list(self.groups), list(kept), use_threads=False)
-                if self.groups
-                else []
-            )
-            for batch in batches or [pa.RecordBatch.from_pylist([], file.schema_arrow)]:
+            schema = file.schema_arrow
+            # The file states the types of numbers, so a glance has only text to look at.
+            if self.groups and not (self.glance and all(is_numeric(schema.field(key).type) for key in kept)):
+                batches = file.iter_batches(self.batch_rows, list(self.groups), list(kept), use_threads=False)
+            else:
+                batches = [pa.RecordBatch.from_arrays([pa.nulls(0, type) for type in schema.types], schema.names)]
+            for batch in batches:
                 columns = dict(zip(batch.schema.names, batch.columns, strict=True))
                 columns = {name: columns[key] for key, name in kept.items()}
                 yield Parsed(columns, partial(_place, self.stamped.name, before), frozenset(columns))
@@ -150,7 +152,7 @@ def row_group_runs(file: ParquetFile) -> Iterator[tuple[tuple[int, ...], int, in
     for at, (own_rows, own_size) in enumerate(file.groups):
         run, rows, size = [*run, at], rows + own_rows, size + own_size
         if size >= BLOCK or at == len(file.groups) - 1:
-            batches = -(-size // (_BATCH_BYTES if len(file.names) > 256 else BLOCK)) or 1
+            batches = -(-size // _BATCH_BYTES) or 1
             yield tuple(run), before, max(-(-rows // batches), 1)
             run, before, rows, size = [], before + rows, 0, 0
     if not file.groups:
