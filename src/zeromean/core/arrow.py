@@ -4,7 +4,9 @@ pyarrow's own `array`, `scalar` and `to_numpy` import pandas where it is install
 half of its time.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -28,6 +30,7 @@ def validity(cells: Cells) -> Flags | None:
     return np.zeros(len(cells), bool) if pa.types.is_null(cells.type) else _bits(cells.buffers()[0], cells)
 
 
+_BOOL = pa.bool_()
 _DTYPES = {
     pa.from_numpy_dtype(np.dtype(code)).id: np.dtype(code)
     for code in ("i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8")
@@ -41,15 +44,14 @@ def dtype_of(type: pa.DataType) -> np.dtype[np.generic] | None:
 
 def numbers(cells: Cells) -> tuple[Array, Flags | None]:
     """The values and validity of a numeric or boolean array. The value under a null is arbitrary."""
-    if dtype_of(cells.type) is None:
-        if pa.types.is_boolean(cells.type):
-            return _bits(cells.buffers()[1], cells) if len(cells) else np.zeros(0, bool), validity(cells)
-        return numbers(cells.cast(pa.float64(), safe=False))
+    if cells.type == _BOOL:
+        return _bits(cells.buffers()[1], cells) if len(cells) else np.zeros(0, bool), validity(cells)
     return _values(cells), validity(cells)
 
 
 def _values(cells: Cells) -> Array:
-    dtype = _DTYPES[cells.type.id]
+    if (dtype := dtype_of(cells.type)) is None:
+        return _values(cells.cast(pa.float64(), safe=False))
     return np.frombuffer(cells.buffers()[1] or b"", dtype, len(cells), cells.offset * dtype.itemsize)
 
 
@@ -59,11 +61,9 @@ _FACTORS = np.where(np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], 1, bi
 
 def copy_floats(cells: Cells, target: Floats) -> None:
     """With NaN for null. A product has no branch to mispredict, as a masked store has at every gap."""
-    if dtype_of(cells.type) is None:
-        cells = cells.cast(pa.float64(), safe=False)
     values = _values(cells)
-    if not cells.null_count:
-        target[...] = values
+    if cells.null_count in (0, len(cells)):
+        target[...] = np.nan if cells.null_count else values
         return
     first, skew = divmod(cells.offset, 8)
     bitmap = np.frombuffer(cells.buffers()[0], np.uint8, (skew + len(cells) + 7) // 8, first)
@@ -109,3 +109,13 @@ def text(cells: Cells, valid: Flags | None = None) -> Cells:
     if pa.types.is_floating(cells.type):
         cells = without(cells, np.isnan(numbers(cells)[0]))
     return cells if cells.type == pa.string() else cells.cast(pa.string())
+
+
+@contextmanager
+def buffered(file: Any) -> Iterator[pa.NativeFile]:
+    """Arrow writes each column on its own, and each call into Python has a cost. The file stays open."""
+    stream = pa.BufferedOutputStream(pa.PythonFile(file, "w"), 1 << 16)
+    try:
+        yield stream
+    finally:
+        stream.detach()

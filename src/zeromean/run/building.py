@@ -20,8 +20,9 @@ from zeromean.run.result import Build
 from zeromean.run.target import claim
 from zeromean.system import storage
 
-#: Past this many table pieces, processes repay their start: threads share one lock for their Python.
-_MANY_PIECES = 256
+#: Past this many pieces of a table, or columns of pieces, processes repay their start: threads share one lock for
+#: their Python.
+_MANY_PIECES, _MANY_COLUMNS = 256, 5000
 
 
 def build(pipeline: Pipeline, engine: Runner, saved: SavedFit | None = None) -> Build:
@@ -37,7 +38,7 @@ def build(pipeline: Pipeline, engine: Runner, saved: SavedFit | None = None) -> 
         source, first = open_input(pipeline, engine, target.scratch, saved)
         source.cut()
         making.check_splits(pipeline, first, list(dict.fromkeys(piece.split for piece in source.pieces)))
-        if pipeline.plugins or len(source.pieces) > _MANY_PIECES:
+        if pipeline.plugins or len(source.pieces) > min(_MANY_PIECES, _MANY_COLUMNS / len(first.loaded) + 1):
             engine.isolate(len(source.pieces))
 
         root = workspace.work_folder(pipeline, engine.is_remote)

@@ -66,8 +66,10 @@ def store(folder: str, stem: str, batches: Iterable[Batch]) -> list[Chunk]:
 def _write_table(file: storage.Writer, batch: Batch) -> int:
     import pyarrow as pa
 
+    from zeromean.core import arrow
+
     table = pa.RecordBatch.from_arrays(list(batch.columns.values()), list(batch.columns))
-    with pa.ipc.new_file(file, table.schema) as writer:
+    with arrow.buffered(file) as stream, pa.ipc.new_file(stream, table.schema) as writer:
         writer.write_batch(table)
     return len(table)
 
@@ -100,10 +102,10 @@ def batches_in(location: str, names: Sequence[str] | None = None) -> Iterator[Ba
         import pyarrow as pa
 
         table = pa.ipc.open_file(pa.py_buffer(data), options=pa.ipc.IpcReadOptions(use_threads=False)).get_batch(0)
-        own = table.schema.names
-        # One column is kept in any case, to tell the number of rows.
-        wanted = own if names is None else [own[0], *set(own).intersection(names)]
-        yield Batch({name: table.column(name) for name in wanted})
+        # The first column is kept in any case, to tell the number of rows.
+        wanted = None if names is None else set(names)
+        places = (each for each in enumerate(table.schema.names) if wanted is None or each[1] in wanted or not each[0])
+        yield Batch({name: table.column(at) for at, name in places})
         return
     for entries in msgspec.msgpack.decode(data[-8 - int.from_bytes(data[-8:]) : -8], type=_Index):
         yield Batch(

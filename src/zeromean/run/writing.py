@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
+
 from zeromean.core.source import Conform, Engine
 from zeromean.core.stage import ImageStage
 from zeromean.plan.output import Output
@@ -50,7 +52,10 @@ def _edges(pieces: Sequence[Rows], output: Output) -> list[int]:
     total = rows * row_bytes
     part_bytes = min(max(total // 16, 16 * _MB, 4096 * len(output.schema)), max(64 * _MB, total // 1024), 1024 * _MB)
     parts = min(-(-total // part_bytes), rows)
-    return [rows * at // parts for at in range(parts + 1)]
+    even, ends = np.arange(parts + 1) * rows // parts, np.cumsum([0, *(each.length for each in pieces)])
+    # An edge moves to the end of a chunk where one is near, which spares each side a sliver of a batch.
+    nearest = ends[np.searchsorted((ends[:-1] + ends[1:]) / 2, even)]
+    return sorted(set(np.where(2 * abs(nearest - even) * parts <= rows, nearest, even).tolist()))
 
 
 def write_parts(

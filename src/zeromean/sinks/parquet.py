@@ -18,10 +18,10 @@ BATCH_BYTES = 8 << 20  # one row group
 
 def write(file: Any, batches: Iterable[Batch], rows: int, schema: Schema, compression: str | None) -> None:
     with ExitStack() as stack:
-        writer = None
+        writer, stream = None, stack.enter_context(arrow.buffered(file))
         for batch in batches:
             table = to_arrow(batch, schema, writer and writer.schema)
-            writer = writer or stack.enter_context(_writer(file, table.schema, schema, compression))
+            writer = writer or stack.enter_context(_writer(stream, table.schema, schema, compression))
             writer.write_batch(table, len(table))
 
 

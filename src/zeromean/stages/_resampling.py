@@ -12,24 +12,26 @@ HAS_FAST = find_spec("cykooz_resizer") is not None
 
 def suits_fast(image: Array, size: tuple[int, int], box: tuple[int, int, int, int]) -> bool:
     """Over a handful of pixels, the fast resampler's other rounding would not average out."""
-    (rows, columns, channels), (_, _, height, width) = image.shape, box
+    (rows, columns, _), (_, _, height, width) = image.shape, box
     is_inside = height <= size[0] and width <= size[1]
-    return image.dtype == np.uint8 and channels in (1, 3) and is_inside and min(rows, columns, height, width) >= 16
+    return image.dtype in (np.uint8, np.uint16) and is_inside and min(rows, columns, height, width) >= 16
 
 
 def fast(image: Array, size: tuple[int, int], box: tuple[int, int, int, int]) -> Array:
-    """The `box` (top, left, height, width) of an 8-bit image resized to `size`, within 2 levels of Pillow."""
+    """The `box` (top, left, height, width) of an 8- or 16-bit image resized to `size`, within 2 levels of Pillow."""
     import cykooz_resizer as ck
 
     (rows, columns, channels), (top, left, height, width) = image.shape, box
-    pixel = ck.PixelType.U8 if channels == 1 else ck.PixelType.U8x3
+    if channels > 4:
+        return np.concatenate([fast(image[..., at : at + 4], size, box) for at in range(0, channels, 4)], 2)
+    pixel = ck.PixelType[f"U{8 * image.itemsize}" + f"x{channels}" * (channels > 1)]
     y, x = top * rows / size[0], left * columns / size[1]
     # Rounding must not push the box past the edge.
     source = ck.CropBox(x, y, min(width * columns / size[1], columns - x), min(height * rows / size[0], rows - y))
     result = ck.ImageData(width, height, pixel)
     options = ck.ResizeOptions(ck.ResizeAlg.convolution(ck.FilterType.bilinear), False, source)
     ck.Resizer().resize(ck.ImageData(columns, rows, pixel, image.tobytes()), result, options)
-    return np.frombuffer(result.get_buffer(), np.uint8).reshape(height, width, channels)
+    return np.frombuffer(result.get_buffer(), image.dtype).reshape(height, width, channels)
 
 
 @lru_cache(1024)

@@ -46,7 +46,7 @@ class Typer(NamedTuple):
             typed = Typed(cells, _evidence_of_parsed(cells, None if declared else wish.decimal))
         if markers:
             typed = typed._replace(cells=_without_numbers(typed.cells, markers, typed.evidence.decimal or wish.decimal))
-        return _checked(typed, wish)
+        return _checked(typed, wish, declared)
 
     def _from_text(self, cells: Cells, wish: Wish, declared: bool) -> Typed:
         wanted = wish.type if wish.binding else None
@@ -112,7 +112,7 @@ def _without_numbers(cells: Cells, markers: Sequence[str], decimal: str | None) 
     return cells
 
 
-def _checked(typed: Typed, wish: Wish) -> Typed:
+def _checked(typed: Typed, wish: Wish, declared: bool) -> Typed:
     """Counts gaps and infinities, and finds the floats that break the wish."""
     cells, evidence, bad = typed
     evidence.gaps = cells.null_count
@@ -121,6 +121,8 @@ def _checked(typed: Typed, wish: Wish) -> Typed:
         if not np.isfinite(values).all():
             infinite = np.isinf(values) & (True if valid is None else valid)
             evidence.infinite, evidence.gaps = int(infinite.sum()), evidence.gaps + 1
+            if not declared:  # the parser takes a rare spelling of the marker NaN for the number
+                cells = arrow.without(cells, np.isnan(values))
             if wish.finite:
                 bad = infinite if bad is None else bad | infinite
         if wish.binding and wish.type == "integer":

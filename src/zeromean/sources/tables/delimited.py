@@ -15,12 +15,13 @@ from zeromean.core.batch import Array, Batch
 from zeromean.core.source import Fault
 from zeromean.sources.tables import digits, totals
 from zeromean.sources.tables.lines import Text, TextPiece
-from zeromean.sources.tables.numbers import SPELLED_MARKERS
 from zeromean.sources.tables.piece import Parsed
 from zeromean.sources.tables.quoting import UNCLOSED, Quotes
 from zeromean.sources.tables.tidy import row_lines, tidy
 
 _BLOCK = 1 << 19  # Arrow parses fastest in blocks that fit the processor's cache
+#: Arrow builds a table of the markers for every column, so rarer spellings are left to the careful parse.
+_COMMON_MARKERS = ("", "NA", "N/A", "NaN", "NULL", "n/a", "nan", "null", "?")
 
 
 @dataclass(frozen=True)
@@ -100,7 +101,7 @@ class CsvPiece(TextPiece):
         decimal, number, string = next(iter(marks.values()), "."), pa.float64(), pa.string()
         markers = () if isinstance(self.load.missing, dict) else self.load.markers("")
         # Arrow loses a byte where a block ends inside a quoted CRLF, so line breaks in cells need one block.
-        size = len(data) + 1 if one_block else max(_BLOCK, 4096 * len(self.names))
+        size = len(data) + 1 if one_block else max(_BLOCK, 2048 * len(self.names))
         table = csv.read_csv(
             pa.BufferReader(data),
             csv.ReadOptions(use_threads=False, block_size=size, column_names=list(map(str, range(len(self.names))))),
@@ -108,7 +109,7 @@ class CsvPiece(TextPiece):
             csv.ConvertOptions(
                 column_types={at: number if marks.get(at) == decimal else string for at in kept},
                 include_columns=list(kept),
-                null_values=[*SPELLED_MARKERS, *markers],
+                null_values=[*_COMMON_MARKERS, *markers],
                 decimal_point=decimal,
             ),
         )
