@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 from zeromean.config.reader import PipelineLike, read_pipeline
-from zeromean.core.errors import ZeromeanError, in_plugin
+from zeromean.core.errors import ZeromeanError, plugin_faults
 from zeromean.record.journal import whole_build
 from zeromean.record.params import Params
 from zeromean.routing.pipeline import Pipeline
@@ -55,7 +55,7 @@ def engine_for(workers: int | None, scheduler: Any, progress: Progress, owns_pro
             from zeromean.run.cluster import ClusterEngine
 
             runner = ClusterEngine(scheduler, progress)
-        with runner as engine:
+        with plugin_faults(), runner as engine:
             yield engine
     except OSError as error:
         place = f"{storage.shown(str(error.filename))}: " if error.filename else ""
@@ -63,12 +63,6 @@ def engine_for(workers: int | None, scheduler: Any, progress: Progress, owns_pro
         raise ZeromeanError(storage.redacted(f"{place}{error.strerror or error}. {remedy}")) from error
     except MemoryError as error:
         raise ZeromeanError("there is not enough memory. Try fewer --workers.") from error
-    except ZeromeanError:
-        raise
-    except Exception as error:
-        if message := in_plugin(error):
-            raise ZeromeanError(message) from error
-        raise
 
 
 def build_path(pipeline: PipelineLike) -> str:

@@ -2,7 +2,8 @@
 
 import importlib
 import traceback
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 from types import ModuleType
 
@@ -63,3 +64,16 @@ def in_plugin(error: BaseException) -> str | None:
         if str(frame.f_globals.get("__name__")).startswith(PLUGIN_PACKAGE):
             return f"{frame.f_code.co_filename}:{line}: {type(error).__name__}: {error}"
     return None
+
+
+@contextmanager
+def plugin_faults() -> Iterator[None]:
+    """A fault in a project's own stage is the user's to mend, so it gets a plain message."""
+    try:
+        yield
+    except ZeromeanError:
+        raise
+    except Exception as error:
+        if message := in_plugin(error):
+            raise ZeromeanError(message) from error
+        raise

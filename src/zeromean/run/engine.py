@@ -12,7 +12,7 @@ from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
 from itertools import islice
 from typing import Any, Protocol, Self
 
-from zeromean.core.errors import ZeromeanError, in_plugin
+from zeromean.core.errors import ZeromeanError, plugin_faults
 from zeromean.core.source import Engine, Result, Task
 from zeromean.system import cancel, platform
 
@@ -25,15 +25,8 @@ def silent(label: str, total: int) -> AbstractContextManager[Callable[[], object
 
 
 def guarded(work: Callable[[Task], Result], task: Task) -> Result:
-    """Does one task. A fault in a project's own stage is the user's to mend, so it gets a plain message."""
-    try:
+    with plugin_faults():
         return work(task)
-    except ZeromeanError:
-        raise
-    except Exception as error:
-        if message := in_plugin(error):
-            raise ZeromeanError(message) from error
-        raise
 
 
 def died(tasks: Sequence[object]) -> ZeromeanError:
