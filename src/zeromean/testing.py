@@ -133,8 +133,8 @@ def _check_values(stage: ValueStage, fitted: Plan, batch: Batch, result: Batch) 
             rising = np.sort(values, 0)
             rises = np.diff(stage.apply(rising, **step.arguments), axis=0) >= 0
             assert rises[~np.isnan(rising[1:])].all(), "`keeps_order` is true"
-        if stage.scales:
-            assert np.isnan(direct[np.isnan(values)]).all(), "a missing value stays missing"
+        if not stage.fills:
+            assert np.isnan(direct[np.isnan(values)]).all(), "a missing value stays missing, or `fills` is true"
         if stage.elementwise() and not step.column.shape:
             alone = step.narrowed(step.names[:1])
             one = stage.apply(values[:, :1].copy(), **alone.arguments)

@@ -79,7 +79,7 @@ def test_threads_and_pickles_give_the_same_bits(project):
         (None, "Give a path"),
         ([[1, 2], [3]], "Give a path"),
         (np.zeros((30, 30, 3)), "holds float64"),
-        (np.zeros((3, 30, 30), np.uint8), "has 30"),
+        (np.zeros((3, 30, 30), np.uint8), "Put the channels last"),
     ],
     ids=range(8),
 )

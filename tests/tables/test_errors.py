@@ -14,7 +14,12 @@ TOTALS = "is a row of totals.\n  {}, or set `skip-last: 0` if it is data." + SKI
 ROWS = {
     "unit": (b"r,12 kg", "column 'x' holds numbers, but this cell is '12 kg'." + CELL + SKIP),
     "infinity": (b"r,-inf", "column 'x' holds numbers, but this cell is '-inf'." + CELL + SKIP),
-    "other-mark": (b'r,"1,5"', "column 'x' holds numbers, but this cell is '1,5'." + CELL + SKIP),
+    "other-mark": (
+        b'r,"1,5"',
+        "column 'x' holds numbers, but this cell is '1,5'."
+        + CELL.replace("Add", "Check `decimal` and `thousands`. Add")
+        + SKIP,
+    ),
     "short": (b"r", "has 1 cell, but there are 2 columns." + MEND + SKIP),
     "long": (b"r,1,2", "has 3 cells, but there are 2 columns." + MEND + SKIP),
     "lone-return": (b"r\rr,1", "has 1 cell, but there are 2 columns." + MEND + SKIP),

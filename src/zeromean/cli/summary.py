@@ -81,6 +81,8 @@ def _degenerate(params: Params) -> Iterator[tuple[str, str]]:
     constant, empty = dict[str, None](), dict[str, None]()
     for stage in params.stages:
         for name, own in stage.fitted.items():
+            if np.ndim(own.get("count", 0)) == 3 and (unseen := np.count_nonzero(np.equal(own["count"], 0))):
+                empty[f"{name} at {unseen:,} places"] = None
             if {"count", "min", "max"} <= own.keys() and np.ndim(own["count"]) < 2:
                 names = params.written.get(name) or params.loaded.get(name)
                 counts, lows, highs = (

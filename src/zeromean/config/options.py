@@ -29,11 +29,17 @@ def configured(kind: type[Stage], word: str, node: Node, mistakes: list[str]) ->
     for key, value in given.items():
         if key not in fields:
             hint = "Put a space after the colon." if ":" in key else suggestion(key, fields)
+            hint = (
+                "If it belongs to a list, put that in [brackets]."
+                if value.value == "" and ":" not in key and len(given) > 1
+                else hint
+            )
             mistakes.append(f"{value.place}: {word}: unknown option {key!r}. {hint}")
             meant.update(get_close_matches(key, fields, 1))
             continue
+        comma = " A comma needs quotes: ','." if key in ("decimal", "thousands", "delimiter") else ""
         if value.value == "" and not value.quoted:
-            mistakes.append(f"{value.place}: {word}: `{key}` has no value. Give it one, or remove it.")
+            mistakes.append(f"{value.place}: {word}: `{key}` has no value. Give it one, or remove it.{comma}")
             continue
         try:
             values[fields[key].name] = converted(value, fields[key].type)

@@ -114,6 +114,8 @@ class Source(ABC):
     libraries: tuple[str, ...]
     #: The height and width of the first image.
     first_size: tuple[int, int] = (1, 1)
+    #: The first fault, if none of the first files could be read. A build goes on, to list them all.
+    doubt: str = ""
 
     def __init__(self) -> None:
         self.pieces: list[Piece] = []

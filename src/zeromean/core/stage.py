@@ -62,6 +62,10 @@ class ImageStage(Stage, frozen=True):
     def size_after(self, height: int | None, width: int | None) -> tuple[int | None, int | None]:
         return None, None
 
+    def pads(self) -> bool:
+        """Whether adding padding is part of its job."""
+        return False
+
     def least_size(self, height: int, width: int) -> tuple[int, int]:
         """How small an image of this size may be decoded."""
         return height, width
@@ -81,6 +85,9 @@ class ColumnStage(Stage, frozen=True, kw_only=True):
     columns: Annotated[
         str | tuple[str, ...] | None, about("Names or globs. By default the image, or every numeric feature.")
     ] = None
+
+    #: What to do if a column of text is named and not accepted.
+    for_text: ClassVar[str] = ""
 
     def parts(self) -> tuple["ColumnStage", ...]:
         """The stages that together do this one's work, each on the columns that it accepts."""
@@ -133,6 +140,8 @@ class ValueStage(ColumnStage, frozen=True):
     scales: ClassVar[bool] = True
     #: Whether a larger value never gives a smaller result, so that quantiles can be passed through it.
     keeps_order: ClassVar[bool] = False
+    #: Whether it gives missing values a value.
+    fills: ClassVar[bool] = False
     #: Only measures the values, for the stages after it. `apply` is never called.
     measures: ClassVar[bool] = False
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from zeromean.api import saved_fit
-from zeromean.core.errors import listed
+from zeromean.core.errors import ZeromeanError, listed
 from zeromean.core.schema import Column, Schema
 from zeromean.core.source import Source
 from zeromean.core.stage import ImageStage, ValueStage
@@ -23,7 +23,10 @@ from zeromean.system import storage
 def check(pipeline: Pipeline, engine: Runner) -> str:
     """Raises what a build would raise before it reads the data."""
     with scanning.surroundings(engine) as context:
-        return _described(pipeline, *opening.open_input(pipeline, engine, context.scratch, saved_fit(pipeline)))
+        source, plan = opening.open_input(pipeline, engine, context.scratch, saved_fit(pipeline))
+        if source.doubt and pipeline.load.on_error == "fail":
+            raise ZeromeanError(source.doubt)
+        return _described(pipeline, source, plan)
 
 
 def _described(pipeline: Pipeline, source: Source, plan: Plan) -> str:

@@ -65,6 +65,12 @@ class Binder:
             step = Step(at, str(entry), stage, inputs, inputs)
             if step.pooling == "pixel" and not step.column.is_image:
                 raise ValueError("`per: pixel` is for images. Remove it.")
+            padding = (each for each in self.steps if isinstance(each.stage, ImageStage) and each.stage.pads())
+            if stage.fills and step.column.is_image and (pads := next(padding, None)):
+                word = pads.stage.word()
+                raise ValueError(
+                    f"would fill the padding of {word} too, which would then be fitted. Put it before {word}."
+                )
             after = self._after(step.names, every=not stage.elementwise() or step.pooling == "all")
             per_pixel = step.pooling == "pixel" or (stage.needs_stats() and self._measured_per_pixel(step.names[0]))
             step = replace(step, on_levels=step.names[0] in self._on_levels and stage.elementwise() and not per_pixel)
@@ -73,7 +79,8 @@ class Binder:
                 after = max(after, step.wave)
             else:
                 stats, measured_in = self._stats_for(step) if stage.needs_stats() else ({}, 0)
-                after = max(after, measured_in)
+                # Constants may be meant for columns that are yet to come.
+                after = max(after, measured_in, self._complete if stage.columns and not stage.needs_stats() else 0)
                 if stats is not None and not (self._complete and after):
                     step = self._given(step, stage, stats)
             if stage.measures:
@@ -179,7 +186,14 @@ def _column_after(column: Column, step: Step, stage: ValueStage) -> Column:
 def _range_after(column: Column, step: Step, stage: ValueStage) -> Range | None:
     """The bounds never depend on a fit, so every plan of a pipeline agrees on them."""
     declared, is_fixed = stage.range_after(column.range), not step.learns and not stage.needs_stats()
-    if column.range and declared != (0, 1) and is_fixed and step.fitted is not None and stage.elementwise():
+    if (
+        column.range
+        and declared != (0, 1)
+        and is_fixed
+        and step.fitted is not None
+        and step.columnwise
+        and not stage.fills
+    ):
         channels = max([1, *(value.shape[-1] for value in step.arguments.values())])
         with suppress(BadValues), np.errstate(all="ignore"):
             values = stage.apply(np.linspace(*column.range, 257)[:, None].repeat(channels, 1), **step.arguments)

@@ -16,7 +16,7 @@ class Output:
     write: Write
     schema: Schema
 
-    def cast(self, values: Array, names: tuple[str, ...]) -> Array:
+    def cast(self, values: Array, names: tuple[str, ...], is_image: bool) -> Array:
         """Scaled values in the type that is written. An image's missing ones become `fill`."""
         with np.errstate(over="ignore"):
             result = values.astype(self.write.dtype)
@@ -30,7 +30,7 @@ class Output:
                 raise ZeromeanError(
                     f"write: column {name!r} reaches {value:g}, which {self.write.dtype} cannot hold. {remedy}"
                 )
-            if self.schema[names[0]].is_image:
+            if is_image:
                 result[np.isnan(result)] = self.write.fill
         return result
 
@@ -41,7 +41,7 @@ class Output:
             if (cells := batch.columns.get(name)) is None:
                 continue
             if column.scaled and name not in done:
-                cells = self.cast(batch.floats([name]) if name in batch.valid else cells, (name,))
+                cells = self.cast(batch.floats([name]) if name in batch.valid else cells, (name,), column.is_image)
             elif name in batch.valid and column.is_image:
                 cells = self._filled(name, cells, batch.valid[name])
             elif name in batch.valid:

@@ -7,7 +7,7 @@ from itertools import groupby
 import numpy as np
 
 from zeromean.core.batch import Array, Batch, Flags, Floats, concatenate
-from zeromean.core.errors import BadValues, ZeromeanError
+from zeromean.core.errors import BadInput, BadValues, ZeromeanError
 from zeromean.core.picture import from_batch, to_batch
 from zeromean.core.stage import ImageStage, TableStage, ValueStage
 from zeromean.plan.output import Output
@@ -79,7 +79,13 @@ def _table(step: Step, batch: Batch) -> Batch:
 
 def _images(step: Step, batch: Batch) -> Batch:
     assert isinstance(step.stage, ImageStage)
-    made = [(row, each) for row, picture in enumerate(from_batch(batch)) for each in step.stage.apply(picture)]
+    made = []
+    for row, picture in enumerate(from_batch(batch)):
+        try:
+            made += [(row, each) for each in step.stage.apply(picture)]
+        except BadInput as error:
+            name = batch.columns["id"][row] if "id" in batch.columns else "the image"
+            raise ZeromeanError(f"{step.place}: {name} {error}") from None
     others = {name: cells for name, cells in batch.columns.items() if name not in ("image", "mask", "place", "id")}
     batches = []
     for _, alike in groupby(made, lambda pair: pair[1].form):
@@ -118,7 +124,14 @@ class _Values:
                 values = step.stage.apply(values, **step.arguments)  # type: ignore[arg-type, assignment]
             except BadValues as error:
                 raise step.blame(error) from None
-        return self._output.cast(values, self._names) if self._output else values
+        return self._output.cast(values, self._names, self._steps[0].column.is_image) if self._output else values
+
+    def _check_size(self, size: tuple[int, ...]) -> None:
+        for step in self._steps:
+            for fitted in (value.shape[:2] for value in step.arguments.values() if value.ndim == 3):
+                if fitted != size:
+                    fact = "was fitted pixel by pixel on {} x {}, but an image is {} x {}.".format(*fitted, *size)
+                    raise ZeromeanError(f"{step.place}: {fact} Put `resize` before the fit.")
 
     def _table(self, pixels: Array) -> Array | None:
         """The result for every level of each channel, unless a level that may never occur would be an error."""
@@ -140,6 +153,7 @@ class _Values:
         elif (table := self._table(batch.columns[name])) is not None:
             batch.columns[name] = _looked_up(table, places(batch.columns[name]), batch.valid.get(name))
         else:
+            self._check_size(batch.columns[name].shape[1:3])
             batch.columns[name] = self._evaluated(batch.floats(self._names))
         for name in self._names if batch.valid else ():
             batch.valid.pop(name, None)

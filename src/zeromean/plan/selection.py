@@ -22,7 +22,7 @@ def chosen(stage: ColumnStage, schema: Schema, is_complete: bool) -> list[str]:
     names = []
     for pattern in several(stage.columns):
         if pattern in schema and pattern not in usable:
-            raise ValueError(_refusal(pattern, schema[pattern]))
+            raise ValueError(_refusal(stage, pattern, schema[pattern]))
         matches = [pattern] if pattern in schema else _matches(pattern, usable)
         if not matches and is_complete:
             raise ValueError(f"no column that it can take matches {pattern!r}. {suggestion(pattern, schema)}")
@@ -35,7 +35,11 @@ def _matches(pattern: str, schema: Schema) -> list[str]:
     return [name for name, each in schema.items() if each.role not in ("id", "target") and fnmatchcase(name, pattern)]
 
 
-def _refusal(name: str, column: Column) -> str:
+def _refusal(stage: ColumnStage, name: str, column: Column) -> str:
+    if column.scaled and not column.shape:
+        return f"cannot take column {name!r}, which has been scaled. Put this stage before the one that scales it."
+    if column.kind == "text" and stage.for_text:
+        return f"cannot take column {name!r}, which holds text. {stage.for_text}"
     if column.kind == "text":
         return (
             f"cannot take column {name!r}, which holds text. If it is numbers, set `types: {{{name}: number}}` in load."

@@ -18,6 +18,8 @@ class _Versioned(msgspec.Struct):
 
 
 def read(location: str, type: type[Record]) -> Record:
+    if location.endswith((".yaml", ".yml")):
+        raise ZeromeanError(f"{storage.shown(location)}: is a pipeline. Name the folder that it builds.")
     try:
         data = storage.read(location).removeprefix(b"\xef\xbb\xbf")
     except (FileNotFoundError, NotADirectoryError):

@@ -143,6 +143,13 @@ def _check_derived(result: Plan, fits: Fits) -> None:
 
 def kept_fits(pipeline: Pipeline, params: Params, location: str) -> Fits:
     """The fits of an earlier build, by this pipeline's indices. Both must compute the same."""
+    ours, saved = options_of(pipeline.entries[0]), params.stages[0].options
+    for key in ("id", "target", "bands", "depth", "color", "background"):  # they decide what each figure stands for
+        if ours[key] != saved.get(key):
+            fact = f"was fitted with `{key}: {msgspec.json.encode(saved.get(key)).decode()}`"
+            raise ZeromeanError(
+                f"{pipeline.entries[0]}: {storage.shown(location)} {fact}. Match it, or remove `params`."
+            )
     theirs = _computing(params)
     fits = {0: params.stages[0].fitted}
     for index in range(max(len(theirs), len(pipeline.computing))):

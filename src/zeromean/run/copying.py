@@ -17,7 +17,7 @@ from zeromean.record.journal import JOURNAL, Journal
 from zeromean.record.manifest import Manifest
 from zeromean.run.engine import LocalEngine
 from zeromean.run.leasing import leased
-from zeromean.run.target import OURS, Target, beside, previous_build
+from zeromean.run.target import OURS, Target, beside, previous_build, replaceable
 from zeromean.system import storage
 from zeromean.system.remote import Remote
 from zeromean.system.retrying import StoreError
@@ -77,7 +77,7 @@ class _Prefix:
 
     def publish(self, manifest: Manifest, engine: Engine) -> None:
         present, incoming = set(self.store.walk(self.path)), {*manifest.outputs, files.MANIFEST}
-        ours = {*self.previous.outputs, files.MANIFEST} if self.previous else set(filter(OURS.fullmatch, present))
+        ours = replaceable(present, self.previous, manifest)
         if taken := (present - ours) & incoming:
             raise ZeromeanError(
                 f"{storage.shown(self.path)}/{min(taken)}: zeromean did not write it, and needs its name. Move it away."

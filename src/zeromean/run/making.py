@@ -54,23 +54,33 @@ def make(
         raise ZeromeanError(f"{pipeline.entries[0]}: the input has no rows. Check the path and the options.")
     conform, lacking = source.conformer(), dict(source.lacking)
     current = planned(pipeline, source.schema, saved, profiled="train" in splits)
+    if saved and (unfitted := [name for step in current.ready for name in step.names]):
+        raise ZeromeanError(f"the saved fit has nothing for {listed(unfitted)}. Give load the types that it had.")
     if divider := Divider.of(pipeline, current.loaded):
         divided = splitting.divide(splits.pop("train"), divider, conform, engine, target.scratch)
         lacking |= dict.fromkeys(divided, lacking.get("train", set()))
         splits = divided | splits
     if current.fit_passes and not splits["train"]:
         raise ZeromeanError("the split train has no rows to learn from. Add data, or give it a larger share.")
-    notes = [*source.notes, *(f"the split {name} has no rows" for name, pieces in splits.items() if not pieces)]
+    notes = [
+        *source.notes,
+        *(
+            f"the split {name} has no rows: raise its share or try another `seed`"
+            for name, pieces in splits.items()
+            if not pieces
+        ),
+    ]
     splits = {name: pieces for name, pieces in splits.items() if pieces}
 
     current = fitting.fit(pipeline, current, splits.get("train", []), conform, engine)
+    _check_integers(current)
     if saved and saved.inspect:
         saved.inspect(splits["train"], conform)
         splits, lacking = {"": splits["train"]}, {"": lacking.get("train", set())}
+    classes, duplicates = census(splits, source.schema, conform, engine)
     steps = current.steps
     if current.reshapes:
         splits, steps, size = writing.reshape(splits, steps, conform, engine, target.scratch)
-    classes, duplicates = census(splits, source.schema, conform, engine)
     if order := pipeline.find(Shuffle):
         splits = {
             name: shuffle(pieces, order.seed, name, conform, engine, target.scratch) for name, pieces in splits.items()
@@ -83,3 +93,15 @@ def make(
     train_rows = saved.params.train_rows if saved else rows.get("train", 0)
     params = Params.of(pipeline, current, output.schema, source.found, train_rows)
     return Made(params, parts, {name: Split(rows[name], classes.get(name, {})) for name in rows}, duplicates, notes)
+
+
+def _check_integers(current: Plan) -> None:
+    """A column that keeps its units must keep its digits too."""
+    for name, profile in current.fits.get(0, {}).items():
+        loaded, written = current.loaded[name], current.written.get(name)
+        as_float = written and written.dtype == "float64" and not written.scaled and loaded.dtype.endswith("int64")
+        if as_float and max(-(profile["min"] or 0), profile["max"] or 0) >= 2**53:
+            raise ZeromeanError(
+                f"column {name!r} holds integers too large for float64, in which stages compute.\n"
+                "  Leave it out of their `columns`, or make it the `id` or text in load."
+            )

@@ -11,7 +11,7 @@ from zeromean.core.source import Engine
 from zeromean.record import files
 from zeromean.record.manifest import Manifest
 from zeromean.run.locking import locked
-from zeromean.run.target import OURS, Target, beside, previous_build
+from zeromean.run.target import OURS, Target, beside, previous_build, replaceable
 from zeromean.system import platform, storage
 
 
@@ -52,17 +52,16 @@ class _Folder:
         if not os.path.exists(self.path):
             os.rename(self.staging, self.path)
             return
-        self._carry_over()
+        self._carry_over(manifest)
         shutil.copymode(self.path, self.staging)
         if not platform.exchange(self.staging, self.path):
             os.rename(self.path, f"{self.work}/last")
             os.rename(self.staging, self.path)
 
-    def _carry_over(self) -> None:
+    def _carry_over(self, manifest: Manifest) -> None:
         """The user's own files in the build folder go into the next build too."""
-        for name in _entries(self.path):
-            if name == files.MANIFEST or (name in self.previous.outputs if self.previous else OURS.fullmatch(name)):
-                continue
+        present = _entries(self.path)
+        for name in sorted(set(present) - replaceable(present, self.previous, manifest)):
             source, copy = f"{self.path}/{name}", f"{self.staging}/{name}"
             if os.path.lexists(copy) and not name.endswith("/"):
                 raise ZeromeanError(

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterable
 from contextlib import AbstractContextManager, suppress
 from typing import Protocol
 
@@ -14,6 +15,14 @@ from zeromean.system import storage
 _RECORDS = (files.MANIFEST, files.PARAMS, files.INPUTS, files.SKIPPED)
 #: The names that zeromean gives to files in a build.
 OURS = re.compile(rf"(([^/]+/)?part-\d{{5,}}\.(parquet|npz)|{'|'.join(_RECORDS)})(\.\w{{8}}\.unfinished)?")
+_MARK = re.compile(rb'"made-by":\s*"zeromean"')
+
+
+def replaceable(names: Iterable[str], previous: Manifest | None, new: Manifest) -> set[str]:
+    """The files of the last build. If its manifest is damaged, only what is named like the new build's own."""
+    if previous:
+        return {*previous.outputs, files.MANIFEST}
+    return {name for name in names if OURS.fullmatch(name) and name.rpartition("/")[0] in ("", *new.splits)}
 
 
 class Target(Protocol):
@@ -51,7 +60,7 @@ def previous_build(path: str) -> Manifest | None:
     if (kind := store.kind(path)) is None:
         return None
     if kind == "folder":
-        if store.kind(f"{path}/{files.MANIFEST}") and b'"zeromean"' in storage.read(f"{path}/{files.MANIFEST}", 0, 200):
+        if store.kind(f"{path}/{files.MANIFEST}") and _MARK.search(storage.read(f"{path}/{files.MANIFEST}", 0, 200)):
             with suppress(ZeromeanError):
                 return Manifest.read(path)
             return None  # a damaged one

@@ -1,5 +1,6 @@
 """One new image, decoded and shaped as a build would."""
 
+import io
 import os
 from contextlib import suppress
 from typing import Any
@@ -20,10 +21,6 @@ class PictureReader:
     def __init__(self, pipeline: Pipeline, plan: Plan) -> None:
         self._schema, self._geometry = plan.loaded, pipeline.geometry
         self._decoder = decoder_for(pipeline.load, next(iter(self._geometry), None), plan.loaded)
-        per_pixel = (
-            value.shape[:2] for step in plan.steps for value in (step.fitted or {}).values() if np.ndim(value) == 3
-        )
-        self._size = next(per_pixel, None)
         # Once glibc has freed a block this large, it reuses smaller ones. Otherwise every picture's buffers are
         # fresh pages, and their faults take a third of the time.
         np.empty(16 << 20, np.uint8)
@@ -32,6 +29,9 @@ class PictureReader:
         name = os.fspath(sample) if isinstance(sample, str | os.PathLike) else "the image"
         if mask is not None and "mask" not in self._schema:
             raise ZeromeanError("this transform was fitted without masks. Leave `mask` out.")
+        channels, shape = self._schema["image"].shape[2], list(getattr(sample, "shape", ()))
+        if len(shape) == 3 and shape[0] == channels and shape[2] > max(shape[0], 4) and not self._decoder.load.bands:
+            raise ZeromeanError(f"the image: has the shape {tuple(shape)}. Put the channels last: transpose(1, 2, 0).")
         try:
             decoded = self._decoder.picture(_content(sample), None if mask is None else _content(mask))
             if not (pictures := list(through(self._geometry, [decoded]))):
@@ -40,10 +40,6 @@ class PictureReader:
             raise BadInput(f"{storage.shown(name)}: {error.fact}", error.remedy) from None
         image = pictures[0].image
         common_kind({(image.dtype.name, image.shape[2]): name}, self._schema["image"])
-        if self._size and self._size != image.shape[:2]:
-            raise ZeromeanError(
-                f"{name}: is {image.shape[:2]}, but was fitted pixel by pixel at {self._size}. Resize it."
-            )
         return conform(self._schema, to_batch(pictures, {}), None)
 
 
@@ -53,6 +49,8 @@ def _content(sample: Any) -> Any:
             return storage.read(os.fspath(sample))
         except OSError as error:
             raise BadInput(f"cannot be read: {error.strerror or 'there is no such file'}.", "Check the path.") from None
+    if isinstance(sample, io.IOBase):
+        return _content(sample.read())
     if isinstance(sample, bytearray | memoryview):
         return bytes(sample)
     if isinstance(sample, bytes) or hasattr(sample, "getbands"):

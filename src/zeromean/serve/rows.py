@@ -58,6 +58,7 @@ class RowReader:
             row = int(typed.bad.argmax())
             raise ZeromeanError(
                 f"row {row}: column {name!r} takes numbers, not {cells[row].as_py()!r}. Give a number or None."
+                + " Text is read as in train, with a decimal comma." * (self._decimal == ",")
             )
         return typed.cells
 

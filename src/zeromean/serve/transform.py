@@ -102,6 +102,9 @@ class Transform:
 
         if isinstance(values, Mapping):
             return inverting.of_arrays(self.plan, self._output, values)
+        if isinstance(values, np.ndarray | list | float):
+            target = next((name for name, column in self.plan.written.items() if column.role == "target"), "NAME")
+            raise ZeromeanError(f"`invert` needs the column's name, as in `invert({{{target!r}: predictions}})`.")
         return inverting.of_table(self.plan, self.params.written, self._output, values)
 
     def to_sklearn(self) -> "FittedTransformer":

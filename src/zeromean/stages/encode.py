@@ -34,7 +34,7 @@ class Encode(TableStage, frozen=True):
         return self, _EncodeTarget(columns=self.columns, as_="ordinal", max_categories=200_000, same_as=self.same_as)
 
     def accepts(self, column: Column) -> bool:
-        return _is_scalar(column) and column.role != "target"
+        return _is_scalar(column) and not column.scaled and column.role != "target"
 
     def by_default(self, column: Column) -> bool:
         return column.kind == "text" and column.role != "id"
@@ -101,7 +101,7 @@ class Encode(TableStage, frozen=True):
 
 class _EncodeTarget(Encode, frozen=True):
     def accepts(self, column: Column) -> bool:
-        return _is_scalar(column) and column.role == "target"
+        return _is_scalar(column) and not column.scaled and column.role == "target"
 
     def apply(self, batch: Batch, categories: list[str]) -> Batch:
         from zeromean.core import arrow

@@ -13,13 +13,18 @@ from zeromean.summaries.vocabulary import in_order
 class Impute(ValueStage, frozen=True):
     """Fill in missing values. Later stages see the filled ones."""
 
-    scales, keeps_order = False, True
+    scales, keeps_order, fills = False, True, True
+    for_text = "Fill it in another impute, with `with: most-frequent`."
 
     with_: Annotated[
         Literal["mean", "median", "most-frequent"] | float,
         about("A train statistic or a number. `most-frequent` also fills text columns named in `columns`."),
     ] = field(default="mean", name="with")
     indicator: Annotated[bool, about("Add `NAME_missing`, 0 or 1, for each column with gaps in train.")] = False
+
+    def __post_init__(self) -> None:
+        if isinstance(self.with_, float) and not np.isfinite(self.with_):
+            raise ValueError("`with` must be a finite number.")
 
     def parts(self) -> tuple[ColumnStage, ...]:
         marking = (_MarkMissing(columns=self.columns),) if self.indicator else ()
@@ -43,7 +48,9 @@ class Impute(ValueStage, frozen=True):
         return np.where(np.isnan(values), fill, values)
 
     def range_after(self, before: Range | None) -> Range | None:
-        return before
+        if before is None or isinstance(self.with_, str):
+            return before
+        return min(before[0], self.with_), max(before[1], self.with_)
 
     def formula(self) -> str:
         return f"{self.with_} where x is missing"

@@ -22,5 +22,8 @@ class Pad(ImageStage, frozen=True):
     def size_after(self, height: int | None, width: int | None) -> tuple[int, int]:
         return sides(self.size)
 
+    def pads(self) -> bool:
+        return True
+
     def formula(self) -> str:
         return "centred on {} x {}".format(*sides(self.size))

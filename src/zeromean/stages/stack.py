@@ -1,5 +1,7 @@
 from typing import Annotated
 
+from msgspec import Meta
+
 from zeromean.core.batch import Batch, Cells
 from zeromean.core.schema import Column, Schema
 from zeromean.core.stage import Params, TableStage, about
@@ -10,7 +12,7 @@ class Stack(TableStage, frozen=True):
 
     together = True
 
-    into: Annotated[str, about("The new column's name.")] = "features"
+    into: Annotated[str, Meta(min_length=1), about("The new column's name.")] = "features"
 
     def accepts(self, column: Column) -> bool:
         return column.kind == "number" and not column.shape

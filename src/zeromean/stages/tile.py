@@ -35,5 +35,8 @@ class Tile(ImageStage, frozen=True):
     def size_after(self, height: int | None, width: int | None) -> tuple[int, int]:
         return sides(self.size)
 
+    def pads(self) -> bool:
+        return self.edge == "pad"
+
     def formula(self) -> str:
         return "tiles of {} x {}".format(*sides(self.size))

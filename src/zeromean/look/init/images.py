@@ -102,7 +102,7 @@ def _reconcile(modes: Counter[int], depths: Counter[str], draft: Draft) -> None:
 
 def _add_geometry(sizes: Counter[tuple[int, int]], channels: int, draft: Draft) -> None:
     shorter = sorted(min(size) for size in sizes.elements())[sizes.total() // 2]
-    if shorter > 512 and (channels > 3 or draft.load.masks):
+    if (shorter > 512 or (shorter >= 256 and len(sizes) > 1)) and (channels > 3 or draft.load.masks):
         draft.add("tile", {"size": 256}, "large scenes keep their resolution")
     elif len(sizes) > 1 or shorter > 512:
         resized, cropped = (256, 224) if shorter >= 256 else (shorter, shorter)

@@ -16,7 +16,7 @@ from zeromean.look.wording import counted
 
 _MOST_VALUES, _MOST_CATEGORIES = 100, 30
 _NUMBER = "^[-+\u2212]?[0-9.,' \u00a0\u202f]*[0-9][.,]?([eE][-+]?[0-9]+)?$"
-_ID = re.compile(r"(?i:(^|[^a-z])(id|uuid|key)$|^(index|idx|rowid|unnamed.*[01])$)|[a-z](Id|ID)$")
+_ID = re.compile(r"(?i:(^|[^a-z])(id|uuid|key)$|^(index|idx|rowid|nr\.?|no\.?|unnamed.*[01])$)|[a-z](Id|ID)$")
 _TARGETS = ("target", "label", "class", "y", "outcome", "species", "survived", "churn", "diagnosis", "quality")
 
 
@@ -111,7 +111,10 @@ def survey(source: Source, context: Context, draft: Draft) -> None:
             draft.add("impute", {"with": "median", **chosen}, f"fills the gaps in {counted(len(gappy), 'column')}")
         draft.add_scaling()
     few = [name for name in features if name in learnable and _is_category(features[name], seen[name])]
-    _add_encode(schema, [name for name in few if name not in (draft.load.types or {})], classes, draft)
+    few = [name for name in few if name not in (draft.load.types or {})]
+    if gappy := [name for name in few if seen[name].filled < rows]:
+        draft.add("impute", {"with": "most-frequent", "columns": gappy}, "a missing category would stay NaN")
+    _add_encode(schema, few, classes, draft)
     if not draft.stages:
         draft.stages.append(("# - fit-stats", "there are no numbers to scale"))
 
@@ -183,3 +186,5 @@ def _guess_roles(schema: Schema, seen: dict[str, _Seen], rows: int, draft: Draft
     likely = [name for name in likely if name != draft.load.id and len(seen[name].values) != 1]
     if likely and len(schema) > 1 and not draft.load.target:
         draft.set("target", likely[0], "a guess: what to predict; it is not scaled")
+    if unset := [role for role in ("id", "target") if not getattr(draft.load, role)]:
+        draft.facts.append(f"no {' or '.join(unset)} was guessed: name any in load, or it is scaled as a feature")

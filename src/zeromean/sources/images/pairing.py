@@ -1,9 +1,12 @@
 """Finds each image's partner by name: its mask, or its row in a table."""
 
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
+
+_MASK_ENDING = re.compile(r"[-_.](masks?|labels?|seg|gt)$", re.I)
 
 
 def plain(name: str) -> str:
@@ -40,6 +43,7 @@ def _forms(ids: Sequence[str], names: Sequence[str]) -> Iterator[tuple[list[str]
         yield ours, theirs
         our_stems, their_stems = list(map(_stem, ours)), list(map(_stem, theirs))
         yield from ((our_stems, theirs), (ours, their_stems), (our_stems, their_stems))
+        yield our_stems, [_MASK_ENDING.sub("", stem) for stem in their_stems]
 
 
 def _last(parts: int, name: str) -> str:

@@ -70,6 +70,9 @@ class ImageSource(Source):
         engine = self._context.engine
         engine.isolate(self.rows())
         [first] = engine.map("look", _first_header, [self._piece(0, 0, min(8, len(self._runs[0].ids)))])
+        if isinstance(first, BadInput):
+            self.doubt = f"{self._runs[0].folder}{self._runs[0].ids[0]}: {first}"
+            first = Header(1, 1, 1, "uint8")
         undecided = first.channels == 1 and self._decoder.load.color in ("auto", "raw")  # colour may follow
         self.first_size = first.height, first.width
         return first.dtype, (None, None, None if undecided else first.channels)
@@ -146,7 +149,11 @@ def common_kind(images: dict[tuple[str, int], str], saved: Column | None) -> tup
     for (other_dtype, other_channels), name in images.items():
         if other_dtype != dtype:
             convertible = {dtype, other_dtype} == {"uint8", "uint16"} and not saved
-            remedy = "Set `depth: 8` or `depth: 16` in load." if convertible else "Convert them to one type."
+            remedy = (
+                "Set `depth: 8` or `depth: 16` in load."
+                if convertible
+                else "Convert them to one type, or name a folder with one."
+            )
             raise ZeromeanError(f"{first} holds {dtype}, but {name} holds {other_dtype}. {remedy}")
         if (other_channels != channels and {other_channels, channels} != {1, 3}) or (
             saved and other_channels > channels
@@ -176,18 +183,19 @@ def _stop_at(header: Header) -> None:
     raise _Large(header)
 
 
-def _first_header(piece: ImagePiece) -> Header:
+def _first_header(piece: ImagePiece) -> Header | BadInput:
     """The type and shape of the first good image. Of a large one, the header's word is enough."""
-    load = piece.decoder.load
+    load, faults = piece.decoder.load, []
     for content in islice(piece.samples.contents(), len(piece.ids)):
         try:
-            if not isinstance(content, BadInput):
-                image = piece.decoder.picture(content, None, Gate(load.max_pixels, _stop_at)).image
-                return Header(image.shape[0], image.shape[1], image.shape[2], image.dtype.name)
+            if isinstance(content, BadInput):
+                raise content
+            image = piece.decoder.picture(content, None, Gate(load.max_pixels, _stop_at)).image
+            return Header(image.shape[0], image.shape[1], image.shape[2], image.dtype.name)
         except _Large as large:
             [header] = large.args
             channels = {"rgb": 3, "gray": 1}.get(load.color, len(load.bands) if load.bands else 1)
             return Header(header.height, header.width, channels, f"uint{load.depth}" if load.depth else header.dtype)
-        except BadInput:
-            pass  # the build names it
-    return Header(1, 1, 1, "uint8")
+        except BadInput as error:
+            faults.append(error)
+    return faults[0]

@@ -17,6 +17,7 @@ from zeromean.routing.load import Load
 from zeromean.sources.tables.cells import Typed, Typer, is_numeric
 from zeromean.sources.tables.dialect import skipped_lines
 from zeromean.sources.tables.evidence import Evidence, Wish
+from zeromean.sources.tables.numbers import is_number
 from zeromean.system import storage
 
 EMPTY = "is empty.", "Remove it, or name a file with rows."
@@ -123,7 +124,9 @@ class TablePiece(Piece):
             for row in np.flatnonzero(each.bad).tolist():
                 if row not in faults:
                     cell = str(parsed.columns[name][row].as_py())[:80]
-                    faults[row] = f"column {name!r} holds {holds}, but this cell is {cell!r}.", remedy
+                    other_mark = holds == "numbers" and is_number(cell) and ("," in cell or "." in cell)
+                    cure = f"Check `decimal` and `thousands`. {remedy}" if other_mark else remedy
+                    faults[row] = f"column {name!r} holds {holds}, but this cell is {cell!r}.", cure
         if 0 in faults and self.dialect() and (line := parsed.place(0)[1]) < 50 and _starts_without_number(typed):
             lines = sorted({*skipped_lines(self.load), line})
             faults[0] = faults[0][0], f"{faults[0][1]} If the row holds units, set `skip-rows: {lines}`."

@@ -43,6 +43,8 @@ class Tally:
     types: list[pa.DataType] = field(default_factory=list)
     #: Each dialect may have its own decimal mark.
     by_dialect: dict[str | None, Evidence] = field(default_factory=dict)
+    #: Counted only where there are other splits too.
+    in_train: Evidence = field(default_factory=Evidence)
 
     @property
     def in_csv(self) -> bool:
@@ -51,6 +53,7 @@ class Tally:
 
 def tally(pieces: Sequence[TablePiece], findings: Sequence[Findings]) -> dict[str, Tally]:
     tallies: dict[str, Tally] = {}
+    held_out = any(piece.split != "train" for piece in pieces)
     for piece, found in zip(pieces, findings, strict=True):
         dialect, file = piece.dialect(), piece.folder + piece.file()
         for name, type, evidence in columns_seen(found):
@@ -58,6 +61,8 @@ def tally(pieces: Sequence[TablePiece], findings: Sequence[Findings]) -> dict[st
             if type not in own.types and type != _NULL:
                 own.types.append(type)
             own.by_dialect[dialect] = own.by_dialect[dialect] + evidence if dialect in own.by_dialect else evidence
+            if piece.split == "train" and held_out:
+                own.in_train += evidence
     return tallies
 
 
@@ -82,6 +87,10 @@ def judge(name: str, own: Tally, pinned: Wish | None, is_id: bool) -> Verdict:
     mostly_numbers = total.numbers * 2 > total.filled or (not total.filled and bool(others))
     all_numbers = total.numbers == total.filled
     stated_as_text = all_numbers and not others and not own.in_csv
+    # Held-out cells must not take a column of numbers out of the fit.
+    train = own.in_train
+    if train.numbers * 2 > train.filled and not train.is_code and (total.is_code or not mostly_numbers):
+        return Verdict(FLOAT, total, doubtful=True)
     if total.is_code or stated_as_text or not mostly_numbers or not all(map(is_numeric, others)):
         return Verdict(STRING, total)
     return Verdict(INTEGER if all_numbers and not total.fractions else FLOAT, total, doubtful=not all_numbers)
