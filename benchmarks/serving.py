@@ -67,6 +67,9 @@ def photos(folder, scratch):
     ours = seconds(lambda: map(transform.apply, paths))
     theirs = seconds(lambda: (compose(Image.open(path).convert("RGB")) for path in paths))
     yield "apply, one photo", "Compose", ours / len(paths), theirs / len(paths), 2
+    decoded = [Image.open(path).convert("RGB") for path in paths]
+    ours, theirs = (seconds(lambda each=each: map(each, decoded)) for each in (transform.apply, compose))
+    yield "apply, one decoded photo", "Compose", ours / len(paths), theirs / len(paths), 2
     theirs = seconds(lambda: DataLoader(peer, 64, shuffle=True))
     for format, target in (("npz", 5), ("parquet", 2)):
         ours = seconds(lambda path=builds[format].path: zeromean.Dataset(path).batches(64, shuffle=True))
