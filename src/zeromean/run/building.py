@@ -18,11 +18,12 @@ from zeromean.run.identity import Identity
 from zeromean.run.opening import SavedFit, open_input, planned
 from zeromean.run.result import Build
 from zeromean.run.target import claim
-from zeromean.system import storage
+from zeromean.system import platform, storage
 
-#: Past this many pieces of a table, or columns of pieces, processes repay their start: threads share one lock for
-#: their Python.
-_MANY_PIECES, _MANY_COLUMNS = 256, 5000
+
+def _repays_processes(pieces: int, columns: int) -> bool:
+    """Threads share one lock for their Python, which holds back a wide table, or a large one on many cores."""
+    return (pieces - 1) * columns > 5000 if columns > 256 else pieces > 256 and platform.cores() > 8
 
 
 def build(pipeline: Pipeline, engine: Runner, saved: SavedFit | None = None) -> Build:
@@ -38,7 +39,7 @@ def build(pipeline: Pipeline, engine: Runner, saved: SavedFit | None = None) -> 
         source, first = open_input(pipeline, engine, target.scratch, saved)
         source.cut()
         making.check_splits(pipeline, first, list(dict.fromkeys(piece.split for piece in source.pieces)))
-        if pipeline.plugins or len(source.pieces) > min(_MANY_PIECES, _MANY_COLUMNS / len(first.loaded) + 1):
+        if pipeline.plugins or _repays_processes(len(source.pieces), len(first.loaded)):
             engine.isolate(len(source.pieces))
 
         root = workspace.work_folder(pipeline, engine.is_remote)

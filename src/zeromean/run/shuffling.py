@@ -16,7 +16,7 @@ from zeromean.run import chunks
 from zeromean.run.chunks import Rows
 from zeromean.system import storage
 
-_PILE_BYTES, _MOST_PILES = 24 << 20, 64
+_PILE_BYTES, _MOST_PILES = 16 << 20, 64
 
 
 class _Hand(NamedTuple):
