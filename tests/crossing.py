@@ -112,6 +112,7 @@ def check(project, case, *engine):
     is_table = case["source"] in TABLES
     values, load = (add_table if is_table else add_images)(project, case["source"], np.random.default_rng(case["seed"]))
     crop = None if is_table else case["crop"]
+    crop = "late" if crop and "impute" in case["steps"] else crop  # impute after a stage that may pad is refused
     stages = [stage for name in case["steps"] for stage in STEPS[name][0]]
     stages = (
         [{"center-crop": {"size": 4}}] * (crop == "early") + stages + [{"center-crop": {"size": 4}}] * (crop == "late")

@@ -92,6 +92,7 @@ def test_a_fit_for_each_pixel_refuses_another_size(project):
 def test_impute_spares_padding_and_large_integers(project):
     project.add("in/a.png", encoded(photo(0, (4, 4))))
     assert "Put it before pad" in project.declare("in", {"pad": {"size": 6}}, "impute").error()
+    assert "Put it before center-crop" in project.declare("in", {"center-crop": {"size": 6}}, "impute").error()
     project.add("in.csv", "t,x\n1700000000000000001,\n1700000000000000003,1\n")
     assert "column 't' holds integers too large" in project.declare("in.csv", "impute").error()
 

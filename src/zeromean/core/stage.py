@@ -63,7 +63,7 @@ class ImageStage(Stage, frozen=True):
         return None, None
 
     def pads(self) -> bool:
-        """Whether adding padding is part of its job."""
+        """Whether it may add padding."""
         return False
 
     def least_size(self, height: int, width: int) -> tuple[int, int]:

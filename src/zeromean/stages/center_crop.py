@@ -25,5 +25,8 @@ class CenterCrop(ImageStage, frozen=True):
     def size_after(self, height: int | None, width: int | None) -> tuple[int, int]:
         return sides(self.size)
 
+    def pads(self) -> bool:
+        return True
+
     def formula(self) -> str:
         return "the middle {} x {}".format(*sides(self.size))
