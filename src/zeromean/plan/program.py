@@ -6,7 +6,7 @@ from itertools import groupby
 
 import numpy as np
 
-from zeromean.core.batch import Array, Batch, Flags, Floats, concatenate
+from zeromean.core.batch import Array, Batch, Flags, Floats
 from zeromean.core.errors import BadInput, BadValues, ZeromeanError
 from zeromean.core.picture import from_batch, to_batch
 from zeromean.core.stage import ImageStage, TableStage, ValueStage
@@ -93,7 +93,7 @@ def _images(step: Step, batch: Batch) -> Batch:
         batches.append(to_batch(pictures, {name: cells[list(rows)] for name, cells in others.items()}))
     if len(batches) != 1:
         raise ZeromeanError(f"{step.place}: gives images of several sizes, or none. Move it before the value stages.")
-    return concatenate(batches)
+    return batches[0]
 
 
 class _Values:

@@ -29,9 +29,15 @@ class _Part(NamedTuple):
     output: Output
 
 
+def _row_bytes(pieces: Sequence[Rows], output: Output) -> int:
+    """The schema does not know how long text is, so the size of the loaded rows counts too."""
+    loaded = sum(each.bytes for each in pieces) // sum(each.length for each in pieces)
+    return max(output.row_bytes(), loaded // 2)
+
+
 def _write(part: _Part) -> File:
     write, rows = part.output.write, sum(each.length for each in part.pieces)
-    row_bytes = max(part.output.row_bytes(), sum(each.bytes for each in part.pieces) // rows // 2)
+    row_bytes = _row_bytes(part.pieces, part.output)
     # Each column of a batch has a cost of its own, so a wide table takes larger batches.
     batch_bytes = max(sink(write.format).BATCH_BYTES, min(4096 * len(part.output.schema), 32 * _MB))
     batches = chunks.resized(chunks.read(part.pieces, part.conform), max(batch_bytes // row_bytes, 1))
@@ -45,7 +51,7 @@ def _write(part: _Part) -> File:
 def _edges(pieces: Sequence[Rows], output: Output) -> list[int]:
     """Where parts begin and end. By default there are enough to keep a machine busy, and about 1,000 at most."""
     rows, size = sum(each.length for each in pieces), output.write.shard_size
-    row_bytes = max(output.row_bytes(), sum(each.bytes for each in pieces) // rows // 2)
+    row_bytes = _row_bytes(pieces, output)
     if size is not None:
         each = size if isinstance(size, int) else max((output.write.shard_bytes() or 0) // row_bytes, 1)
         return [*range(0, rows, each), rows]
