@@ -24,6 +24,11 @@ def digest_of_blocks(blocks: list[str]) -> str:
     return blocks[0] if len(blocks) == 1 else digest("".join(blocks).encode())
 
 
+def apart(digests: bytes) -> list[str]:
+    """The text of each of the hashes whose bytes lie end to end."""
+    return digests.hex(" ", 16).split()
+
+
 def text_keys(texts: Iterable[str]) -> NDArray[np.uint64]:
     return np.fromiter(map(xxhash.xxh3_64_intdigest, map(str.encode, texts)), np.uint64)
 

@@ -45,8 +45,8 @@ class Findings(Struct):
     #: Files or rows that were read, bad ones too.
     count: int = 0
     faults: list[Fault] = []
-    #: For each sample of an image piece, the hash of its content.
-    digests: list[str] = []
+    #: The hashes of an image piece's files, end to end. That of a mask follows its image's.
+    digests: bytes = b""
     #: What the source needs to settle the schema, in its own encoding.
     evidence: bytes = b""
 
@@ -74,12 +74,12 @@ class Piece(ABC):
     def read(self, findings: Findings, recall: Recall) -> Iterator[Batch]: ...
 
     @abstractmethod
-    def key(self, digests: Sequence[str]) -> str:
+    def key(self, digests: bytes) -> str:
         """Changes with all that the rows depend on. `digests` is what `identify` or `read` found."""
 
-    def identify(self) -> list[str]:
+    def identify(self) -> bytes:
         """The `digests` of a read, with nothing decoded."""
-        return []
+        return b""
 
 
 @dataclass(frozen=True)
@@ -148,5 +148,5 @@ class Source(ABC):
         """It can be pickled."""
 
     @abstractmethod
-    def inputs(self, digests: Iterable[Sequence[str]]) -> Iterator[Input]:
+    def inputs(self, digests: Iterable[bytes]) -> Iterator[Input]:
         """Every input with its hash, given each piece's `digests`."""

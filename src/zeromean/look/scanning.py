@@ -63,7 +63,7 @@ def scan(
 def _read(summarize: Callable[[Iterator[Batch]], Result], piece: Piece) -> tuple[Findings, Result]:
     findings = Findings()
     result = summarize(piece.read(findings, lambda digest: None))
-    findings.digests = []
+    findings.digests = b""
     return findings, result
 
 

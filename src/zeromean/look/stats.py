@@ -96,12 +96,13 @@ def _open(load: Load, context: Context) -> Source:
     from zeromean.sources.images.source import ImageSource
     from zeromean.sources.layout import arrange
     from zeromean.sources.listing import list_inputs
+    from zeromean.sources.names import Names
 
     [listing] = list_inputs(load, context)
     groups = arrange([listing])
     unlabelled = replace(context, expected={"image": pixels("uint8", (None, None, None))}, one_split=True)
     if train := sorted(name for group in groups if group.split == "train" for name in group.names):
-        return ImageSource(load, [replace(listing, names=train)], unlabelled)
+        return ImageSource(load, [replace(listing, names=Names.of(train))], unlabelled)
     return open_source(load, context)
 
 

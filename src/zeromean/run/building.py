@@ -73,7 +73,7 @@ def build(pipeline: Pipeline, engine: Runner, saved: SavedFit | None = None) -> 
         return Build(path, params, record, False, decoded, loaded.reused, reason, source.ignored)
 
 
-def _same_work(previous: Manifest, identity: Identity, source: Source, digests: Sequence[Sequence[str]]) -> bool:
+def _same_work(previous: Manifest, identity: Identity, source: Source, digests: Sequence[bytes]) -> bool:
     keys = [piece.key(own) for piece, own in zip(source.pieces, digests, strict=True)]
     return previous.fingerprint == identity.fingerprint(keys, manifest.digest_inputs(source.inputs(digests))[0].hash)
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import msgspec
 
-from zeromean.core.hashing import digest, digest_of
+from zeromean.core.hashing import apart, digest, digest_of
 from zeromean.core.source import Findings
 from zeromean.run.chunks import Chunk
 from zeromean.system import storage
@@ -46,7 +46,7 @@ class Cache:
                 return entry
         return None
 
-    def _files(self) -> list[str]:
+    def _files(self) -> Iterable[str]:
         return storage.at(self.folder).walk(self.folder) if storage.at(self.folder).kind(self.folder) else []
 
     def entries(self) -> list[str]:
@@ -57,7 +57,7 @@ class Cache:
         """For the hash of each sample in these entries, the key of an entry that has it."""
         contents = storage.at(self.folder).read_each([f"{self.folder}/{name}" for name in names])
         entries = (_decoded(data) for data in contents if isinstance(data, bytes))
-        return {each: entry.key for entry in entries if entry for each in entry.findings.digests}
+        return {each: entry.key for entry in entries if entry for each in apart(entry.findings.digests)}
 
     def keep_only(self, entries: Iterable[Entry]) -> None:
         kept = {name for entry in entries for name in (self.name(entry.key), *(chunk.name for chunk in entry.chunks))}

@@ -92,6 +92,7 @@ class LocalEngine:
             import multiprocessing
             from concurrent.futures import ProcessPoolExecutor
 
+            platform.return_freed_memory()
             self._processes = ProcessPoolExecutor(self.workers, multiprocessing.get_context("fork"), **start)  # type: ignore[call-overload]
         else:
             import loky

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from zeromean.core.errors import ZeromeanError
+from zeromean.core.hashing import apart
 from zeromean.core.picture import Picture, from_batch
 from zeromean.core.schema import Schema
 from zeromean.core.source import Engine, Fault, Findings, Piece, Source
@@ -22,7 +23,7 @@ class _Task(NamedTuple):
     cache: Cache
     #: Known unless the piece is sure to be new.
     key: str | None
-    #: For each of its samples that an earlier piece held, that piece's key.
+    #: For the hash of each of its files that an earlier piece held, that piece's key.
     holders: dict[str, str]
     stem: str
 
@@ -38,7 +39,7 @@ class _Earlier:
         self._pictures: dict[str, dict[str, Picture]] = {}
 
     def __call__(self, digest: str) -> list[Picture] | None:
-        if (key := self._task.holders.get(digest)) is None:
+        if (key := self._task.holders.get(digest[:32])) is None:
             return None
         if key != self._key:
             self._key, self._pictures, cache = key, {}, self._task.cache
@@ -61,13 +62,13 @@ def _load(task: _Task) -> tuple[Entry, int]:
     return entry, earlier.recalled
 
 
-def _identify(piece: Piece) -> list[str]:
+def _identify(piece: Piece) -> bytes:
     return piece.identify()
 
 
-def identify_all(source: Source, engine: Engine) -> list[list[str]]:
+def identify_all(source: Source, engine: Engine) -> list[bytes]:
     """Each piece's digests, with nothing decoded. A table was hashed when it was cut."""
-    return list(engine.map("hash", _identify, source.pieces)) if source.has_samples else [[] for _ in source.pieces]
+    return list(engine.map("hash", _identify, source.pieces)) if source.has_samples else [b""] * len(source.pieces)
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,7 @@ class Loaded:
     size: tuple[int, int]
     #: For each piece, its key and the hashes of its samples.
     keys: list[str]
-    digests: list[list[str]]
+    digests: list[bytes]
     faults: list[tuple[str, Fault]]
     #: The files or rows that were read, and those of them that were not decoded.
     count: int
@@ -89,7 +90,7 @@ def load_all(
     load: Load,
     engine: Engine,
     cache: Cache,
-    digests: Sequence[Sequence[str]] | None,
+    digests: Sequence[bytes] | None,
     scaled: Callable[[Schema], set[str]],
     one_size: bool,
 ) -> Loaded:
@@ -102,8 +103,8 @@ def load_all(
     run, sizes = os.urandom(6).hex(), dict[tuple[int, int], str]()
 
     def task(at: int, label: str) -> _Task:
-        piece, own = source.pieces[at], digests[at] if digests else ()
-        held = {each: holders[each] for each in own if each in holders}
+        piece, own = source.pieces[at], digests[at] if digests else b""
+        held = {each: holders[each] for each in apart(own) if each in holders} if holders else {}
         return _Task(piece, cache, piece.key(own) if digests else None, held, f"{run}-{label}-{at}")
 
     def results(places: Sequence[int], label: str) -> Iterator[tuple[int, tuple[Entry, int]]]:

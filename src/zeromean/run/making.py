@@ -11,8 +11,7 @@ from zeromean.record.manifest import File, Listed, Split
 from zeromean.record.params import Params
 from zeromean.routing.pipeline import Pipeline
 from zeromean.routing.shuffle import Shuffle
-from zeromean.run import fitting, space, splitting, writing
-from zeromean.run.census import census
+from zeromean.run import census, fitting, space, splitting, writing
 from zeromean.run.chunks import Rows
 from zeromean.run.opening import SavedFit, planned
 from zeromean.run.shuffling import shuffle
@@ -77,7 +76,8 @@ def make(
     if saved and saved.inspect:
         saved.inspect(splits["train"], conform)
         splits, lacking = {"": splits["train"]}, {"": lacking.get("train", set())}
-    classes, duplicates = census(splits, source.schema, conform, engine)
+    classes = census.classes(splits, source.schema, conform, engine) if source.has_samples else {}
+    duplicates = census.duplicates(splits, conform, engine) if source.has_samples else Listed(0, [])
     steps = current.steps
     if current.reshapes:
         splits, steps, size = writing.reshape(splits, steps, conform, engine, target.scratch)

@@ -43,7 +43,7 @@ def index(archive: Archive) -> dict[str, Member]:
         with unpacked(Tree(archive.root), archive.name, packing) as file:
             for path, member in _entries(archive, packing, file):
                 name = path.removeprefix("./")
-                if "./" in name or "//" in name or "\\" in name or name.startswith("/"):
+                if "./" in name or "//" in name or "\\" in name or "\0" in name or name.startswith("/"):
                     name = _tidied(name, archive)
                 if name in members:
                     raise ZeromeanError(f"{archive}: two members are named {name!r}. Pack it again with one.")
@@ -67,6 +67,7 @@ def _packing(archive: Archive) -> str:
 
 
 def _tidied(path: str, archive: Archive) -> str:
+    path = path.partition("\0")[0]  # as unzip and tar read it
     parts = [part for part in path.replace("\\", "/").split("/") if part not in ("", ".")]
     if ".." in parts:
         raise ZeromeanError(f"{archive}: the member {path!r} points outside the archive. Pack it again.")

@@ -1,12 +1,14 @@
 """What the folders of a listing say: each file's split and class."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby
+from operator import countOf
 from typing import NamedTuple
 
 from zeromean.core.errors import ZeromeanError, listed
 from zeromean.sources.listing import Listing, is_archive
+from zeromean.sources.names import Names
 
 SPLITS = ("train", "val", "valid", "validation", "test")
 _MAPPING = "Say which is which, as in `path: {train: ..., test: ...}`."
@@ -18,7 +20,7 @@ class Group(NamedTuple):
     listing: Listing
     split: str
     label: str | None
-    names: list[str]
+    names: Names
 
 
 def split_in(name: str) -> str | None:
@@ -45,7 +47,7 @@ class _Folder(NamedTuple):
     split: str
     #: Its way down from the split's own folder.
     path: list[str]
-    names: list[str]
+    names: Names
 
 
 def arrange(listings: list[Listing], one_split: bool = False) -> list[Group]:
@@ -60,7 +62,7 @@ def arrange(listings: list[Listing], one_split: bool = False) -> list[Group]:
 
 def _folders(listing: Listing, one_split: bool) -> Iterator[_Folder]:
     """A split is told by a mapping, else by folders, else by the names of tables or archives."""
-    runs = [(folder, list(names)) for folder, names in groupby(listing.names, lambda name: name.rpartition("/")[0])]
+    runs = list(_alike(listing.names, lambda name: name.rpartition("/")[0]))
     paths = {folder: [part for part in folder.split("/") if part and not is_archive(part)] for folder, _ in runs}
     by_folder = {} if listing.split else _split_folders(paths, listing.shown, one_split)
     by_name: dict[str, str] = {}
@@ -69,11 +71,16 @@ def _folders(listing: Listing, one_split: bool) -> Iterator[_Folder]:
         by_name = splits_of_files(holders, listing.shown)
     for folder, names in runs:
         split = listing.split or by_folder.get(folder) or by_name.get(_archive_of(folder)) or "train"
-        if listing.kind == "table":
-            for own, alike in groupby(names, by_name.get):
-                yield _Folder(listing, own or split, paths[folder], list(alike))
-        else:
-            yield _Folder(listing, split, paths[folder], names)
+        for own, alike in _alike(names, lambda name: by_name.get(name, "")) if by_name else [("", names)]:
+            yield _Folder(listing, own or split, paths[folder], alike)
+
+
+def _alike(names: Names, key: Callable[[str], str]) -> Iterator[tuple[str, Names]]:
+    """The runs of neighbours with one key."""
+    stop = 0
+    for own, run in groupby(map(key, names)):
+        start, stop = stop, stop + countOf(run, own)
+        yield own, names[start:stop]
 
 
 def _class_depths(folders: list[_Folder]) -> dict[str, int]:

@@ -3,14 +3,16 @@
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 
 from zeromean.core.errors import BadInput, ZeromeanError
 from zeromean.core.hashing import digest_of
 from zeromean.core.source import Context
 from zeromean.routing.load import Load
+from zeromean.sources.names import Names, slabs
 from zeromean.sources.trees import COMPRESSED, Member, Tree
 from zeromean.sources.walking import clutter, inside_archive, walk
 from zeromean.system import storage
@@ -29,6 +31,8 @@ _SUFFIXES = {
     "other": "txt md json xml yaml yml cls db ini html pdf py ipynb log names aux ovr tfw prj xmp mp4 mov aae",
 }
 _KINDS = {suffix: kind for kind, suffixes in _SUFFIXES.items() for suffix in suffixes.split()}
+#: The usual spellings, which spare most names the slower `suffix_of`.
+_BY_ENDING = {f".{each}": kind for suffix, kind in _KINDS.items() for each in (suffix, suffix.upper())}
 _PICTURE = re.compile(
     rb"\xff\xd8\xff|\x89PNG|GIF8|II[*+]\0|MM\0[*+]|BM....\0{4}|RIFF....WEBP|....ftyp(hei|mif|avif)|.{128}DICM", re.S
 )
@@ -41,7 +45,7 @@ class Listing:
     #: The key of a mapping, or None where the folders may tell.
     split: str | None
     tree: Tree
-    names: list[str]
+    names: Names
     kind: str
     ignored: list[str]
     shown: str
@@ -92,10 +96,10 @@ def list_path(path: str, split: str | None, context: Context, excluded: tuple[st
     outer, inner = (location, "") if form else _split_at_archive(location)
     if is_file := form == "file" or bool(inner):
         root, name = outer.rsplit("/", 1) if storage.is_url(outer) else os.path.split(outer)
-        names = [name]
+        names = Names.of([name])
     else:
         root, names = walk(location, form == "folder", excluded, ignored)
-    for name in dict.fromkeys(names[:1] + names[-1:]):
+    for name in dict.fromkeys([*names[:1], *names[-1:]]):
         context.engine.check_input(f"{root}/{name}")
     tree = Tree(root)
     by_kind = {_kind_of_file(tree, names[0]): names} if is_file else _by_kind(tree, names)
@@ -103,11 +107,11 @@ def list_path(path: str, split: str | None, context: Context, excluded: tuple[st
         archives = by_kind.pop("archive")
         ignored += [name for others in by_kind.values() for name in others]
         tree = _inside(root, archives[0], inner, context) if is_file else _inside_all(root, archives, context)
-        by_kind = _by_kind(tree, list(tree.members or ()))
-        by_kind["other"] += by_kind.pop("archive", [])
+        by_kind = _by_kind(tree, sorted(tree.members or ()))
+        by_kind["nested"] = by_kind.pop("archive", Names.of([]))
     if (kind := _choose(by_kind, wanted)) is None:
         raise _no_data(storage.shown(location), [name for others in by_kind.values() for name in others])
-    chosen = sorted(by_kind.pop(kind))
+    chosen = by_kind.pop(kind)
     ignored += [name for others in by_kind.values() for name in others if not name.endswith(".cls")]
     return Listing(split, tree, chosen, kind, ignored, storage.shown(location))
 
@@ -136,20 +140,19 @@ def _kind_of_file(tree: Tree, name: str) -> str:
     return kind if kind != "other" else _sniff(tree, name, zips=True) or "table"
 
 
-def _by_kind(tree: Tree, names: list[str]) -> dict[str, list[str]]:
-    by_kind: dict[str, list[str]] = defaultdict(list)
-    if hidden := clutter(names):
-        by_kind["other"], names = list(hidden), [name for name in names if name not in hidden]
-    by_ending: dict[str, list[str]] = defaultdict(list)
-    for name in names:
-        by_ending[name.rpartition(".")[2]].append(name)
-    for ending, alike in by_ending.items():
-        if (kind := _KINDS.get(ending.lower())) and "." in alike[0]:
-            by_kind[kind] += alike
-            continue
-        for name in alike:
-            by_kind[_KINDS.get(suffix_of(name)) or _sniff(tree, name) or "other"].append(name)
-    return by_kind
+def _by_kind(tree: Tree, names: Iterable[str]) -> dict[str, Names]:
+    parts: dict[str, list[Names]] = defaultdict(list)
+    for slab in slabs(names):
+        hidden = clutter(slab)
+        kinds = [
+            "other"
+            if name in hidden
+            else _BY_ENDING.get(name[name.rfind(".") :]) or _KINDS.get(suffix_of(name)) or _sniff(tree, name) or "other"
+            for name in slab
+        ]
+        for kind in dict.fromkeys(kinds):
+            parts[kind].append(Names.of(compress(slab, map(kind.__eq__, kinds))))
+    return {kind: Names.joined(own) for kind, own in parts.items()}
 
 
 def _sniff(tree: Tree, name: str, zips: bool = False) -> str | None:
@@ -163,7 +166,7 @@ def _sniff(tree: Tree, name: str, zips: bool = False) -> str | None:
     return "image" if _PICTURE.match(start) else "table" if start.startswith(b"PAR1") else None
 
 
-def _choose(by_kind: dict[str, list[str]], wanted: str | None) -> str | None:
+def _choose(by_kind: dict[str, Names], wanted: str | None) -> str | None:
     """The kind that the options ask for, else the commonest."""
     if wanted and by_kind.get(wanted):
         return wanted
@@ -182,14 +185,13 @@ def _inside(root: str, archive: str, path: str, context: Context) -> Tree:
     return Tree(f"{root}/{archive}/{folder}".rstrip("/"), {name[len(folder) :]: members[name] for name in names})
 
 
-def _inside_all(root: str, archives: list[str], context: Context) -> Tree:
+def _inside_all(root: str, archives: Names, context: Context) -> Tree:
     """Each archive as if it were a folder."""
-    archives = sorted(archives)
     indexes = zip(archives, _indexes(root, archives, context), strict=True)
     return Tree(root, {f"{archive}/{name}": member for archive, own in indexes for name, member in own.items()})
 
 
-def _indexes(root: str, names: list[str], context: Context) -> Iterator[dict[str, Member]]:
+def _indexes(root: str, names: Iterable[str], context: Context) -> Iterator[dict[str, Member]]:
     from zeromean.sources.archives import Archive, index
 
     archives = [Archive(root, name, f"{context.scratch}/{digest_of(root, name)}.members") for name in names]

@@ -7,6 +7,7 @@ from fnmatch import translate
 from itertools import takewhile
 
 from zeromean.core.errors import ZeromeanError
+from zeromean.sources.names import Names
 from zeromean.system import storage
 
 _WILDCARD = re.compile(r"[*?\[{]")
@@ -20,8 +21,8 @@ def clutter(names: Sequence[str]) -> set[str]:
     return {name for mark in _CLUTTER if mark in everything for name in names if mark in "/" + name}
 
 
-def walk(location: str, is_folder: bool, excluded: Sequence[str], ignored: list[str]) -> tuple[str, list[str]]:
-    """The folder that the names start from, and the names. Folders of clutter are added to `ignored`."""
+def walk(location: str, is_folder: bool, excluded: Sequence[str], ignored: list[str]) -> tuple[str, Names]:
+    """The folder that the names start from, and the names, sorted. Folders of clutter are added to `ignored`."""
     root, pattern = (location, []) if is_folder else _split_glob(location)
     real_root, barred = _real(root), set(map(_real, excluded))
 
@@ -34,22 +35,22 @@ def walk(location: str, is_folder: bool, excluded: Sequence[str], ignored: list[
         so_far = pattern[: folder.count("/") + 1]
         return not pattern or "**" in so_far or bool(_matcher(so_far)(folder))
 
-    names = _outside_builds(storage.at(root).walk(root, enter))
+    names = _outside_builds(Names.of(storage.at(root).walk(root, enter)))
     return root, _matching(names, pattern, location) if pattern else names
 
 
-def inside_archive(names: Iterable[str], path: str, location: str) -> tuple[str, list[str]]:
+def inside_archive(names: Iterable[str], path: str, location: str) -> tuple[str, Names]:
     """The members that a path or glob inside an archive names, and the folder that they start from."""
     parts = path.split("/")
     found = _matching(names, parts, location)
-    if found == [path]:
+    if len(found) == 1 and found[0] == path:
         parts.pop()
     folder = "".join(f"{part}/" for part in takewhile(lambda part: not _WILDCARD.search(part), parts))
     return folder, found
 
 
-def _matching(names: Iterable[str], pattern: list[str], location: str) -> list[str]:
-    if not (found := list(filter(_matcher(pattern), names))):
+def _matching(names: Iterable[str], pattern: list[str], location: str) -> Names:
+    if not (found := Names.of(filter(_matcher(pattern), names))):
         raise ZeromeanError(f"{storage.shown(location)}: no file matches. Check the pattern.")
     return found
 
@@ -83,9 +84,11 @@ def _expression(part: str) -> str:
     return f"{_expression(part[: found.start()])}(?:{numbers}){_expression(part[found.end() :])}"
 
 
-def _outside_builds(names: list[str]) -> list[str]:
+def _outside_builds(names: Names) -> Names:
     """An earlier build is never input, unless it is the very folder that was named."""
-    records = {name for name in names if name.endswith(".json")}
+    if b"/manifest.json" not in bytes(names):
+        return names
+    records = {name for name in names if name.endswith(("/manifest.json", "/params.json"))}
     folders = (name.removesuffix("manifest.json") for name in records if name.endswith("/manifest.json"))
     builds = tuple(folder for folder in folders if f"{folder}params.json" in records)
-    return [name for name in names if not name.startswith(builds)] if builds else names
+    return Names.of(name for name in names if not name.startswith(builds))

@@ -20,25 +20,20 @@ class Local:
         status = os.stat(location)
         return status.st_size, str(status.st_mtime_ns)
 
-    def walk(self, root: str, enter: Callable[[str], bool] = lambda name: True) -> list[str]:
-        names: list[str] = []
-
-        def visit(prefix: str, above: frozenset[str]) -> None:
-            files, folders = [], []
+    def walk(self, root: str, enter: Callable[[str], bool] = lambda name: True) -> Iterator[str]:
+        def visit(prefix: str, above: frozenset[str]) -> Iterator[str]:
             with os.scandir(f"{root}/{prefix}") as entries:
-                for entry in entries:
-                    if entry.is_dir():
-                        folders.append(entry)
-                    else:
-                        files.append(prefix + entry.name)
-            names.extend(files)
-            for folder in folders:
+                names = sorted(
+                    [f"{prefix}{entry.name}/" if entry.is_dir() else prefix + entry.name for entry in entries]
+                )
+            for name in names:
+                if name[-1] != "/":
+                    yield name
                 # A link to a folder above would never end.
-                if enter(prefix + folder.name) and (real := os.path.realpath(folder.path)) not in above:
-                    visit(f"{prefix}{folder.name}/", above | {real})
+                elif enter(name[:-1]) and (real := os.path.realpath(f"{root}/{name}")) not in above:
+                    yield from visit(name, above | {real})
 
-        visit("", frozenset([os.path.realpath(root)]))
-        return names
+        return visit("", frozenset([os.path.realpath(root)]))
 
     def read(self, location: str, start: int = 0, stop: int | None = None) -> bytes:
         with open(location, "rb") as file:

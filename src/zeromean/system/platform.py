@@ -42,6 +42,12 @@ def keep_freed_memory() -> None:
         libc.mallopt(mmap_threshold, 32 << 20)
 
 
+def return_freed_memory() -> None:
+    """Gives back what `keep_freed_memory` kept, of which each forked worker would come to hold a copy."""
+    if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "malloc_trim"):
+        libc.malloc_trim(0)
+
+
 def exchange(first: str, second: str) -> bool:
     """Swaps two folders in one step. Returns False where the system or the file system cannot."""
     if sys.platform == "win32":

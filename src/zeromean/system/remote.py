@@ -95,7 +95,7 @@ class Remote:
             start = len(self._fs._strip_protocol(root).rstrip("/")) + 1
             names = [path[start:] for path in self._ask(root, self._fs.find)]
         # Some tools mark a folder with an empty object whose name ends in a slash.
-        return [name for name in names if name and name[-1] != "/" and inside(name.rpartition("/")[0])]
+        return sorted(name for name in names if name and name[-1] != "/" and inside(name.rpartition("/")[0]))
 
     def _list(self, root: str, prefix: str) -> tuple[list[str], list[str]]:
         """The top's own files and folders, or all files below a prefix. A failure repeats one page only."""

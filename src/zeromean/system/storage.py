@@ -18,8 +18,8 @@ class Store(Protocol):
     def stamp(self, location: str) -> tuple[int, str]:
         """The size, and a text that changes when the file is written."""
 
-    def walk(self, root: str, enter: Callable[[str], bool] = ...) -> list[str]:
-        """The files below `root`, in the folders that `enter` allows. Names are relative, with forward slashes."""
+    def walk(self, root: str, enter: Callable[[str], bool] = ...) -> Iterable[str]:
+        """The files below `root` in the folders that `enter` allows: sorted, relative, with forward slashes."""
 
     def read(self, location: str, start: int = 0, stop: int | None = None) -> bytes: ...
 

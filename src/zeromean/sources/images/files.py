@@ -1,7 +1,7 @@
 """Picture files in folders and archives, with their labels and masks."""
 
 from contextlib import suppress
-from itertools import groupby
+from itertools import groupby, islice
 
 from zeromean.core.errors import ZeromeanError, listed
 from zeromean.core.source import Context, Input
@@ -12,6 +12,7 @@ from zeromean.sources.images.piece import Files
 from zeromean.sources.images.samples import Label, Run, qualified_ids
 from zeromean.sources.layout import Group, arrange
 from zeromean.sources.listing import Listing, list_path
+from zeromean.sources.names import Names
 
 
 def list_files(
@@ -26,14 +27,14 @@ def list_files(
 
 
 def _run(split: str, groups: list[Group]) -> Run:
-    listing, names, labels = groups[0].listing, list[str](), list[Label]()
+    listing, labels = groups[0].listing, list[Label]()
     for group in groups:
-        names += group.names
         labels += [group.label and plain(group.label)] * len(group.names)
-    ids = names
-    if not "".join(names).isascii():
+    ids = names = Names.joined(group.names for group in groups)
+    if not bytes(names).isascii():
         rows = sorted(zip(map(plain, names), names, labels, strict=True), key=lambda row: row[:2])
-        ids, names, labels = [row[0] for row in rows], [row[1] for row in rows], [row[2] for row in rows]
+        ids, names = Names.of(row[0] for row in rows), Names.of(row[1] for row in rows)
+        labels = [row[2] for row in rows]
     files = Files(listing.tree, names)
     labels = labelling.from_sidecars(listing, names) or labels
     return Run(split, listing.folder, ids, labels, files.some, _typical_size(files))
@@ -41,9 +42,9 @@ def _run(split: str, groups: list[Group]) -> Run:
 
 def _typical_size(files: Files) -> int:
     sizes = []
-    for name in files.names[:: len(files.names) // 8 + 1]:
+    for at in range(0, len(files.names), len(files.names) // 8 + 1):
         with suppress(OSError):  # the read will name the file
-            sizes.append(files.tree.size(name))
+            sizes.append(files.tree.size(files.names[at]))
     return sum(sizes) // max(len(sizes), 1)
 
 
@@ -57,7 +58,7 @@ def _pair_masks(load: Load, runs: list[Run], context: Context) -> None:
         masks = list_path(path, None, context, context.excluded, "image")
         names = iter(_masks_of(qualified_ids(load, own), masks))
         for run in own:
-            run.masks = Files(masks.tree, [next(names) for _ in run.ids])
+            run.masks = Files(masks.tree, Names.of(islice(names, len(run.ids))))
     if len({label for run in runs for label in run.labels}) == 1:  # a lone folder such as `images` is no class
         for run in runs:
             run.labels = [None] * len(run.ids)
@@ -70,4 +71,5 @@ def _masks_of(ids: list[str], masks: Listing) -> list[str]:
     if spare := sorted(set(range(len(masks.names))) - set(places)):
         orphans = listed(masks.names[at] for at in spare)
         raise ZeromeanError(f"{masks.shown}: there is no image for {orphans}. Add the image or remove the mask.")
-    return [masks.names[place] for place in places if place is not None]
+    names = list(masks.names)
+    return [names[place] for place in places if place is not None]

@@ -1,6 +1,6 @@
 """Some samples, read, decoded and packed into batches."""
 
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import repeat
@@ -19,6 +19,7 @@ from zeromean.core.stage import ImageStage, through
 from zeromean.sources.images.decoder import Decoder
 from zeromean.sources.images.raster import Gate
 from zeromean.sources.listing import UNREAD
+from zeromean.sources.names import Names
 from zeromean.sources.trees import Tree
 from zeromean.system import memory
 
@@ -33,7 +34,7 @@ class Samples(Protocol):
 
 class Files(NamedTuple):
     tree: Tree
-    names: Sequence[str]
+    names: Names
 
     def some(self, start: int, stop: int) -> "Files":
         names = self.names[start:stop]
@@ -55,7 +56,7 @@ class Kinds(msgspec.Struct):
 class ImagePiece(Piece):
     split: str
     folder: str
-    ids: Sequence[str]
+    ids: Names
     labels: Array | None
     samples: Samples
     masks: Files | None
@@ -78,34 +79,35 @@ class ImagePiece(Piece):
                 yield content, mask, own if mask is None else own + _digest(mask)
                 del content, mask
 
-    def identify(self) -> list[str]:
-        return list(map(itemgetter(2), self._contents()))
+    def identify(self) -> bytes:
+        return bytes.fromhex("".join(map(itemgetter(2), self._contents())))
 
-    def key(self, digests: Sequence[str]) -> str:
-        return digest_of(self.ids, None if self.labels is None else self.labels.tobytes(), digests)
+    def key(self, digests: bytes) -> str:
+        return digest_of(bytes(self.ids), None if self.labels is None else self.labels.tobytes(), digests)
 
     def read(self, findings: Findings, recall: Recall) -> Iterator[Batch]:
-        kinds, findings.count = Kinds(), len(self.ids)
-        for rows, pictures in _packed(self._pictures(findings, recall)):
-            others = {"scene": np.array([self.ids[row] for row in rows])}
-            others["content"] = np.array([findings.digests[row] for row in rows], "S")
+        kinds, ids, digests = Kinds(), list(self.ids), list[str]()
+        for rows, pictures in _packed(self._pictures(digests, findings.faults, recall)):
+            others = {"scene": np.array([ids[row] for row in rows])}
+            others["content"] = np.array([digests[row] for row in rows], "S")
             batch = to_batch(pictures, others if self.labels is None else others | {"label": self.labels[rows]})
             image, mask = batch.columns["image"], batch.columns.get("mask")
-            kinds.images.setdefault((image.dtype.name, image.shape[3]), self.ids[rows[0]])
+            kinds.images.setdefault((image.dtype.name, image.shape[3]), ids[rows[0]])
             if mask is not None:
-                kinds.masks.setdefault(mask.dtype.name, self.ids[rows[0]])
+                kinds.masks.setdefault(mask.dtype.name, ids[rows[0]])
             kinds.gaps |= "image" in batch.valid
             yield batch
+        findings.count, findings.digests = len(ids), bytes.fromhex("".join(digests))
         findings.evidence = msgspec.msgpack.encode(kinds)
 
-    def _pictures(self, findings: Findings, recall: Recall) -> Iterator[tuple[int, Picture]]:
+    def _pictures(self, digests: list[str], faults: list[Fault], recall: Recall) -> Iterator[tuple[int, Picture]]:
         decode, geometry = self.decoder.picture, self.geometry
         with closing(self._contents()) as contents, memory.Room("pixels") as room:
             # Twice the pixels: their validity, or a converted copy, is in memory with them.
             gate = Gate(self.decoder.load.max_pixels, lambda header: room.wait_for(2 * header.bytes))
             for row, name in enumerate(self.ids):
                 content, mask, content_digest = next(contents)
-                findings.digests.append(content_digest)
+                digests.append(content_digest)
                 try:
                     if name.rpartition(".")[2].lower() in _UNREAD:
                         raise BadInput("is a picture in a format that is not read.", "Convert it to PNG or TIFF.")
@@ -122,7 +124,7 @@ class ImagePiece(Piece):
                         # A view would keep the whole scene alive.
                         yield row, picture.moved(_own_copy) if room.is_held else picture
                 except BadInput as error:
-                    findings.faults.append(Fault(name, None, error.fact, error.remedy))
+                    faults.append(Fault(name, None, error.fact, error.remedy))
                 if room.is_held:
                     content = mask = pictures = picture = None  # type: ignore[assignment]
                     room.release()

@@ -6,6 +6,7 @@ from typing import TypeAlias
 
 from zeromean.routing.load import Load
 from zeromean.sources.images.piece import Files, Samples
+from zeromean.sources.names import Names
 
 #: A class's name or number, or None for a sample that has none.
 Label: TypeAlias = str | int | None
@@ -17,7 +18,7 @@ class Run:
 
     split: str
     folder: str
-    ids: Sequence[str]
+    ids: Names
     labels: list[Label]
     #: The samples from a start to a stop.
     reader: Callable[[int, int], Samples]
@@ -35,6 +36,6 @@ def qualified_ids(load: Load, runs: Sequence[Run]) -> list[str]:
     return [f"{run.split}/{name}" if isinstance(load.path, dict) else name for run in runs for name in run.ids]
 
 
-def numbered(name: str, start: int, stop: int) -> list[str]:
+def numbered(name: str, start: int, stop: int) -> Names:
     """Ids for the rows of one file, which sort in row order."""
-    return [f"{name}#{row:09}" for row in range(start, stop)]
+    return Names.of(f"{name}#{row:09}" for row in range(start, stop))

@@ -10,6 +10,7 @@ import numpy as np
 
 from zeromean.core.batch import Batch
 from zeromean.core.errors import BadInput, ZeromeanError
+from zeromean.core.hashing import apart
 from zeromean.core.schema import Column, Schema, pixels
 from zeromean.core.source import Conform, Context, Findings, Input, Source
 from zeromean.core.stage import ImageStage
@@ -23,7 +24,7 @@ from zeromean.sources.images.samples import Run
 from zeromean.sources.listing import Listing
 
 _PIECE_BYTES, _PIECE_SAMPLES, _LEAST_PIECES = 8 << 20, 1024, 32
-_HEIC = re.compile(r"\.he?i[cf]")
+_HEIC = re.compile(rb"\.he?i[cf]", re.I)
 
 
 class ImageSource(Source):
@@ -51,7 +52,7 @@ class ImageSource(Source):
         if listings[0].kind == "image":
             from zeromean.sources.images.files import list_files
 
-            if any(_HEIC.search("\0".join(listing.names).lower()) for listing in listings):
+            if any(_HEIC.search(bytes(listing.names)) for listing in listings):
                 self.libraries += ("pillow-heif",)
             runs, self._others = list_files(load, listings, self._context, self.notes)
             return runs
@@ -86,8 +87,6 @@ class ImageSource(Source):
     def _piece(self, at: int, start: int, stop: int) -> ImagePiece:
         run, numbers = self._runs[at], self._numbers[at]
         samples, ids = run.reader(start, stop), run.ids[start:stop]
-        if (names := getattr(samples, "names", None)) == ids:  # one list for both is pickled once
-            ids = names
         labels = None if numbers is None else numbers[start:stop]
         masks = None if run.masks is None else run.masks.some(start, stop)
         geometry = self._context.geometry
@@ -122,15 +121,16 @@ class ImageSource(Source):
     def conformer(self) -> Conform:
         return partial(conform, self.schema)
 
-    def inputs(self, digests: Iterable[Sequence[str]]) -> Iterator[Input]:
-        for piece, own in zip(self.pieces, digests, strict=True):
+    def inputs(self, digests: Iterable[bytes]) -> Iterator[Input]:
+        for piece, joined in zip(self.pieces, digests, strict=True):
             assert isinstance(piece, ImagePiece)
+            own = apart(joined)
             if piece.masks is None:
                 yield from map(Input, [piece.split] * len(own), piece.ids, own)
                 continue
-            for name, mask, both in zip(piece.ids, piece.masks.names, own, strict=True):
-                yield Input(piece.split, name, both[:32])
-                yield Input("masks", plain(mask), both[32:])
+            for name, mask, of_image, of_mask in zip(piece.ids, piece.masks.names, own[::2], own[1::2], strict=True):
+                yield Input(piece.split, name, of_image)
+                yield Input("masks", plain(mask), of_mask)
         yield from self._others
 
 

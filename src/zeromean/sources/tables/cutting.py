@@ -1,6 +1,6 @@
 """Opens and hashes a table's files, and cuts them into pieces of a useful size."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import groupby, islice
 from typing import NamedTuple, TypeAlias
 
@@ -63,7 +63,7 @@ class Cutter:
                 return file
         raise ZeromeanError(f"{group.listing.folder}{group.names[0]}: {EMPTY[0]}\n  {EMPTY[1]}")
 
-    def _opened(self, parts: list[tuple[Group, list[str]]], peek: bool) -> list[tuple[str, File | EmptyFile]]:
+    def _opened(self, parts: Sequence[tuple[Group, Sequence[str]]], peek: bool) -> list[tuple[str, File | EmptyFile]]:
         """Each file with its split. The files of one part are opened by one task."""
         load, scratch, files = self._load, self._context.scratch, []
         tasks = [

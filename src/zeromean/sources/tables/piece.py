@@ -1,7 +1,7 @@
 """What the pieces of every table format share: typing, faults and evidence."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -85,7 +85,7 @@ class TablePiece(Piece):
         """Pieces of one dialect share their decimal marks. None means that a point is decimal."""
         return None
 
-    def key(self, digests: Sequence[str]) -> str:
+    def key(self, digests: bytes) -> str:
         return digest_of(self.content(), self.names, self.wishes)
 
     def read(self, findings: Findings, recall: Recall) -> Iterator[Batch]:

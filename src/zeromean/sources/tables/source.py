@@ -214,7 +214,7 @@ class TableSource(Source):
     def conformer(self) -> Conform:
         return partial(_conform, self._types)
 
-    def inputs(self, digests: Iterable[Sequence[str]]) -> Iterator[Input]:
+    def inputs(self, digests: Iterable[bytes]) -> Iterator[Input]:
         return iter(self._cutter.inputs)
 
 

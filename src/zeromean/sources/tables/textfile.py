@@ -1,7 +1,7 @@
 """Opens CSV, JSON Lines and Excel files as UTF-8 text, hashes them and finds where they can be cut."""
 
 import codecs
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
@@ -60,7 +60,7 @@ class Segment(NamedTuple):
 
 class Opening(NamedTuple):
     tree: Tree
-    names: list[str]
+    names: Sequence[str]
     folder: str
     load: Load
     scratch: str
