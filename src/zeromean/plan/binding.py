@@ -11,7 +11,7 @@ from zeromean.core.schema import Column, Range, Schema
 from zeromean.core.stage import ColumnStage, ImageStage, Params, TableStage, ValueStage
 from zeromean.core.summary import Summary
 from zeromean.plan.selection import as_one, blocks, chosen
-from zeromean.plan.step import Fits, Step
+from zeromean.plan.step import Fits, Step, add_fits
 from zeromean.routing.pipeline import Entry
 from zeromean.summaries import Quantiles
 
@@ -108,7 +108,7 @@ class Binder:
 
     def _given(self, step: Step, stage: ColumnStage, stats: Params) -> Step:
         if params := stage.given(as_one(step.inputs), stats):
-            step.remember(self.fits, step.recorded(params))
+            add_fits(self.fits, {step.at: step.recorded(params)})
         return replace(step, fitted=step.restored(self.fits, step.at, stage.parameters()))
 
     def _add_table_steps(self, at: int, entry: Entry, stage: TableStage, names: list[str]) -> None:

@@ -1,17 +1,18 @@
 """From batches to summaries, and from summaries to parameters."""
 
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from zeromean.core.batch import Array, Batch, Floats
+from zeromean.core.batch import Array, Batch, Cells, Floats
 from zeromean.core.errors import BadValues, ZeromeanError
 from zeromean.core.stage import ColumnStage, ValueStage
 from zeromean.core.summary import Summary
 from zeromean.plan.program import Program
 from zeromean.plan.selection import as_one
-from zeromean.plan.step import Fits, Step
+from zeromean.plan.step import Fits, Step, add_fits
 from zeromean.summaries import Histogram
 
 #: One summary for a step's numbers, or one for each of its columns as text. And the shape of one image.
@@ -35,28 +36,25 @@ def summarize(steps: Sequence[Step], batches: Iterable[Batch], weights: Array | 
     wanted = {id(step): summary_type(step) for step in steps if step.fitted is None}
     learned: dict[int, Learned] = {}
     held: dict[int, list[Floats]] = {key: [] for key, kind in wanted.items() if kind.bulky and weights is None}
-    last: list[Any] = [None, None, None]
+    # Steps that want the same of the very same cells share it. The cells are kept so that their ids stay theirs.
+    shared: dict[object, tuple[list[Any], list[Cells]]] = {}
 
     def observe(step: Step, batch: Batch) -> None:
-        kind, shape = wanted[id(step)], getattr(batch.columns[step.names[0]], "shape", ())[1:]
+        kind, cells = wanted[id(step)], [batch.columns[name] for name in step.names]
+        shape = getattr(cells[0], "shape", ())[1:]
         if id(step) in held:  # one large sort beats many merges
             held[id(step)].append(_pooled(step, batch.floats(step.names)))
             learned[id(step)] = [], shape
             return
-        cells = [batch.columns[name] for name in step.names]
-        what = kind, step.pooling
-        if (
-            last[0] != what
-            or len(cells) != len(last[1])
-            or any(a is not b for a, b in zip(cells, last[1], strict=True))
-        ):
-            last[:] = what, cells, _summaries(step, kind, batch, weights)
-        found = last[2], shape
+        if (key := (kind, step.pooling, *map(id, cells))) not in shared:
+            shared[key] = _summaries(step, kind, batch, weights), cells
+        found = shared[key][0], shape
         learned[id(step)] = merged(step, learned[id(step)], found) if id(step) in learned else found
 
     program = Program(steps, observe=observe)
     for batch in batches:
         program(batch)
+        shared.clear()
     for key, blocks in held.items():
         learned[key] = [wanted[key].of(np.concatenate([block.T for block in blocks], 1).T)], learned[key][1]
     return [learned[key] for key in wanted]
@@ -82,8 +80,18 @@ def merged(step: Step, first: Learned, second: Learned) -> Learned:
     return [one.merge(other) for one, other in zip(first[0], second[0], strict=True)], first[1]
 
 
-def fitted(step: Step, learned: Learned) -> dict[str, dict[str, Any]]:
-    """The step's parameters, as plain data by column."""
+def fitted(steps: Sequence[Step], summaries: Sequence[Learned], followers: Sequence[Step] = ()) -> Fits:
+    """The parameters of each step from its summary, and of the `followers` from the last step's quantiles."""
+    fits: Fits = {}
+    for step, learned in zip(steps, summaries, strict=True):
+        add_fits(fits, {step.at: _parameters(step, learned)})
+    for before, follower in pairwise([*steps[-1:], *followers]):
+        learned = _passed_through(before, fits, learned)
+        add_fits(fits, {follower.at: _parameters(follower, learned)})
+    return fits
+
+
+def _parameters(step: Step, learned: Learned) -> dict[str, dict[str, Any]]:
     stage, (summaries, shape) = step.stage, learned
     assert isinstance(stage, ColumnStage)
     owners = [step.narrowed([name]) for name in step.names] if len(summaries) > 1 else [step]
@@ -101,7 +109,7 @@ def fitted(step: Step, learned: Learned) -> dict[str, dict[str, Any]]:
     return result
 
 
-def passed_through(step: Step, fits: Fits, learned: Learned) -> Learned:
+def _passed_through(step: Step, fits: Fits, learned: Learned) -> Learned:
     """The quantiles of what a fitted step gives, from those of what it takes."""
     stage = step.stage
     assert isinstance(stage, ValueStage)

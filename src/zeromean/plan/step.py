@@ -89,11 +89,6 @@ class Step:
         by_key = {key: np.moveaxis(_spread(value, len(self.names)), -1, 0).tolist() for key, value in params.items()}
         return {name: {key: values[at] for key, values in by_key.items()} for at, name in enumerate(self.names)}
 
-    def remember(self, fits: Fits, columns: dict[str, dict[str, Any]]) -> None:
-        """Adds recorded parameters to those that other parts of its stage have."""
-        saved = fits.setdefault(self.at, {})
-        saved.update({name: saved.get(name, {}) | values for name, values in columns.items()})
-
     def restored(self, fits: Fits, at: int, keys: Sequence[str]) -> Params | None:
         """The inverse of `recorded`, for the stage at `at`. None if a parameter is missing."""
         saved = fits.get(at, {})
@@ -120,6 +115,13 @@ class Step:
     def blame(self, error: BadValues) -> ZeromeanError:
         name = self.names[0 if self.column.shape else error.channel]
         return ZeromeanError(f"{self.place}: column {name!r} {error.fact}")
+
+
+def add_fits(fits: Fits, new: Fits) -> None:
+    """Other parts of a stage may have parameters for the same column."""
+    for at, columns in new.items():
+        saved = fits.setdefault(at, {})
+        saved.update({name: saved.get(name, {}) | values for name, values in columns.items()})
 
 
 def _spread(value: Any, columns: int) -> Any:

@@ -13,17 +13,17 @@ from zeromean.record.params import Params
 from zeromean.routing.pipeline import Pipeline
 from zeromean.run import loading, making, space, verifying, workspace
 from zeromean.run.cache import open_cache
-from zeromean.run.engine import Runner
+from zeromean.run.engine import LocalEngine, Runner
 from zeromean.run.identity import Identity
 from zeromean.run.opening import SavedFit, open_input, planned
 from zeromean.run.result import Build
 from zeromean.run.target import claim
-from zeromean.system import platform, storage
+from zeromean.system import storage
 
 
-def _repays_processes(pieces: int, columns: int) -> bool:
-    """Threads share one lock for their Python, which holds back a wide table, or a large one on many cores."""
-    return (pieces - 1) * columns > 5000 if columns > 256 else pieces > 256 and platform.cores() > 8
+def _repays_processes(engine: Runner, pieces: int, columns: int) -> bool:
+    """Threads take turns at their Python, of which each piece and column has some. A forked process costs little."""
+    return (pieces - 1) * max(columns, 16) > (200 if isinstance(engine, LocalEngine) and engine.forks else 5000)
 
 
 def build(pipeline: Pipeline, engine: Runner, saved: SavedFit | None = None) -> Build:
@@ -39,7 +39,7 @@ def build(pipeline: Pipeline, engine: Runner, saved: SavedFit | None = None) -> 
         source, first = open_input(pipeline, engine, target.scratch, saved)
         source.cut()
         making.check_splits(pipeline, first, list(dict.fromkeys(piece.split for piece in source.pieces)))
-        if pipeline.plugins or _repays_processes(len(source.pieces), len(first.loaded)):
+        if pipeline.plugins or _repays_processes(engine, len(source.pieces), len(first.loaded)):
             engine.isolate(len(source.pieces))
 
         root = workspace.work_folder(pipeline, engine.is_remote)

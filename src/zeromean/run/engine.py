@@ -68,6 +68,10 @@ class LocalEngine:
     def __exit__(self, *error: object) -> None:
         self.stop()
 
+    @property
+    def forks(self) -> bool:
+        return self._owns_process and platform.can_fork()
+
     def check_reach(self, folder: str) -> None:
         """Every worker is on this machine."""
 
@@ -88,7 +92,7 @@ class LocalEngine:
             return
         self.workers = max(min(self.workers, tasks), 1)
         start = {"initializer": _start_worker, "initargs": (os.getpid(),)}
-        if self._owns_process and platform.can_fork():
+        if self.forks:
             import multiprocessing
             from concurrent.futures import ProcessPoolExecutor
 

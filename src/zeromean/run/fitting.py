@@ -1,7 +1,8 @@
 """The passes over the train split that learn the parameters."""
 
 from collections.abc import Iterator, Sequence
-from itertools import groupby, takewhile
+from functools import partial, reduce
+from itertools import islice, takewhile
 from typing import NamedTuple
 
 from zeromean.core.batch import Batch
@@ -11,7 +12,7 @@ from zeromean.plan import learning
 from zeromean.plan.learning import Learned
 from zeromean.plan.output import values_in
 from zeromean.plan.planner import Plan, plan
-from zeromean.plan.step import Step, upstream
+from zeromean.plan.step import Fits, Step, add_fits, upstream
 from zeromean.routing.pipeline import Pipeline
 from zeromean.run import chunks
 from zeromean.run.chunks import Rows
@@ -20,7 +21,7 @@ from zeromean.summaries import Histogram
 _MB = 1 << 20
 _BATCH_VALUES = 1 << 20
 #: A task that needs quantiles holds this many values at once, of at least this many columns.
-_SORTED_VALUES, _LEAST_COLUMNS = 1 << 22, 4
+_SORTED_VALUES, _LEAST_COLUMNS = 1 << 22, 2
 
 
 class _Bundle(NamedTuple):
@@ -38,19 +39,28 @@ class _Bundle(NamedTuple):
 class _Task(NamedTuple):
     pieces: list[Rows]
     conform: Conform
-    names: list[str]
+    bundle: _Bundle
+    #: The bundle's steps with the work that leads up to them, and the loaded columns that this reads.
     steps: list[Step]
-    levels: str | None
+    names: list[str]
+    #: Whether it has all the rows. It then fits too, since exact quantiles would be all of its values to send.
+    is_alone: bool
 
 
-def _summarize(task: _Task) -> tuple[list[Learned], Histogram | None]:
-    histogram = None
+class _Found(NamedTuple):
+    summaries: list[Learned]
+    histogram: Histogram | None
+    fits: Fits | None = None
+
+
+def _summarize(task: _Task) -> _Found:
+    histogram, bundle = None, task.bundle
 
     def batches() -> Iterator[Batch]:
         nonlocal histogram
         for batch in chunks.read(task.pieces, task.conform, task.names):
-            if task.levels:
-                own = learning.histogram_of(batch, task.levels)
+            if bundle.levels:
+                own = learning.histogram_of(batch, bundle.levels)
                 histogram = histogram.merge(own) if histogram else own
             if task.steps:
                 yield batch
@@ -58,7 +68,10 @@ def _summarize(task: _Task) -> tuple[list[Learned], Histogram | None]:
     widest = max([1, *(sum(map(values_in, step.outputs.values())) for step in task.steps)])
     is_table = not any(step.column.is_image for step in task.steps)
     rows = max(_BATCH_VALUES // widest, 1024 if is_table and widest < 1 << 14 else 1)
-    return learning.summarize(task.steps, chunks.capped(batches(), rows)), histogram
+    summaries = learning.summarize(task.steps, chunks.capped(batches(), rows))
+    if task.is_alone:
+        return _Found([], histogram, learning.fitted(bundle.steps, summaries, bundle.followers))
+    return _Found(summaries, histogram)
 
 
 def fit(pipeline: Pipeline, current: Plan, train: Sequence[Rows], conform: Conform, engine: Engine) -> Plan:
@@ -68,8 +81,7 @@ def fit(pipeline: Pipeline, current: Plan, train: Sequence[Rows], conform: Confo
         on_levels = [step for step in current.ready if step.on_levels]
         if on_levels and histogram is not None:
             summaries = learning.summarize_levels(upstream(current.steps, on_levels)[0], histogram)
-            for step, learned in zip(on_levels, summaries, strict=True):
-                step.remember(current.fits, learning.fitted(step, learned))
+            add_fits(current.fits, learning.fitted(on_levels, summaries))
         else:
             histogram = _pass(current, list(_bundles(current, train)), train, conform, engine) or histogram
         current = plan(pipeline, current.loaded, current.fits)
@@ -99,23 +111,24 @@ def _pass(
     current: Plan, bundles: list[_Bundle], train: Sequence[Rows], conform: Conform, engine: Engine
 ) -> Histogram | None:
     """Adds to the plan's fits. Summaries are merged in task order, so the workers do not matter."""
-    tasks, owners = [], []
-    for index, bundle in enumerate(bundles):
-        steps, names = upstream(current.steps, bundle.steps)
-        names += [bundle.levels] if bundle.levels and bundle.levels not in names else []
-        names += ["place"] if any(isinstance(step.stage, ImageStage) for step in steps) else []
-        for pieces in chunks.spans(train, bundle.span):
-            tasks.append(_Task(pieces, conform, names, steps, bundle.levels))
-            owners.append(index)
-    histogram = None
-    for index, results in groupby(zip(owners, engine.map("fit", _summarize, tasks), strict=True), lambda pair: pair[0]):
-        bundle, totals = bundles[index], list[Learned]()
-        for _, (summaries, counts) in results:
-            totals = list(map(learning.merged, bundle.steps, totals, summaries)) if totals else summaries
-            histogram = histogram.merge(counts) if histogram and counts else histogram or counts
-        for step, learned in zip(bundle.steps, totals, strict=True):
-            step.remember(current.fits, learning.fitted(step, learned))
-            for before, follower in zip([step, *bundle.followers], bundle.followers, strict=False):
-                learned = learning.passed_through(before, current.fits, learned)
-                follower.remember(current.fits, learning.fitted(follower, learned))
+    sweeps = [_tasks(current, bundle, train, conform) for bundle in bundles]
+    results, histogram = engine.map("fit", _summarize, [task for tasks in sweeps for task in tasks]), None
+    for bundle, tasks in zip(bundles, sweeps, strict=True):
+        total = reduce(partial(_merged, bundle.steps), islice(results, len(tasks)))
+        histogram = histogram or total.histogram
+        add_fits(current.fits, total.fits or learning.fitted(bundle.steps, total.summaries, bundle.followers))
+    next(results, None)  # ends the pass
     return histogram
+
+
+def _tasks(current: Plan, bundle: _Bundle, train: Sequence[Rows], conform: Conform) -> list[_Task]:
+    steps, names = upstream(current.steps, bundle.steps)
+    names += [bundle.levels] if bundle.levels and bundle.levels not in names else []
+    names += ["place"] if any(isinstance(step.stage, ImageStage) for step in steps) else []
+    spans = chunks.spans(train, bundle.span)
+    return [_Task(pieces, conform, bundle, steps, names, len(spans) == 1) for pieces in spans]
+
+
+def _merged(steps: list[Step], first: _Found, second: _Found) -> _Found:
+    histogram = first.histogram and second.histogram and first.histogram.merge(second.histogram)
+    return _Found(list(map(learning.merged, steps, first.summaries, second.summaries)), histogram)

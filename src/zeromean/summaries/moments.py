@@ -91,4 +91,5 @@ def _measure(values: Floats, weights: Array | None) -> tuple[Array, ...]:
         above = summed(distances) / count
         distances -= above[:, None]
         squares = summed(np.square(distances, out=distances))
-    return count, total - count, low + above, squares, low, high
+    # Which of 0 and -0 is the extreme would depend on the processor.
+    return count, total - count, low + above, squares, low + 0.0, high + 0.0

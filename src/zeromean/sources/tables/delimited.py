@@ -19,7 +19,7 @@ from zeromean.sources.tables.piece import Parsed
 from zeromean.sources.tables.quoting import UNCLOSED, Quotes
 from zeromean.sources.tables.tidy import row_lines, tidy
 
-_BLOCK = 1 << 19  # Arrow parses fastest in blocks that fit the processor's cache
+_BLOCK = 1 << 20  # Arrow parses fastest in blocks that fit the processor's cache
 #: Arrow builds a table of the markers for every column, so rarer spellings are left to the careful parse.
 _COMMON_MARKERS = ("", "NA", "N/A", "NaN", "NULL", "n/a", "nan", "null", "?")
 

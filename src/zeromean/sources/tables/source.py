@@ -7,7 +7,7 @@ Once every piece has been read they are settled by all the data, and the pieces 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Literal, NamedTuple, cast
+from typing import Literal, NamedTuple, TypeVar, cast
 
 import pyarrow as pa
 from msgspec import structs
@@ -27,6 +27,8 @@ from zeromean.sources.tables.header import UNNAMED
 from zeromean.sources.tables.piece import TablePiece, as_key, given_decimal
 from zeromean.sources.tables.settling import FLOAT, STRING, Marks, Tally, Verdict
 from zeromean.sources.tables.textfile import EXCEL
+
+Value = TypeVar("Value")
 
 
 class _Glance(NamedTuple):
@@ -106,7 +108,7 @@ class TableSource(Source):
                 wishes[name] = Wish("number", mark)
         for name, pin in self._pinned.items():
             wishes[name] = pin._replace(decimal=wishes.get(name, pin).decimal or self._decimal)
-        return _Glance(findings, verdicts, wishes, _amounts(batches[0]) if batches else {})
+        return _Glance(findings, verdicts, _shared(wishes), _amounts(batches[0]) if batches else {})
 
     def _judged(self, tallies: dict[str, Tally]) -> dict[str, Verdict]:
         pinned, id = self._pinned, self._load.id
@@ -132,7 +134,9 @@ class TableSource(Source):
                 verdicts[name] = Verdict(STRING, verdict.total)
         self.schema = self._schema(verdicts)
         stand_ins = {name: FLOAT if column.kind == "number" else STRING for name, column in self.schema.items()}
-        self._types = {name: verdicts[name].type if name in verdicts else type for name, type in stand_ins.items()}
+        self._types = _shared(
+            {name: verdicts[name].type if name in verdicts else each for name, each in stand_ins.items()}
+        )
         marks = self._marks(tallies, [name for name, verdict in verdicts.items() if is_numeric(verdict.type)])
         settling.check_decided(marks, tallies)
         self._record(marks)
@@ -153,7 +157,7 @@ class TableSource(Source):
         }
 
     def _schema(self, verdicts: dict[str, Verdict]) -> Schema:
-        found = {name: _column(name, verdict, self._load) for name, verdict in verdicts.items()}
+        found = _shared({name: _column(name, verdict, self._load) for name, verdict in verdicts.items()})
         if (expected := self._context.expected) is None:
             return found
         return {name: found.get(name) or column.but(gaps=True) for name, column in expected.items()}
@@ -216,6 +220,12 @@ class TableSource(Source):
 
     def inputs(self, digests: Iterable[bytes]) -> Iterator[Input]:
         return iter(self._cutter.inputs)
+
+
+def _shared(by_name: dict[str, Value]) -> dict[str, Value]:
+    """Equal values as one object, which a wide table's tasks then pickle once."""
+    distinct: dict[Value, Value] = {}
+    return {name: distinct.setdefault(value, value) for name, value in by_name.items()}
 
 
 def _pinned(load: Load, context: Context) -> dict[str, Wish]:
