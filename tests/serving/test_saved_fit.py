@@ -8,6 +8,7 @@ import pytest
 from project import PIXELS, SMALL, STANDARDIZE, Project
 
 from zeromean import Transform, ZeromeanError
+from zeromean.config.names import STAGES
 
 PLUGIN = """\
 from pathlib import Path
@@ -48,15 +49,17 @@ def saved(tmp_path_factory):
         ("table", "stages 2 stage", "os.system", "unknown stage 'os.system'"),
         ("table", "stages 2 options method", "best", "damaged"),
         ("table", "stages 2 options method", GONE, "lacks its option 'method'"),
+        ("table", "stages 2 options method", "min-max", "does not follow"),
+        ("image", "stages 6 options layout", GONE, "lacks its option 'layout'"),
         ("table", "stages 2 fitted", {}, "damaged"),
         ("table", "stages 1 fitted a", GONE, "damaged"),
         ("table", "stages 1 fitted a std", GONE, "damaged"),
         ("table", "stages 1 fitted a std", None, "damaged"),
-        ("table", "stages 1 fitted a std", 7, "does not follow"),
+        ("table", "stages 1 fitted a std", 7, "a fitted value is lost or changed"),
         ("table", "stages 1 fitted a mean", "two", "damaged"),
-        ("table", "stages 3 fitted b scale", 0, "no usable number"),
-        ("table", "stages 3 fitted b center", None, "no usable number"),
-        ("table", "stages 3 fitted b center", [1, 2], "has the shape"),
+        ("table", "stages 3 fitted b scale", 0, "damaged"),
+        ("table", "stages 3 fitted b center", None, "damaged"),
+        ("table", "stages 3 fitted b center", [1, 2], "damaged"),
         ("table", "stages 3 fitted b center", {}, "damaged"),
         ("table", "stages 4 fitted c categories", ["x"], "damaged"),
         ("table", "stages 4 fitted c categories", "xy", "damaged"),
@@ -66,6 +69,7 @@ def saved(tmp_path_factory):
         ("image", "stages 4 fitted image mean", [0.5, 0.5], "damaged"),
         ("image", "stages 4 fitted image mean", 0.5, "damaged"),
         ("image", "loaded image shape", [3], "damaged"),
+        ("image", "loaded image shape", [None, None, 1], "damaged"),
     ],
 )
 def test_a_changed_file_is_an_error(saved, project, kind, path, value, said):
@@ -104,6 +108,31 @@ def test_a_plug_in_runs_only_from_a_named_folder_with_the_same_hash(project):
     assert transform.irreversible == ["./stages/double.py"]
 
 
+def test_an_option_of_a_later_release_takes_its_default(project, monkeypatch):
+    project.add("in.csv", "a\n0\n4\n")
+    shutil.copy(project.build("in.csv", *STANDARDIZE).out / "params.json", old := project.root / "old.json")
+
+    class Normalize(STAGES["normalize"], frozen=True):
+        shift: float = 0.0
+
+    monkeypatch.setitem(STAGES, "normalize", Normalize)
+    assert Transform.load(old).apply({"a": 6}) == {"a": 2}
+    top = {"params": "old.json"}
+    project.declare("in.csv", *STANDARDIZE, top=top).run()
+    shifted = {"normalize": {"shift": 1}}
+    assert "was fitted with `shift: 0.0`" in project.declare("in.csv", "fit-stats", shifted, top=top).error()
+
+
+def test_a_lost_option_of_a_plug_in_is_an_error(project):
+    code = PLUGIN.format(ran=str(project.root / "ran")).replace("    def apply", "    by: float = 2\n\n    def apply")
+    project.add("stages/double.py", code)
+    project.add("in.csv", "a\n1\n2\n")
+    params = project.build("in.csv", {"./stages/double.py": {"by": 3}}).record("params")
+    del params["stages"][1]["options"]["by"]
+    with pytest.raises(ZeromeanError, match="lacks its option 'by'"):
+        Transform.load(project.add("params.json", json.dumps(params)), plugins=project.root / "stages")
+
+
 def test_params_keeps_a_fit_of_the_same_stages_only(project):
     project.add("in.csv", "a,c\n0,x\n4,y\n")
     shutil.copy(project.build("in.csv", *STANDARDIZE, "encode").out / "params.json", project.root / "old.json")
@@ -113,4 +142,4 @@ def test_params_keeps_a_fit_of_the_same_stages_only(project):
     assert project.table() == {"a": [3, 0], "c=x": [0, 0], "c=y": [0, 1]}
     assert "old.json has encode here" in project.declare("in.csv", *STANDARDIZE, top=top).error()
     other = {"normalize": {"method": "min-max"}}
-    assert "`method: z-score`" in project.declare("in.csv", "fit-stats", other, "encode", top=top).error()
+    assert '`method: "z-score"`' in project.declare("in.csv", "fit-stats", other, "encode", top=top).error()

@@ -2,8 +2,8 @@
 
 import os
 import warnings
+from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
-from typing import Any
 
 import msgspec
 import numpy as np
@@ -11,15 +11,31 @@ import numpy as np
 from zeromean.config.names import STAGES
 from zeromean.core.errors import ZeromeanError
 from zeromean.core.schema import Column
-from zeromean.core.stage import ImageStage, Stage, ValueStage
+from zeromean.core.stage import ImageStage, Stage
 from zeromean.plan.planner import Plan, plan
-from zeromean.plan.step import Fits, Step
+from zeromean.plan.step import Fits
 from zeromean.record import files
 from zeromean.record.params import Params, StageRecord, options_of, seal_of
 from zeromean.routing.pipeline import Entry, Pipeline
 from zeromean.system import storage
 
 _ROUTING = ("load", "split", "shuffle", "write")
+#: The options that shape values, as the first release had them. A file that lacks one is damaged, and no default may
+#: stand in for it. Any other option may be younger than the file, so a new one's default must do what was done before.
+_FIRST_OPTIONS = {
+    "load": "color background depth frame bands nodata missing decimal thousands",
+    "resize": "shorter size filter exact",
+    "tile": "size stride edge",
+    "to-unit-range": "from columns",
+    "impute": "with indicator columns",
+    "clip": "quantiles to columns",
+    "log1p": "columns",
+    "fit-stats": "ddof per columns",
+    "normalize": "method range norm mean std preset per columns",
+    "encode": "as max-categories same-as columns",
+    "stack": "into columns",
+    "write": "dtype layout fill mask-fill",
+}
 
 
 def restore(params: Params, location: str, plugins: str | os.PathLike[str] | None) -> tuple[Pipeline, Plan]:
@@ -28,19 +44,61 @@ def restore(params: Params, location: str, plugins: str | os.PathLike[str] | Non
         kind = _plugin(record, plugins) if record.stage.endswith(".py") else STAGES.get(record.stage)
         if kind is None:
             raise ZeromeanError(f"{storage.shown(location)}: has the unknown stage {record.stage!r}. Upgrade zeromean.")
-        options = record.options | ({"path": ""} if record.stage in ("load", "write") else {})
-        try:
-            entries.append(Entry(record.stage, msgspec.convert(options, kind, strict=False), files.PARAMS))
-        except msgspec.ValidationError as error:
-            raise files.damaged(location, f"{record.stage}: {error}") from None
-        # A default must not stand in for what was lost.
-        if record.stage not in _ROUTING and (lost := options_of(entries[-1]).keys() - options.keys()):
-            raise files.damaged(location, f"{record.stage} lacks its option {min(lost)!r}")
+        entries.append(_entry(record, kind, location))
     ends = [(at, entry.word) for at, entry in enumerate(entries) if entry.word in ("load", "write")]
     if ends != [(0, "load"), (len(entries) - 1, "write")]:
         raise files.damaged(location, "its stages do not run from load to write")
+    _check_seal(params, location)
     pipeline = Pipeline(tuple(entries), plugins={each.stage: each.code for each in params.stages if each.code})
-    return pipeline, fitted_plan(pipeline, params, params.fits, location)
+    return pipeline, _fitted_plan(pipeline, params, params.fits, location)
+
+
+def kept_fits(pipeline: Pipeline, params: Params, location: str) -> Fits:
+    """The fits of an earlier build, by this pipeline's indices. Both must compute the same."""
+    _check_seal(params, location)
+    # These options of load decide what each figure stands for.
+    _check_same(
+        pipeline.entries[0], params.stages[0], location, ("id", "target", "bands", "depth", "color", "background")
+    )
+    fits = {0: params.stages[0].fitted}
+    # With write at the end of both, a stage too many or too few meets it.
+    ours = [*pipeline.computing, (len(pipeline.entries) - 1, pipeline.entries[-1])]
+    for (at, entry), record in zip(ours, [*_computing(params), params.stages[-1]], strict=False):
+        if entry.word != record.stage:
+            raise _mismatch(entry, location, f"has {record.stage} here")
+        if entry.word.endswith(".py") and record.code != pipeline.plugins[entry.word]:
+            raise _mismatch(entry, location, "was fitted with other code")
+        if entry.word != "write":
+            _check_same(entry, record, location, options_of(entry))
+            fits[at] = record.fitted
+    _fitted_plan(pipeline, params, fits, location)
+    return fits
+
+
+def _check_same(entry: Entry, record: StageRecord, location: str, keys: Iterable[str]) -> None:
+    ours, saved = options_of(entry), options_of(_entry(record, type(entry.stage), location))
+    for key in keys:
+        if ours[key] != saved.get(key):
+            raise _mismatch(entry, location, f"was fitted with `{key}: {msgspec.json.encode(saved.get(key)).decode()}`")
+
+
+def _mismatch(entry: Entry, location: str, fact: str) -> ZeromeanError:
+    return ZeromeanError(f"{entry}: {storage.shown(location)} {fact}. Match it, or remove `params`.")
+
+
+def _entry(record: StageRecord, kind: type[Stage], location: str) -> Entry:
+    options = record.options | ({"path": ""} if record.stage in ("load", "write") else {})
+    try:
+        entry = Entry(record.stage, msgspec.convert(options, kind, strict=False), files.PARAMS)
+    except msgspec.ValidationError as error:
+        raise files.damaged(location, f"{record.stage}: {error}") from None
+    required = _FIRST_OPTIONS.get(record.stage, "").split()
+    if record.stage.endswith(".py"):  # its hash pins its own options, but not those that it inherits
+        own = ("columns", *kind.__annotations__)
+        required = [field.encode_name for field in msgspec.structs.fields(kind) if field.name in own]
+    if lost := (options_of(entry).keys() & required) - options.keys():
+        raise files.damaged(location, f"{record.stage} lacks its option {min(lost)!r}")
+    return entry
 
 
 def _plugin(record: StageRecord, folder: str | os.PathLike[str] | None) -> type[Stage]:
@@ -61,18 +119,21 @@ def _plugin(record: StageRecord, folder: str | os.PathLike[str] | None) -> type[
     return plugin.stage()
 
 
-def fitted_plan(pipeline: Pipeline, params: Params, fits: Fits, location: str) -> Plan:
-    """The plan of a saved fit, which must be complete and agree with itself."""
+def _check_seal(params: Params, location: str) -> None:
+    if params.seal != seal_of(params.stages):
+        raise files.damaged(location, "a stage or a fitted value is lost or changed")
+
+
+def _fitted_plan(pipeline: Pipeline, params: Params, fits: Fits, location: str) -> Plan:
+    """The seal does not cover the options or the columns, so they must agree with what was fitted."""
     try:
         result = plan(pipeline, params.loaded, fits, profiled=False)
         for step in result.steps:
-            _check_step(step, pipeline.entries[step.at].word, fits[0])
+            if step.fitted is None:
+                raise ValueError(f"{pipeline.entries[step.at].word} lacks a parameter")
         _check_derived(result, fits)
-        _check_first_stats(result, fits[0])
         if list(map(_essence, result.written.items())) != list(map(_essence, params.written.items())):
             raise ValueError("its stages do not give the columns that it lists")
-        if params.seal != seal_of(params.stages):
-            raise ValueError("a fitted value was changed")
     except (ValueError, TypeError, LookupError, OverflowError, msgspec.ValidationError, ZeromeanError) as error:
         raise files.damaged(location, error) from None
     for (_, entry), record in zip(pipeline.computing, _computing(params), strict=True):
@@ -90,41 +151,9 @@ def _computing(params: Params) -> list[StageRecord]:
 
 
 def _essence(named: tuple[str, Column]) -> tuple[object, ...]:
-    """What the stages alone decide about a column, so that a lost stage shows."""
+    """What the stages alone decide about a column."""
     name, column = named
-    return name, column.scaled, column.names, column.range is None
-
-
-def _check_step(step: Step, word: str, profile: dict[str, dict[str, Any]]) -> None:
-    if step.fitted is None:
-        raise ValueError(f"{word} lacks a parameter")
-    if word == "encode":
-        msgspec.convert(step.fitted["categories"], list[str])
-    if not isinstance(step.stage, ValueStage):
-        return
-    is_plugin = word.endswith(".py")
-    width = step.column.shape[-1] if step.column.shape else len(step.names)
-    has_values = [np.all(profile.get(name, {}).get("count", 0)) for name in step.names]
-    for key, value in step.fitted.items():
-        if value.shape[-1:] not in ((1,), (width,)) or not (is_plugin or value.ndim in (1, len(step.column.shape))):
-            raise ValueError(f"the {key} of {word} has the shape {value.shape}")
-        if is_plugin or step.measures or value.ndim > 1:
-            continue
-        # Only a column with no value in train has no parameters.
-        if (~np.isfinite(value) & has_values).any() or (key == "scale" and (value <= 0).any()):
-            raise ValueError(f"the {key} of {word} is no usable number")
-
-
-def _check_first_stats(result: Plan, profile: dict[str, dict[str, Any]]) -> None:
-    """Statistics of values that no stage has changed are those of train as loaded, unless a stage was lost."""
-    unchanged = set(profile)
-    for step in result.steps:
-        if not step.measures:
-            unchanged -= step.inputs.keys()
-        elif type(step.stage) is STAGES["fit-stats"] and step.pooling == "channel":
-            for name in unchanged & step.inputs.keys():
-                if result.fits[step.at][name]["max"] != profile[name]["max"]:
-                    raise ValueError(f"the statistics of {name!r} do not follow from the stages before them")
+    return name, column.scaled, column.names, column.range is None, column.is_image and column.shape[-1]
 
 
 def _check_derived(result: Plan, fits: Fits) -> None:
@@ -139,33 +168,3 @@ def _check_derived(result: Plan, fits: Fits) -> None:
                     np.array(value, float), np.array(saved[key], float), rtol=1e-12, atol=0, equal_nan=True
                 ):
                     raise ValueError(f"the {key} of {name!r} does not follow from the statistics")
-
-
-def kept_fits(pipeline: Pipeline, params: Params, location: str) -> Fits:
-    """The fits of an earlier build, by this pipeline's indices. Both must compute the same."""
-    ours, saved = options_of(pipeline.entries[0]), params.stages[0].options
-    for key in ("id", "target", "bands", "depth", "color", "background"):  # they decide what each figure stands for
-        if ours[key] != saved.get(key):
-            fact = f"was fitted with `{key}: {msgspec.json.encode(saved.get(key)).decode()}`"
-            raise ZeromeanError(
-                f"{pipeline.entries[0]}: {storage.shown(location)} {fact}. Match it, or remove `params`."
-            )
-    theirs = _computing(params)
-    fits = {0: params.stages[0].fitted}
-    for index in range(max(len(theirs), len(pipeline.computing))):
-        at, entry = pipeline.computing[index] if index < len(pipeline.computing) else (0, pipeline.entries[-1])
-        record = theirs[index] if index < len(theirs) else params.stages[-1]
-        if entry.word != record.stage:
-            fact = f"has {record.stage} here"
-        elif differing := [key for key, value in options_of(entry).items() if record.options.get(key, value) != value]:
-            fact = f"has `{differing[0]}: {record.options[differing[0]]}`"
-        elif record.code != (pipeline.plugins[entry.word] if entry.word.endswith(".py") else ""):
-            fact = "was fitted with other code"
-        else:
-            fits[at] = record.fitted
-            continue
-        raise ZeromeanError(
-            f"{entry}: {storage.shown(location)} {fact}. Match its stages, or remove `params` to fit anew."
-        )
-    fitted_plan(pipeline, params, fits, location)
-    return fits
