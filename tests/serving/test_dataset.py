@@ -47,6 +47,15 @@ def test_rows_come_in_any_order_and_from_threads(built):
             rows[index]
 
 
+def test_a_slice_gives_what_it_gives_of_an_array(built):
+    rows, images = Dataset(built[0]), built[1]
+    for span in np.s_[10:20, 35:45, 2:5, -3:, 50:99, ::7, 55:3:-20, 9:9, 70:]:
+        found = rows[span]
+        assert_array_equal(found["image"], images[span], strict=True)
+        assert found["label"].tolist() == list(range(60))[span]
+        found["image"][:] = 0  # the caller's own
+
+
 def test_batches_hold_every_row_once(built, monkeypatch):
     monkeypatch.setattr(dataset, "_WINDOW", 9 << 20)
     rows, images = Dataset(built[0]), built[1]
@@ -72,6 +81,7 @@ def test_random_access_decodes_a_row_group_about_once(project, monkeypatch):
     monkeypatch.setattr(parts.ParquetPart, "read", lambda *arguments: reads.append(1) or read(*arguments))
     for index in np.random.default_rng(0).permutation(200):
         assert rows[index] == {"x": index, "note": f"{'long ' * 40}{index}"}
+    assert rows[15:25]["note"].tolist() == [f"{'long ' * 40}{index}" for index in range(15, 25)]
     assert len(reads) < 20
 
 

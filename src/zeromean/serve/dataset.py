@@ -6,6 +6,8 @@ import zipfile
 import zlib
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from itertools import accumulate, pairwise
 from typing import Any, SupportsIndex
 
@@ -24,7 +26,6 @@ from zeromean.system import storage
 
 #: The bytes of rows that are shuffled together.
 _WINDOW = 128 << 20
-_DAMAGE = (ValueError, KeyError, EOFError, OSError, zipfile.BadZipFile, zlib.error)
 
 
 class Dataset:
@@ -56,20 +57,13 @@ class Dataset:
     def __len__(self) -> int:
         return self._starts[-1]
 
-    def __getitem__(self, index: SupportsIndex) -> dict[str, Any]:
+    def __getitem__(self, index: SupportsIndex | slice) -> dict[str, Any]:
+        """One row, or for a slice its rows as arrays by column, like a batch."""
+        if isinstance(index, slice):
+            return self._sliced(range(len(self))[index])
         if not -len(self) <= (row := operator.index(index)) < len(self):
             raise IndexError(f"there is no row {row} among {len(self):,}.")
-        number = bisect_right(self._starts, row % len(self)) - 1
-        part, row = self._part(number), row % len(self) - self._starts[number]
-        if part.direct:
-            columns = self._read(part, row, row + 1)
-        else:
-            block = bisect_right(part.edges, row)
-            start, stop = part.edges[block - 1 : block + 1]
-            if (process := os.getpid()) not in self._shelves:  # a fork must not share its parent's file or lock
-                self._shelves = {process: Shelf()}
-            shelf = self._shelves[process]
-            columns = shelf.row(self._starts[number] + start, row - start, lambda: self._read(part, start, stop))
+        columns = self._in_one_block(row % len(self), 1)
         # PyTorch cannot collate dates, so they come as text.
         return {name: str(cells[0]) if cells.dtype.kind in "UMm" else cells[0] for name, cells in columns.items()}
 
@@ -95,25 +89,50 @@ class Dataset:
         batches = _batched((self._read(*block) for block in blocks), size, random)
         return (batch for batch in batches if not drop_last or _length(batch) == size)
 
+    def _sliced(self, rows: range) -> Columns:
+        if rows.step < 0:
+            return {name: cells[::-1].copy() for name, cells in self._sliced(rows[::-1]).items()}
+        pieces = [] if rows else [self._in_one_block(0, 0)]  # for the columns' types
+        while rows:
+            columns = self._in_one_block(rows[0], rows[-1] + 1 - rows[0])
+            pieces.append({name: np.ascontiguousarray(cells[:: rows.step]) for name, cells in columns.items()})
+            rows = rows[_length(pieces[-1]) :]
+        return {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
+
+    def _in_one_block(self, first: int, count: int) -> Columns:
+        """`count` rows from `first` on, or fewer where its block ends."""
+        number = bisect_right(self._starts, first) - 1
+        part, row = self._part(number), first - self._starts[number]
+        block = bisect_right(part.edges, row)
+        start, stop = part.edges[block - 1 : block + 1]
+        end = min(row + count, stop)
+        if part.direct:
+            return self._read(part, row, end)
+        if (process := os.getpid()) not in self._shelves:  # a fork must not share its parent's file or lock
+            self._shelves = {process: Shelf()}
+        decode = partial(self._read, part, start, stop)
+        return self._shelves[process].rows(self._starts[number] + start, row - start, end - start, decode)
+
     def _part(self, number: int) -> Part:
         if number not in self._parts:
-            self._check_unchanged()
             name, file = self._files[number]
-            location, kind = f"{self.path}/{name}", NpzPart if name.endswith(".npz") else ParquetPart
-            try:
+            with self._reading(location := f"{self.path}/{name}"):
                 if storage.at(location).stamp(location)[0] != file.bytes:
                     raise ValueError("its size is not the manifest's")
-                self._parts[number] = kind(location, file.bytes, self._schema)
-            except _DAMAGE as error:
-                raise files.damaged(location, getattr(error, "strerror", None) or error) from None
+                self._parts[number] = (NpzPart if name.endswith(".npz") else ParquetPart)(location, self._schema)
         return self._parts[number]
 
     def _read(self, part: Part, start: int, stop: int) -> Columns:
+        with self._reading(part.location):
+            return part.read(start, stop)
+
+    @contextmanager
+    def _reading(self, location: str) -> Iterator[None]:
         self._check_unchanged()
         try:
-            return part.read(start, stop)
-        except _DAMAGE as error:
-            raise files.damaged(part.location, getattr(error, "strerror", None) or error) from None
+            yield
+        except (ValueError, KeyError, EOFError, OSError, zipfile.BadZipFile, zlib.error) as error:
+            raise files.damaged(location, getattr(error, "strerror", None) or error) from None
 
     def _check_unchanged(self) -> None:
         """After a rebuild, the offsets that are known here would give wrong rows."""

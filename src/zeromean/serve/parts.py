@@ -1,6 +1,5 @@
 """One written part, read a block of rows at a time. No file stays open, so a fork shares none."""
 
-import io
 import json
 import math
 import struct
@@ -23,40 +22,17 @@ Columns: TypeAlias = dict[str, Array]
 _SHORT_TEXT = 128
 
 
-class _Ranges(io.RawIOBase):
-    """A URL as a file that fetches just what is read. fsspec's own files read megabytes ahead."""
-
-    def __init__(self, location: str, size: int) -> None:
-        self._location, self._size, self._at = location, size, 0
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = 0) -> int:
-        self._at = (0, self._at, self._size)[whence] + offset
-        return self._at
-
-    def readinto(self, buffer: Any) -> int:
-        data = storage.read(self._location, self._at, min(self._at + len(buffer), self._size))
-        memoryview(buffer).cast("B")[: len(data)] = data
-        self._at += len(data)
-        return len(data)
-
-
 class Part:
     #: The first row of each block, and then the number of rows.
     edges: list[int]
     #: Whether one row can be read without the rest of its block.
     direct = False
 
-    def __init__(self, location: str, size: int) -> None:
-        self.location, self._size = location, size
+    def __init__(self, location: str) -> None:
+        self.location = location
 
     def _open(self) -> Any:
-        return _Ranges(self.location, self._size) if storage.is_url(self.location) else open(self.location, "rb")
+        return storage.at(self.location).open(self.location)
 
     def read(self, start: int, stop: int) -> Columns:
         """The rows between two neighbouring edges, or any rows if the part is `direct`."""
@@ -66,10 +42,10 @@ class Part:
 class ParquetPart(Part):
     """Its blocks are its row groups. Values come as npz would hold them, so a model sees no difference."""
 
-    def __init__(self, location: str, size: int, schema: Schema) -> None:
+    def __init__(self, location: str, schema: Schema) -> None:
         import pyarrow.parquet as pq
 
-        super().__init__(location, size)
+        super().__init__(location)
         with self._open() as file:
             self._metadata, self._schema = pq.read_metadata(file), schema
         groups = map(self._metadata.row_group, range(self._metadata.num_row_groups))
@@ -117,8 +93,8 @@ class _Member(NamedTuple):
 class NpzPart(Part):
     """Stored arrays are read by offset. Deflated ones resume from the inflater's state at the block's edge."""
 
-    def __init__(self, location: str, size: int, schema: Schema) -> None:
-        super().__init__(location, size)
+    def __init__(self, location: str, schema: Schema) -> None:
+        super().__init__(location)
         members = {}
         with self._open() as file, zipfile.ZipFile(file) as archive:
             for info in archive.infolist():

@@ -35,19 +35,19 @@ class Shelf:
         self._latest: tuple[int, Columns] = (-1, {})
         self._rising, self._objects = _IN_ORDER, 0
 
-    def row(self, block: int, at: int, decode: Callable[[], Columns]) -> Columns:
-        """Row `at` of a block, with each column of length 1. Blocks are numbered in rising order."""
+    def rows(self, block: int, start: int, stop: int, decode: Callable[[], Columns]) -> Columns:
+        """Some rows of a block, as the caller's own arrays. Blocks are numbered in rising order."""
         with self._lock:
             if block != self._latest[0]:
                 if block in self._shelved:
                     self._rising = 0
-                    return self._fetch(self._shelved[block], at)
+                    return self._fetch(self._shelved[block], start, stop)
                 self._rising = self._rising + 1 if block > self._latest[0] else 0
                 self._latest = block, decode()
                 if self._rising < _IN_ORDER:
                     with suppress(OSError):  # without the disk it is only slower
                         self._keep(*self._latest)
-            return {name: cells[at : at + 1].copy() for name, cells in self._latest[1].items()}
+            return {name: cells[start:stop].copy() for name, cells in self._latest[1].items()}
 
     def _keep(self, block: int, columns: Columns) -> None:
         if self._file is None:
@@ -66,12 +66,13 @@ class Shelf:
             self._objects += sum(map(len, objects.values()))
             self._shelved[block] = _Shelved(offset, records.dtype, tuple(columns), objects)
 
-    def _fetch(self, shelved: _Shelved, at: int) -> Columns:
+    def _fetch(self, shelved: _Shelved, start: int, stop: int) -> Columns:
         assert self._file
-        self._file.seek(shelved.offset + at * shelved.record.itemsize)
-        record = np.ndarray(1, shelved.record, self._file.read(shelved.record.itemsize))
-        plain = (record[field] for field in shelved.record.names or ())
+        count, size = stop - start, shelved.record.itemsize
+        self._file.seek(shelved.offset + start * size)
+        records = np.ndarray(count, shelved.record, self._file.read(count * size))
+        plain = (records[field] for field in shelved.record.names or ())
         return {
-            name: shelved.objects[name][at : at + 1] if name in shelved.objects else next(plain).copy()
+            name: (shelved.objects[name][start:stop] if name in shelved.objects else next(plain)).copy()
             for name in shelved.names
         }
