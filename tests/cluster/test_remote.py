@@ -1,17 +1,21 @@
 """Reading URLs, and what is made of a store's failures."""
 
+import gzip
 import io
 import socket
 import sys
 import threading
 from collections import Counter
+from contextlib import contextmanager
 from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler, SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
+from botocore.exceptions import ClientError
 from hypothesis import given
 from hypothesis import strategies as st
 from project import STANDARDIZE, series
+from s3fs.errors import translate_boto_error
 
 from zeromean.run import cluster
 from zeromean.system import remote, retrying, storage
@@ -39,6 +43,16 @@ def test_passing_failures_are_retried(store, monkeypatch):
     found = list(storage.at("mock://b").read_each(f"mock://b/{at}" for at in range(40)))
     assert isinstance(found.pop(7), FileNotFoundError)
     assert found == [bytes([at]) for at in range(40) if at != 7]
+
+
+@pytest.mark.parametrize("code", ["XAmzContentSHA256Mismatch", "RequestLimitExceeded"])
+def test_what_s3s_libraries_would_retry_is_retried(store, monkeypatch, code):
+    monkeypatch.setattr(retrying, "FIRST_PATIENCE", 60)
+    monkeypatch.setattr(retrying, "PATIENCE", 60)
+    response = {"Error": {"Code": code}, "ResponseMetadata": {"HTTPStatusCode": 400}}
+    store.watch = raising(translate_boto_error(ClientError(response, "PutObject")), times=1)
+    storage.write("mock://b/x", b"1")
+    assert store.objects == {"b/x": b"1"}
 
 
 def test_small_files_are_fetched_together(store):
@@ -92,6 +106,16 @@ def test_a_stream_reads_as_a_file_does(steps, ignores_ranges):
             assert file.read(count) == (DATA[start:] if count < 0 else DATA[start : start + count])
 
 
+@contextmanager
+def serving(handler):
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.02,)).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
+
+
 @pytest.fixture
 def site(project):
     class Handler(SimpleHTTPRequestHandler):
@@ -101,10 +125,33 @@ def site(project):
         def log_message(self, *arguments):
             pass
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=project.root)) as server:
-        threading.Thread(target=server.serve_forever, args=(0.02,)).start()
-        yield f"http://127.0.0.1:{server.server_port}"
-        server.shutdown()
+    with serving(partial(Handler, directory=project.root)) as url:
+        yield url
+
+
+def test_a_server_that_compresses_gives_the_ranges_of_the_file(store, monkeypatch):
+    """A range counts the bytes that are sent, so it is of no use with a compressed answer."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            packs = "gzip" in self.headers["Accept-Encoding"]
+            first, _, last = self.headers.get("Range", "0-9999").removeprefix("bytes=").partition("-")
+            body = (gzip.compress(DATA) if packs else DATA)[int(first) : int(last) + 1]
+            self.send_response(206 if "Range" in self.headers else 200)
+            self.send_header("Content-Encoding", "gzip" if packs else "identity")
+            self.send_header("Content-Length", len(body))
+            self.end_headers()
+            self.wfile.write(body)
+
+    monkeypatch.setattr(remote, "_LEAST_BLOCK", 16)
+    with serving(Handler) as url:
+        assert storage.read(f"{url}/x", 100, 200) == DATA[100:200]
+
+
+def test_a_server_that_falls_silent_is_given_up(store, monkeypatch):
+    monkeypatch.setattr(remote, "_SILENCE", 0.05)
+    with socket.create_server(("127.0.0.1", 0)) as silent, pytest.raises(StoreError, match="does not answer"):
+        storage.read(f"http://127.0.0.1:{silent.getsockname()[1]}/x")
 
 
 def test_a_web_address_gives_the_local_bytes_and_its_token_is_not_recorded(project, site):
@@ -113,7 +160,8 @@ def test_a_web_address_gives_the_local_bytes_and_its_token_is_not_recorded(proje
     assert project.build(f"{site}/a.csv?token=hush", *STANDARDIZE, path="web").digests() == local
     project.out = project.root / "web"
     assert project.digests() == local
-    assert project.declare(f"{site}/a.csv?token=wrong").error().startswith(f"{site}/a.csv: the store refuses access.")
+    refusal = project.declare(f"{site}/a.csv?token=wrong").error()
+    assert refusal == f"{site}/a.csv: the server refuses access. Check the address, and its token or password."
 
 
 def test_an_unknown_kind_of_url(project):

@@ -98,7 +98,7 @@ class ClusterEngine:
 
     def _count_threads(self, patience: float) -> int:
         with self._connected() as client:
-            self._threads = sum(client.sync(client.scheduler.ncores, callback_timeout=PATIENCE).values())
+            self._threads = sum(client.nthreads(callback_timeout=PATIENCE).values())
         self._counted = time.monotonic()
         if self._threads:
             self._staffed = self._counted
@@ -122,7 +122,7 @@ class ClusterEngine:
         }
         if objections:
             with self._connected() as client:
-                workers = client.sync(client.scheduler.identity, n_workers=-1)["workers"]
+                workers = client.scheduler_info(n_workers=-1)["workers"]
             lines = [
                 cluster_worker.refusal(address, workers.get(address, {}).get("name"), objection)
                 for address, objection in sorted(objections.items())

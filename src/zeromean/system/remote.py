@@ -26,6 +26,8 @@ _AT_ONCE = 16
 #: A larger file waits for its upload on the temporary disk, and goes up in parts.
 _IN_MEMORY = 96 << 20
 _LEAST_BLOCK, _MOST_BLOCK = 256 << 10, 16 << 20
+#: Seconds for which a web server may send nothing.
+_SILENCE = 30.0
 _VERSION_KEYS = ("ETag", "etag", "generation", "mtime", "Last-Modified", "last_modified", "created")
 
 
@@ -37,6 +39,16 @@ def with_query_hidden(url: str) -> str:
 def _with_query(location: str) -> str:
     pattern = r"://([^/]*);([^/;]*);@(.*)"
     return re.sub(pattern, lambda m: f"://{m[1]}{'@' if m[1] else ''}{m[3]}?{unquote(m[2])}", location)
+
+
+def _web_options() -> dict[str, Any]:
+    """aiohttp would end any download after five minutes, and accept gzip, whose ranges are not those of the file."""
+    import aiohttp
+
+    users = fsspec.config.apply_config(fsspec.get_filesystem_class("http"), {}).get("client_kwargs", {})
+    timeout = aiohttp.ClientTimeout(total=None, sock_connect=_SILENCE, sock_read=_SILENCE)
+    headers = {**users.get("headers", {}), "Accept-Encoding": "identity"}
+    return {"client_kwargs": {"timeout": timeout, **users, "headers": headers}}
 
 
 class Remote:
@@ -56,7 +68,8 @@ class Remote:
             fsspec.get_filesystem_class(scheme.partition("::")[0])
         except (ImportError, ValueError) as error:
             raise ZeromeanError(f"{storage.shown(location)}: fsspec cannot reach this kind of URL. {error}") from None
-        self._fs = patiently(location, lambda: fsspec.core.url_to_fs(location, use_listings_cache=False)[0], False)
+        options = {"use_listings_cache": False} | (_web_options() if self._is_web else {})
+        self._fs = patiently(location, lambda: fsspec.core.url_to_fs(location, **options)[0], reaches_store=False)
 
     @property
     def has_buckets(self) -> bool:
@@ -214,7 +227,10 @@ def _concurrently(request: Callable[[Item], Answer], items: Iterable[Item]) -> I
 
 
 class _Stream(io.RawIOBase):
-    """Fetches little after a seek, and ever more while the reading goes straight on."""
+    """Fetches little after a seek, and ever more while the reading goes straight on.
+
+    fsspec's own files read a fixed 5 to 50 MB ahead, or on threads that a build cannot stop.
+    """
 
     def __init__(self, size: int, fetch: Callable[[int, int], bytes]) -> None:
         self.size, self._fetch, self._position = size, fetch, 0

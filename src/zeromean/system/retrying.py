@@ -1,4 +1,7 @@
-"""What a store's failures mean: which pass and are tried again, and what the user is told of the rest."""
+"""What a store's failures mean: which pass and are tried again, and what the user is told of the rest.
+
+fsspec retries nothing. s3fs and botocore count attempts rather than seconds, and cannot be stopped in between.
+"""
 
 import errno
 import os
@@ -24,7 +27,11 @@ _PASSING_TYPES = {
     *("HTTPClientError", "IncompleteReadError", "ResponseParserError"),  # botocore
     *("ClientConnectionError", "ClientPayloadError"),  # aiohttp
 }
-_PASSING_CODES = {"SlowDown", "RequestTimeout", "InternalError", "OperationAborted", "BadDigest", "IncompleteBody"}
+#: S3's codes for throttling and for a request that came to harm on its way, whatever their HTTP status.
+_PASSING_CODES = {
+    *("SlowDown", "Throttling", "RequestLimitExceeded", "BandwidthLimitExceeded", "RequestTimeout", "InternalError"),
+    *("OperationAborted", "PriorRequestNotComplete", "BadDigest", "IncompleteBody", "XAmzContentSHA256Mismatch"),
+}
 _CREDENTIALS = (
     "Check the credentials in the environment or the profile, on every machine.\n"
     "  For a public S3 bucket, set FSSPEC_S3_ANON=true."
@@ -98,6 +105,8 @@ def _explained(location: str, error: Exception) -> Exception:
     if code == "NoSuchBucket":
         return StoreError(f"{place}: there is no such bucket. Create it, or check its name and the endpoint.")
     if status in (401, 403) or isinstance(error, PermissionError):
+        if location.startswith(("http://", "https://")):
+            return Refused(f"{place}: the server refuses access. Check the address, and its token or password.")
         return Refused(f"{place}: the store refuses access. {_CREDENTIALS}")
     if any("Credential" in name or name == "ProfileNotFound" for name in _types(error)):
         return Refused(f"{place}: no credentials were found. {_CREDENTIALS}")

@@ -26,6 +26,7 @@ class S3(s3fs.S3FileSystem):  # type: ignore[misc]
             )
         users = fsspec.config.conf.get("s3", {}).get("config_kwargs", {})
         config = {"retries": {"total_max_attempts": 1}, "max_pool_connections": 64} | users
+        # With more concurrency, s3fs would ask for each object's size before it reads it.
         return cls(use_listings_cache=False, max_concurrency=1, config_kwargs=config)
 
     async def get_s3(self, bucket: str | None = None) -> Any:
