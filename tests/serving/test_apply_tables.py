@@ -80,6 +80,12 @@ def test_columns_are_matched_by_name_and_the_target_may_be_absent(project):
     assert "price" not in transform.apply_table(frame().drop(columns="price"))
 
 
+@pytest.mark.parametrize("kind", [pa.Table.to_reader, pa.Table.to_pandas, pl.from_arrow, pa.table])
+def test_no_rows_give_no_rows(project, kind):
+    result = fit(project, *FULL).apply_table(kind(pa.table(frame()).slice(0, 0)))
+    assert result.shape == (0, pq.read_table(project.out / "train").num_columns)
+
+
 def test_pandas_keeps_its_index_and_the_types_that_pass_through(project):
     given = frame().set_axis(list("vwxyy")).astype({"city": "category", "price": "Int64"})
     result = fit(project, *STANDARDIZE).apply_table(given)

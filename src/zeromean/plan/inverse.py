@@ -54,5 +54,8 @@ def _replaced(columns: dict[str, Cells], old: list[str], new: dict[str, Cells]) 
         return columns | new
     result: dict[str, Cells] = {}
     for name, cells in columns.items():
-        result |= new if name == old[0] else {} if name in old else {name: cells}
+        if name == old[0]:
+            result |= new
+        elif name not in old:
+            result[name] = cells
     return result | new

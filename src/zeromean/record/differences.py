@@ -1,6 +1,6 @@
 """What differs between two builds, from their records alone."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any
 
@@ -12,54 +12,59 @@ from zeromean.record.params import Params, StageRecord
 from zeromean.system import storage
 
 _SHOWN = 20
+#: These sections hold hashes, which tell a reader nothing.
+_HASHED = ("plug-in", "input", "output")
 
 
 def differences(first: str, second: str) -> list[str]:
     """One line each, as `section: what: old -> new`. None if the builds are the same."""
-    (old, new), params = (Manifest.read(first), Manifest.read(second)), (Params.read(first), Params.read(second))
-    inputs = old.inputs.hashes, new.inputs.hashes
-    if old.inputs.hash != new.inputs.hash and max(old.inputs.count, new.inputs.count) > LISTED:
-        if all(
-            storage.digest(f"{build}/{files.INPUTS}") == each.inputs.hash
-            for build, each in ((first, old), (second, new))
-        ):
-            inputs = _all_inputs(first), _all_inputs(second)
-        elif min(old.inputs.count, new.inputs.count) <= LISTED:
-            inputs = {"all": old.inputs.hash}, {"all": new.inputs.hash}  # one lists files and the other folders
+    builds = first, second
+    manifests, params = [Manifest.read(build) for build in builds], [Params.read(build) for build in builds]
     stages = [_by_name(each.stages) for each in params]
-    shared = [name for name in stages[0] if name in stages[1]]
-    sections = {
-        "library": _changes(old.libraries, new.libraries),
-        "plug-in": _changes(old.plugins, new.plugins, values=False),
-        "inputs": _changes({"count": old.inputs.count}, {"count": new.inputs.count}),
-        "input": _changes(*inputs, values=False),
-        "stages": iter([f"{', '.join(stages[0])} -> {', '.join(stages[1])}"] * (list(stages[0]) != list(stages[1]))),
-        "option": _changes(
-            *({f"{n}.{key}": v for n in shared for key, v in (own[n].options | own[n].found).items()} for own in stages)
-        ),
-        "column": _changes(*(msgspec.to_builtins(each.loaded) for each in params)),
-        "fitted": _changes(
-            *(
-                {
-                    f"{n}: {column}: {key}": v
-                    for n in shared[::-1]
-                    for column, fit in own[n].fitted.items()
-                    for key, v in fit.items()
-                }
-                for own in stages
-            )
-        ),
-        "rows": _changes(*({name or "all": split.rows for name, split in each.splits.items()} for each in (old, new))),
-        "output": _changes(
-            *({name: file.hash for name, file in each.outputs.items()} for each in (old, new)), values=False
-        ),
-    }
+    shared = [{name: own[name] for name in stages[0] if name in stages[1]} for own in stages]
+    old, new = map(_sections, manifests, params, _inputs(builds, manifests), shared)
     lines = []
-    for section, changes in sections.items():
+    for section in old:
+        if section == "option" and list(stages[0]) != list(stages[1]):
+            lines.append(f"stages: {', '.join(stages[0])} -> {', '.join(stages[1])}")
+        changes = _changes(old[section], new[section], values=section not in _HASHED)
         lines += [f"{section}: {change}" for change in islice(changes, _SHOWN)]
         if more := sum(1 for _ in changes):
             lines.append(f"{section}: and {more:,} more")
-    return lines or ([f"{files.MANIFEST}: differs in its other entries"] if old != new else [])
+    return lines or ([] if manifests[0] == manifests[1] else [f"{files.MANIFEST}: differs in its other entries"])
+
+
+def _sections(
+    manifest: Manifest, params: Params, inputs: dict[str, str], stages: dict[str, StageRecord]
+) -> dict[str, Mapping[str, Any]]:
+    return {
+        "library": manifest.libraries,
+        "plug-in": manifest.plugins,
+        "inputs": {"count": manifest.inputs.count},
+        "input": inputs,
+        "option": {f"{name}.{key}": v for name, own in stages.items() for key, v in (own.options | own.found).items()},
+        "column": msgspec.to_builtins(params.loaded),
+        "fitted": {
+            f"{name}: {column}: {key}": value
+            for name, own in reversed(stages.items())
+            for column, fit in own.fitted.items()
+            for key, value in fit.items()
+        },
+        "rows": {name or "all": split.rows for name, split in manifest.splits.items()},
+        "output": {name: file.hash for name, file in manifest.outputs.items()},
+    }
+
+
+def _inputs(builds: Sequence[str], manifests: Sequence[Manifest]) -> list[dict[str, str]]:
+    """The hashes of each build's inputs. A manifest of very many lists only their folders."""
+    old, new = (each.inputs for each in manifests)
+    if old.hash != new.hash and max(old.count, new.count) > LISTED:
+        lists = [f"{build}/{files.INPUTS}" for build in builds]
+        if list(map(storage.digest, lists)) == [old.hash, new.hash]:
+            return list(map(_listed, lists))
+        if min(old.count, new.count) <= LISTED:  # one lists files and the other folders
+            return [{"all": old.hash}, {"all": new.hash}]
+    return [old.hashes, new.hashes]
 
 
 def _by_name(stages: list[StageRecord]) -> dict[str, StageRecord]:
@@ -70,12 +75,12 @@ def _by_name(stages: list[StageRecord]) -> dict[str, StageRecord]:
     return named
 
 
-def _all_inputs(build: str) -> dict[str, str]:
-    rows = (line.split("\t") for line in storage.read(f"{build}/{files.INPUTS}").decode().split("\n") if line)
+def _listed(location: str) -> dict[str, str]:
+    rows = (line.split("\t") for line in storage.read(location).decode().split("\n") if line)
     return {f"{split}:{name}": digest for digest, split, name in rows}
 
 
-def _changes(old: Mapping[str, Any], new: Mapping[str, Any], *, values: bool = True) -> Iterator[str]:
+def _changes(old: Mapping[str, Any], new: Mapping[str, Any], *, values: bool) -> Iterator[str]:
     for key in {**old, **new}:
         if key not in old or key not in new:
             yield f"{key}: {'added' if key in new else 'removed'}"

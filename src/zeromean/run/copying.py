@@ -22,14 +22,13 @@ from zeromean.system import storage
 from zeromean.system.remote import Remote
 from zeromean.system.retrying import StoreError
 
-_RECORDS = (files.PARAMS, files.MANIFEST)
 _RESTORED_AT_ONCE = 16
 
 
 @contextmanager
 def claim_prefix(path: str) -> Iterator[Target]:
     store = Remote(path)
-    if not path.partition("://")[2].strip("/").count("/") and store.has_buckets:
+    if store.has_buckets and "/" not in path.partition("://")[2].strip("/"):
         raise ZeromeanError(
             f"{storage.shown(path)}: is a whole bucket, with no room beside it for staging. Write to a folder in it."
         )
@@ -96,7 +95,7 @@ class _Prefix:
     def _copy_build(self, label: str, source: str, to: str, names: set[str], condition: str, engine: Engine) -> None:
         """The two records go last, since readers take them for the build."""
         tasks = {name: (f"{source}/{name}", f"{to}/{name}", condition) for name in sorted(names)}
-        records = [tasks.pop(name) for name in _RECORDS if name in tasks]
+        records = [tasks.pop(name) for name in (files.PARAMS, files.MANIFEST) if name in tasks]
         deque(engine.map(label, _copy, list(tasks.values())), 0)
         deque(map(_copy, records), 0)
 

@@ -75,8 +75,8 @@ class FittedTransformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     def _columns(self, X: Any) -> dict[str, Cells]:
         """By name where there are names, else by position."""
-        if hasattr(X, "__arrow_c_stream__") and not all(isinstance(name, int) for name in X.columns):
-            return frames.to_columns(X)
+        if hasattr(X, "columns") and not all(isinstance(name, int) for name in X.columns):
+            return frames.Frame(X).columns
         rows, names = X if isinstance(X, np.ndarray) else np.array(X, object), self.feature_names_in_
         if rows.shape[1:] != names.shape:
             raise ZeromeanError(f"this takes rows of {listed(names)}, not an array of shape {rows.shape}.")

@@ -19,26 +19,45 @@ def _library(table: Any) -> str:
     )
 
 
-def _has_rows(table: Any) -> bool:
-    return not hasattr(table, "__len__") or len(table) > 0
+class Frame:
+    """A caller's table as `columns`, and the way back to a table of its kind."""
+
+    def __init__(self, table: Any) -> None:
+        self._library = _library(table)
+        if not self._library and not isinstance(table, pa.RecordBatch):
+            if not hasattr(table, "__arrow_c_stream__"):
+                raise ZeromeanError(f"this takes an Arrow, pandas or Polars table, not {type(table).__name__}.")
+            table = pa.table(table)
+        if self._library == "pandas":
+            columns = {str(name): _from_pandas(series) for name, series in table.items()}
+        else:
+            plain = table.to_arrow() if self._library == "polars" else table
+            columns = dict(zip(plain.column_names, plain.columns, strict=True))
+        if len(columns) < len(table.columns):
+            raise ZeromeanError("two columns have one name. Rename one.")
+        self._table = table
+        # An empty table gets one row of nulls, so that no stage meets an empty batch. `like` cuts it off again.
+        self.columns = {
+            name: _joined(cells) if len(table) else pa.nulls(1, cells.type) for name, cells in columns.items()
+        }
+
+    def like(self, batch: Batch, schema: Schema, untouched: Set[str]) -> Any:
+        """The batch as the same kind of table. The columns that are `untouched` keep their pandas type."""
+        described = {name: schema.get(name, Column(kind="other")) for name in batch.columns}
+        result = to_arrow(batch, described).slice(0, len(self._table))
+        if self._library == "pandas":
+            frame = result.to_pandas().set_axis(self._table.index)
+            for name in self._table.columns:
+                if name in untouched and name in batch.columns:
+                    frame[name] = self._table[name].array
+            return frame
+        if self._library == "polars":
+            return sys.modules["polars"].from_arrow(result)
+        return result if isinstance(self._table, pa.RecordBatch) else pa.Table.from_batches([result])
 
 
-def to_columns(table: Any) -> dict[str, Cells]:
-    """An empty table gets one row of nulls, so that no stage meets an empty batch. `like` cuts it off again."""
-    if _library(table) == "pandas":
-        columns = {str(name): _from_pandas(series) for name, series in table.items()}
-    elif hasattr(table, "__arrow_c_stream__"):
-        table = table.to_arrow() if _library(table) else pa.table(table)
-        columns = dict(zip(table.column_names, table.columns, strict=True))
-    else:
-        raise ZeromeanError(f"this takes an Arrow, pandas or Polars table, not {type(table).__name__}.")
-    if len(columns) < len(table.columns):
-        raise ZeromeanError("two columns have one name. Rename one.")
-    if not _has_rows(table):
-        return {name: pa.nulls(1, cells.type) for name, cells in columns.items()}
-    return {
-        name: cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells for name, cells in columns.items()
-    }
+def _joined(cells: Any) -> Cells:
+    return cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
 
 
 def _from_pandas(series: Any) -> Cells:
@@ -56,18 +75,3 @@ def to_floats(name: str, cells: Cells) -> Floats:
         return values.reshape(len(cells), -1) if is_vectors else values[:, 0]
     except (pa.ArrowException, ValueError):
         raise ZeromeanError(f"column {name!r} must hold numbers, as many in each row, not {cells.type}.") from None
-
-
-def like(table: Any, batch: Batch, schema: Schema, untouched: Set[str]) -> Any:
-    """The batch as the same kind of table. The columns that are `untouched` keep their pandas type."""
-    described = {name: schema.get(name, Column(kind="other")) for name in batch.columns}
-    result = to_arrow(batch, described).slice(0, None if _has_rows(table) else 0)
-    if _library(table) == "pandas":
-        frame = result.to_pandas().set_axis(table.index)
-        for name in table.columns:
-            if name in untouched and name in batch.columns:
-                frame[name] = table[name].array
-        return frame
-    if _library(table) == "polars":
-        return sys.modules["polars"].from_arrow(result)
-    return result if isinstance(table, pa.RecordBatch) else pa.Table.from_batches([result])

@@ -35,15 +35,15 @@ def of_table(plan: Plan, written: Schema, output: Output, table: Any) -> Any:
     """`written` has the size of the images, which a table holds flat."""
     from zeromean.serve import frames
 
-    columns = frames.to_columns(table)
-    changed = _changed(plan, columns)
+    frame = frames.Frame(table)
+    columns, changed = dict(frame.columns), _changed(plan, frame.columns)
     for name in changed:
         column, values = written[name], frames.to_floats(name, columns[name])
         if column.is_image and values[:1].size == np.prod(shape := [length or 0 for length in column.shape]):
             values = values.reshape(-1, *output.laid_out(name, np.empty((0, *shape))).shape[1:])
         columns[name] = _checked(name, values, column, output)
     result = _laid_out(inverted(plan, Batch(columns)), output)
-    return frames.like(table, result, plan.loaded, untouched=columns.keys() - changed)
+    return frame.like(result, plan.loaded, untouched=columns.keys() - changed)
 
 
 def _changed(plan: Plan, given: Mapping[str, Any]) -> list[str]:

@@ -10,7 +10,7 @@ import numpy as np
 from zeromean.core.batch import Array
 from zeromean.core.errors import ZeromeanError
 from zeromean.core.schema import Schema
-from zeromean.core.stage import ColumnStage, ImageStage
+from zeromean.core.stage import ColumnStage
 from zeromean.plan.output import Output
 from zeromean.plan.planner import Plan
 from zeromean.plan.program import Program
@@ -79,19 +79,19 @@ class Transform:
         columns = {name: np.require(cells, None, ["C", "W"]) for name, cells in self._program(batch).columns.items()}
         if len(columns["image"]) == 1 and not any(entry.word == "tile" for entry in self.pipeline.entries):
             return {name: cells[0] for name, cells in columns.items()}
-        is_cut_late = any(isinstance(step.stage, ImageStage) for step in self.plan.steps)
-        return columns | {"place": (Program(self.plan.steps)(batch) if is_cut_late else batch).columns["place"]}
+        return columns | {"place": (Program(self.plan.steps)(batch) if self.plan.reshapes else batch).columns["place"]}
 
     def apply_table(self, table: Any) -> Any:
         """An Arrow, pandas or Polars table in, and the same kind out."""
-        from zeromean.serve import frames
+        from zeromean.serve.frames import Frame
 
         if self.takes_images:
             raise ZeromeanError("this transform is for images. Call `apply` for each.")
-        batch, absent = self._rows.table(frames.to_columns(table))
+        frame = Frame(table)
+        batch, absent = self._rows.table(frame.columns)
         result = self._program(batch)
         result = result.only(name for name in result.columns if name not in absent)
-        return frames.like(table, result, self.plan.written, untouched=self.plan.loaded.keys() - self.plan.reads())
+        return frame.like(result, self.plan.written, untouched=self.plan.loaded.keys() - self.plan.reads())
 
     def invert(self, values: Any) -> Any:
         """Written columns, or a model's predictions of some of them, back in the units that were loaded.
