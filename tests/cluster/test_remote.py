@@ -99,11 +99,21 @@ def test_walk_leaves_out_folder_marks_and_barred_folders(store):
 def test_a_stream_reads_as_a_file_does(steps, ignores_ranges):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(remote, "_LEAST_BLOCK", 16)
+        patch.setattr(io, "DEFAULT_BUFFER_SIZE", 8)
         raw = remote._Stream(len(DATA), lambda start, stop: DATA if ignores_ranges else DATA[start:stop])
         file = io.BufferedReader(raw, 8)
         for start, count in steps:
             file.seek(start)
             assert file.read(count) == (DATA[start:] if count < 0 else DATA[start : start + count])
+
+
+def test_one_long_read_is_one_request(store):
+    store.objects["b/x"], fetched = bytes(8 << 20), []
+    store.cat_file = lambda self, path, start, end: fetched.append(end - start) or bytes(end - start)
+    with storage.at("mock://b").open("mock://b/x") as file:
+        file.seek(5)
+        assert len(file.read(1_000_001)) == 1_000_001
+    assert len(fetched) == 1 and fetched[0] < 1_200_000
 
 
 @contextmanager

@@ -257,7 +257,8 @@ class _Stream(io.RawIOBase):
         end = self._start + len(self._block)
         if not self._start <= at < end:
             ahead = min(2 * len(self._block), _MOST_BLOCK) if 0 <= at - end < len(self._block) else 0
-            self._block = memoryview(self._fetch(at, min(at + max(len(buffer), ahead, _LEAST_BLOCK), self.size)))
+            wanted = len(buffer) + io.DEFAULT_BUFFER_SIZE  # a BufferedReader asks for the tail of a long read apart
+            self._block = memoryview(self._fetch(at, min(at + max(wanted, ahead, _LEAST_BLOCK), self.size)))
             self._start = 0 if len(self._block) == self.size else at  # a plain web server ignores the range
         data = self._block[at - self._start :][: len(buffer)]
         buffer[: len(data)] = data
