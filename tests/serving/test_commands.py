@@ -54,6 +54,17 @@ def test_apply_refuses_and_leaves_the_build(fitted, text, out, said):
     assert fitted.digests() == before and not (fitted.root / "new").exists()
 
 
+@pytest.mark.parametrize(
+    ("text", "load"),
+    [("n:a\nx:1\ny:3\nz:4\n", {"delimiter": ":"}), ("n,a\nx,1\ny,3\nTotal,4\n", {"skip-last": 0})],
+)
+def test_apply_reads_the_file_that_was_built_from(project, text, load):
+    project.add("in.csv", text)
+    project.build({"path": "in.csv", **load}, "to-unit-range", dtype="float64")
+    project.run("apply", "out", "in.csv", "--out", "new")
+    assert read_column(project.root / "new", "a").tolist() == [0, 2 / 3, 1]
+
+
 def test_new_pictures_get_the_bits_of_the_build(project):
     paths = project.add_photos(4)
     built = project.build("in", *SMALL, *PIXELS).column("image")

@@ -14,11 +14,21 @@ from zeromean.run.engine import Runner
 from zeromean.run.opening import SavedFit
 from zeromean.run.result import Build
 
+#: The delimiters that a file shows by itself, so that new data may have another than train had.
+_DETECTED = (",", ";", "\t", "|", " ")
+
 
 def for_new_data(pipeline: Pipeline, source: str, out: str) -> Pipeline:
     """The saved pipeline without all that would drop, divide or reorder rows."""
+    saved = pipeline.load
     load = structs.replace(
-        pipeline.load, path=source, on_error="fail", skip_rows=None, skip_last=None, delimiter=None, sheet=None
+        saved,
+        path=source,
+        on_error="fail",
+        skip_rows=None,
+        skip_last=0 if saved.skip_last == 0 else None,  # 0 keeps a row that looks like totals
+        delimiter=None if saved.separator in _DETECTED else saved.delimiter,
+        sheet=None,
     )
     computing = (entry for _, entry in pipeline.computing)
     entries = (
