@@ -1,17 +1,23 @@
 """Errors that a user can act on. Each gives the place, the fact and the remedy."""
 
 import importlib
-import traceback
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from difflib import get_close_matches
 from types import ModuleType
+from typing import Any, Self
 
 PLUGIN_PACKAGE = "zeromean_plugin_"
 
 
 class ZeromeanError(Exception):
     """A fault in the pipeline, the data or the surroundings, and not in zeromean."""
+
+    #: Options of load that would mend it, where there is no choice to make. `zeromean init` takes them.
+    cure: dict[str, Any] | None = None
+
+    def cured_by(self, cure: dict[str, Any] | None) -> Self:
+        self.cure = cure
+        return self
 
 
 class BadInput(ZeromeanError):
@@ -40,12 +46,21 @@ def listed(names: Iterable[object], most: int = 8) -> str:
     return f"{shown} and {len(names) - most:,} more" if len(names) > most else shown
 
 
+def nearest(word: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
+    """The known name that a mistyped one resembles, in any letter case."""
+    from difflib import get_close_matches
+
+    by_plain_form = {name.casefold(): name for name in known}
+    close = get_close_matches(word.casefold(), by_plain_form, 1, cutoff)
+    return by_plain_form[close[0]] if close else None
+
+
 def suggestion(word: str, known: Iterable[str]) -> str:
     """The known name nearest to a mistyped one, or all of them."""
-    by_plain_form = {name.casefold(): name for name in known}
-    if close := get_close_matches(word.casefold(), by_plain_form, 1):
-        return f"Did you mean {by_plain_form[close[0]]!r}?"
-    return f"Choose from {listed(by_plain_form.values(), 24)}." if by_plain_form else "There are none."
+    names = list(dict.fromkeys(known))
+    if close := nearest(word, names):
+        return f"Did you mean {close!r}?"
+    return f"Choose from {listed(names, 24)}." if names else "There are none."
 
 
 def extra(module: str, name: str, purpose: str) -> ModuleType:
@@ -60,6 +75,8 @@ def extra(module: str, name: str, purpose: str) -> ModuleType:
 
 def in_plugin(error: BaseException) -> str | None:
     """One line for an error that arose in a project's own stage, or None if it did not."""
+    import traceback
+
     for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
         if str(frame.f_globals.get("__name__")).startswith(PLUGIN_PACKAGE):
             return f"{frame.f_code.co_filename}:{line}: {type(error).__name__}: {error}"

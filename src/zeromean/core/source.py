@@ -34,6 +34,8 @@ class Fault(Struct, frozen=True, array_like=True):
     line: int | None
     fact: str
     remedy: str = ""
+    #: As for `ZeromeanError`.
+    cure: dict[str, Any] | None = None
 
     def place(self) -> str:
         return self.name if self.line is None else f"{self.name}:{self.line}"
@@ -102,6 +104,8 @@ class Context:
     found: Mapping[str, Any] = field(default_factory=dict)
     #: Takes everything as one split, in the order of the names.
     one_split: bool = False
+    #: Whether images get their labels.
+    labelled: bool = True
 
 
 class Source(ABC):

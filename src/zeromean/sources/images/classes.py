@@ -22,7 +22,7 @@ def number_classes(runs: Sequence[Run], context: Context) -> tuple[Column | None
     is_new_data = context.expected is not None and context.one_split
     # New data may lie in folders of any name.
     foreign = is_new_data and (saved is None or None in by_split["train"] or (named and not labels & set(saved.names)))
-    if foreign or not labels:
+    if foreign or not labels or not context.labelled:
         return None, [None] * len(runs)
     for split, own in by_split.items():
         if None in own and len(own) > 1:

@@ -41,7 +41,7 @@ class Decoder:
             else:
                 labels = Raster(np.atleast_3d(np.asarray(mask)))
         except BadInput as error:
-            raise BadInput(f"has a mask that {error.fact}", error.remedy) from None
+            raise BadInput(f"has a mask that {error.fact}", error.remedy).cured_by(error.cure) from None
         return picture._replace(mask=_mask(labels, raster.orientation, picture.size))
 
     def _developed(self, raster: Raster) -> Picture:

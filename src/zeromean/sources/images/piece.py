@@ -124,7 +124,7 @@ class ImagePiece(Piece):
                         # A view would keep the whole scene alive.
                         yield row, picture.moved(_own_copy) if room.is_held else picture
                 except BadInput as error:
-                    faults.append(Fault(name, None, error.fact, error.remedy))
+                    faults.append(Fault(name, None, error.fact, error.remedy, error.cure))
                 if room.is_held:
                     content = mask = pictures = picture = None  # type: ignore[assignment]
                     room.release()

@@ -56,7 +56,8 @@ class Gate:
 
 def pick_frame(count: int, wanted: int | str | None) -> int:
     if count > 1 and not isinstance(wanted, int):
-        raise BadInput(f"holds {count} frames.", "Choose one with `frame: 0`, or for a TIFF's pages `frame: bands`.")
+        remedy = "Choose one with `frame: 0`, or for a TIFF's pages `frame: bands`."
+        raise BadInput(f"holds {count} frames.", remedy).cured_by({"frame": 0})
     if count > 1 and isinstance(wanted, int) and wanted >= count:
         raise BadInput(f"holds {count} frames, numbered from 0, so it has no frame {wanted}.", "Lower `frame`.")
     return wanted if count > 1 and isinstance(wanted, int) else 0

@@ -28,7 +28,8 @@ def read(data: bytes, gate: Gate, frame: int | str | None, indices: bool) -> Ras
         pages = _chosen([page for page in full_size if not page.is_mask], frame, is_canon_raw=data[8:10] == b"CR")
         page = pages[0]
         if (page.is_imagej or "truncated" in page.description) and tiff.series[0].is_truncated and frame != 0:
-            raise BadInput("is a stack with a header for its first frame alone.", "Set `frame: 0`, or export a frame.")
+            fact = "is a stack with a header for its first frame alone."
+            raise BadInput(fact, "Set `frame: 0`, or export a frame.").cured_by({"frame": 0})
         # A tile is decoded whole, however small the image.
         height, width = max(page.imagelength, page.tilelength), max(page.imagewidth, page.tilewidth)
         gate.admit(height, width, page.samplesperpixel * len(pages), np.dtype(page.dtype).name)

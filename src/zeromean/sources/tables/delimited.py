@@ -60,7 +60,7 @@ class CsvPiece(TextPiece):
         remedy = "Mend the row, or set `on-error: skip`. For notes at the end of the file, set `skip-last`."
         return f"has {count} cell{'s' * (count != 1)}, but there are {len(self.names)} columns.", remedy
 
-    def _totals(self, text: Text, lines: Callable[[], Array], batch: Batch) -> dict[int, tuple[str, str]]:
+    def _totals(self, text: Text, lines: Callable[[], Array], batch: Batch) -> dict[int, tuple[Any, ...]]:
         starts = np.searchsorted(lines(), text.firsts) if len(self.segments) > 1 else np.zeros(1, np.intp)
         stops, rows = np.append(starts[1:], len(batch)), totals.within(batch, starts)
         if self.load.skip_last is None and self.segments[-1].last:
@@ -69,8 +69,9 @@ class CsvPiece(TextPiece):
         for row in rows:
             to_end = int(stops[np.searchsorted(stops, row, "right")]) - row
             near_end = self.segments[-1].last and to_end < 5 and row > 1
-            cure = f"Set `skip-last: {to_end + (self.load.skip_last or 0)}`" if near_end else "Remove it"
-            faults[row] = "is a row of totals.", f"{cure}, or set `skip-last: 0` if it is data."
+            cure = {"skip_last": to_end + (self.load.skip_last or 0)} if near_end else None
+            remedy = f"Set `skip-last: {cure['skip_last']}`" if cure else "Remove it"
+            faults[row] = "is a row of totals.", f"{remedy}, or set `skip-last: 0` if it is data.", cure
         return faults
 
     def _check_quotes(self, text: Text) -> bool:

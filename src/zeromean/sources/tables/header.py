@@ -20,7 +20,8 @@ class BadLine(ZeromeanError):
         self.line, self.fact, self.remedy = line, fact, remedy
 
     def at(self, file: str) -> ZeromeanError:
-        return ZeromeanError(f"{file}{f':{self.line}' if self.line else ''}: {self.fact}\n  {self.remedy}")
+        place = f"{file}:{self.line}" if self.line else file
+        return ZeromeanError(f"{place}: {self.fact}\n  {self.remedy}").cured_by(self.cure)
 
 
 class Row(NamedTuple):
@@ -83,7 +84,7 @@ def names(header: Row, below: list[Row]) -> tuple[str, ...]:
             header.line,
             f"reads as data, not as a header: {listed(header.cells, 4)}.",
             f"Name its {width} columns in load, as in `names: [{example}]`. If it is the header, give its own cells.",
-        )
+        ).cured_by({"names": [f"c{at + 1}" for at in range(width)]})
     cells = [*header.cells, *[""] * (width - len(header.cells))]
     found = tuple(cell or f"{UNNAMED}{at}" for at, cell in enumerate(cells, 1))
     if repeated := twice(found):

@@ -76,6 +76,7 @@ class Matcher:
         if needed := [name for name in self.own if name in absent and not name.startswith(UNNAMED)]:
             remedy = "Add it." if context.expected else "Add it, or `drop` it in load."
             remedy = f"It has {listed(extra)}: rename, or add what is missing." if extra else remedy
-            raise ZeromeanError(f"{file}: has no column {listed(needed)}. {remedy}")
+            cure = {"target": needed[0]} if len(needed) == 1 and split != "train" and not extra else None
+            raise ZeromeanError(f"{file}: has no column {listed(needed)}. {remedy}").cured_by(cure)
         if extra and context.expected is None:
             raise ZeromeanError(f"{file}: has {listed(extra)}, unlike {self._first_file}. `drop` that in load.")

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -46,8 +46,8 @@ class Parsed(NamedTuple):
     place: Callable[[int], tuple[str, int]]
     #: The columns whose type the file itself states.
     declared: frozenset[str] = frozenset()
-    #: Finds more bad rows, once the columns have their types.
-    inspect: Callable[[Batch], dict[int, tuple[str, str]]] | None = None
+    #: Finds more bad rows, once the columns have their types. Each has a fact, a remedy and a cure.
+    inspect: Callable[[Batch], dict[int, tuple[Any, ...]]] | None = None
 
 
 class Stamped(NamedTuple):
