@@ -3,6 +3,8 @@
 import pytest
 from project import PIXELS, STANDARDIZE, encoded, series
 
+from zeromean.config.reader import read_pipeline
+
 
 def typed(project, *stages, load="{path: in.csv}"):
     project.add("in.csv", "x,no,on,010\n1,1,1,1\n3,3,3,3\n")
@@ -82,6 +84,10 @@ def test_a_vague_word_shows_the_formulas(project, word):
         (b"stages:\n  - load: {path: x\n  - log1p\n", "pipeline.yaml:2: this is not YAML"),
         (b"stages:\n  - load: {path: caf\xe9}\n", "Save it as UTF-8"),
         ("stages:\n  - load:\n      id:\xa0a\n      path: b\n".encode(), "has no-break spaces"),
+        (b"```yaml\nstages: []\n```\n", "Remove the ``` lines"),
+        (b'stages:\n  - load: {path: "C:\\data"}\n', "forward slashes"),
+        (b"stages: []\x1a", "control character '\\x1a'"),
+        ("# 注意\uff1a\nstages: [\n".encode(), "Check the indentation"),
         (b"stages: &a [*a]\n", "nested without end"),
         (b"stage:\n  - log1p\n", "Did you mean 'stages'?"),
         (b"stages:\n  - !!python/object/apply:os.getcwd []\n", "a stage is a name"),
@@ -135,3 +141,31 @@ def test_a_name_cannot_control_the_terminal(project):
     project.add("in.csv", "\x1b[2Jx\n1\n3\n")
     assert "\x1b" not in project.build("in.csv", *STANDARDIZE).summary
     assert "\\x1b[2Jx" in project.summary
+
+
+@pytest.mark.parametrize("command", ["build", "stats"])
+def test_a_setting_needs_only_the_shells_quotes(project, command):
+    project.add("in.csv", "x;code\n1.000,5;1\n***;2\n2.000,5;3\n")
+    settings = ["load.decimal=,", "load.thousands=.", "load.missing=***", "load.types.code=text"]
+    project.declare("in.csv", *STANDARDIZE)
+    path = "pipeline.yaml" if command == "build" else "in.csv"
+    text = project.run(command, path, *(f"--set={each}" for each in settings))
+    assert "1500.5" in text and "'code'" in text and "code:" not in text
+
+
+@pytest.mark.parametrize(("text", "value"), [(".NaN", "nan"), ("-.Inf", "-inf"), ("+.INF", "inf"), ("1_000", "1000.0")])
+def test_numbers_as_yaml_spells_them(project, text, value):
+    typed(project, load=f"{{path: in, nodata: {text}}}")
+    assert str(read_pipeline(project.root / "pipeline.yaml").load.nodata) == value
+
+
+@pytest.mark.parametrize("nothing", ["", "null", "~"])
+def test_a_cache_with_no_value_is_the_usual_one_and_no_folder(project, nothing):
+    path = typed(project).root / "pipeline.yaml"
+    path.write_text(f"cache: {nothing}\n{path.read_text()}")
+    assert read_pipeline(path).cache is True
+
+
+def test_text_from_python_stays_text():
+    load = read_pipeline([{"load": {"path": "in", "id": "None", "sheet": "1e3"}}, {"write": {"path": "out"}}]).load
+    assert (load.id, load.sheet) == ("None", "1e3")

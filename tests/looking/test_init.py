@@ -2,6 +2,7 @@ import jsonschema
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
+import tifffile
 import yaml
 from PIL import Image
 from project import encoded, photo
@@ -40,6 +41,32 @@ def test_images_beside_masks_are_not_two_classes(project):
     project.add("in/masks/1.png", encoded(np.eye(8)))
     assert "resize" not in init_and_build(project, "in")
     assert (project.column("mask")[0] == np.eye(8)).all()
+
+
+@pytest.mark.parametrize(("dtype", "marker"), [("int16", -9999), ("int16", -32768), ("float32", -3.4028235e38)])
+def test_a_plain_nodata_marker_is_left_out_of_the_fit(project, dtype, marker):
+    tifffile.imwrite(project.root / "scene.tif", np.array([[marker, 10], [20, 30]], dtype))
+    assert init_and_build(project, "scene.tif")["load"]["nodata"] == pytest.approx(marker)
+    assert project.fitted("image")["count"] == [3]
+
+
+def test_a_marker_that_the_file_declares_needs_no_option(project):
+    tag = (42113, "s", 0, "-9999")
+    tifffile.imwrite(project.root / "scene.tif", np.array([[-9999, 10], [20, 30]], "int16"), extratags=[tag])
+    init_and_build(project, "scene.tif")
+    assert "nodata" not in (project.root / "pipeline.yaml").read_text()
+
+
+def test_zero_may_be_real_so_it_is_only_pointed_out(project):
+    tifffile.imwrite(project.root / "scene.tif", np.array([[0, 10], [20, 30]], "uint16"))
+    assert "nodata" not in init_and_build(project, "scene.tif")["load"]
+    assert "25.0% of the pixels are 0" in (project.root / "pipeline.yaml").read_text()
+
+
+def test_an_animation_gives_its_first_frame(project):
+    first, second = (Image.fromarray(photo(at, (4, 4))) for at in range(2))
+    project.add("in/a.png", encoded(first, save_all=True, append_images=[second]))
+    assert init_and_build(project, "in")["load"] == {"path": "in", "frame": 0}
 
 
 def test_a_lone_test_folder_becomes_train(project):

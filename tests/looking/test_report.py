@@ -124,3 +124,9 @@ def test_tensorboard_reads_the_events(project):
 def test_a_folder_that_is_no_build_is_an_error(project):
     project.add("out/notes.txt", "")
     assert "params.json" in project.error("report", "out")
+
+
+def test_only_a_page_is_overwritten(project):
+    data = project.add("in.csv", series([1, 2]))
+    assert "no page to replace" in project.build("in.csv").error("report", "out", "--out", "in.csv")
+    assert data.read_text() == series([1, 2])

@@ -1,8 +1,18 @@
 """The commands that make builds and check them."""
 
+from dataclasses import replace
+
 import click
 
-from zeromean.cli.shared import build_folder, engine, engine_options, pipeline_argument, plugins_option, settings_option
+from zeromean.cli.shared import (
+    build_folder,
+    engine,
+    engine_options,
+    pipeline_argument,
+    plugins_option,
+    settings_option,
+    without_yaml,
+)
 from zeromean.cli.terminal import say
 
 
@@ -43,8 +53,7 @@ def apply(
 ) -> None:
     """Apply a build's saved transform to new data."""
     from zeromean.cli.summary import applied
-    from zeromean.config.reader import with_settings
-    from zeromean.core.errors import ZeromeanError
+    from zeromean.config.settings import overridden
     from zeromean.record.params import Params
     from zeromean.record.restore import restore
     from zeromean.run import applying
@@ -53,15 +62,12 @@ def apply(
         location = build_folder(build)
         params = Params.read(location)
         pipeline, _ = restore(params, Params.location(location), plugins)
-        pipeline = with_settings(applying.for_new_data(pipeline, source, out), settings)
-        try:
+        pipeline = applying.for_new_data(pipeline, source, out)
+        first, *fitted, last = pipeline.entries
+        load, write = overridden([first.stage, last.stage], settings)
+        pipeline = replace(pipeline, entries=(first._replace(stage=load), *fitted, last._replace(stage=write)))
+        with without_yaml():
             result, rates = applying.apply(params, pipeline, runner)
-        except ZeromeanError as error:
-            if "`" not in str(error):
-                raise
-            raise ZeromeanError(
-                f"{error}\nHere an option of load or write is given as `--set load.OPTION=VALUE`."
-            ) from None
     if not quiet:
         say(applied(result, rates))
 

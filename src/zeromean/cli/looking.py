@@ -2,15 +2,21 @@
 
 import json
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import click
 
-from zeromean.cli.shared import build_folder, engine, engine_options, pipeline_argument, plugins_option, settings_option
+from zeromean.cli.shared import (
+    build_folder,
+    engine,
+    engine_options,
+    pipeline_argument,
+    plugins_option,
+    settings_option,
+    without_yaml,
+)
 from zeromean.cli.terminal import say
-from zeromean.core.errors import ZeromeanError
+from zeromean.core.errors import ZeromeanError, suggestion
 
 if TYPE_CHECKING:
     from zeromean.routing.load import Load
@@ -18,25 +24,11 @@ if TYPE_CHECKING:
 _PIPELINE = "pipeline.yaml"
 
 
-@contextmanager
-def _loading(path: str, settings: tuple[str, ...]) -> Iterator["Load"]:
-    """The load of a command that has no YAML. A remedy that names an option learns where to put it."""
+def _load(path: str, settings: tuple[str, ...]) -> "Load":
+    from zeromean.config.settings import overridden
     from zeromean.routing.load import Load
 
-    load = Load(path=path)
-    if settings:
-        from zeromean.config.reader import with_settings
-        from zeromean.routing.pipeline import Entry, Pipeline
-
-        if others := [setting for setting in settings if not setting.startswith("load.")]:
-            raise ZeromeanError(f"--set {others[0]}: only load has options here, as in `--set load.on-error=skip`.")
-        load = with_settings(Pipeline((Entry("load", load, "--set"),)), settings).load
-    try:
-        yield load
-    except ZeromeanError as error:
-        if "`" not in str(error):
-            raise
-        raise ZeromeanError(f"{error}\nHere an option of load is given as `--set load.OPTION=VALUE`.") from None
+    return cast(Load, overridden([Load(path=path)], settings)[0])
 
 
 @click.command()
@@ -50,7 +42,8 @@ def stats(
     """Print the mean and std of images or tables, with no pipeline."""
     from zeromean.look.stats import measure
 
-    with engine(workers, scheduler, quiet) as runner, _loading(path, settings) as load:
+    load = _load(path, settings)
+    with engine(workers, scheduler, quiet) as runner, without_yaml():
         result = measure(load, runner)
     if as_json and not quiet:
         say("\n".join(result.notes), error=True)
@@ -67,7 +60,8 @@ def init(path: str, settings: tuple[str, ...], workers: int | None, scheduler: s
 
     if os.path.lexists(_PIPELINE):
         raise ZeromeanError(f"{_PIPELINE}: exists already, and is left as it is. Move it, or work in another folder.")
-    with engine(workers, scheduler, quiet) as runner, _loading(path, settings) as load:
+    load = _load(path, settings)
+    with engine(workers, scheduler, quiet) as runner, without_yaml():
         text = draft_for(load, runner).yaml()
     with open(_PIPELINE, "x", encoding="utf-8") as file:
         file.write(text)
@@ -109,16 +103,12 @@ def report(build: str, out: str, tensorboard: str | None, plugins: str | None) -
 def stages(names: tuple[str, ...], schema: bool, markdown: bool) -> None:
     """List every stage with its options."""
     from zeromean.config.names import STAGES
-    from zeromean.core.errors import suggestion
     from zeromean.look import reference
     from zeromean.look.schema import json_schema
 
     if unknown := [name for name in names if name not in STAGES]:
         raise click.UsageError(f"unknown stage {unknown[0]!r}. {suggestion(unknown[0], STAGES)}")
-    say(
-        json.dumps(json_schema(), indent=1)
-        if schema
-        else reference.as_markdown()
-        if markdown
-        else reference.as_text(names)
-    )
+    if schema:
+        say(json.dumps(json_schema(), indent=1))
+    else:
+        say(reference.as_markdown() if markdown else reference.as_text(names))

@@ -42,7 +42,9 @@ def run(arguments: list[str]) -> int:
     except click.ClickException as error:
         error.show()
         return error.exit_code
-    except (click.Abort, KeyboardInterrupt):
+    except (click.Abort, KeyboardInterrupt) as error:
+        if isinstance(error.__cause__, EOFError):  # click takes any for a Ctrl-D, but nothing here prompts
+            raise error.__cause__ from None
         say("Stopped. The last finished build is as it was.", error=True)
         return 130
     except ZeromeanError as error:

@@ -1,12 +1,13 @@
 """The options and the engine that several commands share."""
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from zeromean.cli.terminal import bar
+from zeromean.core.errors import ZeromeanError
 
 if TYPE_CHECKING:
     from zeromean.run.engine import Runner
@@ -45,6 +46,17 @@ def engine(
     from zeromean.run.engine import silent
 
     return engine_for(workers, scheduler, silent if quiet else bar, owns_process=True)
+
+
+@contextmanager
+def without_yaml() -> Iterator[None]:
+    """Tells where to put an option that a remedy names. Messages set options in backticks."""
+    try:
+        yield
+    except ZeromeanError as error:
+        if "`" not in str(error):
+            raise
+        raise ZeromeanError(f"{error}\nHere an option is given as `--set load.OPTION=VALUE`.") from None
 
 
 def build_folder(build: str) -> str:

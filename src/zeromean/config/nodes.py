@@ -1,7 +1,6 @@
 """YAML as it was typed, with its line numbers. What a scalar means is left to the option that takes it."""
 
 import re
-import unicodedata
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,9 +9,18 @@ import yaml
 from zeromean.core.errors import ZeromeanError
 
 _MOST_NODES = 1_000_000  # aliases can unfold a small file into billions
-_WORDS = dict.fromkeys(("", "~", "null", "none")) | dict.fromkeys(("true", "yes", "on"), True)
-_WORDS |= dict.fromkeys(("false", "no", "off"), False)
+_NULLS = ("", "~", "null", "Null", "NULL", "None")  # `none` is a value of its own, as of `compression`
+_FLAGS = dict.fromkeys(("true", "yes", "on"), True) | dict.fromkeys(("false", "no", "off"), False)
 _NUMBER = re.compile(r"[-+]?(\d[\d_]*\.?\d*|\.\d+)([eE][-+]?\d+)?|[-+]?\.?inf|\.?nan", re.I)
+#: PyYAML tells its errors apart by their words alone.
+_REMEDIES = {
+    "escape": "Write the path with forward slashes, or in 'single quotes'.",
+    "alias": "Put quotes around a text that starts with *.",
+    "'\\t'": "Use spaces in place of tabs.",
+    "'`'": "Remove the ``` lines that came with the copied text.",
+    "single document": "Keep one pipeline in a file.",
+}
+_LOOKALIKES = {"\xa0": "no-break spaces", "\u3000": "ideographic spaces", "\uff1a": "fullwidth colons"}
 
 
 @dataclass
@@ -22,9 +30,27 @@ class Node:
     place: str
     quoted: bool = False
 
+    @classmethod
+    def of(cls, data: Any, place: str) -> "Node":
+        """From plain Python data, in which text is always text."""
+        if isinstance(data, dict):
+            return cls({str(key): cls.of(each, place) for key, each in data.items()}, place)
+        if isinstance(data, list | tuple):
+            return cls([cls.of(each, place) for each in data], place)
+        return cls("null" if data is None else str(data), place, isinstance(data, str))
+
     @property
     def is_null(self) -> bool:
-        return not self.quoted and isinstance(self.value, str) and self.value in ("", "~", "null")
+        return not self.quoted and self.value in _NULLS
+
+    @property
+    def is_blank(self) -> bool:
+        return not self.quoted and self.value == ""
+
+    @property
+    def entries(self) -> "dict[str, Node]":
+        """Empty unless it is a mapping."""
+        return self.value if isinstance(self.value, dict) else {}
 
     def data(self, as_typed: bool = False) -> Any:
         """Plain Python data, with every scalar as text if `as_typed`."""
@@ -36,13 +62,19 @@ class Node:
         if as_typed or self.quoted:
             return text
         if _NUMBER.fullmatch(text):
-            digits = text.replace("_", "")
-            return (
-                int(digits)
-                if digits.lstrip("+-").isdigit()
-                else float(digits.lstrip("+").replace(".i", "i").replace(".n", "n"))
-            )
-        return _WORDS.get(text.lower(), text) if text != "none" else text
+            plain = re.sub(r"_|\.(?=[in])", "", text.lower())  # YAML's .inf is Python's inf
+            return int(plain) if plain.lstrip("+-").isdigit() else float(plain)
+        return None if self.is_null else _FLAGS.get(text.lower(), text)
+
+
+def stage_items(root: Node) -> list[Node]:
+    """The entries of `stages`, if that is a list. A bare name becomes `name:`, with no options yet."""
+    stages = root.entries.get("stages")
+    items = stages.value if stages and isinstance(stages.value, list) else []
+    for item in items:
+        if item.value and isinstance(item.value, str):
+            item.value = {item.value: Node("", item.place)}
+    return items
 
 
 def parse(text: bytes | str, name: str, mistakes: list[str], numbered: bool = True) -> Node:
@@ -69,24 +101,31 @@ def parse(text: bytes | str, name: str, mistakes: list[str], numbered: bool = Tr
                 mistakes.append(f"{here}: {key.value!r} is given twice, first at {entries[key.value].place}. Keep one.")
             else:
                 entries[key.value] = convert(value, here)
-        merged = entries.pop("<<").value if isinstance(entries.get("<<", Node("", "")).value, dict) else {}
-        return Node({**merged, **entries}, at)  # type: ignore[dict-item]
+        if "<<" in entries and entries["<<"].entries:  # YAML's merge of another mapping
+            entries = entries.pop("<<").entries | entries
+        return Node(entries, at)
 
     try:
         root = yaml.compose(text, yaml.BaseLoader)
         return Node("", name) if root is None else convert(root, place(root.start_mark))
     except yaml.MarkedYAMLError as error:
         opened = error.context_mark if error.context and "flow" in error.context else None
-        remedy = (
-            "Indent with spaces." if "'\\t'" in str(error.problem) else "Check the indentation, brackets and quotes."
-        )
-        if "alias" in f"{error.context} {error.problem}":
-            remedy = "Put quotes around a text that starts with *."
-        if odd := re.search("[\xa0\u3000\uff1a]", error.problem_mark.buffer or "" if error.problem_mark else ""):
-            remedy = f"The file has {unicodedata.name(odd[0]).lower()}s, which YAML takes for text. Type them anew."
         fact = ", ".join(filter(None, [error.context, error.problem]))
+        remedy = _remedy(fact, getattr(error.problem_mark, "buffer", ""))
         raise ZeromeanError(f"{place(opened or error.problem_mark)}: this is not YAML: {fact}. {remedy}") from None
     except yaml.reader.ReaderError as error:
+        if error.encoding == "unicode":  # it was decoded
+            raise ZeromeanError(f"{name}: holds the control character {chr(error.character)!r}. Remove it.") from None
         raise ZeromeanError(f"{name}: is not UTF-8 text ({error.reason}). Save it as UTF-8.") from None
     except RecursionError:
         raise ZeromeanError(f"{name}: is nested without end. Check its aliases.") from None
+
+
+def _remedy(fact: str, text: str) -> str:
+    for words, remedy in _REMEDIES.items():
+        if words in fact:
+            return remedy
+    code = re.sub("#.*", "", text)
+    if odd := [name for character, name in _LOOKALIKES.items() if character in code]:
+        return f"The file has {odd[0]}, which YAML takes for text. Type them anew."
+    return "Check the indentation, brackets and quotes."

@@ -2,14 +2,13 @@
 
 import re
 from contextlib import suppress
-from difflib import get_close_matches
 from typing import Any
 
 import msgspec
 from msgspec import inspect, structs
 
 from zeromean.config.nodes import Node
-from zeromean.core.errors import suggestion
+from zeromean.core.errors import nearest, suggestion
 from zeromean.core.stage import Stage
 
 
@@ -20,33 +19,31 @@ def configured(kind: type[Stage], word: str, node: Node, mistakes: list[str]) ->
         main = next((name for name in fields if name != "columns"), "columns")
         mistakes.append(f"{node.place}: {word}: options need names, as in `{word}: {{{main}: ...}}`.")
         return None
-    given, before = dict(node.value) if isinstance(node.value, dict) else {}, len(mistakes)
+    given, values, before = dict(node.entries), {}, len(mistakes)
     if kind.rest and kind.rest not in given:
         # A number under a name like that of an option, as in `sed: 1`, is that option mistyped.
-        own = {key for key in given if key not in fields and not get_close_matches(key, fields, 1, 0.75)}
-        given[kind.rest] = Node({key: given.pop(key) for key in list(given) if key in own}, node.place)
-    values, meant = {}, set()
+        own = [key for key in given if not nearest(key, fields, 0.75)]
+        given[kind.rest] = Node({key: given.pop(key) for key in own}, node.place)
     for key, value in given.items():
+        place = f"{value.place}: {word}"
         if key not in fields:
-            hint = "Put a space after the colon." if ":" in key else suggestion(key, fields)
-            hint = (
-                "If it belongs to a list, put that in [brackets]."
-                if value.value == "" and ":" not in key and len(given) > 1
-                else hint
-            )
-            mistakes.append(f"{value.place}: {word}: unknown option {key!r}. {hint}")
-            meant.update(get_close_matches(key, fields, 1))
-            continue
-        comma = " A comma needs quotes: ','." if key in ("decimal", "thousands", "delimiter") else ""
-        if value.value == "" and not value.quoted:
-            mistakes.append(f"{value.place}: {word}: `{key}` has no value. Give it one, or remove it.{comma}")
-            continue
-        try:
-            values[fields[key].name] = converted(value, fields[key].type)
-        except msgspec.ValidationError:
-            mistakes.append(f"{value.place}: {word}: {_wrong_value(kind, key, value, fields[key].type)}")
+            hint = suggestion(key, fields)
+            if ":" in key:
+                hint = "Put a space after the colon."
+            elif value.is_blank and len(given) > 1:
+                hint = "If it belongs to a list, put that in [brackets]."
+            mistakes.append(f"{place}: unknown option {key!r}. {hint}")
+        elif value.is_blank:
+            comma = " A comma needs quotes: ','." if key in ("decimal", "thousands", "delimiter") else ""
+            mistakes.append(f"{place}: `{key}` has no value. Give it one, or remove it.{comma}")
+        else:
+            try:
+                values[fields[key].name] = converted(value, fields[key].type)
+            except msgspec.ValidationError:
+                mistakes.append(f"{place}: {_wrong_value(kind, key, value, fields[key].type)}")
+    meant = {key if key in fields else nearest(key, fields) for key in given}
     for key, field in fields.items():
-        if field.required and key not in given and key not in meant:
+        if field.required and key not in meant:
             mistakes.append(f"{node.place}: {word}: needs `{key}`: {described(field.type)}.")
     if len(mistakes) > before:
         return None
@@ -73,11 +70,9 @@ def _wrong_value(kind: type[Stage], key: str, node: Node, type: Any) -> str:
     if key == kind.rest and isinstance(typed, dict):
         return f"cannot take {', '.join(f'{k}: {v}' for k, v in typed.items())}. Give {described(type)}."
     choices = re.findall(r"`([^`]+)`", described(type))
-    close = get_close_matches(typed.casefold(), choices, 1) if isinstance(typed, str) else []
+    close = nearest(typed, choices) if isinstance(typed, str) else None
     shown = repr(typed) if isinstance(typed, str) else repr(typed).replace("'", "")
-    return f"`{key}` cannot be {shown[:80]}. " + (
-        f"Did you mean {close[0]!r}?" if close else f"Give {described(type)}."
-    )
+    return f"`{key}` cannot be {shown[:80]}. " + (f"Did you mean {close!r}?" if close else f"Give {described(type)}.")
 
 
 def described(type: Any) -> str:

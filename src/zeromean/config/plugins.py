@@ -56,14 +56,9 @@ class Plugin:
     def outside(self) -> dict[str, str]:
         """The version, or else the hash, of each other package that the code imports."""
         tops = {each.partition(".")[0] for name, text in self.sources.items() for each in _imports(name, text)}
-        own = {name.partition(".")[0] for name in self.sources} | {
-            "zeromean",
-            "numpy",
-            self.folder,
-            *sys.stdlib_module_names,
-        }
+        own = {name.partition(".")[0] for name in self.sources} | {"zeromean", "numpy", self.folder}
         found = {}
-        for top in sorted(tops - own):
+        for top in sorted(tops - own - sys.stdlib_module_names):
             if top.isidentifier() and (spec := find_spec(top)) and spec.origin and Path(spec.origin).is_file():
                 version = getattr(import_module(top), "__version__", None)
                 found[top] = str(version or digest(Path(spec.origin).read_bytes()))
@@ -157,11 +152,8 @@ class _Finder:
     def _import(self, name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0) -> Any:
         top = name.partition(".")[0]
         is_neighbour = top in self.plugin.sources or self._is_package(top)
-        if (
-            level
-            or not (is_neighbour or top == self.plugin.folder)
-            or (top == self.plugin.main and top in sys.stdlib_module_names)
-        ):
+        shadows = top == self.plugin.main and top in sys.stdlib_module_names  # as a stage in random.py would
+        if level or shadows or not (is_neighbour or top == self.plugin.folder):
             return builtins.__import__(name, globals, locals, fromlist, level)
         inner = name if is_neighbour else name.partition(".")[2]
         module = builtins.__import__(f"{self.package}.{inner}".rstrip("."), globals, locals, fromlist or ["__name__"])
@@ -169,7 +161,8 @@ class _Finder:
 
 
 def _revived(plugin: Plugin, outside: dict[str, str], module: str, name: str, options: dict[str, Any]) -> Any:
+    here = plugin.outside()
     for package, wanted in outside.items():
-        if (found := plugin.outside().get(package, "none")) != wanted:
+        if (found := here.get(package, "none")) != wanted:
             raise ZeromeanError(f"has {package} {found}, but {plugin.main}.py was loaded with {wanted}. Install that.")
     return getattr(plugin.module(module), name)(**options)

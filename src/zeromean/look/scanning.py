@@ -11,10 +11,13 @@ from zeromean.core.batch import Batch
 from zeromean.core.errors import ZeromeanError
 from zeromean.core.schema import Schema
 from zeromean.core.source import Context, Fault, Findings, Piece, Source
+from zeromean.routing.load import Load
 from zeromean.run.engine import Runner
 from zeromean.system import storage
 
 Result = TypeVar("Result")
+
+FULL_SCALE = {"uint8": 255, "uint16": 65535}
 
 
 class Scan(NamedTuple, Generic[Result]):
@@ -76,5 +79,5 @@ def splits_of(pieces: Sequence[Piece]) -> list[str]:
     return sorted(dict.fromkeys(piece.split for piece in pieces), key=lambda split: split != "train")
 
 
-def shown_path(path: str) -> str:
-    return storage.shown(storage.resolve(".", path))
+def shown_path(load: Load) -> str:
+    return storage.shown(storage.resolve(".", load.paths[0]))

@@ -9,9 +9,8 @@ import numpy as np
 
 from zeromean.core.batch import Batch
 from zeromean.core.errors import BadValues, ZeromeanError, listed
-from zeromean.core.schema import pixels
-from zeromean.core.source import Context, Source
 from zeromean.look import scanning
+from zeromean.look.scanning import FULL_SCALE
 from zeromean.look.wording import aligned, channel_names, counted, number, one_line
 from zeromean.routing.load import Load
 from zeromean.run.engine import Runner
@@ -24,7 +23,6 @@ Mergeable = TypeVar("Mergeable", Histogram, Moments)
 #: An image's type and channel count.
 Kind = tuple[str, int]
 
-_FULL_SCALE = {"uint8": 255, "uint16": 65535}
 _SLAB = 1 << 18
 
 
@@ -58,14 +56,14 @@ class Stats:
 def measure(load: Load, engine: Runner) -> Stats:
     """Pools all valid values of the train split, or of the first split where none is named train."""
     with scanning.surroundings(engine) as context:
-        source = _open(load, context)
+        source = open_source(load, replace(context, labelled=False))  # loose pictures spoil labels, but no mean
         source.cut()
         split, *others = scanning.splits_of(source.pieces) or ["train"]
         source.pieces = [piece for piece in source.pieces if piece.split == split]
         summarize: Any = _of_images if source.has_samples else _of_rows
         scan = scanning.scan(source, context, summarize, lambda schema: set(scanning.numeric(schema)))
     check_faults(scan.faults, scan.total, load)
-    path, pooled = scanning.shown_path(str(load.path)), dict[Any, Moments]()
+    path, pooled = scanning.shown_path(load), dict[Any, Moments]()
     for result in scan.results:
         for key, moments in result.items():
             _add(pooled, key, moments)
@@ -86,26 +84,6 @@ def measure(load: Load, engine: Runner) -> Stats:
     return Stats({name: {key: own[at] for key, own in figures.items()} for at, name in enumerate(names)}, notes, False)
 
 
-def _open(load: Load, context: Context) -> Source:
-    try:
-        return open_source(load, context)
-    except ZeromeanError as error:
-        if "no label" not in str(error):
-            raise
-    # Loose pictures lie beside folders. That would spoil a build's labels, but not a mean.
-    from zeromean.sources.images.source import ImageSource
-    from zeromean.sources.layout import arrange
-    from zeromean.sources.listing import list_inputs
-    from zeromean.sources.names import Names
-
-    [listing] = list_inputs(load, context)
-    groups = arrange([listing])
-    unlabelled = replace(context, expected={"image": pixels("uint8", (None, None, None))}, one_split=True)
-    if train := sorted(name for group in groups if group.split == "train" for name in group.names):
-        return ImageSource(load, [replace(listing, names=Names.of(train))], unlabelled)
-    return open_source(load, context)
-
-
 def _add(totals: dict[Key, Mergeable], key: Key, summary: Mergeable) -> None:
     totals[key] = totals[key].merge(summary) if key in totals else summary
 
@@ -117,13 +95,13 @@ def _of_images(batches: Iterator[Batch]) -> dict[Kind, Moments]:
         image, valid = batch.columns["image"], batch.valid.get("image")
         kind, values = (image.dtype.name, image.shape[3]), image.reshape(-1, image.shape[3])
         valid = None if valid is None else valid.reshape(values.shape)
-        if kind[0] in _FULL_SCALE:
+        if kind[0] in FULL_SCALE:
             _add(levels, kind, Histogram.of(values, valid))
             continue
         for rows in (slice(at, at + _SLAB) for at in range(0, len(values), _SLAB)):
             floats = values[rows].astype(np.float64)
             _add(moments, kind, Moments.of(floats if valid is None else np.where(valid[rows], floats, np.nan)))
-    return moments | {kind: Moments.of(own.values() / _FULL_SCALE[kind[0]], own.counts) for kind, own in levels.items()}
+    return moments | {kind: Moments.of(own.values() / FULL_SCALE[kind[0]], own.counts) for kind, own in levels.items()}
 
 
 def _of_rows(batches: Iterator[Batch]) -> dict[tuple[str, ...], Moments]:
@@ -148,13 +126,13 @@ def _image_figures(pooled: dict[Kind, Moments], path: str) -> tuple[dict[str, An
     types, counts = {dtype for dtype, _ in pooled}, {channels for _, channels in pooled}
     if len(counts) > 1 and counts != {1, 3}:
         raise ZeromeanError(f"{path}: has images of {listed(sorted(counts))} channels. Choose some with `bands`.")
-    if (with_levels := types & _FULL_SCALE.keys()) and types - with_levels:
+    if (with_levels := types & FULL_SCALE.keys()) and types - with_levels:
         raise ZeromeanError(f"{path}: has images of {listed(sorted(types))}, with no common scale. Convert them.")
     widened = (
         Moments(*(np.repeat(field, max(counts) // channels) for field in astuple(own)))
         for (_, channels), own in pooled.items()
     )
-    divisions = " or ".join(f"x / {top}" for dtype, top in _FULL_SCALE.items() if dtype in types)
+    divisions = " or ".join(f"x / {top}" for dtype, top in FULL_SCALE.items() if dtype in types)
     scale = f"on the 0 to 1 scale ({divisions})" if with_levels else f"as stored: {min(types)} has no full scale"
     return _figures(reduce(Moments.merge, widened), channel_names(max(counts))), f"All pixels are pooled, {scale}."
 

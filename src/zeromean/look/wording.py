@@ -1,11 +1,21 @@
 """Numbers and names as they are shown."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
 
 
 def number(value: float | None, digits: int = 6) -> str:
     return "-" if value is None or math.isnan(value) else f"{value + 0.0:.{digits}g}"
+
+
+def abridged(values: Sequence[Any], show: Callable[[Any], str]) -> str:
+    """As many values as a satellite has bands, or the shape of nested ones."""
+    if values and isinstance(values[0], list):
+        return " x ".join(map(str, np.shape(values))) + " values"
+    return ", ".join(map(show, values[:13])) + (f", and {len(values) - 13:,} more" if len(values) > 13 else "")
 
 
 def counted(count: int, noun: str) -> str:

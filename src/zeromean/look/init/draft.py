@@ -16,7 +16,14 @@ from zeromean.run.loading import check_faults
 
 #: With fewer rows, a share of a tenth may well get none.
 LEAST_TO_SPLIT = 20
-_KEYWORDS = ("null", "true", "false", "yes", "no", "on", "off", "inf", "nan")
+_KEYWORDS = ("null", "none", "true", "false", "yes", "no", "on", "off", "inf", "nan")
+_CURES = {
+    "names": "the file has no header: rename these",
+    "target": "what to predict, since a held-out file lacks it",
+    "skip_last": "a row of totals",
+    "nodata": "the usual mark of a missing pixel, which would swamp the mean and std",
+    "frame": "some files hold several frames; `bands` reads a TIFF's pages as bands",
+}
 
 
 class Draft:
@@ -35,6 +42,13 @@ class Draft:
         self.load = structs.replace(self.load, **{option: value})
         self._reasons[option] = reason
         return True
+
+    def take(self, cure: Mapping[str, Any] | None) -> bool:
+        """Sets the options that an error asks for, each once only. Returns whether that changed load."""
+        new = {option: value for option, value in (cure or {}).items() if option not in _changed(self.load)}
+        for option, value in new.items():
+            self.set(option, tuple(value) if isinstance(value, list) else value, _CURES.get(option, ""))
+        return bool(new)
 
     def add(self, word: str, options: Mapping[str, Any] | None, reason: str) -> None:
         self.stages.append((f"- {word}: {_flow(options)}" if options else f"- {word}", reason))

@@ -2,7 +2,9 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from typing import NamedTuple
+from dataclasses import dataclass, field
+
+import numpy as np
 
 from zeromean.core.batch import Batch
 from zeromean.core.errors import ZeromeanError, listed
@@ -13,13 +15,40 @@ from zeromean.look.wording import counted
 from zeromean.system import storage
 
 _MASK_FOLDERS = ("masks", "mask", "annotations", "labels", "segmentation")
+#: No measurement is one of these, or beyond `_HUGE`. GIS programs write them for a missing pixel.
+_MARKERS, _HUGE = (-999, -9999, -99999, -32767, -32768, -(2**31), 1 - 2**31, 2**32 - 1), 1e30
+#: These may be real: shadow, or a saturated sensor.
+_LIKELY_MARKERS = (0, 32767, 65535)
 
 
-class _Form(NamedTuple):
-    height: int
-    width: int
-    channels: int
-    dtype: str
+@dataclass
+class _Seen:
+    """How many images have each size, channel count and type."""
+
+    sizes: Counter[tuple[int, int]] = field(default_factory=Counter)
+    modes: Counter[int] = field(default_factory=Counter)
+    depths: Counter[str] = field(default_factory=Counter)
+    #: The lowest and highest valid value of each batch of scenes, with the number of pixels that have it in all bands.
+    extremes: Counter[float] = field(default_factory=Counter)
+
+    def add(self, other: "_Seen") -> None:
+        for name, counts in vars(self).items():
+            counts.update(getattr(other, name))
+
+
+def _of_batches(batches: Iterator[Batch]) -> _Seen:
+    seen = _Seen()
+    for batch in batches:
+        image, valid = batch.columns["image"], batch.valid.get("image", True)
+        rows, height, width, channels = image.shape
+        seen.sizes[height, width] += rows
+        seen.modes[channels] += rows
+        seen.depths[image.dtype.name] += rows
+        if (image.dtype != np.uint8 or channels > 3) and np.any(valid):  # a photo's black is a colour
+            some = image.flat[np.argmax(valid)]
+            for value in {image.min(where=valid, initial=some), image.max(where=valid, initial=some)}:
+                seen.extremes[value.item()] += int(np.count_nonzero((image == value).all(3)))
+    return seen
 
 
 def survey(source: Source, context: Context, draft: Draft) -> None:
@@ -27,46 +56,54 @@ def survey(source: Source, context: Context, draft: Draft) -> None:
     classes = label.names if (label := source.schema.get("label")) else ()
     if _pair_masks(classes, draft):
         return
-    scan = scanning.scan(source, context, _forms, lambda schema: set())
-    if any("`frame: 0`" in fault.remedy for _, fault in scan.faults) and draft.set(
-        "frame", 0, "some files hold several frames; `bands` reads a TIFF's pages as bands"
-    ):
-        return
-    forms, splits = Counter[_Form](), Counter[str]()
+    scan = scanning.scan(source, context, _of_batches, lambda schema: set())
+    seen, splits = _Seen(), Counter[str]()
     for piece, own in zip(source.pieces, scan.results, strict=True):
-        forms.update(own)
-        splits[piece.split] += own.total()
-    sizes, modes, depths = Counter[tuple[int, int]](), Counter[int](), Counter[str]()
-    for form, count in forms.items():
-        sizes[form.height, form.width] += count
-        modes[form.channels] += count
-        depths[form.dtype] += count
-    draft.facts.append(f"{counted(forms.total(), 'image')}: " + ", ".join(f"{n:,} in {s}" for s, n in splits.items()))
+        seen.add(own)
+        splits[piece.split] += own.sizes.total()
+    if any(draft.take(fault.cure) for _, fault in scan.faults) or _set_nodata(seen, draft):
+        return
+    draft.facts.append(f"{counted(splits.total(), 'image')}: " + ", ".join(f"{n:,} in {s}" for s, n in splits.items()))
     draft.skip_faults(scan)
-    if not forms:
-        raise ZeromeanError(f"{scanning.shown_path(str(draft.load.path))}: holds no image that can be read.")
-    draft.facts += [f"{counted(len(classes), 'class')}: {listed(classes)}"] if classes else []
-    draft.facts += [_sizes(sizes), "modes: " + ", ".join(f"{count:,} {_mode(each)}" for each, count in modes.items())]
-    draft.facts += ["depths: " + ", ".join(f"{count:,} {dtype}" for dtype, count in depths.items())]
-    draft.facts += [f"ignored: {listed(source.ignored, 3)}"] if source.ignored else []
-    if not label and any(name.endswith(".csv") for name in source.ignored):
-        draft.facts.append(
-            "to take labels from a table, add to load `labels: {path: FILE, id: COLUMN, column: COLUMN}`"
-        )
-    _reconcile(modes, depths, draft)
+    if not splits.total():
+        raise ZeromeanError(f"{scanning.shown_path(draft.load)}: holds no image that can be read.")
+    draft.facts += _facts(source, classes, seen)
+    _reconcile(seen.modes, seen.depths, draft)
     draft.add_split(scanning.splits_of(source.pieces), splits["train"])
-    _add_geometry(sizes, max(modes), draft)
-    top = {"uint8": 255, "uint16": 65535}.get(f"uint{draft.load.depth}" if draft.load.depth else next(iter(depths)))
+    _add_geometry(seen.sizes, max(seen.modes), draft)
+    top = scanning.FULL_SCALE.get(f"uint{draft.load.depth}" if draft.load.depth else next(iter(seen.depths)))
     draft.add("to-unit-range", None, f"x / {top}" if top else "by the minimum and maximum of train")
     draft.add_scaling()
 
 
-def _forms(batches: Iterator[Batch]) -> Counter[_Form]:
-    forms = Counter[_Form]()
-    for batch in batches:
-        rows, height, width, channels = batch.columns["image"].shape
-        forms[_Form(height, width, channels, batch.columns["image"].dtype.name)] += rows
-    return forms
+def _facts(source: Source, classes: tuple[str, ...], seen: _Seen) -> Iterator[str]:
+    if classes:
+        yield f"{counted(len(classes), 'class')}: {listed(classes)}"
+    yield _sizes(seen.sizes)
+    yield "modes: " + ", ".join(f"{count:,} {_mode(channels)}" for channels, count in seen.modes.items())
+    yield "depths: " + ", ".join(f"{count:,} {dtype}" for dtype, count in seen.depths.items())
+    pixels = sum(height * width * count for (height, width), count in seen.sizes.items())
+    for value in _ends(seen):
+        share = seen.extremes[value] / pixels
+        if _is_marker(value) or (value in _LIKELY_MARKERS and share >= 0.01):
+            yield f"{share:.1%} of the pixels are {value}: if that means no data, give load `nodata: {value}`"
+    if source.ignored:
+        yield f"ignored: {listed(source.ignored, 3)}"
+    if "label" not in source.schema and any(name.endswith(".csv") for name in source.ignored):
+        yield "to take labels from a table, add to load `labels: {path: FILE, id: COLUMN, column: COLUMN}`"
+
+
+def _ends(seen: _Seen) -> list[float]:
+    return sorted({min(seen.extremes), max(seen.extremes)}) if seen.extremes else []
+
+
+def _is_marker(value: float) -> bool:
+    return value in _MARKERS or abs(value) > _HUGE
+
+
+def _set_nodata(seen: _Seen, draft: Draft) -> bool:
+    marker = next(filter(_is_marker, _ends(seen)), None)
+    return marker is not None and draft.take({"nodata": marker})
 
 
 def _pair_masks(classes: tuple[str, ...], draft: Draft) -> bool:

@@ -79,18 +79,15 @@ def survey(source: Source, context: Context, draft: Draft) -> None:
 
     scan = scanning.scan(source, context, _of_batches, scale_nothing)
     seen = _merged(scan.results)
-    for _, fault in scan.faults:
-        if (totals := re.search(r"`skip-last: (\d+)`", fault.remedy)) and draft.set(
-            "skip_last", int(totals[1]), "a row of totals"
-        ):
-            return
+    if any(draft.take(fault.cure) for _, fault in scan.faults):
+        return
     if _mend({name: seen[name] for name in mostly_numbers}, source, draft):
         return
     rows, schema, splits = scan.total - len(scan.faults), source.schema, scanning.splits_of(source.pieces)
     draft.facts += _facts(source, rows, splits)
     draft.skip_faults(scan)
     if not rows:
-        path = scanning.shown_path(str(draft.load.path))
+        path = scanning.shown_path(draft.load)
         raise ZeromeanError(f"{path}: has no rows, only the header {listed(schema)}. Name a table with data.")
     _guess_roles(schema, seen, rows, draft)
     classes = [name for name in draft.load.targets if schema[name].kind == "text"]
@@ -105,15 +102,16 @@ def survey(source: Source, context: Context, draft: Draft) -> None:
     features = {name: each for name, each in schema.items() if name not in (draft.load.id, *draft.load.targets)}
     # Once split, train may have no value of a rare column, and then there is nothing to learn it from.
     learnable = {name for name in features if train[name].filled >= (LEAST_TO_SPLIT // 2 if in_part else 1)}
+    gappy = [name for name in features if name in learnable and (features[name].gaps or seen[name].filled < rows)]
     if numbers := scanning.numeric(features):
-        if gappy := [n for n in numbers if n in learnable and (features[n].gaps or seen[n].filled < rows)]:
-            chosen = {} if learnable.issuperset(numbers) else {"columns": gappy}
-            draft.add("impute", {"with": "median", **chosen}, f"fills the gaps in {counted(len(gappy), 'column')}")
+        if filled := [name for name in gappy if features[name].kind == "number"]:
+            chosen = {} if learnable.issuperset(numbers) else {"columns": filled}
+            draft.add("impute", {"with": "median", **chosen}, f"fills the gaps in {counted(len(filled), 'column')}")
         draft.add_scaling()
     few = [name for name in features if name in learnable and _is_category(features[name], seen[name])]
     few = [name for name in few if name not in (draft.load.types or {})]
-    if gappy := [name for name in few if seen[name].filled < rows]:
-        draft.add("impute", {"with": "most-frequent", "columns": gappy}, "a missing category would stay NaN")
+    if filled := [name for name in few if name in gappy]:
+        draft.add("impute", {"with": "most-frequent", "columns": filled}, "a missing category would stay NaN")
     _add_encode(schema, few, classes, draft)
     if not draft.stages:
         draft.stages.append(("# - fit-stats", "there are no numbers to scale"))

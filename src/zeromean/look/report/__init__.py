@@ -11,8 +11,9 @@ def write_report(build: str, out: str, tensorboard: str | None = None, plugins: 
     if tensorboard:
         extra("tensorboard", "tensorboard", "--tensorboard")
     target = storage.resolve(".", out)
-    if storage.at(target).kind(target) == "folder":
-        raise ZeromeanError(f"{out}: is a folder. Name the page, as in `--out report.html`.")
+    kind = storage.at(target).kind(target)
+    if kind == "folder" or (kind == "file" and not out.lower().endswith((".html", ".htm"))):
+        raise ZeromeanError(f"{out}: is a {kind}, and no page to replace. Name the page, as in `--out report.html`.")
     measured = Measured(build, plugins)
     storage.write(target, page(measured).encode(errors="backslashreplace"))
     if tensorboard:

@@ -124,7 +124,7 @@ class Measured:
 
     @cached_property
     def loaded(self) -> dict[str, Figures]:
-        """The train split as it was loaded, which the build measured."""
+        """The train split as the build measured it: as loaded, but after the image stages that come first."""
         keys, found = ("count", "missing", "mean", "std", "min", "max"), dict[str, Figures]()
         for name, own in self.params.stages[0].fitted.items():
             table = np.array([own[key] for key in keys], np.float64).reshape(len(keys), -1)

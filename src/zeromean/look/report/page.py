@@ -17,7 +17,7 @@ from zeromean.look.formulas import formula
 from zeromean.look.report import charts
 from zeromean.look.report.measuring import Measured
 from zeromean.look.report.samples import samples
-from zeromean.look.wording import counted, number
+from zeromean.look.wording import abridged, counted, number
 from zeromean.record.params import StageRecord
 from zeromean.run.space import in_units
 from zeromean.system import storage
@@ -61,9 +61,7 @@ def _uri(kind: str, data: bytes) -> str:
 
 def _figure(value: Any) -> str:
     if isinstance(value, list | tuple):
-        if value and isinstance(value[0], list):
-            return " x ".join(map(str, np.shape(value))) + " values"
-        return ", ".join(map(_figure, value[:13])) + (f" and {len(value) - 13:,} more" if len(value) > 13 else "")
+        return abridged(value, _figure)
     if isinstance(value, dict):
         return _figure([f"{key}: {_figure(each)}" for key, each in value.items()])
     if value is None or isinstance(value, float | np.floating):
@@ -77,31 +75,36 @@ def _near(mean: float, std: float) -> str:
 
 
 def _stage(measured: Measured, at: int, record: StageRecord) -> dict[str, Any]:
-    kind, transform = STAGES.get(record.stage), measured.transform
-    usual = {each.encode_name: each.default for each in msgspec.structs.fields(kind)} if kind else {}
-    usual = {key: list(value) if isinstance(value, tuple) else value for key, value in usual.items()}
-    options = {key: value for key, value in record.options.items() if value is not None and value != usual.get(key)}
-    steps = (*transform.plan.early, *transform.plan.steps) if transform else ()
-    if not (rule := "; ".join(filter(None, dict.fromkeys(formula(step) for step in steps if step.at == at)))):
-        paths = {"path": ""} if record.stage in ("load", "write") else {}
-        rule = (
-            msgspec.convert(record.options | paths, kind, strict=False).formula() if kind else "A project's own stage."
-        )
-    options.pop("shares", None)  # the formula has them
     fitted = record.fitted if at else {}  # load's is in the table of figures
     if measured.has_images and "image" in fitted:
         fitted = _by_channel(fitted["image"], measured.entries("image")) or fitted
-    keys = [key for key in dict.fromkeys(key for own in fitted.values() for key in own) if key != "rank-error"]
-    shown = dict(islice(fitted.items(), _FITTED_ROWS))
-    more = len(fitted) - len(shown)
     return {
         "word": record.stage.rpartition("/")[2],
-        "formula": rule,
-        "options": options,
-        "keys": keys,
-        "fitted": shown,
-        "more": more,
+        "formula": _formula(measured, at, record),
+        "options": _chosen_options(record),
+        "keys": list(dict.fromkeys(key for own in fitted.values() for key in own if key != "rank-error")),
+        "fitted": dict(islice(fitted.items(), _FITTED_ROWS)),
+        "more": max(len(fitted) - _FITTED_ROWS, 0),
     }
+
+
+def _formula(measured: Measured, at: int, record: StageRecord) -> str:
+    """With its constants, where the transform could be loaded."""
+    steps = (*measured.transform.plan.early, *measured.transform.plan.steps) if measured.transform else ()
+    if rules := dict.fromkeys(filter(None, (formula(step) for step in steps if at and step.at == at))):
+        return "; ".join(rules)
+    if record.stage not in STAGES:
+        return "A project's own stage."
+    paths = {"path": ""} if record.stage in ("load", "write") else {}
+    return msgspec.convert(record.options | paths, STAGES[record.stage], strict=False).formula()
+
+
+def _chosen_options(record: StageRecord) -> dict[str, Any]:
+    """Those that are not at their defaults. The shares of split are in its formula."""
+    fields = msgspec.structs.fields(STAGES[record.stage]) if record.stage in STAGES else ()
+    usual = {each.encode_name: list(own) if isinstance(own := each.default, tuple) else own for each in fields}
+    options = record.options.items()
+    return {key: value for key, value in options if key != "shares" and value not in (None, usual.get(key))}
 
 
 def _by_channel(fitted: dict[str, Any], channels: list[str]) -> dict[str, dict[str, Any]]:
