@@ -4,22 +4,14 @@ from dataclasses import replace
 
 import click
 
-from zeromean.cli.shared import (
-    build_folder,
-    engine,
-    engine_options,
-    pipeline_argument,
-    plugins_option,
-    settings_option,
-    without_yaml,
-)
+from zeromean.cli import shared
 from zeromean.cli.terminal import say
 
 
 @click.command()
-@pipeline_argument
-@settings_option
-@engine_options
+@shared.pipeline_argument
+@shared.settings_option
+@shared.engine_options
 def build(pipeline: str, settings: tuple[str, ...], workers: int | None, scheduler: str | None, quiet: bool) -> None:
     """Build a pipeline, doing only the work that is out of date."""
     from zeromean.api import saved_fit
@@ -27,7 +19,7 @@ def build(pipeline: str, settings: tuple[str, ...], workers: int | None, schedul
     from zeromean.config.reader import read_pipeline
     from zeromean.run import building
 
-    with engine(workers, scheduler, quiet) as runner:
+    with shared.engine(workers, scheduler, quiet) as runner:
         checked = read_pipeline(pipeline, settings)
         result = building.build(checked, runner, saved_fit(checked))
     if not quiet:
@@ -38,9 +30,9 @@ def build(pipeline: str, settings: tuple[str, ...], workers: int | None, schedul
 @click.argument("build")
 @click.argument("source", metavar="INPUT")
 @click.option("--out", required=True, metavar="FOLDER", help="Where the parts go.")
-@plugins_option
-@settings_option
-@engine_options
+@shared.plugins_option
+@shared.settings_option
+@shared.engine_options
 def apply(
     build: str,
     source: str,
@@ -58,15 +50,15 @@ def apply(
     from zeromean.record.restore import restore
     from zeromean.run import applying
 
-    with engine(workers, scheduler, quiet) as runner:
-        location = build_folder(build)
+    with shared.engine(workers, scheduler, quiet) as runner:
+        location = shared.build_folder(build)
         params = Params.read(location)
         pipeline, _ = restore(params, Params.location(location), plugins)
         pipeline = applying.for_new_data(pipeline, source, out)
         first, *fitted, last = pipeline.entries
         load, write = overridden([first.stage, last.stage], settings)
         pipeline = replace(pipeline, entries=(first._replace(stage=load), *fitted, last._replace(stage=write)))
-        with without_yaml():
+        with shared.without_yaml():
             result, rates = applying.apply(params, pipeline, runner)
     if not quiet:
         say(applied(result, rates))
@@ -75,7 +67,7 @@ def apply(
 @click.command()
 @click.argument("build")
 @click.option("--rebuild", metavar="PIPELINE", help="Build this pipeline afresh, elsewhere, and compare the two.")
-@engine_options
+@shared.engine_options
 def verify(build: str, rebuild: str | None, workers: int | None, scheduler: str | None, quiet: bool) -> int:
     """Check a build's files against its manifest, or against a fresh build."""
     from zeromean.api import saved_fit
@@ -84,8 +76,8 @@ def verify(build: str, rebuild: str | None, workers: int | None, scheduler: str 
     from zeromean.run import verifying
     from zeromean.system import storage
 
-    with engine(workers, scheduler, quiet) as runner:
-        path = build_folder(build)
+    with shared.engine(workers, scheduler, quiet) as runner:
+        path = shared.build_folder(build)
         manifest = Manifest.read(path)
         if rebuild is None:
             problems = verifying.problems(path, manifest, runner)
@@ -110,6 +102,6 @@ def diff(first: str, second: str) -> int:
     """Show what differs in the inputs, options, fitted values and outputs of two builds."""
     from zeromean.record.differences import differences
 
-    lines = differences(build_folder(first), build_folder(second))
+    lines = differences(shared.build_folder(first), shared.build_folder(second))
     say("\n".join(lines) or "The builds are the same.")
     return int(bool(lines))

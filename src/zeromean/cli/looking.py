@@ -6,15 +6,7 @@ from typing import TYPE_CHECKING, cast
 
 import click
 
-from zeromean.cli.shared import (
-    build_folder,
-    engine,
-    engine_options,
-    pipeline_argument,
-    plugins_option,
-    settings_option,
-    without_yaml,
-)
+from zeromean.cli import shared
 from zeromean.cli.terminal import say
 from zeromean.core.errors import ZeromeanError, suggestion
 
@@ -34,8 +26,8 @@ def _load(path: str, settings: tuple[str, ...]) -> "Load":
 @click.command()
 @click.argument("path")
 @click.option("--json", "as_json", is_flag=True, help="Print the figures as fit-stats records them.")
-@settings_option
-@engine_options
+@shared.settings_option
+@shared.engine_options
 def stats(
     path: str, as_json: bool, settings: tuple[str, ...], workers: int | None, scheduler: str | None, quiet: bool
 ) -> None:
@@ -43,7 +35,7 @@ def stats(
     from zeromean.look.stats import measure
 
     load = _load(path, settings)
-    with engine(workers, scheduler, quiet) as runner, without_yaml():
+    with shared.engine(workers, scheduler, quiet) as runner, shared.without_yaml():
         result = measure(load, runner)
     if as_json and not quiet:
         say("\n".join(result.notes), error=True)
@@ -52,8 +44,8 @@ def stats(
 
 @click.command()
 @click.argument("path")
-@settings_option
-@engine_options
+@shared.settings_option
+@shared.engine_options
 def init(path: str, settings: tuple[str, ...], workers: int | None, scheduler: str | None, quiet: bool) -> None:
     """Look at the data, and write a commented pipeline.yaml here."""
     from zeromean.look.init import draft_for
@@ -61,7 +53,7 @@ def init(path: str, settings: tuple[str, ...], workers: int | None, scheduler: s
     if os.path.lexists(_PIPELINE):
         raise ZeromeanError(f"{_PIPELINE}: exists already, and is left as it is. Move it, or work in another folder.")
     load = _load(path, settings)
-    with engine(workers, scheduler, quiet) as runner, without_yaml():
+    with shared.engine(workers, scheduler, quiet) as runner, shared.without_yaml():
         text = draft_for(load, runner).yaml()
     with open(_PIPELINE, "x", encoding="utf-8") as file:
         file.write(text)
@@ -70,14 +62,14 @@ def init(path: str, settings: tuple[str, ...], workers: int | None, scheduler: s
 
 
 @click.command()
-@pipeline_argument
-@settings_option
+@shared.pipeline_argument
+@shared.settings_option
 def check(pipeline: str, settings: tuple[str, ...]) -> None:
     """Find a pipeline's mistakes, and show its formulas, passes and disk cost."""
     from zeromean.config.reader import read_pipeline
     from zeromean.look import checking
 
-    with engine() as runner:
+    with shared.engine() as runner:
         text = checking.check(read_pipeline(pipeline, settings), runner)
     say(text)
 
@@ -86,13 +78,13 @@ def check(pipeline: str, settings: tuple[str, ...]) -> None:
 @click.argument("build")
 @click.option("--out", default="report.html", show_default=True, metavar="FILE.html", help="Where the page goes.")
 @click.option("--tensorboard", metavar="FOLDER", help="Also write the samples and histograms as TensorBoard events.")
-@plugins_option
+@shared.plugins_option
 def report(build: str, out: str, tensorboard: str | None, plugins: str | None) -> None:
     """Write one HTML page with pictures of a build, before and after."""
     from zeromean.look.report import write_report
 
-    with engine():
-        notes = write_report(build_folder(build), out, tensorboard, plugins)
+    with shared.engine():
+        notes = write_report(shared.build_folder(build), out, tensorboard, plugins)
     say("\n".join([f"Wrote {out}" + (f" and the events in {tensorboard}" if tensorboard else ""), *notes]))
 
 

@@ -64,15 +64,8 @@ def as_markdown() -> str:
         "definitions, so change those and not the page.",
     ]
     for word, stage in STAGES.items():
-        lines += [
-            "",
-            f"## {word}",
-            "",
-            purpose(stage),
-            "",
-            row("Option", "Takes", "Default", "Meaning"),
-            "|---" * 4 + "|",
-        ]
+        lines += ["", f"## {word}", "", purpose(stage), ""]
+        lines += [row("Option", "Takes", "Default", "Meaning"), "|---|---|---|---|"]
         for name, takes, default, meaning in options(stage):
             usual = default if default in ("", "required") else f"`{default}`"
             lines.append(row(f"`{name}`", takes, usual, meaning))

@@ -55,9 +55,8 @@ def scan(
     done = list(context.engine.map("read", read, source.pieces))
     if not source.has_samples:  # images need not agree with each other here
         again = source.settle([findings for findings, _ in done], scaled)
-        for at, redone in zip(
-            again, context.engine.map("retype", read, [source.pieces[at] for at in again]), strict=True
-        ):
+        retyped = context.engine.map("retype", read, [source.pieces[at] for at in again])
+        for at, redone in zip(again, retyped, strict=True):
             done[at] = redone
     faults = [(piece, fault) for piece, (found, _) in zip(source.pieces, done, strict=True) for fault in found.faults]
     return Scan([result for _, result in done], sum(found.count for found, _ in done), faults)

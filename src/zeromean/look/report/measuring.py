@@ -101,9 +101,8 @@ class Measured:
             self.transform = Transform.load(location, plugins)
         except ZeromeanError as error:
             self._without_before(error)
-        self._numeric = [name for name, each in self.written.items() if each.kind == "number" and each.role != "id"]
-        if self.has_images:
-            self._numeric = ["image"]
+        numbers = [name for name, each in self.written.items() if each.kind == "number" and each.role != "id"]
+        self._numeric = ["image"] if self.has_images else numbers
         names = sorted(self.manifest.splits, key=lambda name: (name != "train", name == "test"))
         self.splits = {name or "written": self._read(name) for name in names}
         self.train = next(iter(self.splits.values()))
@@ -118,9 +117,9 @@ class Measured:
         if not column.shape:
             return [name]
         length = column.shape[-1] or 1
-        return (
-            channel_names(length) if column.is_image else list(column.names) or [f"{name}[{i}]" for i in range(length)]
-        )
+        if column.is_image:
+            return channel_names(length)
+        return list(column.names) or [f"{name}[{at}]" for at in range(length)]
 
     @cached_property
     def loaded(self) -> dict[str, Figures]:
@@ -162,7 +161,8 @@ class Measured:
             tally.measure(self._blocks(numbers))
             if self._target in batch:
                 tally.count(batch[self._target], max(len(self.written[self._target].names), _MOST_CLASSES))
-            rows = np.arange(start, start := start + len(next(iter(batch.values()))))
+            rows = start + np.arange(len(next(iter(batch.values()))))
+            start += len(rows)
             if not len(places := np.flatnonzero(np.isin(rows, sampled))):
                 continue
             picked = {key: values[places] for key, values in numbers.items()}
@@ -185,9 +185,9 @@ class Measured:
     def _named(self, counts: Counter[Any]) -> dict[str, int]:
         if counts and (names := self.written[self._target].names):
             return {name: counts[at] for at, name in enumerate(names)}
-        return (
-            {str(key).removesuffix(".0"): counts[key] for key in sorted(counts)} if len(counts) <= _MOST_CLASSES else {}
-        )
+        if len(counts) > _MOST_CLASSES:
+            return {}
+        return {str(key).removesuffix(".0"): counts[key] for key in sorted(counts)}
 
     def _undone(self, columns: dict[str, Floats]) -> dict[str, Floats]:
         if self.transform is None or not columns:

@@ -20,12 +20,12 @@ class Sample(NamedTuple):
 
 def samples(measured: Measured, split: Split) -> Iterator[Sample]:
     """All share one scale, so that they can be compared."""
-    label = measured.written.get("label")
+    classes = measured.written["label"].names if "label" in measured.written else ()
     after = _bounds([example.written["image"] for example in split.examples])
     earlier = [example.before for example in split.examples if example.before is not None]
     before = (0.0, 255.0) if measured.params.loaded["image"].full_scale == 255 else _bounds(earlier)
     for row, image in split.examples:
-        name = "" if label is None or "label" not in row else label.names[row["label"]] if label.names else row["label"]
+        name = classes[row["label"]] if classes and "label" in row else row.get("label", "")
         shown = None if image is None or measured.no_before else thumbnail(image, *before)
         yield Sample(str(row["id"]), str(name), shown, thumbnail(row["image"], *after))
 
