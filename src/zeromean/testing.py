@@ -3,7 +3,7 @@
 import os
 import pickle
 from collections.abc import Iterator, Sequence
-from functools import reduce
+from functools import partial, reduce
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +21,7 @@ from zeromean.plan import learning
 from zeromean.plan.inverse import inverted
 from zeromean.plan.planner import Plan, plan
 from zeromean.plan.program import Program
-from zeromean.plan.step import upstream
+from zeromean.plan.step import Fits, add_fits, upstream
 from zeromean.routing.load import Load
 from zeromean.routing.pipeline import Entry, Pipeline
 from zeromean.routing.write import Write
@@ -73,10 +73,8 @@ def _fitted(pipeline: Pipeline, schema: Schema, batches: Sequence[Batch]) -> Pla
     while step := next((step for step in current.steps if step.wave), None):
         steps, _ = upstream(current.steps, [step])
         summaries = [pickle.loads(pickle.dumps(learning.summarize(steps, [batch])[0])) for batch in batches]
-        columns = learning.fitted(
-            step, reduce(lambda first, second: learning.merged(steps[-1], first, second), summaries)
-        )
-        step.remember(current.fits, msgspec.json.decode(msgspec.json.encode(columns)))
+        fits = learning.fitted([step], [reduce(partial(learning.merged, step), summaries)])
+        add_fits(current.fits, msgspec.json.decode(msgspec.json.encode(fits), type=Fits))
         current = plan(pipeline, schema, current.fits, profiled=False)
     return current
 
