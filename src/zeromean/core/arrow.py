@@ -93,6 +93,11 @@ def strings(texts: Sequence[str]) -> Cells:
     )
 
 
+def whole(chunks: pa.ChunkedArray) -> Cells:
+    """One array. `combine_chunks` would copy a lone chunk."""
+    return chunks.chunk(0) if chunks.num_chunks == 1 else chunks.combine_chunks()
+
+
 def without(cells: Cells, gone: Flags) -> Cells:
     """The same cells, null where `gone` is set."""
     if not gone.any():

@@ -4,12 +4,14 @@ import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from functools import partial
-from typing import NamedTuple
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from zeromean.core import arrow
+from zeromean.core.batch import Batch
 from zeromean.core.errors import ZeromeanError, listed
 from zeromean.core.hashing import BLOCK, digest, digest_of
 from zeromean.core.source import Fault
@@ -21,7 +23,8 @@ from zeromean.sources.tables.piece import Parsed, Stamped, TablePiece
 from zeromean.sources.trees import Tree, unpacked
 from zeromean.system import storage
 
-_BATCH_BYTES = 24 << 20
+#: Row groups up to the first size are read at once, and larger ones in batches of the second.
+_WHOLE_BYTES, _BATCH_BYTES = 40 << 20, 24 << 20
 
 
 class ParquetFile(NamedTuple):
@@ -32,13 +35,13 @@ class ParquetFile(NamedTuple):
 
 
 @contextmanager
-def opened(location: str, buffer_size: int = 0) -> Iterator[pq.ParquetFile]:
+def opened(location: str, **options: Any) -> Iterator[pq.ParquetFile]:
     with ExitStack() as stack:
         remote = storage.is_url(location)
         source = stack.enter_context(storage.at(location).open(location)) if remote else location
         try:
             yield stack.enter_context(
-                pq.ParquetFile(source, pre_buffer=False, buffer_size=buffer_size, page_checksum_verification=True)
+                pq.ParquetFile(source, pre_buffer=False, page_checksum_verification=True, **options)
             )
         except (pa.ArrowException, OSError) as error:
             if getattr(error, "errno", None):
@@ -108,9 +111,9 @@ class ParquetPiece(TablePiece):
     stamped: Stamped
     digest: str
     groups: tuple[int, ...]
-    #: The rows before it, and the most to read of it.
+    #: The rows before it, and the most to read at a time if it is too large to read at once.
     before: int
-    batch_rows: int
+    batch_rows: int | None
     glance: bool = False
 
     def __str__(self) -> str:
@@ -124,36 +127,48 @@ class ParquetPiece(TablePiece):
 
     def parse(self, faults: list[Fault]) -> Iterator[Parsed]:
         kept, before = {key: name for key, name in self.names.items() if name is not None}, self.before
-        with opened(self.stamped.location, 1 << 20) as file:
-            schema = file.schema_arrow
-            # The file states the types of numbers, so a glance has only text to look at.
-            if self.groups and not (self.glance and all(is_numeric(schema.field(key).type) for key in kept)):
-                batches = file.iter_batches(self.batch_rows, list(self.groups), list(kept), use_threads=False)
-            else:
-                batches = [pa.RecordBatch.from_arrays([pa.nulls(0, type) for type in schema.types], schema.names)]
-            for batch in batches:
-                columns = dict(zip(batch.schema.names, batch.columns, strict=True))
-                columns = {name: columns[key] for key, name in kept.items()}
+        location = self.stamped.location
+        footer = None if self.glance else _footer(location, self.digest)
+        with opened(location, metadata=footer, buffer_size=1 << 16 if self.batch_rows else 0) as file:
+            for found in self._batches(file, list(kept)):
+                columns = {name: found[key] for key, name in kept.items()}
                 yield Parsed(columns, partial(_place, self.stamped.name, before), frozenset(columns))
-                before += len(batch)
+                before += len(Batch(columns))
                 if self.glance:
                     break
         self.stamped.check_unchanged()
+
+    def _batches(self, file: pq.ParquetFile, keys: list[str]) -> Iterator[dict[str, pa.Array]]:
+        schema, groups = file.schema_arrow, list(self.groups)
+        # The file states the types of numbers, so a glance has only text to look at.
+        if not groups or (self.glance and all(is_numeric(schema.field(key).type) for key in keys)):
+            yield {key: pa.nulls(0, schema.field(key).type) for key in keys}
+        elif self.batch_rows:
+            for batch in file.iter_batches(self.batch_rows, groups, keys, use_threads=False):
+                yield dict(zip(batch.schema.names, batch.columns, strict=True))
+        else:  # Arrow holds twice a column's size besides for each one that it is reading
+            yield {key: arrow.whole(file.read_row_groups(groups, [key], use_threads=False)[key]) for key in keys}
+
+
+@lru_cache(1)
+def _footer(location: str, digest: str) -> pq.FileMetaData:
+    """It grows with the file, so parsing it for each piece would take quadratic time."""
+    with opened(location) as file:
+        return file.metadata
 
 
 def _place(name: str, before: int, row: int) -> tuple[str, int]:
     return name, before + row + 1
 
 
-def row_group_runs(file: ParquetFile) -> Iterator[tuple[tuple[int, ...], int, int]]:
+def row_group_runs(file: ParquetFile) -> Iterator[tuple[tuple[int, ...], int, int | None]]:
     """Neighbouring row groups of a useful size: their numbers, the rows before them, and the rows in a batch."""
     run: list[int] = []
     before = rows = size = 0
     for at, (own_rows, own_size) in enumerate(file.groups):
         run, rows, size = [*run, at], rows + own_rows, size + own_size
         if size >= BLOCK or at == len(file.groups) - 1:
-            batches = -(-size // _BATCH_BYTES) or 1
-            yield tuple(run), before, max(-(-rows // batches), 1)
+            yield tuple(run), before, max(rows * _BATCH_BYTES // size, 1) if size > _WHOLE_BYTES else None
             run, before, rows, size = [], before + rows, 0, 0
     if not file.groups:
-        yield (), 0, 1
+        yield (), 0, None

@@ -30,10 +30,9 @@ class Quotes:
         lengths = np.diff(firsts, append=len(quotes))
         odd = lengths & 1 == 1
         starts, ends = quotes[firsts[odd]], quotes[(firsts + lengths - 1)[odd]]
-        before = neighbours(text, starts, -1, delimiter)
-        toggles = (before == ord(delimiter)) | (before == NEWLINE) | (before == RETURN)
+        toggles = _between_cells(neighbours(text, starts, -1, delimiter), delimiter)
         count = np.cumsum(toggles)
-        open_after = (count - np.maximum.accumulate(np.where(toggles, -int(inside), count))) & 1 == 1
+        open_after = np.remainder(count - np.maximum.accumulate(np.where(toggles, -int(inside), count)), 2) == 1
         open_before = np.concatenate([[inside], open_after[:-1]])[: len(open_after)]
         opens = np.concatenate([[-1] if inside else [], starts[open_after & ~open_before]]).astype(np.intp)
         closes = ends[open_before & ~open_after]
@@ -60,9 +59,14 @@ class Quotes:
         """Where a quote opens that runs on, over lines, to the end or to the quote that opens another cell."""
         text = np.frombuffer(data, np.uint8)
         long = self.multiline(text)
-        ends_cell = np.isin(neighbours(text, long.closes, 1, delimiter), [ord(delimiter), NEWLINE, RETURN])
+        ends_cell = _between_cells(neighbours(text, long.closes, 1, delimiter), delimiter)
         runaways = long.opens[~ends_cell | (long.closes == len(text))]
         return int(runaways[0]) if len(runaways) else None
+
+
+def _between_cells(text: Array, delimiter: str) -> Flags:
+    between: Flags = (text == ord(delimiter)) | (text == NEWLINE) | (text == RETURN)
+    return between
 
 
 def neighbours(text: Array, places: Array, step: int, delimiter: str) -> Array:
