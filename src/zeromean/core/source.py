@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, Protocol, TypeAlias, TypeVar
 
 from msgspec import Struct
 
@@ -53,12 +53,8 @@ class Findings(Struct):
     evidence: bytes = b""
 
 
-class Input(NamedTuple):
-    split: str
-    name: str
-    digest: str
-
-
+#: A file's split, name and hash.
+Input: TypeAlias = tuple[str, str, str]
 #: The pictures that an earlier build made from content with this hash, if it is at hand.
 Recall = Callable[[str], Sequence[Picture] | None]
 #: Brings the named columns of a batch, or all of them, to the settled schema.

@@ -1,7 +1,8 @@
 """manifest.json: what went in and what came out."""
 
-from collections import deque
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from contextlib import nullcontext
 from itertools import groupby, islice
 
 import msgspec
@@ -77,46 +78,34 @@ def digest_inputs(inputs: Iterable[Input], location: str | None = None) -> tuple
     """Sums up the inputs, and lists them all at `location` if there is one."""
     whole, count, size = Hasher(), 0, 0
     by_file: dict[str, str] = {}
-    by_folder: dict[tuple[str, str], Hasher] = {}
-    by_split: dict[str, Hasher] = {}
-
-    def blocks() -> Iterable[bytes]:
-        nonlocal count, size
+    by_folder: dict[str, Hasher] = defaultdict(Hasher)
+    by_split: dict[str, Hasher] = defaultdict(Hasher)
+    with storage.create(location) if location else nullcontext() as file:
         for (split, folder), alike in groupby(inputs, lambda each: (each[0], each[1].rpartition("/")[0])):
             while some := list(islice(alike, 4096)):
-                names = "".join([name for _, name, _ in some])
-                plain = names.isprintable() and "\\" not in names
-                lines = [
-                    f"{digest}\t{split}\t{name}\n" if plain else files.tsv(digest, split, name)
-                    for _, name, digest in some
-                ]
-                block = "".join(lines).encode(errors="backslashreplace")
-                hashers = [whole, by_split.setdefault(split, Hasher())]
+                lines = _lines(some)
+                count, size = count + len(some), size + len(lines)
+                whole.update(lines)
+                by_split[split].update(lines)
                 if len(by_folder) <= LISTED:
-                    hashers.append(by_folder.setdefault((split, folder), Hasher()))
-                for hasher in hashers:
-                    hasher.update(block)
-                if (count := count + len(some)) <= LISTED:
-                    by_file.update(
-                        (f"{split}:{name}".encode(errors="backslashreplace").decode(), digest)
-                        for _, name, digest in some
-                    )
-                size += len(block)
-                yield block
+                    by_folder[f"{split}:{folder}/"].update(lines)
+                if count <= LISTED:
+                    by_file |= {f"{split}:{name}": digest for _, name, digest in some}
+                if file:
+                    file.write(lines)
+    groups = by_folder if len(by_folder) <= LISTED else by_split
+    hashes = by_file if count <= LISTED else {name: hasher.hexdigest() for name, hasher in groups.items()}
+    hashes = {name.encode(errors="backslashreplace").decode(): digest for name, digest in hashes.items()}
+    return Inputs(count, whole.hexdigest(), hashes), File(whole.hexdigest(), size)
 
-    if location:
-        with storage.create(location) as file:
-            file.writelines(blocks())
-    else:
-        deque(blocks(), 0)
-    if count > LISTED:
-        groups = (
-            {f"{s}:{folder}/": each for (s, folder), each in by_folder.items()}
-            if len(by_folder) <= LISTED
-            else by_split
-        )
-        by_file = {name: hasher.hexdigest() for name, hasher in groups.items()}
-    return Inputs(count, whole.hexdigest(), by_file), File(whole.hexdigest(), size)
+
+def _lines(inputs: list[Input]) -> bytes:
+    names = "".join([name for _, name, _ in inputs])
+    plain = names.isprintable() and "\\" not in names  # then nothing needs escaping, which is slow
+    lines = [
+        f"{digest}\t{split}\t{name}\n" if plain else files.tsv(digest, split, name) for split, name, digest in inputs
+    ]
+    return "".join(lines).encode(errors="backslashreplace")
 
 
 def list_skipped(faults: Sequence[tuple[str, Fault]], build: str) -> tuple[Listed, dict[str, File]]:

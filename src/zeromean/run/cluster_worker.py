@@ -26,6 +26,7 @@ _LIBRARIES = (
     "pyarrow",
     "pillow",
     "simplejpeg",
+    "kornia-rs",
     "imagecodecs",
     "tifffile",
     "cykooz.resizer",

@@ -1,16 +1,20 @@
 """From a file's bytes to its pixels. The content chooses the codec, never the name."""
 
+import ctypes
 import io
 import logging
 import struct
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import imagecodecs
+import kornia_rs
 import numpy as np
 import simplejpeg
 
+from zeromean.core.batch import Array
 from zeromean.core.errors import BadInput, ZeromeanError, extra
 from zeromean.sources.images import exif
 from zeromean.sources.images.raster import Gate, Raster, damaged, pick_frame
@@ -22,6 +26,8 @@ Frame = int | str | None
 LeastSize = Callable[[int, int], tuple[int, int]]
 _PILLOW = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "AVIF", "PPM", "JPEG2000")
 _PNG_CHANNELS = {0: 1, 2: 3, 3: 3, 4: 2, 6: 4}
+_PNG_MODES = {0: "mono", 2: "rgb", 6: "rgba"}
+_PNG_DECODERS = {8: kornia_rs.io.decode_image_png_u8, 16: kornia_rs.io.decode_image_png_u16}
 _PNG_HEADER, _PNG_CHUNK, _PNG_END_BYTES = struct.Struct(">16xIIBB"), struct.Struct(">I4s"), 12
 
 
@@ -75,7 +81,7 @@ def _scale(height: int, width: int, orientation: int, least_size: LeastSize) -> 
 def _png(data: bytes, gate: Gate, frame: Frame) -> Raster:
     width, height, bits, color = _PNG_HEADER.unpack_from(data)
     gate.admit(height, width, _PNG_CHANNELS.get(color, 4), "uint16" if bits == 16 else "uint8")
-    at, end, orientation = 33, len(data) - _PNG_END_BYTES, 1
+    at, end, orientation, mode = 33, len(data) - _PNG_END_BYTES, 1, _PNG_MODES.get(color) if bits >= 8 else None
     while at < end:
         length, kind = _PNG_CHUNK.unpack_from(data, at)
         if kind == b"acTL" and int.from_bytes(data[at + 8 : at + 12]) > 1:
@@ -84,13 +90,27 @@ def _png(data: bytes, gate: Gate, frame: Frame) -> Raster:
             return _with_pillow(data, gate, frame)
         if kind == b"eXIf":
             orientation = exif.orientation(data[at + 8 : at + 8 + length])
+        elif kind == b"tRNS":
+            mode = None
         elif kind == b"IEND":
             break
         at += length + 12
-    pixels = imagecodecs.png_decode(data)
-    if pixels.ndim == 2:
-        pixels = pixels[..., None]
+    pixels = _png_pixels(data, (height, width), bits, mode)
     return Raster(pixels, None if pixels.shape[2] & 1 else pixels.shape[2] - 1, False, orientation)
+
+
+def _png_pixels(data: bytes, size: tuple[int, int], bits: int, mode: str | None) -> Array:
+    """kornia-rs takes plain grey, RGB and RGBA. libpng takes the rest, and judges the files that it finds flawed."""
+    if mode:
+        with suppress(Exception):  # it raises no narrower kind
+            pixels: Array = _PNG_DECODERS[bits](data, size, mode)
+            return pixels
+    try:
+        return np.atleast_3d(imagecodecs.png_decode(data))
+    except imagecodecs.PngError:
+        # imagecodecs 2026.3 drops a reference to None here. Before Python 3.12, some thousands of those end the process.
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(None))
+        raise
 
 
 def _with_pillow(data: bytes, gate: Gate, frame: Frame, indices: bool = False) -> Raster:

@@ -61,7 +61,7 @@ def from_table(load: Load, runs: list[Run], context: Context, notes: list[str]) 
     labels, remaining = _typed(list(by_name.values())), iter(places)
     for run in runs:
         run.labels = [None if (place := next(remaining)) is None else labels[place] for _ in run.ids]
-    return [each._replace(split="labels") for each in table.inputs([])]
+    return [("labels", name, digest) for _, name, digest in table.inputs([])]
 
 
 def _open_table(options: Load, path: str, context: Context) -> Source:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from itertools import islice
+from itertools import islice, repeat
 
 import msgspec
 import numpy as np
@@ -32,7 +32,7 @@ class ImageSource(Source):
 
     def __init__(self, load: Load, listings: list[Listing], context: Context) -> None:
         super().__init__()
-        self.libraries = ("pillow", "simplejpeg", "imagecodecs", "tifffile", "cykooz.resizer")
+        self.libraries = ("pillow", "simplejpeg", "kornia-rs", "imagecodecs", "tifffile", "cykooz.resizer")
         self._context, self._others = context, list[Input]()
         runs = self._list(load, listings)
         self._runs = sorted((run for run in runs if run.ids), key=lambda run: run.split != "train")
@@ -126,11 +126,11 @@ class ImageSource(Source):
             assert isinstance(piece, ImagePiece)
             own = apart(joined)
             if piece.masks is None:
-                yield from map(Input, [piece.split] * len(own), piece.ids, own)
+                yield from zip(repeat(piece.split), piece.ids, own)
                 continue
             for name, mask, of_image, of_mask in zip(piece.ids, piece.masks.names, own[::2], own[1::2], strict=True):
-                yield Input(piece.split, name, of_image)
-                yield Input("masks", plain(mask), of_mask)
+                yield piece.split, name, of_image
+                yield "masks", plain(mask), of_mask
         yield from self._others
 
 

@@ -137,7 +137,7 @@ class Cutter:
                         yield self._text_piece(common, file, tuple(run.segments))
                         run = _Run()
                 self._note_titles(file)
-            self.inputs.append(Input(split, file.file.name, whole))
+            self.inputs.append((split, file.file.name, whole))
 
     def _scans(self, files: list[TextFile]) -> Iterator[Scanned]:
         blocks = [textfile.Block(file, at) for file in files for at in range(0, file.file.stamp[0], BLOCK)]
