@@ -108,7 +108,7 @@ def _png_pixels(data: bytes, size: tuple[int, int], bits: int, mode: str | None)
     try:
         return np.atleast_3d(imagecodecs.png_decode(data))
     except imagecodecs.PngError:
-        # imagecodecs 2026.3 drops a reference to None here. Before Python 3.12, some thousands of those end the process.
+        # imagecodecs 2026.3 drops a reference to None here. On Python 3.11, some thousands of those end the process.
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(None))
         raise
 
