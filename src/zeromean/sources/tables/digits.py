@@ -43,14 +43,14 @@ def _first_bytes(cells: Cells) -> Array:
 
 def starting_with(cells: Cells, first_bytes: bytes) -> Array:
     """The places of such cells, and of some empty ones."""
-    return np.flatnonzero(_among(first_bytes)[_first_bytes(cells)])
+    return np.flatnonzero(_among(first_bytes).take(_first_bytes(cells)))
 
 
 def is_padded(cells: Cells, padding: Flags = _PADDING) -> bool:
     """Whether a cell starts or ends with a space or a tab."""
     data, bounds = _raw(cells)
     starts, stops = bounds[:-1], bounds[1:]
-    padded = padding[data.take(starts, mode="clip")] | padding[data.take(stops - 1, mode="clip")]
+    padded = padding.take(data.take(starts, mode="clip")) | padding.take(data.take(stops - 1, mode="clip"))
     return bool((padded & (stops > starts)).any())
 
 
@@ -61,14 +61,14 @@ def unpadded(cells: Cells) -> Cells:
 def plain(cells: Cells, point_is_decimal: bool) -> tuple[Cells, Evidence] | None:
     """The short way, for a column that Arrow's own cast reads rightly: empty cells and 12, or -1.5."""
     (data, bounds), first, sizes = _raw(cells), _first_bytes(cells), lengths(cells)
-    if not sizes.any() or not (_STARTS_PLAIN[first] | (sizes == 0)).all():
+    if not sizes.any() or not (_STARTS_PLAIN.take(first) | (sizes == 0)).all():
         return None
     cells = arrow.without(cells, sizes == 0)
     count = len(cells) - cells.null_count
     with suppress(pa.ArrowInvalid):
         if ord(".") not in data[bounds[0] : bounds[-1]]:
             # Codes such as 007, and hexadecimal, start unlike an integer.
-            if (_STARTS_INTEGER[first] | (sizes < 2)).all():
+            if (_STARTS_INTEGER.take(first) | (sizes < 2)).all():
                 return cells.cast(pa.int64()), Evidence(filled=count, numbers=count)
         elif point_is_decimal:
             return cells.cast(pa.float64()), Evidence(count, numbers=count, fractions=count, point=count, decimal=".")
@@ -94,7 +94,7 @@ def survey(
 ) -> tuple[dict[str, Flags], Evidence]:
     """Which of the present cells are numbers under each decimal mark, and their counts."""
     fits = {mark: np.zeros(len(cells), bool) for mark in ".,"}
-    evidence, hopeful = Evidence(filled=int(present.sum())), present & _STARTS_NUMBER[_first_bytes(cells)]
+    evidence, hopeful = Evidence(filled=int(present.sum())), present & _STARTS_NUMBER.take(_first_bytes(cells))
     if not hopeful.any():
         return fits, evidence
     cells = cells if hopeful.all() else cells.filter(arrow.from_numpy(hopeful))

@@ -7,6 +7,7 @@ from typing import BinaryIO, NamedTuple
 import numpy as np
 from msgspec import structs
 
+from zeromean.core.batch import Array
 from zeromean.core.hashing import BLOCK, digest, digest_of
 from zeromean.routing.load import Load
 from zeromean.sources.listing import suffix_of
@@ -222,7 +223,7 @@ def scan(block: Block) -> Scanned:
         data += storage.read(file.location, block.start - skew + len(data), block.start + BLOCK + ROW_LIMIT)
         end = data.find(b"\n", skew + BLOCK - 1) + 1
     end, offset = end or len(data), block.start - skew + begin
-    lines = int(np.count_nonzero(np.frombuffer(data, np.uint8)[begin:end] == NEWLINE))
+    lines = _count_lines(np.frombuffer(data, np.uint8)[begin:end])
     if dialect is None or data.find(b'"', begin, end) < 0:
         return Scanned(own, lines, ((offset, 0, False), (None, 0, True)))
     data = data[begin:end]
@@ -231,6 +232,11 @@ def scan(block: Block) -> Scanned:
     first = (offset + int(ends[0]) + 1, data.count(b"\n", 0, ends[0] + 1)) if len(ends) else (None, 0)
     still_open = [bool(len(way.closes) and way.closes[-1] == len(data)) for way in (outside, inside)]
     return Scanned(own, lines, ((offset, 0, still_open[0]), (first[0], first[1], still_open[1])))
+
+
+def _count_lines(text: Array) -> int:
+    """A slab at a time stays in the processor's cache, which makes it several times as fast as `bytes.count`."""
+    return sum(int(np.count_nonzero(text[at : at + _HEAD] == NEWLINE)) for at in range(0, len(text), _HEAD))
 
 
 def segments(text: TextFile, blocks: list[Scanned], blocks_each: int) -> Iterator[Segment]:
