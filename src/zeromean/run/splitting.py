@@ -1,8 +1,8 @@
 """Divides the train rows. A chunk is not copied: a small file marks each of its rows with a split."""
 
 import re
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -172,14 +172,7 @@ def divide(
 ) -> dict[str, list[Rows]]:
     tasks = [_Task(rows, conform, divider, f"{scratch}/marks-{at}") for at, rows in enumerate(train)]
     if divider.classes:
-        counts = []
-        for own in engine.map("classes", _count, tasks):
-            counts.append(own)
-            if not divider.grouped and len(own) > _MANY_CLASSES and len(own) > 0.8 * own.total():
-                raise ZeromeanError(
-                    f"{divider.place}: {divider.classes!r} has too many values to be classes. Remove `stratify`."
-                )
-        quotas = _place_groups(counts, divider) if divider.grouped else _deal_rows(counts, divider)
+        quotas = (_place_groups if divider.grouped else _deal_rows)(engine.map("classes", _count, tasks), divider)
         tasks = [task._replace(quotas=own) for task, own in zip(tasks, quotas, strict=True)]
     splits: dict[str, list[Rows]] = {name: [] for name in divider.names}
     for task, lengths in zip(tasks, engine.map("split", _mark, tasks), strict=True):
@@ -189,11 +182,15 @@ def divide(
     return splits
 
 
-def _deal_rows(counts: list[Counter[Any]], divider: Divider) -> list[dict[Any, Array]]:
+def _deal_rows(by_chunk: Iterable[Counter[Any]], divider: Divider) -> list[dict[Any, Array]]:
     """Exact quotas for each class, drawn chunk by chunk as from an urn, so no list of all rows is needed."""
-    totals: Counter[Any] = Counter()
-    for own in counts:
+    totals, counts = Counter[Any](), []
+    for own in by_chunk:
+        if len(own) > _MANY_CLASSES and len(own) > 0.8 * own.total():
+            fact = f"{divider.classes!r} has too many values to be classes."
+            raise ZeromeanError(f"{divider.place}: {fact} Remove `stratify`.")
         totals.update(own)
+        counts.append(own)
     left, owed = {}, np.zeros(len(divider.names))
     for name, total in totals.items():
         exact = total * divider.shares
@@ -212,18 +209,21 @@ def _deal_rows(counts: list[Counter[Any]], divider: Divider) -> list[dict[Any, A
     return quotas
 
 
-def _place_groups(counts: list[Counter[Any]], divider: Divider) -> list[tuple[Array, Array]]:
+def _place_groups(by_chunk: Iterable[Counter[Any]], divider: Divider) -> list[tuple[Array, Array]]:
     """Each group, the largest first, goes to the split that most lacks its classes."""
-    groups: dict[int, Counter[Any]] = {}
-    totals: Counter[Any] = Counter()
-    for own in counts:
-        for (key, name), count in own.items():
-            groups.setdefault(key, Counter())[name] += count
-            totals[name] += count
+    pairs, keys = Counter[Any](), []
+    for own in by_chunk:
+        pairs.update(own)
+        keys.append(np.unique(np.array([key for key, _ in own], np.uint64)))
+    groups: dict[int, dict[Any, int]] = defaultdict(dict)
+    totals = Counter[Any]()
+    for (key, name), count in pairs.items():
+        groups[key][name] = count
+        totals[name] += count
     lacking = {name: (total * divider.shares).tolist() for name, total in totals.items()}
     shares = divider.shares.tolist()
     places, marks = range(len(shares)), {}
-    for key in sorted(groups, key=lambda key: (-groups[key].total(), key)):
+    for key in sorted(groups, key=lambda key: (-sum(groups[key].values()), key)):
         members = groups[key].items()
         # Counted against its share, a small split gets its part of the large groups too.
         marks[key] = max(
@@ -231,5 +231,4 @@ def _place_groups(counts: list[Counter[Any]], divider: Divider) -> list[tuple[Ar
         )
         for name, count in members:
             lacking[name][marks[key]] -= count
-    keys = [np.array(sorted({key for key, _ in own}), np.uint64) for own in counts]
     return [(own, np.array([marks[key] for key in own.tolist()])) for own in keys]

@@ -55,6 +55,7 @@ def _bytes(array: Array) -> memoryview:
 def _member(archive: zipfile.ZipFile, name: str, shape: tuple[int, ...], dtype: Any, method: int) -> IO[bytes]:
     info = zipfile.ZipInfo("")  # dated 1980, so that the clock leaves no trace
     info.filename, info.compress_type, info.create_system = f"{name}.npy", method, 3
+    info._compresslevel = 2  # type: ignore[attr-defined]  # five times as fast as the default, and a tenth larger
     member = archive.open(info, "w", force_zip64=True)
     np.lib.format.write_array_header_1_0(member, {"descr": dtype.str, "fortran_order": False, "shape": shape})
     return member

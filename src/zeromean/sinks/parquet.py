@@ -14,6 +14,7 @@ from zeromean.core.batch import Batch, Cells, Flags
 from zeromean.core.schema import Column, Schema
 
 BATCH_BYTES = 8 << 20  # one row group
+_SAMPLE = 1 << 16
 
 
 def write(file: Any, batches: Iterable[Batch], rows: int, schema: Schema, compression: str | None) -> None:
@@ -21,7 +22,7 @@ def write(file: Any, batches: Iterable[Batch], rows: int, schema: Schema, compre
         writer, stream = None, stack.enter_context(arrow.buffered(file))
         for batch in batches:
             table = to_arrow(batch, schema, writer and writer.schema)
-            writer = writer or stack.enter_context(_writer(stream, table.schema, schema, compression))
+            writer = writer or stack.enter_context(_writer(stream, table, schema, compression))
             writer.write_batch(table, len(table))
 
 
@@ -49,14 +50,21 @@ def _array(cells: Cells, valid: Flags | None, column: Column) -> pa.Array:
     return pa.FixedSizeListArray.from_arrays(values, type=pa.list_(element, cells[0].size))
 
 
-def _writer(file: Any, fields: pa.Schema, schema: Schema, compression: str | None) -> pq.ParquetWriter:
-    # An 8-bit channel has 256 values however it is scaled, so a dictionary stores a float32 in 10 bits.
-    few = [f"{name}.list.element" for name, column in schema.items() if column.is_image]
+def _repeats(images: pa.FixedSizeListArray) -> bool:
+    """An 8-bit channel has 256 values however it is scaled, so a dictionary stores a float32 in 10 bits."""
+    values = arrow.numbers(images.values)[0]
+    sample = np.sort(values[:: len(values) // _SAMPLE + 1])
+    return int(np.count_nonzero(sample[1:] == sample[:-1])) > len(sample) // 16
+
+
+def _writer(file: Any, first: pa.RecordBatch, schema: Schema, compression: str | None) -> pq.ParquetWriter:
+    few = [f"{name}.list.element" for name, column in schema.items() if column.is_image and _repeats(first[name])]
     texts = [name for name, column in schema.items() if column.kind == "text"]
-    few += [name for name, column in schema.items() if column.role in ("category", "target")] + texts
+    few += [name for name, column in schema.items() if column.role in ("category", "target")]
+    few += [name for name in texts if schema[name].role != "id"]
     return pq.ParquetWriter(
         file,
-        fields,
+        first.schema,
         use_dictionary=few or False,
         compression=compression.replace("deflate", "gzip") if compression else dict.fromkeys(texts, "snappy") or "none",
         write_statistics=False,

@@ -36,24 +36,14 @@ class Histogram:
     @classmethod
     def of(cls, values: Array, weights: Array | None = None) -> Self:
         """`values` is (count, channels) of 8 or 16 bits. A value whose weight is False is missing."""
-        rows, channels = values.shape
-        size, dtype = 256**values.itemsize, values.dtype.name
-        if rows > _SLAB:
-            slabs = (slice(at, at + _SLAB) for at in range(0, rows, _SLAB))
+        if len(values) > _SLAB:
+            slabs = (slice(at, at + _SLAB) for at in range(0, len(values), _SLAB))
             return reduce(cls.merge, (cls.of(values[s], None if weights is None else weights[s]) for s in slabs))
-        values = places(values)
-        if weights is None and size == 256 and channels in (1, 3, 4) and rows:
-            from PIL import Image  # counts four times as fast as np.bincount
-
-            mode = {1: "L", 3: "RGB", 4: "RGBA"}[channels]
-            image = Image.frombytes(mode, (rows, 1), np.ascontiguousarray(values).data)
-            counts = np.array(image.histogram(), np.int64).reshape(channels, size)
-        else:
-            planes = (
-                values.T if weights is None else (plane[kept] for plane, kept in zip(values.T, weights.T, strict=True))
-            )
-            counts = np.array([np.bincount(plane, minlength=size) for plane in planes])
-        return cls(np.column_stack([counts, rows - counts.sum(1)]).T, dtype)
+        # Missing values are counted as zeros and then taken off, which is faster than picking the others out.
+        counts = _counts(places(values) if weights is None else places(values) * weights)
+        missing = np.zeros(len(counts), np.int64) if weights is None else _counts(weights.view(np.uint8))[:, 0]
+        counts[:, 0] -= missing
+        return cls(np.column_stack([counts, missing]).T, values.dtype.name)
 
     def merge(self, other: Self) -> Self:
         return type(self)(self.counts + other.counts, self.dtype)
@@ -61,3 +51,14 @@ class Histogram:
     def values(self) -> Floats:
         """The levels that occur, with NaN in place of the others."""
         return np.where(self.counts > 0, levels(self.dtype, self.counts.shape[1]), np.nan)
+
+
+def _counts(values: Array) -> Array:
+    """How often each channel of unsigned values holds each level."""
+    (rows, channels), size = values.shape, 256**values.itemsize
+    if size == 256 and channels in (1, 3, 4) and rows:
+        from PIL import Image  # counts four times as fast as np.bincount
+
+        image = Image.frombytes({1: "L", 3: "RGB", 4: "RGBA"}[channels], (rows, 1), np.ascontiguousarray(values).data)
+        return np.array(image.histogram(), np.int64).reshape(channels, size)
+    return np.array([np.bincount(plane, minlength=size) for plane in values.T])

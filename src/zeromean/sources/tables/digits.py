@@ -6,6 +6,7 @@ from functools import cache
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from msgspec import structs
 
 from zeromean.core import arrow
 from zeromean.core.batch import Array, Cells, Flags
@@ -59,19 +60,24 @@ def unpadded(cells: Cells) -> Cells:
 
 
 def plain(cells: Cells, point_is_decimal: bool) -> tuple[Cells, Evidence] | None:
-    """The short way, for a column that Arrow's own cast reads rightly: empty cells and 12, or -1.5."""
-    (data, bounds), first, sizes = _raw(cells), _first_bytes(cells), lengths(cells)
-    if not sizes.any() or not (_STARTS_PLAIN.take(first) | (sizes == 0)).all():
+    """The short way, for a column that Arrow's own cast reads rightly: 12, or -1.5, and missing cells."""
+    if len(cells) > 4096 and not plain(cells[:64], point_is_decimal):  # a cast that fails is slow
         return None
-    cells = arrow.without(cells, sizes == 0)
-    count = len(cells) - cells.null_count
+    (data, bounds), first, sizes = _raw(cells), _first_bytes(cells), lengths(cells)
+    words = ~_STARTS_PLAIN.take(first) & (sizes > 0)
+    if words.any() and not absent(cells.filter(arrow.from_numpy(words))).all():
+        return None
+    cells = arrow.without(cells, words | (sizes == 0))
+    if not (count := len(cells) - cells.null_count):
+        return None
+    evidence = Evidence(filled=count, markers=int(words.sum()), numbers=count)
     with suppress(pa.ArrowInvalid):
         if ord(".") not in data[bounds[0] : bounds[-1]]:
             # Codes such as 007, and hexadecimal, start unlike an integer.
-            if (_STARTS_INTEGER.take(first) | (sizes < 2)).all():
-                return cells.cast(pa.int64()), Evidence(filled=count, numbers=count)
+            if (_STARTS_INTEGER.take(first) | (sizes < 2) | words).all():
+                return cells.cast(pa.int64()), evidence
         elif point_is_decimal:
-            return cells.cast(pa.float64()), Evidence(count, numbers=count, fractions=count, point=count, decimal=".")
+            return cells.cast(pa.float64()), structs.replace(evidence, fractions=count, point=count, decimal=".")
     return None
 
 

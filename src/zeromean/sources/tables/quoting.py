@@ -11,6 +11,7 @@ import numpy as np
 from zeromean.core.batch import Array, Flags
 
 QUOTE, NEWLINE, RETURN, SPACE, TAB = b'"\n\r \t'
+_FEW_BYTES = 1 << 15
 UNCLOSED = "a quote opens here and never closes.", 'Close it. Inside a quoted cell, a quote is written twice: "".'
 
 
@@ -26,17 +27,15 @@ class Quotes:
         """`data` starts at the start of a line, which may be `inside` a quoted cell."""
         text = np.frombuffer(data, np.uint8)
         quotes = np.flatnonzero(text == QUOTE) if b'"' in data else np.zeros(0, np.intp)
-        firsts = np.flatnonzero(np.diff(quotes, prepend=-2) > 1)
-        lengths = np.diff(firsts, append=len(quotes))
-        odd = lengths & 1 == 1
-        starts, ends = quotes[firsts[odd]], quotes[(firsts + lengths - 1)[odd]]
-        toggles = _between_cells(neighbours(text, starts, -1, delimiter), delimiter)
-        count = np.cumsum(toggles)
-        open_after = np.remainder(count - np.maximum.accumulate(np.where(toggles, -int(inside), count)), 2) == 1
-        open_before = np.concatenate([[inside], open_after[:-1]])[: len(open_after)]
-        opens = np.concatenate([[-1] if inside else [], starts[open_after & ~open_before]]).astype(np.intp)
-        closes = ends[open_before & ~open_after]
-        return cls(opens, closes if len(closes) == len(opens) else np.append(closes, len(text)))
+        apart = np.ones(len(quotes) + 1, bool)
+        apart[1:-1] = np.diff(quotes) > 1
+        starts, ends = quotes[apart[:-1]], quotes[apart[1:]]
+        odd = (ends - starts) & 1 == 0
+        # The state at the start counts as a run before the text.
+        toggles = np.append(inside, _between_cells(neighbours(text, starts[odd], -1, delimiter), delimiter))
+        is_open = _every_other(toggles)
+        opens, closes = np.append(-1, starts[odd])[is_open], ends[odd][is_open[:-1]]
+        return cls(opens, np.append(closes, len(text)) if is_open[-1] else closes)
 
     def cover(self, places: Array) -> Flags:
         """Whether each of the sorted places is inside."""
@@ -51,8 +50,8 @@ class Quotes:
 
     def multiline(self, text: Array) -> "Quotes":
         """Those with a line break in them."""
-        breaks = np.flatnonzero(text == NEWLINE)
-        broken = np.searchsorted(breaks, self.opens) < np.searchsorted(breaks, self.closes)
+        breaks, broken = np.flatnonzero(text == NEWLINE), np.zeros(len(self.opens), bool)
+        broken[np.searchsorted(self.opens, breaks[self.cover(breaks)]) - 1] = True
         return Quotes(self.opens[broken], self.closes[broken])
 
     def first_runaway(self, data: bytes, delimiter: str) -> int | None:
@@ -64,21 +63,45 @@ class Quotes:
         return int(runaways[0]) if len(runaways) else None
 
 
+def first_row_from_inside(data: bytes, delimiter: str) -> int | None:
+    """Where the first row starts if the lines begin inside a cell. Their first few mostly tell."""
+    for lines in (data[: data.rfind(b"\n", 0, _FEW_BYTES) + 1], data):
+        if len(ends := Quotes.find(lines, delimiter, True).outside(np.frombuffer(lines, np.uint8), NEWLINE)):
+            return int(ends[0]) + 1
+    return None
+
+
+def ends_inside(data: bytes, delimiter: str) -> tuple[bool, bool]:
+    """Whether the lines end inside a cell if they begin outside one, and if inside.
+
+    Their last few tell if they end alike both ways, as they do after one closing quote.
+    """
+    for lines in (data[data.rfind(b"\n", 0, -_FEW_BYTES) + 1 :], data):
+        outside, inside = (len(lines) in Quotes.find(lines, delimiter, way).closes[-1:] for way in (False, True))
+        if outside == inside:
+            break
+    return outside, inside
+
+
 def _between_cells(text: Array, delimiter: str) -> Flags:
     between: Flags = (text == ord(delimiter)) | (text == NEWLINE) | (text == RETURN)
     return between
 
 
-def neighbours(text: Array, places: Array, step: int, delimiter: str) -> Array:
-    """The nearest byte before or after each place that is no padding. Past the ends it is a newline."""
-    found, pending, at = np.full(len(places), NEWLINE, np.uint8), np.arange(len(places)), places + step
-    for _ in range(1024):  # no export pads a cell by more
-        within = (at >= 0) & (at < len(text))
-        pending, at = pending[within], at[within]
-        found[pending] = nearest = text[at]
-        padded = ((nearest == SPACE) | (nearest == TAB)) & (nearest != ord(delimiter))
-        if not padded.any():
-            break
-        found[pending[padded]] = NEWLINE
-        pending, at = pending[padded], at[padded] + step
+def _every_other(flags: Flags) -> Flags:
+    """The first, third, fifth... of each run of set flags."""
+    later = np.flatnonzero(flags[1:] & flags[:-1]) + 1
+    second = np.maximum.accumulate(np.where(np.diff(later, prepend=-1) > 1, later, 0))
+    result = flags.copy()
+    result[later[(later - second) & 1 == 0]] = False
+    return result
+
+
+def neighbours(text: Array, places: Array, step: int, delimiter: str, reach: int = 256) -> Array:
+    """The nearest byte before or after each place that is no padding. Past the ends or the `reach` it is a newline."""
+    at = places + step
+    found: Array = text.take(at, mode="clip") if reach and len(text) else np.full(len(at), NEWLINE, np.uint8)
+    found[(at < 0) | (at >= len(text))] = NEWLINE
+    if len(padded := np.flatnonzero(((found == SPACE) | (found == TAB)) & (found != ord(delimiter)))):
+        found[padded] = neighbours(text, at[padded], step, delimiter, reach - 1)
     return found

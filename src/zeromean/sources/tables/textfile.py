@@ -11,6 +11,7 @@ from zeromean.core.batch import Array
 from zeromean.core.hashing import BLOCK, digest, digest_of
 from zeromean.routing.load import Load
 from zeromean.sources.listing import suffix_of
+from zeromean.sources.tables import quoting
 from zeromean.sources.tables.dialect import ENCODING, Dialect, sniff
 from zeromean.sources.tables.header import BadLine
 from zeromean.sources.tables.piece import Stamped
@@ -227,11 +228,10 @@ def scan(block: Block) -> Scanned:
     if dialect is None or data.find(b'"', begin, end) < 0:
         return Scanned(own, lines, ((offset, 0, False), (None, 0, True)))
     data = data[begin:end]
-    outside, inside = (Quotes.find(data, dialect.delimiter, way) for way in (False, True))
-    ends = inside.outside(np.frombuffer(data, np.uint8), NEWLINE)
-    first = (offset + int(ends[0]) + 1, data.count(b"\n", 0, ends[0] + 1)) if len(ends) else (None, 0)
-    still_open = [bool(len(way.closes) and way.closes[-1] == len(data)) for way in (outside, inside)]
-    return Scanned(own, lines, ((offset, 0, still_open[0]), (first[0], first[1], still_open[1])))
+    row = quoting.first_row_from_inside(data, dialect.delimiter)
+    start, before = (None, 0) if row is None else (offset + row, data.count(b"\n", 0, row))
+    from_outside, from_inside = quoting.ends_inside(data, dialect.delimiter)
+    return Scanned(own, lines, ((offset, 0, from_outside), (start, before, from_inside)))
 
 
 def _count_lines(text: Array) -> int:

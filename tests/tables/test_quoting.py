@@ -1,0 +1,40 @@
+"""Where quoted cells lie, against a reader that takes one byte at a time."""
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from zeromean.sources.tables import quoting
+
+LINES = st.text('""",,\n\na ', max_size=40).map(lambda text: f"{text}\n".encode())
+
+
+def inside_after_each_byte(data, inside):
+    state, states = "inside" if inside else "start", []
+    for character in data.decode():
+        if state == "inside":
+            state = "closed" if character == '"' else "inside"
+        elif character == '"':
+            state = "plain" if state == "plain" else "inside"
+        elif character in ",\n":
+            state = "start"
+        elif not (character == " " and state == "start"):
+            state = "plain"
+        states.append(state == "inside")
+    return states
+
+
+def row_starts(data, inside):
+    states = inside_after_each_byte(data, inside)
+    return [at + 1 for at, byte in enumerate(data) if byte == ord("\n") and not states[at]]
+
+
+def test_a_few_lines_at_each_end_tell_what_the_whole_would(monkeypatch):
+    monkeypatch.setattr(quoting, "_FEW_BYTES", 6)
+
+    @settings(max_examples=500)
+    @given(LINES)
+    def check(data):
+        assert quoting.ends_inside(data, ",") == tuple(inside_after_each_byte(data, way)[-1] for way in (False, True))
+        assert quoting.first_row_from_inside(data, ",") == next(iter(row_starts(data, True)), None)
+
+    check()
