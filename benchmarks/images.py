@@ -26,7 +26,7 @@ from PIL import Image
 
 from zeromean.core.hashing import digest
 from zeromean.routing.load import Load
-from zeromean.sources.images import exif
+from zeromean.sources.images.codecs import exif
 from zeromean.sources.images.raster import Gate
 
 STANDARDIZE = ["to-unit-range", "fit-stats", "normalize"]

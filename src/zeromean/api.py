@@ -10,7 +10,8 @@ from zeromean.record.journal import whole_build
 from zeromean.record.params import Params
 from zeromean.routing.pipeline import Pipeline
 from zeromean.run import building
-from zeromean.run.engine import LocalEngine, Progress, Runner, silent
+from zeromean.run.engines import Progress, Runner, silent
+from zeromean.run.engines.local import LocalEngine
 from zeromean.run.opening import SavedFit
 from zeromean.run.result import Build
 from zeromean.system import storage
@@ -52,7 +53,7 @@ def engine_for(workers: int | None, scheduler: Any, progress: Progress, owns_pro
         if scheduler is None:
             runner = LocalEngine(workers, progress, owns_process)
         else:
-            from zeromean.run.cluster import ClusterEngine
+            from zeromean.run.engines.cluster import ClusterEngine
 
             runner = ClusterEngine(scheduler, progress)
         with plugin_faults(), runner as engine:

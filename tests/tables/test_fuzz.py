@@ -15,6 +15,7 @@ from zeromean.sources.tables.cells import Typer, Wish
 from zeromean.sources.tables.dialect import Dialect
 from zeromean.sources.tables.piece import Stamped
 from zeromean.sources.tables.quoting import NEWLINE, Quotes
+from zeromean.sources.tables.segments import Block, cut, scan
 from zeromean.sources.tables.tidy import row_lines, tidy
 
 
@@ -78,8 +79,8 @@ def test_segments_hold_whole_rows_at_any_block_size(tmp_path, small_blocks):
         file = textfile.TextFile(
             Stamped("in.csv", str(path), (len(text), "")), Dialect(",", ("h",), 2, 1), 2, len(text), None
         )
-        scans = [textfile.scan(textfile.Block(file, at)) for at in range(0, len(text), block)]
-        segments = list(textfile.segments(file, scans, dice.randint(1, 2)))
+        scans = [scan(Block(file, at)) for at in range(0, len(text), block)]
+        segments = list(cut(file, scans, dice.randint(1, 2)))
         assert all(before.stop == after.start for before, after in pairwise(segments))
         rows = [(each.lines + line, row) for each in segments for line, row in parsed(text[each.start : each.stop])]
         assert rows == parsed(text)[1:], (text, block)

@@ -55,6 +55,8 @@ class ImageStage(Stage, frozen=True):
 
     #: Whether every pixel that remains has the value that it had.
     keeps_values: ClassVar[bool] = False
+    #: Whether it cuts a picture into several.
+    tiles: ClassVar[bool] = False
 
     def apply(self, picture: Picture) -> Iterable[Picture]:
         raise NotImplementedError

@@ -15,7 +15,7 @@ from zeromean.plan.selection import as_one
 from zeromean.plan.step import Step
 from zeromean.routing.pipeline import Pipeline
 from zeromean.run import opening, space
-from zeromean.run.engine import Runner
+from zeromean.run.engines import Runner
 from zeromean.stages.normalize import Normalize
 from zeromean.system import storage
 

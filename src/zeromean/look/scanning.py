@@ -12,7 +12,7 @@ from zeromean.core.errors import ZeromeanError
 from zeromean.core.schema import Schema
 from zeromean.core.source import Context, Fault, Findings, Piece, Source
 from zeromean.routing.load import Load
-from zeromean.run.engine import Runner
+from zeromean.run.engines import Runner
 from zeromean.system import storage
 
 Result = TypeVar("Result")

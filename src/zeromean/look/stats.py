@@ -13,7 +13,7 @@ from zeromean.look import scanning
 from zeromean.look.scanning import FULL_SCALE
 from zeromean.look.wording import aligned, channel_names, counted, number, one_line
 from zeromean.routing.load import Load
-from zeromean.run.engine import Runner
+from zeromean.run.engines import Runner
 from zeromean.run.loading import check_faults
 from zeromean.sources import open_source
 from zeromean.summaries import Histogram, Moments

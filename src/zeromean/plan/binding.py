@@ -63,36 +63,42 @@ class Binder:
     def add_value_steps(self, at: int, entry: Entry, stage: ValueStage, names: list[str]) -> None:
         for inputs in blocks(names, self.schema):
             step = Step(at, str(entry), stage, inputs, inputs)
-            if step.pooling == "pixel" and not step.column.is_image:
-                raise ValueError("`per: pixel` is for images. Remove it.")
-            padding = (each for each in self.steps if isinstance(each.stage, ImageStage) and each.stage.pads())
-            if stage.fills and step.column.is_image and (pads := next(padding, None)):
-                word = pads.stage.word()
-                raise ValueError(
-                    f"would fill the padding of {word} too, which would then be fitted. Put it before {word}."
-                )
-            after = self._after(step.names, every=not stage.elementwise() or step.pooling == "all")
-            per_pixel = step.pooling == "pixel" or (stage.needs_stats() and self._measured_per_pixel(step.names[0]))
-            step = replace(step, on_levels=step.names[0] in self._on_levels and stage.elementwise() and not per_pixel)
-            if (summary := stage.needs(as_one(inputs))) is not None:
-                step = self._learning(step, stage, summary, after)
-                after = max(after, step.wave)
-            else:
-                stats, measured_in = self._stats_for(step) if stage.needs_stats() else ({}, 0)
-                # Constants may be meant for columns that are yet to come.
-                after = max(after, measured_in, self._complete if stage.columns and not stage.needs_stats() else 0)
-                if stats is not None and not (self._complete and after):
-                    step = self._given(step, stage, stats)
+            self._check_value_step(step, stage)
+            step, ready = self._with_parameters(step, stage)
             if stage.measures:
                 self._stats |= dict.fromkeys(inputs, step)
             else:
                 changed = {column: _column_after(column, step, stage) for column in set(inputs.values())}
                 step = replace(step, outputs={name: changed[column] for name, column in inputs.items()})
                 self.schema |= step.outputs
-                self._ready |= dict.fromkeys(inputs, after)
+                self._ready |= dict.fromkeys(inputs, ready)
                 self._on_levels -= set() if step.on_levels else set(inputs)
                 self._changed(inputs, entry)
             self.steps.append(step)
+
+    def _check_value_step(self, step: Step, stage: ValueStage) -> None:
+        if step.pooling == "pixel" and not step.column.is_image:
+            raise ValueError("`per: pixel` is for images. Remove it.")
+        for before in self.steps if stage.fills and step.column.is_image else ():
+            if isinstance(before.stage, ImageStage) and before.stage.pads():
+                word = before.stage.word()
+                raise ValueError(
+                    f"would fill the padding of {word} too, which would then be fitted. Put it before {word}."
+                )
+
+    def _with_parameters(self, step: Step, stage: ValueStage) -> tuple[Step, int]:
+        """The step with its parameters or the pass that learns them, and the pass after which it can run."""
+        after = self._after(step.names, every=not stage.elementwise() or step.pooling == "all")
+        per_pixel = step.pooling == "pixel" or (stage.needs_stats() and self._measured_per_pixel(step.names[0]))
+        step = replace(step, on_levels=step.names[0] in self._on_levels and stage.elementwise() and not per_pixel)
+        if (summary := stage.needs(as_one(step.inputs))) is not None:
+            step = self._learning(step, stage, summary, after)
+            return step, max(after, step.wave)
+        stats, measured_in = self._stats_for(step) if stage.needs_stats() else ({}, 0)
+        # Constants may be meant for columns that are yet to come.
+        after = max(after, measured_in, self._complete if stage.columns and not stage.needs_stats() else 0)
+        is_known = stats is not None and not (self._complete and after)
+        return self._given(step, stage, stats or {}) if is_known else step, after
 
     def _learning(self, step: Step, stage: ValueStage, summary: type[Summary], after: int) -> Step:
         if summary.of_text and step.column.shape:
@@ -185,15 +191,10 @@ def _column_after(column: Column, step: Step, stage: ValueStage) -> Column:
 
 def _range_after(column: Column, step: Step, stage: ValueStage) -> Range | None:
     """The bounds never depend on a fit, so every plan of a pipeline agrees on them."""
-    declared, is_fixed = stage.range_after(column.range), not step.learns and not stage.needs_stats()
-    if (
-        column.range
-        and declared != (0, 1)
-        and is_fixed
-        and step.fitted is not None
-        and step.columnwise
-        and not stage.fills
-    ):
+    declared = stage.range_after(column.range)
+    is_fixed = step.fitted is not None and not step.learns and not stage.needs_stats()
+    # A plug-in declares no bounds, so a fixed stage is tried on values from all of the range.
+    if column.range and declared != (0, 1) and is_fixed and step.columnwise and not stage.fills:
         channels = max([1, *(value.shape[-1] for value in step.arguments.values())])
         with suppress(BadValues), np.errstate(all="ignore"):
             values = stage.apply(np.linspace(*column.range, 257)[:, None].repeat(channels, 1), **step.arguments)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar, cast
 
 import numpy as np
 
@@ -16,6 +16,8 @@ from zeromean.core.stage import ColumnStage, ImageStage, Params, TableStage, Val
 Fits: TypeAlias = dict[int, dict[str, dict[str, Any]]]
 #: Stands for the column of a table stage that is fitted on all of its columns together.
 TOGETHER = "*"
+
+Data = TypeVar("Data")
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,11 @@ class Step:
         return {name: at for at, name in enumerate(self.inputs)}
 
     @property
+    def _owner(self) -> str:
+        """The column under which parameters that are not one a column are recorded."""
+        return TOGETHER if len(self.names) > 1 else self.names[0]
+
+    @property
     def column(self) -> Column:
         return next(iter(self.inputs.values()))
 
@@ -68,6 +75,14 @@ class Step:
         assert self.fitted is not None and isinstance(self.stage, ColumnStage)
         return {key: self.fitted[key] for key in self.stage.parameters()}
 
+    def apply(self, data: Data) -> Data:
+        """A value stage's values, or a table stage's batch, through the stage."""
+        stage: Any = self.stage
+        try:
+            return cast(Data, stage.apply(data, **self.arguments))
+        except BadValues as error:
+            raise self.blame(error) from None
+
     def narrowed(self, names: Sequence[str]) -> "Step":
         """The same for some of its columns, which a columnwise step allows."""
         if tuple(names) == self.names:
@@ -80,12 +95,9 @@ class Step:
     def recorded(self, params: Params) -> dict[str, dict[str, Any]]:
         """What a fit returned, as plain data by column."""
         if isinstance(self.stage, TableStage) or self.column.shape:
-            lists = isinstance(self.stage, ValueStage)
-            plain = {
-                key: (np.atleast_1d(v) if lists else v).tolist() if lists or hasattr(v, "tolist") else v
-                for key, v in params.items()
-            }
-            return {TOGETHER if len(self.names) > 1 else self.names[0]: plain}
+            if isinstance(self.stage, ValueStage):
+                params = {key: np.atleast_1d(value) for key, value in params.items()}
+            return {self._owner: {key: v.tolist() if hasattr(v, "tolist") else v for key, v in params.items()}}
         by_key = {key: np.moveaxis(_spread(value, len(self.names)), -1, 0).tolist() for key, value in params.items()}
         return {name: {key: values[at] for key, values in by_key.items()} for at, name in enumerate(self.names)}
 
@@ -94,7 +106,7 @@ class Step:
         saved = fits.get(at, {})
         try:
             if isinstance(self.stage, TableStage):
-                own = saved[TOGETHER if len(self.names) > 1 else self.names[0]] if keys else {}
+                own = saved[self._owner] if keys else {}
                 return {key: own[key] for key in keys} | own
             if self.column.shape:
                 return {key: np.array(saved[self.names[0]][key], np.float64) for key in keys}

@@ -57,6 +57,10 @@ class Pipeline:
         return list(takewhile(lambda entry: isinstance(entry.stage, ImageStage), (each for _, each in self.computing)))
 
     @property
+    def tiles(self) -> bool:
+        return any(isinstance(entry.stage, ImageStage) and entry.stage.tiles for entry in self.entries)
+
+    @property
     def geometry(self) -> tuple[ImageStage, ...]:
         """The early stages, joined where that saves work."""
         stages: list[ImageStage] = []

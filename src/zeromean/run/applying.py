@@ -10,7 +10,7 @@ from zeromean.record.params import Params
 from zeromean.routing.pipeline import Entry, Pipeline
 from zeromean.run import building, drift
 from zeromean.run.chunks import Rows
-from zeromean.run.engine import Runner
+from zeromean.run.engines import Runner
 from zeromean.run.opening import SavedFit
 from zeromean.run.result import Build
 

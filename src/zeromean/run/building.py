@@ -13,11 +13,12 @@ from zeromean.record.params import Params
 from zeromean.routing.pipeline import Pipeline
 from zeromean.run import loading, making, space, verifying, workspace
 from zeromean.run.cache import open_cache
-from zeromean.run.engine import LocalEngine, Runner
+from zeromean.run.engines import Runner
+from zeromean.run.engines.local import LocalEngine
 from zeromean.run.identity import Identity
 from zeromean.run.opening import SavedFit, open_input, planned
 from zeromean.run.result import Build
-from zeromean.run.target import claim
+from zeromean.run.targets import claim
 from zeromean.system import storage
 
 

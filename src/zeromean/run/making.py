@@ -13,10 +13,10 @@ from zeromean.routing.pipeline import Pipeline
 from zeromean.routing.shuffle import Shuffle
 from zeromean.run import census, fitting, space, splitting, writing
 from zeromean.run.chunks import Rows
+from zeromean.run.divider import Divider
 from zeromean.run.opening import SavedFit, planned
 from zeromean.run.shuffling import shuffle
-from zeromean.run.splitting import Divider
-from zeromean.run.target import Target
+from zeromean.run.targets import Target
 
 
 @dataclass(frozen=True)

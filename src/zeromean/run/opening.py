@@ -14,7 +14,7 @@ from zeromean.record.params import Params
 from zeromean.routing.pipeline import Pipeline
 from zeromean.run import workspace
 from zeromean.run.chunks import Rows
-from zeromean.run.splitting import Divider
+from zeromean.run.divider import Divider
 from zeromean.sources import open_source
 from zeromean.system import storage
 

@@ -10,9 +10,9 @@ from zeromean.record.differences import differences
 from zeromean.record.manifest import Manifest
 from zeromean.routing.pipeline import Pipeline
 from zeromean.run import building, verifying
-from zeromean.run.engine import Runner
+from zeromean.run.engines import Runner
 from zeromean.run.opening import SavedFit
-from zeromean.run.target import beside
+from zeromean.run.targets import beside
 from zeromean.system import storage
 
 

@@ -5,6 +5,7 @@ laid end to end. Every order is as likely as any other.
 """
 
 from collections.abc import Sequence
+from itertools import count
 from typing import NamedTuple
 
 import numpy as np
@@ -46,36 +47,32 @@ def _deal(hand: _Hand) -> list[list[Rows]]:
 def shuffle(
     pieces: Sequence[Rows], seed: int, split: str, conform: Conform, engine: Engine, scratch: str
 ) -> list[Rows]:
-    piles, depth, folder = [list(pieces)], 0, f"{scratch}/shuffle"
-    salt = int(text_keys([split])[0])
-    while True:
-        sizes = [sum(rows.bytes for rows in pile) for pile in piles]
-        large = [
-            size > 1.5 * _PILE_BYTES and sum(rows.length for rows in pile) > 1
-            for size, pile in zip(sizes, piles, strict=True)
-        ]
-        hands = [
-            (
-                at,
-                _Hand(
-                    span,
-                    conform,
-                    folder,
-                    (seed, salt, depth, at, number),
-                    min(-(-size // _PILE_BYTES), _MOST_PILES) if any(large) else 1,
-                ),
-            )
-            for at, (pile, size) in enumerate(zip(piles, sizes, strict=True))
-            if large[at] or not any(large)
-            for number, span in enumerate(chunks.spans(pile, _PILE_BYTES) if any(large) else [pile])
-        ]
+    piles, folder, salt = [list(pieces)], f"{scratch}/shuffle", int(text_keys([split])[0])
+    for depth in count():
+        # The last round deals each pile onto one, which permutes it.
+        is_last = not any(map(_is_large, piles))
+        hands = {}
+        for at, pile in enumerate(piles):
+            if is_last or _is_large(pile):
+                spans, shares = ([pile], 1) if is_last else (chunks.spans(pile, _PILE_BYTES), _shares(pile))
+                for number, span in enumerate(spans):
+                    hands[at, number] = _Hand(span, conform, folder, (seed, salt, depth, at, number), shares)
         dealt: dict[int, list[list[Rows]]] = {}
-        for (at, hand), found in zip(hands, engine.map("shuffle", _deal, [hand for _, hand in hands]), strict=True):
-            for pile, rows in zip(dealt.setdefault(at, [[] for _ in range(hand.piles)]), found, strict=True):
+        for (at, _), found in zip(hands, engine.map("shuffle", _deal, list(hands.values())), strict=True):
+            for pile, rows in zip(dealt.setdefault(at, [[] for _ in found]), found, strict=True):
                 pile += rows
         old = {rows.location for pile in piles for rows in pile if rows.location.startswith(folder)}
         piles = [pile for at, kept in enumerate(piles) for pile in dealt.get(at, [kept]) if pile]
         storage.at(folder).remove(old - {rows.location for pile in piles for rows in pile})
-        if not any(large):
-            return [rows for pile in piles for rows in pile]
-        depth += 1
+        if is_last:
+            break
+    return [rows for pile in piles for rows in pile]
+
+
+def _is_large(pile: list[Rows]) -> bool:
+    return sum(rows.bytes for rows in pile) > 1.5 * _PILE_BYTES and sum(rows.length for rows in pile) > 1
+
+
+def _shares(pile: list[Rows]) -> int:
+    """How many piles it is dealt onto."""
+    return min(-(-sum(rows.bytes for rows in pile) // _PILE_BYTES), _MOST_PILES)

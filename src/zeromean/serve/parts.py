@@ -65,7 +65,9 @@ def _array(field: Any, chunks: Any, column: Column) -> Array:
     import pyarrow as pa
     import pyarrow.compute as pc
 
-    cells = chunks.chunk(0) if chunks.num_chunks == 1 else chunks.combine_chunks()  # which would copy even one
+    from zeromean.core import arrow
+
+    cells = arrow.whole(chunks)
     if column.shape:
         values = to_numpy(field.name, cells.flatten(), None, column)
         return values.reshape(len(cells), *json.loads(field.metadata[b"shape"]))

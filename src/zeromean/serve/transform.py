@@ -77,7 +77,7 @@ class Transform:
     def _apply_picture(self, sample: Any, mask: Any) -> dict[str, Array]:
         batch = self._pictures.picture(sample, mask)
         columns = {name: np.require(cells, None, ["C", "W"]) for name, cells in self._program(batch).columns.items()}
-        if len(columns["image"]) == 1 and not any(entry.word == "tile" for entry in self.pipeline.entries):
+        if len(columns["image"]) == 1 and not self.pipeline.tiles:
             return {name: cells[0] for name, cells in columns.items()}
         return columns | {"place": (Program(self.plan.steps)(batch) if self.plan.reshapes else batch).columns["place"]}
 

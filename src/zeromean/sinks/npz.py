@@ -1,10 +1,9 @@
 """npz: one array a column, with no pickles, streamed."""
 
-import io
 import tempfile
 import zipfile
-from collections.abc import Iterable
-from itertools import chain
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
 from typing import IO, Any
 
 import numpy as np
@@ -24,28 +23,30 @@ _HELD = 16 << 20
 def write(file: Any, batches: Iterable[Batch], rows: int, schema: Schema, compression: str | None) -> None:
     """A zip holds its arrays one after another, so the first tensor goes straight in and the rest wait their turn."""
     method = zipfile.ZIP_STORED if compression in (None, "none") else zipfile.ZIP_DEFLATED
-    arrays = (
-        {name: to_numpy(name, cells, b.valid.get(name), schema[name]) for name, cells in b.columns.items()}
-        for b in batches
-    )
-    first = next(arrays)
-    direct = next((name for name, array in first.items() if array.ndim > 1), None)
-    waiting: dict[str, list[tuple[int, int, np.dtype[Any]]]] = {name: [] for name in first if name != direct}
-    shapes, dtype = {name: (rows, *array.shape[1:]) for name, array in first.items()}, direct and first[direct].dtype
-    arrays, first = chain([first], arrays), {}  # type: ignore[assignment]
+    shapes: dict[str, tuple[int, ...]] = {}
+    waiting: dict[str, list[tuple[int, int, np.dtype[Any]]]] = {}
     with zipfile.ZipFile(file, "w") as archive, tempfile.SpooledTemporaryFile(_HELD) as spool:
-        with _member(archive, direct, shapes[direct], dtype, method) if direct else io.BytesIO() as member:
-            for batch in arrays:
-                for name, array in batch.items():
-                    if name != direct:
-                        waiting[name].append((spool.tell(), array.nbytes, array.dtype))
-                    (member if name == direct else spool).write(_bytes(array))
+        with ExitStack() as stack:
+            direct: dict[str, IO[bytes]] = {}
+            for name, array in _arrays(batches, schema):
+                shapes[name] = (rows, *array.shape[1:])
+                if not direct and array.ndim > 1:
+                    direct[name] = stack.enter_context(_member(archive, name, shapes[name], array.dtype, method))
+                if name not in direct:
+                    waiting.setdefault(name, []).append((spool.tell(), array.nbytes, array.dtype))
+                direct.get(name, spool).write(_bytes(array))
         for name, parts in waiting.items():
             widest = np.result_type(*{own for _, _, own in parts})  # text is as wide as its longest cell
             with _member(archive, name, shapes[name], widest, method) as member:
                 for offset, size, own in parts:
                     spool.seek(offset)
                     member.write(_bytes(np.frombuffer(spool.read(size), own).astype(widest, copy=False)))
+
+
+def _arrays(batches: Iterable[Batch], schema: Schema) -> Iterator[tuple[str, Array]]:
+    for batch in batches:
+        for name, cells in batch.columns.items():
+            yield name, to_numpy(name, cells, batch.valid.get(name), schema[name])
 
 
 def _bytes(array: Array) -> memoryview:

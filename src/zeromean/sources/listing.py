@@ -12,8 +12,10 @@ from zeromean.core.errors import BadInput, ZeromeanError
 from zeromean.core.hashing import digest_of
 from zeromean.core.source import Context
 from zeromean.routing.load import Load
+from zeromean.sources.archives.members import Member
 from zeromean.sources.names import Names, slabs
-from zeromean.sources.trees import COMPRESSED, Member, Tree
+from zeromean.sources.trees import Tree
+from zeromean.sources.unpacking import COMPRESSED
 from zeromean.sources.walking import clutter, inside_archive, walk
 from zeromean.system import storage
 
@@ -192,7 +194,7 @@ def _inside_all(root: str, archives: Names, context: Context) -> Tree:
 
 
 def _indexes(root: str, names: Iterable[str], context: Context) -> Iterator[dict[str, Member]]:
-    from zeromean.sources.archives import Archive, index
+    from zeromean.sources.archives.indexing import Archive, index
 
     archives = [Archive(root, name, f"{context.scratch}/{digest_of(root, name)}.members") for name in names]
     return context.engine.map("list", index, archives)

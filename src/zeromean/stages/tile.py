@@ -9,7 +9,7 @@ from zeromean.core.stage import ImageStage, Length, Pair, Size, about, sides
 class Tile(ImageStage, frozen=True):
     """Cut a scene into tiles, row by row. The id gains the tile's top and left, as in `a.tif#y00256-x00512`."""
 
-    keeps_values = True
+    keeps_values, tiles = True, True
 
     size: Size
     stride: Annotated[Length | Pair | None, about("The step between tiles; by default `size`.")] = None

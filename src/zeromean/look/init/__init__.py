@@ -10,7 +10,7 @@ from zeromean.look import scanning
 from zeromean.look.init import images, tables
 from zeromean.look.init.draft import Draft
 from zeromean.routing.load import Load
-from zeromean.run.engine import Runner
+from zeromean.run.engines import Runner
 from zeromean.sources import open_source
 
 

@@ -14,6 +14,8 @@ from zeromean.look.init.draft import Draft
 from zeromean.look.wording import counted
 from zeromean.system import storage
 
+#: About as many as `Dataset.batches` mixes at a time from a build that is not shuffled.
+_FEW_CLASSES = 16
 _MASK_FOLDERS = ("masks", "mask", "annotations", "labels", "segmentation")
 #: No measurement is one of these, or beyond `_HUGE`. GIS programs write them for a missing pixel.
 _MARKERS, _HUGE = (-999, -9999, -99999, -32767, -32768, -(2**31), 1 - 2**31, 2**32 - 1), 1e30
@@ -74,6 +76,8 @@ def survey(source: Source, context: Context, draft: Draft) -> None:
     top = scanning.FULL_SCALE.get(f"uint{draft.load.depth}" if draft.load.depth else next(iter(seen.depths)))
     draft.add("to-unit-range", None, f"x / {top}" if top else "by the minimum and maximum of train")
     draft.add_scaling()
+    if len(classes) > _FEW_CLASSES:
+        draft.add("shuffle", None, "the files lie class by class, so a stretch of them would hold few classes")
 
 
 def _facts(source: Source, classes: tuple[str, ...], seen: _Seen) -> Iterator[str]:

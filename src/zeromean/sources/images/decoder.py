@@ -10,8 +10,9 @@ from zeromean.core.errors import BadInput
 from zeromean.core.picture import Picture
 from zeromean.core.stage import ImageStage
 from zeromean.routing.load import Load
-from zeromean.sources.images import formats, levels
-from zeromean.sources.images.exif import UPRIGHT
+from zeromean.sources.images import codecs, levels
+from zeromean.sources.images.codecs import pillow
+from zeromean.sources.images.codecs.exif import UPRIGHT
 from zeromean.sources.images.raster import Gate, Raster
 
 
@@ -29,15 +30,15 @@ class Decoder:
         if isinstance(content, bytes):
             # Masks and nodata match pixel for pixel, so they need the full size.
             smaller = self.first.least_size if self.first and not self.masked and load.nodata is None else None
-            raster = formats.read(content, gate, load.frame, smaller)
+            raster = codecs.read(content, gate, load.frame, smaller)
         else:
-            raster = _of_array(content) if isinstance(content, np.ndarray) else formats.from_pillow(content)
+            raster = _of_array(content) if isinstance(content, np.ndarray) else pillow.of_image(content)
         picture = self._developed(raster)
         if mask is None:
             return picture
         try:
             if isinstance(mask, bytes):
-                labels = formats.read(mask, gate, load.frame, None, indices=True)
+                labels = codecs.read(mask, gate, load.frame, None, indices=True)
             else:
                 labels = Raster(np.atleast_3d(np.asarray(mask)))
         except BadInput as error:

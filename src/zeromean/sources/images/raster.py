@@ -9,6 +9,8 @@ from zeromean.core.batch import Array, Flags
 from zeromean.core.errors import BadInput
 from zeromean.system import memory
 
+#: A frame's number, or `bands`.
+Frame = int | str | None
 #: `max-pixels` also bounds the bytes, at this many a pixel: a header may claim any number of bands.
 _BYTES_A_PIXEL = 16
 
@@ -54,7 +56,7 @@ class Gate:
             self._on_large(header)
 
 
-def pick_frame(count: int, wanted: int | str | None) -> int:
+def pick_frame(count: int, wanted: Frame) -> int:
     if count > 1 and not isinstance(wanted, int):
         remedy = "Choose one with `frame: 0`, or for a TIFF's pages `frame: bands`."
         raise BadInput(f"holds {count} frames.", remedy).cured_by({"frame": 0})

@@ -1,7 +1,6 @@
 """Where the arrays of npy, npz and IDX files lie. Compressed ones are first copied to the scratch folder."""
 
 import math
-import shutil
 import struct
 from tokenize import TokenError
 from typing import BinaryIO, NamedTuple
@@ -10,11 +9,11 @@ import numpy as np
 
 from zeromean.core.batch import Array
 from zeromean.core.errors import ZeromeanError
-from zeromean.core.hashing import digest_of
 from zeromean.core.source import Context
-from zeromean.sources.archives import Archive, index
+from zeromean.sources.archives.indexing import Archive, index
 from zeromean.sources.listing import Listing, suffix_of
-from zeromean.sources.trees import COMPRESSED, Tree, unpacked
+from zeromean.sources.trees import Tree
+from zeromean.sources.unpacking import seekable
 from zeromean.system import storage
 
 _IDX_TYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
@@ -63,10 +62,7 @@ def arrays_in(listing: Listing, context: Context) -> list[Stored]:
 
 
 def _locate(file: _File) -> list[Stored]:
-    tree, name = file.tree, file.name
-    location = tree.location(name)
-    if location is None or name.lower().endswith(COMPRESSED):
-        location = _spool(tree, name, file.scratch)
+    name, location = file.name, seekable(*file)
     if suffix_of(name) != "npz":
         return [_header(name, "", location, 0, storage.at(location).stamp(location)[0])]
     root, base = location.rsplit("/", 1)
@@ -74,19 +70,12 @@ def _locate(file: _File) -> list[Stored]:
     arrays = []
     for key, member in members.items():
         if member.method:
-            where, start = _spool(Tree(location, members), key, file.scratch), 0
+            where, start = seekable(Tree(location, members), key, file.scratch), 0
         else:
             with storage.at(location).open(location) as archive:
                 where, start = location, member.start(archive)
         arrays.append(_header(name, key.removesuffix(".npy"), where, start, member.size))
     return arrays
-
-
-def _spool(tree: Tree, name: str, scratch: str) -> str:
-    copy = f"{scratch}/{digest_of(tree.root, name)}.{suffix_of(name)}"
-    with unpacked(tree, name) as stream, storage.create(copy) as file:
-        shutil.copyfileobj(stream, file, 1 << 20)
-    return copy
 
 
 def _header(file_name: str, key: str, location: str, start: int, size: int) -> Stored:

@@ -10,14 +10,15 @@ from zeromean.core.source import Context, Input
 from zeromean.routing.load import Load
 from zeromean.sources.layout import Group, arrange
 from zeromean.sources.listing import Listing
-from zeromean.sources.tables import parquet, textfile
+from zeromean.sources.tables import parquet, segments, textfile
 from zeromean.sources.tables.delimited import CsvPiece
 from zeromean.sources.tables.evidence import Wish
 from zeromean.sources.tables.header import BadLine
 from zeromean.sources.tables.jsonl import JsonPiece
 from zeromean.sources.tables.parquet import ParquetFile, ParquetPiece
 from zeromean.sources.tables.piece import EMPTY, EmptyPiece, Stamped, TablePiece
-from zeromean.sources.tables.textfile import EmptyFile, Opening, Scanned, Segment, TextFile
+from zeromean.sources.tables.segments import Scanned, Segment
+from zeromean.sources.tables.textfile import EmptyFile, Opening, TextFile
 
 File: TypeAlias = TextFile | ParquetFile
 #: The fields that every piece starts with.
@@ -131,7 +132,7 @@ class Cutter:
                 # Files of one form and split have the very same reading.
                 alike = count > _FEW_FILES and at + 1 < count and readings[at + 1] is reading
                 joins_next = alike and _is_small(file) and _is_small(files[at + 1][1])
-                for segment in textfile.segments(file, scanned, _blocks_in_piece(len(reading.names))):
+                for segment in segments.cut(file, scanned, _blocks_in_piece(len(reading.names))):
                     run.add(segment)
                     if not joins_next or run.is_full():
                         yield self._text_piece(common, file, tuple(run.segments))
@@ -140,18 +141,18 @@ class Cutter:
             self.inputs.append((split, file.file.name, whole))
 
     def _scans(self, files: list[TextFile]) -> Iterator[Scanned]:
-        blocks = [textfile.Block(file, at) for file in files for at in range(0, file.file.stamp[0], BLOCK)]
-        return iter(list(self._context.engine.map("hash", textfile.scan, blocks)))
+        blocks = [segments.Block(file, at) for file in files for at in range(0, file.file.stamp[0], BLOCK)]
+        return iter(list(self._context.engine.map("hash", segments.scan, blocks)))
 
     def _hashes(self, files: list[Stamped]) -> Iterator[str]:
         step = 4 * BLOCK
         spans = [(file, at, min(at + step, file.stamp[0])) for file in files for at in range(0, file.stamp[0], step)]
         return iter([each for own in self._context.engine.map("hash", parquet.hash_blocks, spans) for each in own])
 
-    def _text_piece(self, common: _Common, file: TextFile, segments: tuple[Segment, ...]) -> TablePiece:
+    def _text_piece(self, common: _Common, file: TextFile, parts: tuple[Segment, ...]) -> TablePiece:
         if file.dialect:
-            return CsvPiece(*common, segments, file.dialect.delimiter)
-        return JsonPiece(*common, segments, closed=self._context.expected is not None)
+            return CsvPiece(*common, parts, file.dialect.delimiter)
+        return JsonPiece(*common, parts, closed=self._context.expected is not None)
 
     def _note_titles(self, file: TextFile) -> None:
         if file.dialect and file.dialect.titles and len(self.notes) < 3:

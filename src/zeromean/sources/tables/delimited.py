@@ -114,11 +114,7 @@ class CsvPiece(TextPiece):
                 decimal_point=decimal,
             ),
         )
-        columns = table.combine_chunks().columns
-        return {
-            name: cells.chunk(0) if cells.num_chunks else pa.nulls(0)
-            for name, cells in zip(kept.values(), columns, strict=True)
-        }
+        return dict(zip(kept.values(), map(arrow.whole, table.combine_chunks().columns), strict=True))
 
 
 def _looks_untidy(columns: dict[str, pa.Array]) -> bool:

@@ -7,7 +7,8 @@ from itertools import accumulate
 from zeromean.core.errors import ZeromeanError, listed
 from zeromean.sources.tables.dialect import ENCODING
 from zeromean.sources.tables.piece import TablePiece
-from zeromean.sources.tables.textfile import ROW_LIMIT, Segment
+from zeromean.sources.tables.segments import Segment
+from zeromean.sources.tables.textfile import ROW_LIMIT
 
 
 class Text:

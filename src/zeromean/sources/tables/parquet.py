@@ -1,6 +1,5 @@
 """Reads Parquet by row groups."""
 
-import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -13,14 +12,15 @@ import pyarrow.parquet as pq
 from zeromean.core import arrow
 from zeromean.core.batch import Batch
 from zeromean.core.errors import ZeromeanError, listed
-from zeromean.core.hashing import BLOCK, digest, digest_of
+from zeromean.core.hashing import BLOCK, digest
 from zeromean.core.source import Fault
 from zeromean.routing.load import Load
 from zeromean.sources.listing import Listing, suffix_of
 from zeromean.sources.tables import header
 from zeromean.sources.tables.cells import is_numeric
 from zeromean.sources.tables.piece import Parsed, Stamped, TablePiece
-from zeromean.sources.trees import Tree, unpacked
+from zeromean.sources.trees import Tree
+from zeromean.sources.unpacking import seekable
 from zeromean.system import storage
 
 #: Row groups up to the first size are read at once, and larger ones in batches of the second.
@@ -72,19 +72,12 @@ def image_column(listing: Listing, load: Load) -> str | None:
 def _holds_pictures(field: pa.Field) -> bool:
     if pa.types.is_struct(field.type):
         return "bytes" in field.type.names
-    return field.type in (pa.binary(), pa.large_binary(), pa.binary_view()) and field.name.lower() in (
-        "image",
-        "img",
-        "jpg",
-        "png",
-    )
+    is_bytes = field.type in (pa.binary(), pa.large_binary(), pa.binary_view())
+    return is_bytes and field.name.lower() in ("image", "img", "jpg", "png")
 
 
 def open_parquet(tree: Tree, name: str, scratch: str) -> ParquetFile:
-    if (location := tree.location(name)) is None:
-        location = f"{scratch}/{digest_of(tree.root, name)}.parquet"
-        with unpacked(tree, name) as stream, storage.create(location) as copy:
-            shutil.copyfileobj(stream, copy, 1 << 20)
+    location = seekable(tree, name, scratch)
     stamped = Stamped(name, location, storage.at(location).stamp(location))
     with opened(location) as file:
         groups = [file.metadata.row_group(at) for at in range(file.num_row_groups)]

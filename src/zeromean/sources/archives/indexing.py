@@ -6,8 +6,10 @@ from collections.abc import Iterator
 from typing import BinaryIO, NamedTuple
 
 from zeromean.core.errors import ZeromeanError
-from zeromean.sources import tars, zips
-from zeromean.sources.trees import COMPRESSED, Member, Tree, is_absurd, unpacked
+from zeromean.sources.archives import tars, zips
+from zeromean.sources.archives.members import Member, is_absurd
+from zeromean.sources.trees import Tree
+from zeromean.sources.unpacking import COMPRESSED, unpacked
 from zeromean.system import storage
 
 _BLOCK = 1 << 20

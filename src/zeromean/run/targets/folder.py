@@ -10,8 +10,8 @@ from zeromean.core.errors import ZeromeanError
 from zeromean.core.source import Engine
 from zeromean.record import files
 from zeromean.record.manifest import Manifest
-from zeromean.run.locking import locked
-from zeromean.run.target import OURS, Target, beside, previous_build, replaceable
+from zeromean.run.targets import OURS, Target, beside, previous_build, replaceable
+from zeromean.run.targets.locking import locked
 from zeromean.system import platform, storage
 
 

@@ -15,9 +15,9 @@ from zeromean.core.source import Engine
 from zeromean.record import files
 from zeromean.record.journal import JOURNAL, Journal
 from zeromean.record.manifest import Manifest
-from zeromean.run.engine import LocalEngine
-from zeromean.run.leasing import leased
-from zeromean.run.target import OURS, Target, beside, previous_build, replaceable
+from zeromean.run.engines.local import LocalEngine
+from zeromean.run.targets import OURS, Target, beside, previous_build, replaceable
+from zeromean.run.targets.leasing import leased
 from zeromean.system import storage
 from zeromean.system.remote import Remote
 from zeromean.system.retrying import StoreError

@@ -5,7 +5,7 @@ import struct
 from collections.abc import Iterator
 from typing import BinaryIO
 
-from zeromean.sources.trees import ENCRYPTED, Member
+from zeromean.sources.archives.members import ENCRYPTED, Member
 
 # The records of PKWARE's APPNOTE.TXT, 4.3.12 to 4.3.16, less the fields that are not needed.
 _ENTRY = struct.Struct("<4s4xHH4xIIIHHH8xI")

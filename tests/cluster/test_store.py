@@ -9,7 +9,8 @@ from project import STANDARDIZE, series
 import zeromean
 from zeromean.core.errors import ZeromeanError
 from zeromean.record.journal import whole_build
-from zeromean.run import copying, leasing
+from zeromean.run.targets import leasing
+from zeromean.run.targets.store import claim_prefix
 from zeromean.system import storage
 
 OUT = "mock://bucket/out"
@@ -76,7 +77,7 @@ def test_a_kill_at_any_request_leaves_a_whole_build(project, store, before, afte
         assert found in (old, new)
         assert "manifest.json" not in below(store, OUT) or whole_build(OUT) == OUT
         seen.append((found == new, whole_build(OUT) == OUT))
-        with copying.claim_prefix(OUT):  # as the next build begins
+        with claim_prefix(OUT):  # as the next build begins
             assert below(store, OUT) == found | notes
         assert [name for name in store.objects if not name.startswith("bucket/out/")] == []
     assert [state for state, _ in itertools.groupby(seen)] == [(False, True), (False, False), (True, True)]
@@ -118,7 +119,7 @@ def test_readers_follow_the_journal(project, store):
 def test_a_second_build_is_refused(project, store, monkeypatch):
     monkeypatch.setattr(leasing, "LAPSE", 60)
     declare(project, 3)
-    with copying.claim_prefix(OUT):
+    with claim_prefix(OUT):
         assert project.error() == f"{OUT}: another build is using it. Wait for that one to end."
     project.run()
 
@@ -153,7 +154,7 @@ def test_objects_in_the_way_are_left_alone(project, store):
 
 @pytest.mark.parametrize("path", ["mock://bucket", "mock://bucket/"])
 def test_a_whole_bucket_is_refused(project, store, path):
-    with pytest.raises(ZeromeanError, match="is a whole bucket"), copying.claim_prefix(storage.resolve(".", path)):
+    with pytest.raises(ZeromeanError, match="is a whole bucket"), claim_prefix(storage.resolve(".", path)):
         pass
 
 

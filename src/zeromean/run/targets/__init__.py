@@ -1,4 +1,4 @@
-"""The place that a build is written to."""
+"""The place that a build is written to: a `folder` held by `locking`, or a prefix in a `store` held by `leasing`."""
 
 import os
 import re
@@ -46,10 +46,10 @@ def beside(path: str) -> str:
 
 def claim(path: str) -> AbstractContextManager[Target]:
     if storage.is_url(path):
-        from zeromean.run.copying import claim_prefix
+        from zeromean.run.targets.store import claim_prefix
 
         return claim_prefix(path)
-    from zeromean.run.publishing import claim_folder
+    from zeromean.run.targets.folder import claim_folder
 
     return claim_folder(os.path.realpath(path))
 

@@ -15,9 +15,8 @@ from typing import Any, Self
 
 from zeromean.core.errors import ZeromeanError, extra
 from zeromean.core.source import Result, Task
-from zeromean.run import cluster_worker
-from zeromean.run.cluster_worker import Terms, sealed
-from zeromean.run.engine import Progress, died, silent
+from zeromean.run.engines import Progress, cluster_worker, died, silent
+from zeromean.run.engines.cluster_worker import Terms, sealed
 from zeromean.system import storage
 
 #: Seconds to wait for the scheduler and a first worker, and for either once the work has begun.

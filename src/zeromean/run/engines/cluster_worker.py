@@ -15,7 +15,7 @@ from typing import Any
 
 from zeromean.core.errors import ZeromeanError, in_plugin
 from zeromean.core.version import __version__
-from zeromean.run.engine import guarded
+from zeromean.run.engines import guarded
 from zeromean.system import cancel, platform, storage
 
 #: Seconds that a stopped run waits for its tasks to reach their next read or write.

@@ -4,7 +4,7 @@ import re
 import zlib
 from collections.abc import Callable, Iterator
 
-from zeromean.sources.trees import Member
+from zeromean.sources.archives.members import Member
 
 _BLOCK, _LONGEST_NOTE = 512, 1 << 20
 _END = bytes(_BLOCK)

@@ -10,8 +10,8 @@ import tifffile
 
 from zeromean.core.batch import Array, Flags
 from zeromean.core.errors import BadInput
-from zeromean.sources.images.exif import ORIENTATION
-from zeromean.sources.images.raster import Gate, Raster, damaged, pick_frame
+from zeromean.sources.images.codecs.exif import ORIENTATION
+from zeromean.sources.images.raster import Frame, Gate, Raster, damaged, pick_frame
 
 logging.getLogger("tifffile").setLevel(logging.CRITICAL)
 
@@ -21,7 +21,7 @@ _PREMULTIPLIED, _STRAIGHT = 1, 2
 _NATIVE = "<" if sys.byteorder == "little" else ">"
 
 
-def read(data: bytes, gate: Gate, frame: int | str | None, indices: bool) -> Raster:
+def read(data: bytes, gate: Gate, frame: Frame, indices: bool) -> Raster:
     # tifffile's objects refer to each other, and would keep an open stream's bytes until the next collection.
     with io.BytesIO(data) as stream, tifffile.TiffFile(stream) as tiff:
         full_size = [page for each in tiff.pages if not (page := each.aspage()).is_reduced]
@@ -49,7 +49,7 @@ def read(data: bytes, gate: Gate, frame: int | str | None, indices: bool) -> Ras
         return raster
 
 
-def _chosen(frames: list[tifffile.TiffPage], frame: int | str | None, is_canon_raw: bool) -> list[tifffile.TiffPage]:
+def _chosen(frames: list[tifffile.TiffPage], frame: Frame, is_canon_raw: bool) -> list[tifffile.TiffPage]:
     if not frames:
         raise damaged("it has no page of full size")
     if is_canon_raw or frames[0].is_dng or frames[0].photometric > _YCBCR:

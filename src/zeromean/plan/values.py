@@ -1,0 +1,108 @@
+"""Runs neighbouring value steps as one: on one array, or over 8- and 16-bit pixels through a lookup table."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from zeromean.core.batch import Array, Batch, Flags, Floats
+from zeromean.core.errors import ZeromeanError
+from zeromean.plan.output import Output
+from zeromean.plan.step import Step
+from zeromean.summaries.histogram import levels, places
+
+_CACHED_VALUES = 1 << 17
+_LOOKUPS = 1 << 16  # values at a time: np.take widens its indices to 64 bits
+
+
+class Values:
+    """Steps that have the same columns. With an `output`, the result comes in the type that is written."""
+
+    def __init__(self, steps: Sequence[Step], output: Output | None) -> None:
+        self.steps, self.output, self.names = steps, output, steps[0].names
+        self.columnwise = all(step.columnwise for step in steps)
+
+    @staticmethod
+    def of(steps: Sequence[Step], output: Output | None) -> "Values":
+        return (_Tensor if steps[0].column.shape else _Scalars)(steps, output)
+
+    def __call__(self, batch: Batch) -> Batch:
+        batch.columns.update(self.results(batch))
+        for name in self.names if batch.valid else ():
+            batch.valid.pop(name, None)  # what is missing is NaN now
+        return batch
+
+    def results(self, batch: Batch) -> dict[str, Array]:
+        raise NotImplementedError
+
+    def evaluated(self, values: Floats) -> Array:
+        for step in self.steps:
+            values = step.apply(values)
+        return self.output.cast(values, self.names, self.steps[0].column.is_image) if self.output else values
+
+
+class _Scalars(Values):
+    def __init__(self, steps: Sequence[Step], output: Output | None) -> None:
+        super().__init__(steps, output)
+        self._narrow: dict[int, list[Values]] = {}
+
+    def results(self, batch: Batch) -> dict[str, Array]:
+        results: dict[str, Array] = {}
+        for part in self._parts(len(batch)):
+            results.update(zip(part.names, part.evaluated(batch.floats(part.names)).T, strict=True))
+        return results
+
+    def _parts(self, rows: int) -> list[Values]:
+        """The same for a few columns at a time, so that their values stay in the processor's cache."""
+        width = 1 << max(_CACHED_VALUES // max(rows, 1), 1).bit_length() - 1
+        if width >= len(self.names) or not self.columnwise:
+            return [self]
+        if width not in self._narrow:
+            groups = (self.names[at : at + width] for at in range(0, len(self.names), width))
+            self._narrow[width] = [Values([step.narrowed(own) for step in self.steps], self.output) for own in groups]
+        return self._narrow[width]
+
+
+class _Tensor(Values):
+    def __init__(self, steps: Sequence[Step], output: Output | None) -> None:
+        super().__init__(steps, output)
+        #: The steps that were fitted pixel by pixel, each with its height and width.
+        self._sized = [(step, each.shape[:2]) for step in steps for each in step.arguments.values() if each.ndim > 2]
+        self._tables: dict[tuple[np.dtype[np.generic], int], Array | None] = {}
+
+    def results(self, batch: Batch) -> dict[str, Array]:
+        [name] = self.names
+        cells = batch.columns[name]
+        if (table := self._table(cells)) is not None:
+            return {name: _looked_up(table, places(cells), batch.valid.get(name))}
+        for step, size in self._sized:
+            if size != cells.shape[1:3]:
+                fact = "was fitted pixel by pixel on {} x {}, but an image is {} x {}.".format(*size, *cells.shape[1:3])
+                raise ZeromeanError(f"{step.place}: {fact} Put `resize` before the fit.")
+        return {name: self.evaluated(batch.floats([name]))}
+
+    def _table(self, cells: Array) -> Array | None:
+        """The result for every level of each channel, unless a level that may never occur would be an error."""
+        has_levels = cells.ndim == 4 and cells.dtype.kind in "iu" and cells.itemsize <= 2
+        if not (has_levels and self.columnwise) or self._sized:
+            return None
+        if (key := (cells.dtype, cells.shape[3])) not in self._tables:
+            try:
+                with np.errstate(all="ignore"):
+                    self._tables[key] = np.ascontiguousarray(self.evaluated(levels(*key)).T)
+            except ZeromeanError:
+                self._tables[key] = None
+        return self._tables[key]
+
+
+def _looked_up(table: Array, pixels: Array, valid: Flags | None) -> Array:
+    """The result lies channel by channel in memory, as it is usually written."""
+    count, height, width, channels = pixels.shape
+    result = np.empty((count, channels, height, width), table.dtype)
+    step = max(_LOOKUPS // (height * width), 1)
+    for at in range(0, count, step):
+        for channel in range(channels):
+            table[channel].take(pixels[at : at + step, :, :, channel], out=result[at : at + step, channel], mode="wrap")
+    result = result.transpose(0, 2, 3, 1)
+    if valid is not None:
+        np.copyto(result, table[:, -1], where=~valid)
+    return result

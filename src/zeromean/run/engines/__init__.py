@@ -1,0 +1,43 @@
+"""What the engines share. `local` runs tasks on this machine, and `cluster` on Dask."""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import Protocol
+
+from zeromean.core.errors import ZeromeanError, plugin_faults
+from zeromean.core.source import Engine, Result, Task
+
+#: Called with a pass's name and its number of tasks. What it yields is called once for each finished task.
+Progress = Callable[[str, int], AbstractContextManager[Callable[[], object]]]
+
+
+def silent(label: str, total: int) -> AbstractContextManager[Callable[[], object]]:
+    return nullcontext(lambda: None)
+
+
+def guarded(work: Callable[[Task], Result], task: Task) -> Result:
+    with plugin_faults():
+        return work(task)
+
+
+def died(tasks: Sequence[object]) -> ZeromeanError:
+    """The error for a worker that ended while it may have had one of these tasks."""
+    named = [str(task) for task in tasks if type(task).__str__ is not object.__str__]
+    in_flight = "".join(f"\n  {name}" for name in dict.fromkeys(named))
+    return ZeromeanError(
+        "a worker died, from a crash or for lack of memory. Try fewer --workers, or remove the file that crashes it."
+        + (f" In flight were:{in_flight}" if named else "")
+    )
+
+
+class Runner(Engine, Protocol):
+    """An engine as a whole build needs it."""
+
+    #: Whether workers may be on other machines.
+    is_remote: bool
+
+    def check_reach(self, folder: str) -> None:
+        """Refuses to go on if a worker would not see what is written in this folder."""
+
+    def stop(self) -> None:
+        """Ends all work. Nothing is written after it returns."""
