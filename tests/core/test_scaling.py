@@ -154,3 +154,23 @@ def test_chained_quantiles_of_a_long_column_stay_within_their_rank(project):
     filled, bounds = np.nan_to_num(values, nan=np.nanmedian(values)), project.fitted("x", "clip")
     assert_allclose([(filled < bounds[end]).mean() for end in ("low", "high")], [0.1, 0.8], atol=1e-4)
     assert 0 < bounds["rank-error"] < 1e-4
+
+
+def test_impute_spares_padding_and_large_integers(project):
+    project.add("in/a.png", encoded(photo(0, (4, 4))))
+    assert "Put it before pad" in project.declare("in", {"pad": {"size": 6}}, "impute").error()
+    assert "Put it before center-crop" in project.declare("in", {"center-crop": {"size": 6}}, "impute").error()
+    project.add("in.csv", "t,x\n1700000000000000001,\n1700000000000000003,1\n")
+    assert "column 't' holds integers too large" in project.declare("in.csv", "impute").error()
+
+
+def test_a_fill_outside_the_unit_range_is_scaled_again(project):
+    project.add("in.csv", "x,y\n0,1\n4,1\n,1\n")
+    project.build("in.csv", "to-unit-range", {"impute": {"with": -1}}, "to-unit-range")
+    assert project.column("x").tolist() == [0.5, 1, 0]
+
+
+def test_constants_may_be_for_encoded_columns(project):
+    project.add("in.csv", "x,c\n1,a\n3,b\n")
+    project.build("in.csv", "encode", {"normalize": {"mean": [1, 0.5], "std": [2, 0.5], "columns": ["x", "c=a"]}})
+    assert [project.column(name).tolist() for name in ("x", "c=a")] == [[0, 1], [1, -1]]

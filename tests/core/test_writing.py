@@ -110,3 +110,12 @@ def test_params_list_every_stage_with_its_defaults(project):
     assert stages[1]["fitted"] == {
         "weight": {"count": 3, "mean": 180, "std": 16.329931618554522, "min": 160, "max": 200}
     }
+
+
+def test_parquet_of_images_whose_values_never_repeat_is_no_larger_than_they_are(project):
+    images = np.random.default_rng(0).random((8, 32, 32, 3), np.float32)
+    project.root.mkdir(exist_ok=True)
+    np.save(project.root / "in.npy", images)
+    project.build("in.npy", format="parquet", layout="hwc")
+    assert_array_equal(project.column("image"), images)
+    assert (project.out / "train/part-00000.parquet").stat().st_size < 1.05 * images.nbytes

@@ -244,3 +244,21 @@ def test_a_split_may_have_no_masks(project):
 def test_a_missing_partner(project, masks, message):
     add_all(add_all(project, dots("a.png b.png")), dots(masks), "masks")
     assert project.declare({"path": "in", "masks": "masks"}).error() == message
+
+
+def test_a_mask_may_say_so_in_its_name(project):
+    for name, level in (("a", 1), ("b", 2)):
+        project.add(f"in/{name}.jpg", encoded([[9]], "JPEG"))
+        project.add(f"masks/{name}_mask.png", encoded([[level]]))
+    assert project.build({"path": "in", "masks": "masks"}).column("mask").ravel().tolist() == [1, 2]
+
+
+def test_ids_are_in_order_by_code_point_across_folders_and_slabs(project, monkeypatch):
+    monkeypatch.setattr("zeromean.sources.names._SLAB", 2)
+    names = ["a/b.png", "a/b/c.PNG", "a/b-c.png", "a/b0.png", "a-b/z.png", "a0/é.png", "a0/z.png", "B/a.png"]
+    for level, name in enumerate(names):
+        project.add(f"in/{name}", encoded([[level]]))
+        project.add(f"in/{name}.txt", "a note")
+    project.build("in")
+    assert project.column("id").tolist() == sorted(names)
+    assert project.column("image").ravel().tolist() == [names.index(name) for name in sorted(names)]

@@ -1,7 +1,7 @@
 import gzip
 
 import pytest
-from project import SMALL, STANDARDIZE
+from project import SMALL, STANDARDIZE, encoded, photo
 
 
 def test_formulas_have_their_constants_and_ranges(project):
@@ -54,3 +54,8 @@ def test_compressed_input_is_counted(project):
 def test_a_column_that_is_not_there_is_found(project):
     project.add("in.csv", "weight\n1\n3\n")
     assert "Did you mean 'weight'?" in project.declare("in.csv", {"log1p": {"columns": "wieght"}}).error("check")
+
+
+def test_check_fails_where_no_first_image_can_be_read(project):
+    project.add("in/a.png", encoded(photo(0)))
+    assert project.declare({"path": "in", "bands": [3]}).error("check").startswith("in/a.png: has 3 bands")

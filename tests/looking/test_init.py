@@ -147,3 +147,21 @@ def test_nothing_is_overwritten(project):
     mine = project.add("pipeline.yaml", "mine")
     assert "pipeline.yaml: exists already" in project.error("init", "in.csv")
     assert mine.read_text() == "mine"
+
+
+def test_init_leaves_no_gap_in_a_category(project):
+    project.add("in.csv", "city,x\n" + "Oslo,1.5\nRome,2\n,3\nOslo,4\n" * 3)
+    project.run("init", "in.csv")
+    project.run("build", "--set", "write.path=out")
+    assert project.table()["city=Oslo"] == [1, 0, 1, 1] * 3
+    assert "no id or target was guessed" in (project.root / "pipeline.yaml").read_text()
+
+
+@pytest.mark.parametrize(("count", "is_shuffled"), [(16, False), (17, True)])
+def test_images_of_many_classes_are_shuffled(project, count, is_shuffled):
+    for at in range(2 * count):
+        project.add(f"in/{at // 2:02}/{at:02}.png", encoded([[at]]))
+    project.run("init", "in")
+    project.run("build", "--set", "write.path=out")
+    labels = project.table()["label"]
+    assert (labels != sorted(labels)) == is_shuffled

@@ -59,3 +59,13 @@ def test_outputs_are_never_read_as_inputs(project):
 def test_a_pipeline_may_lie_among_its_images(project):
     project.add_photos(4, folder=".")
     assert project.build(".", *SMALL).build(".", *SMALL, "log1p").column("label").tolist() == [0, 0, 1, 1]
+
+
+def test_a_damaged_manifest_costs_the_user_no_file(project):
+    project.add("in.csv", "x\n1\n")
+    project.build("in.csv")
+    mine = project.add("out/new/part-00000.npz", "mine")
+    project.add("out/manifest.json", (project.out / "manifest.json").read_bytes()[:80])
+    project.run()
+    project.add("out/manifest.json", '{"name": "zeromean"}')
+    assert "is no build" in project.error() and mine.read_text() == "mine"

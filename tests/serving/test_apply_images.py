@@ -1,3 +1,4 @@
+import io
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 
@@ -120,3 +121,12 @@ def test_a_fit_by_pixel_refuses_another_size(project):
     transform = Transform.load(project.build("in", {"fit-stats": {"per": "pixel"}}, "normalize").out)
     with pytest.raises(ZeromeanError, match="pixel by pixel"):
         transform.apply(photo(0, (1, 8)))
+
+
+def test_serving_takes_an_open_file_and_refuses_channels_first(project):
+    image = photo(0, (8, 9))
+    project.add("in/a.png", encoded(image))
+    transform = Transform.load(project.build("in", *PIXELS).out)
+    assert np.array_equal(transform.apply(io.BytesIO(encoded(image)))["image"], project.column("image")[0])
+    with pytest.raises(ZeromeanError, match="Put the channels last"):
+        transform.apply(image.transpose(2, 0, 1))

@@ -3,12 +3,13 @@
 import subprocess
 import sys
 
+import numpy as np
 import pyarrow.parquet as pq
 import pytest
 from numpy.testing import assert_array_equal
-from project import PIXELS, SMALL, STANDARDIZE, read_column
+from project import PIXELS, SMALL, STANDARDIZE, encoded, photo, read_column
 
-from zeromean import Dataset
+from zeromean import Dataset, Transform, ZeromeanError
 
 SCRIPT = """\
 import zeromean
@@ -87,3 +88,24 @@ def test_a_script_needs_no_main_guard(project):
     project.add("stages/same.py", "import zeromean\nclass Same(zeromean.ValueStage):\n  def apply(self, x): return x\n")
     printed = subprocess.check_output([sys.executable, project.add("script.py", SCRIPT)], cwd=project.root, text=True)
     assert printed == "started\n2.0 {'train': 2} 1\n"
+
+
+def test_a_scaled_target_may_be_absent_from_held_out_data(project):
+    project.add("a.csv", "price,area\n1,10\n3,30\n")
+    project.add("b.csv", "area\n40\n")
+    both = {"columns": ["price", "area"]}
+    project.build(
+        {"path": {"train": "a.csv", "test": "b.csv"}, "target": "price"}, {"fit-stats": both}, {"normalize": both}
+    )
+    assert np.load(project.out / "test/part-00000.npz").files == ["area"]
+    project.run("apply", "out", "b.csv", "--out", "new")
+    assert read_column(project.root / "new", "area").tolist() == [2]
+    with pytest.raises(ZeromeanError, match=r"invert\(\{'price': predictions\}\)"):
+        Transform.load(project.out).invert(np.zeros(2))
+
+
+def test_a_fit_for_each_pixel_refuses_another_size(project):
+    project.add("in/a.png", encoded(photo(0, (4, 4))))
+    project.add("new/a.png", encoded(photo(0, (1, 4))))
+    project.build("in", {"fit-stats": {"per": "pixel"}}, "normalize")
+    assert "on 4 x 4, but an image is 1 x 4" in project.error("apply", "out", "new", "--out", "applied")

@@ -143,3 +143,10 @@ def test_params_keeps_a_fit_of_the_same_stages_only(project):
     assert "old.json has encode here" in project.declare("in.csv", *STANDARDIZE, top=top).error()
     other = {"normalize": {"method": "min-max"}}
     assert '`method: "z-score"`' in project.declare("in.csv", "fit-stats", other, "encode", top=top).error()
+
+
+def test_a_kept_fit_never_learns(project):
+    project.add("in.csv", "x,y\n1,2\n3,6\n")
+    project.build({"path": "in.csv", "target": "y"}, *STANDARDIZE, path="old")
+    message = project.declare("in.csv", *STANDARDIZE, top={"params": "old"}).error()
+    assert message == 'pipeline.yaml:3: load: old was fitted with `target: "y"`. Match it, or remove `params`.'

@@ -1,6 +1,7 @@
 """Whole messages: the place, the fact and the remedy."""
 
 import pytest
+from project import STANDARDIZE
 
 SKIP = "\nTo leave bad input out, set `on-error: skip` in load."
 CELL = "\n  Add it to `missing`, or set `types: {x: text}`."
@@ -159,3 +160,16 @@ def test_a_census_file_builds_by_its_messages(declare, project):
     assert declare(files, "encode", "fit-stats", **load).error().endswith('add `same-as: {">50K.": ">50K"}`.')
     declare(files, {"encode": {"same-as": {">50K.": ">50K"}}}, "fit-stats", **load).run()
     assert project.table("test") == {"c1": [25], "c2=?": [0], "c2=clerk": [0], "c3": [2268], "c4": [1]}
+
+
+@pytest.mark.parametrize(
+    ("load", "stages", "words"),
+    [
+        ({}, [*STANDARDIZE, {"encode": {"columns": "x"}}], "'x', which has been scaled. Put this stage before"),
+        ({}, [{"impute": {"columns": "city"}}], "`with: most-frequent`"),
+        ({"decimal": "."}, STANDARDIZE, "Check `decimal` and `thousands`."),
+    ],
+)
+def test_a_slip_with_a_table_gets_its_own_remedy(project, load, stages, words):
+    project.add("in.csv", "city;x\nOslo;1,5\nRome;2,5\n")
+    assert words in project.declare({"path": "in.csv", **load}, *stages).error()

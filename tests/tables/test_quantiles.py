@@ -1,5 +1,6 @@
 """The mergeable summaries of tables."""
 
+import shutil
 from collections import Counter
 from functools import reduce
 
@@ -84,3 +85,16 @@ def test_a_vocabulary_is_bounded(monkeypatch):
     monkeypatch.setattr(vocabulary, "LIMIT", 2)
     with pytest.raises(BadValues, match="more than 2 distinct values"):
         Vocabulary.of(pa.array(["a", "b"])).merge(Vocabulary.of(pa.array(["c"]))).counts("")
+
+
+def test_processes_give_the_bytes_of_threads(project, monkeypatch):
+    values = np.random.default_rng(0).normal(size=(400, 3)).round(3)
+    project.add("in.csv", "a,b,c\n" + "".join(f"{a},{b},{c}\n" for a, b, c in values))
+    stages = [{"impute": {"with": "median"}}, {"clip": {"quantiles": [0.1, 0.9]}}]
+    project.build("in.csv", *stages)
+    on_threads = project.digests()
+    shutil.rmtree(project.out)
+    monkeypatch.setattr("zeromean.run.building._repays_processes", lambda *sizes: True)
+    project.run()
+    assert project.digests() == on_threads
+    assert project.fitted("b", "clip")["high"] == pytest.approx(np.quantile(values[:, 1], 0.9), rel=1e-12)

@@ -105,3 +105,17 @@ def test_a_wide_table(project):
 
 def test_a_single_column_has_no_gaps_for_blank_lines(read):
     assert read(series([1, "", "NA", 2])) == {"x": [1, None, 2]}
+
+
+def test_held_out_cells_cannot_turn_trains_numbers_into_text(project):
+    project.add("a.csv", "x,z\n1,0\n2,10\n")
+    project.add("b.csv", "x,z\n1,low\n2,high\n3,mid\n")
+    project.declare({"path": {"train": "a.csv", "test": "b.csv"}}, *STANDARDIZE)
+    assert project.error().startswith("b.csv:2: column 'z' holds numbers, but this cell is 'low'.")
+
+
+def test_markers_among_many_integers_are_missing_and_a_word_is_not(read):
+    cells = ["7", "NA", "-3", "", "n/A"] * 1000
+    assert read("k,x\n" + "".join(f"1,{cell}\n" for cell in cells))["x"] == [7, None, -3, None, None] * 1000
+    unscaled = read("k,x\n" + "".join(f"1,{cell}\n" for cell in [*cells, "many"]), {"fit-stats": {"columns": "k"}})
+    assert unscaled["x"] == [cell or None for cell in [*cells, "many"]]
