@@ -17,13 +17,13 @@ def write(name, size):
 
 
 def images(paths):
-    import imagecodecs
+    import kornia_rs
     import simplejpeg
 
     for path in paths:
         data = Path(path).read_bytes()
         if path.endswith(".png"):
-            imagecodecs.png_decode(data)
+            kornia_rs.io.decode_image_png_u8(data, (SIDE, SIDE), "rgb")
         else:
             simplejpeg.decode_jpeg(data, min_height=1024, min_width=1024, min_factor=2)
     write(os.getpid(), len(paths) * 3 * SIDE * SIDE * 4)
@@ -38,7 +38,7 @@ def csv_block(start):
         file.readline()
         data = file.read(BLOCK) + file.readline()
     if data:
-        options = csv.ReadOptions(use_threads=False, block_size=1 << 19, autogenerate_column_names=True)
+        options = csv.ReadOptions(use_threads=False, block_size=1 << 20, autogenerate_column_names=True)
         write(start, csv.read_csv(pa.BufferReader(data), options).nbytes // 2)
 
 

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 from project import COMMAND, ROOT, encoded, photo, series
 
 import zeromean
+from zeromean import Transform
 
 SHIFT = '''
 import os
@@ -133,3 +134,39 @@ def test_a_crash_names_the_files_in_flight(project):
     assert result.returncode == 1
     assert "a worker died" in result.stderr and "in/1.png" in result.stderr and "Traceback" not in result.stderr
     assert project.digests() == before
+
+
+def image_stage(project, *lines):
+    body = "".join(f"        {line}\n" for line in lines)
+    start = "from zeromean import ImageStage\nclass Own(ImageStage, frozen=True):\n    def apply(self, picture):\n"
+    project.add("stages/own.py", start + body)
+    return "./stages/own.py"
+
+
+def test_a_rebuild_keeps_every_picture_that_a_plug_in_made_of_one(project):
+    stage = image_stage(project, "yield picture", "yield picture.moved(lambda plane: plane[:, ::-1])")
+    project.add("in/b.png", encoded([[1, 2]]))
+    project.build("in", stage)
+    project.add("in/b.png", encoded([[1, 2]])).rename(project.root / "in/c.png")
+    assert project.build("in", stage).column("image").ravel().tolist() == [1, 2, 2, 1]
+    assert "reused 1 images" in project.summary
+
+
+def test_a_plug_in_that_keeps_one_channel_is_served_as_it_was_built(project):
+    path = project.add("in/a.png", encoded([[[200, 10, 10]]]))
+    project.build("in", image_stage(project, "yield picture._replace(image=picture.image[..., :1])"))
+    assert Transform.load(project.out, plugins=project.root / "stages").apply(path)["image"].tolist() == [[[200]]]
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("return picture", "own: its `apply` must yield each Picture"),
+        ("yield picture.image", "own: its `apply` must yield each Picture"),
+        ("return [next(iter([]))]", "own.py:4: StopIteration"),
+        ("raise SystemExit(0)", "own.py:4: SystemExit"),
+    ],
+)
+def test_a_slip_in_an_image_stage_is_named(project, line, words):
+    project.add("in/a.png", encoded([[1]]))
+    assert words in project.declare("in", image_stage(project, line)).error()

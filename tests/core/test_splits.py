@@ -2,7 +2,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from project import STANDARDIZE, series
+from project import STANDARDIZE, encoded, series
 
 from zeromean.run import shuffling
 
@@ -55,3 +55,29 @@ def test_many_small_classes_share_out_their_spare_rows_evenly(project):
     project.add("in.csv", "x,y\n" + "".join(f"{at},{at // 5}\n" for at in range(2000)))
     project.build({"path": "in.csv", "target": "y"}, {"split": SHARES | {"stratify": True}})
     assert [len(project.column("x", split)) for split in SHARES] == [1400, 200, 400]
+
+
+@pytest.mark.parametrize(("train", "test"), [("in", "in/b.csv"), ("in/*.csv", "in/b*.csv")])
+def test_a_held_out_file_within_the_path_of_train_is_not_fitted(project, train, test):
+    project.add("in/a.csv", "x\n0\n2\n")
+    project.add("in/b.csv", "x\n1000\n")
+    project.build({"path": {"train": train, "test": test}}, *STANDARDIZE)
+    assert project.column("x", "test").tolist() == [999]
+
+
+def test_a_held_out_folder_within_that_of_train_is_not_fitted(project):
+    project.add("in/a.png", encoded([[10]]))
+    project.add("in/later/b.png", encoded([[200]]))
+    assert project.build({"path": {"train": "in", "test": "in/later"}}, "fit-stats").fitted("image")["max"] == [10]
+
+
+@pytest.mark.parametrize("groups", [2, 3, 5])
+def test_classes_of_a_few_groups_still_give_every_split_its_share(project, groups):
+    rows = (f"{label},{label}-{group},1\n" for label in range(50) for group in range(groups) for _ in range(2))
+    project.add("in.csv", "y,g,x\n" + "".join(rows))
+    split = {"train": 0.8, "validation": 0.1, "test": 0.1, "group": "g", "stratify": True}
+    project.build({"path": "in.csv", "target": "y"}, {"split": split})
+    held = {name: project.column("g", name).tolist() for name in ("train", "validation", "test")}
+    assert list(map(len, held.values())) == [80 * groups, 10 * groups, 10 * groups]
+    assert sum(len(set(own)) for own in held.values()) == 50 * groups
+    assert len(set(project.column("y"))) == 50

@@ -166,3 +166,15 @@ def test_a_bad_member_is_a_bad_file(project):
     assert project.declare("a.zip").error().startswith("a.zip/1.png: is damaged in its archive.\n  Make or download")
     project.add("a.zip", zipped({"1.png": dot(1)}, zipfile.ZIP_BZIP2))
     assert project.error().startswith("a.zip/1.png: is encrypted, or packed with a method other than deflate.")
+
+
+def test_a_wiped_header_is_not_taken_for_the_end_of_a_tar(project):
+    data = bytearray(tarred({f"{at}.png": dot(at) for at in range(3)}, tarfile.USTAR_FORMAT))
+    data[1024:1536] = bytes(512)
+    project.add("in.tar", bytes(data))
+    assert "in.tar: is damaged or cut short (it goes on past its end marker" in project.declare("in.tar").error()
+
+
+def test_a_folder_in_an_archive_may_have_brackets(project):
+    project.add("in.zip", zipped({"set [1]/a.png": dot(1), "other/b.png": dot(2)}))
+    assert project.build("in.zip/set [1]").column("id").tolist() == ["a.png"]

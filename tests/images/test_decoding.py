@@ -4,6 +4,7 @@ import io
 import itertools
 import struct
 import sys
+import zlib
 
 import imagecodecs
 import numpy as np
@@ -339,3 +340,9 @@ def test_many_damaged_pngs_do_not_end_the_process():
     for _ in range(2000):
         refusal(half)
     assert sys.getrefcount(None) > before - 1000
+
+
+def test_a_mask_of_four_bits_keeps_its_numbers():
+    header = chunk(b"IHDR", struct.pack(">IIBBBBB", 2, 1, 4, 0, 0, 0, 0))
+    mask = b"\x89PNG\r\n\x1a\n" + header + chunk(b"IDAT", zlib.compress(b"\0\x13")) + chunk(b"IEND", b"")
+    assert decoded(encoded([[0, 0]]), mask).mask.ravel().tolist() == [1, 3]

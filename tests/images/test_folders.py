@@ -262,3 +262,25 @@ def test_ids_are_in_order_by_code_point_across_folders_and_slabs(project, monkey
     project.build("in")
     assert project.column("id").tolist() == sorted(names)
     assert project.column("image").ravel().tolist() == [names.index(name) for name in sorted(names)]
+
+
+def test_a_folder_with_records_of_its_own_is_no_build(project):
+    add_all(project, {"a/1.png": dot(1), "a/manifest.json": "{}", "a/params.json": "{}", "b/1.png": dot(2)})
+    assert project.build("in").column("id").tolist() == ["a/1.png", "b/1.png"]
+
+
+def test_masks_may_lie_among_the_images(project):
+    add_all(project, {"a.png": dot(9), "a_mask.png": dot(1)})
+    project.build({"path": "in", "masks": "in/*_mask.png"})
+    assert (project.column("id").tolist(), project.column("mask").ravel().tolist()) == (["a.png"], [1])
+
+
+def test_a_question_mark_stays_within_a_name(project):
+    add_all(project, {"a/1.png": dot(1), "a-1.png": dot(2)})
+    assert project.build("in/**/a?1.png").column("id").tolist() == ["a-1.png"]
+
+
+def test_classes_are_counted_after_a_late_tile(project):
+    add_all(project, {"a/1.png": encoded(photo(0, (2, 4))), "b/1.png": encoded(photo(1, (2, 4)))})
+    project.build("in", "to-unit-range", {"tile": {"size": 2}})
+    assert project.record("manifest")["splits"]["train"] == {"rows": 4, "classes": {"a": 2, "b": 2}}

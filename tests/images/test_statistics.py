@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from pictures import add_all, classes, dot, images, npy, tiff
-from project import PIXELS, encoded
+from project import PIXELS, STANDARDIZE, encoded
 
 
 def scenes(project, dtype="u2", shape=(3, 10, 12, 5)):
@@ -85,3 +85,10 @@ def test_stratify_gives_exact_shares_of_each_class(project):
     add_all(project, {f"{'aab'[at % 3]}/{at}.png": dot(at) for at in range(24)})
     project.build("in", {"split": {"train": 0.75, "test": 0.25, "stratify": True}})
     assert project.record("manifest")["splits"]["test"]["classes"] == {"a": 4, "b": 2}
+
+
+def test_two_hundred_bands_of_16_bits(project):
+    scenes = np.random.default_rng(0).integers(9000, size=(3, 4, 4, 200), dtype=np.uint16)
+    project.add("in.npy", npy(scenes))
+    project.build({"path": "in.npy", "layout": "hwc"}, *STANDARDIZE, layout="hwc")
+    assert_allclose(project.column("image"), (scenes - scenes.mean((0, 1, 2))) / scenes.std((0, 1, 2)), atol=1e-6)

@@ -1,3 +1,5 @@
+import json
+
 import jsonschema
 import numpy as np
 import pyarrow.parquet as pq
@@ -165,3 +167,20 @@ def test_images_of_many_classes_are_shuffled(project, count, is_shuffled):
     project.run("build", "--set", "write.path=out")
     labels = project.table()["label"]
     assert (labels != sorted(labels)) == is_shuffled
+
+
+@pytest.mark.parametrize("layout", ["{split}/{kind}", "{kind}/{split}"])
+def test_masks_beside_images_in_each_split_are_no_class(project, layout):
+    for split, level in (("train", 51), ("val", 255)):
+        project.add(f"in/{layout.format(split=split, kind='images')}/a.png", encoded([[level]]))
+        project.add(f"in/{layout.format(split=split, kind='masks')}/a.png", encoded([[3]]))
+    assert json.loads(project.run("stats", "in", "--json"))["image"]["mean"] == [0.2]
+    project.run("init", "in")
+    project.run("build", "--set", "write.path=out")
+    assert project.table("val").keys() == {"id", "image", "mask"} and project.table("val")["mask"] == [[3]]
+
+
+def test_held_out_splits_alone_are_not_taken_for_classes(project):
+    for split in ("val", "test"):
+        project.add(f"in/{split}/cat/a.png", encoded([[1]]))
+    assert "has the splits 'test', 'val', but none to learn from" in project.error("init", "in")

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from project import STANDARDIZE
+from project import STANDARDIZE, read_column
 from sklearn.base import clone
 from sklearn.linear_model import LinearRegression
 from sklearn.pipeline import make_pipeline
@@ -159,3 +159,19 @@ def test_scikit_learn_takes_it_as_a_fitted_step(project, last):
     assert named.index.equals(table.index)
     with pytest.raises(ZeromeanError, match="takes rows of 'size', 'rooms', 'city'"):
         step.transform(np.zeros((1, 2)))
+
+
+def test_categories_that_pandas_reads_as_booleans_or_numbers(project):
+    path = project.add("in.csv", "b,code\nTrue,007\nFalse,010\n")
+    transform = Transform.load(project.build("in.csv", "encode").out)
+    expected = {"b=False": [0, 1], "b=True": [1, 0], "code=007": [1, 0], "code=010": [0, 1]}
+    assert transform.apply_table(pd.read_csv(path)).to_dict("list") == expected
+    assert transform.apply({"b": True, "code": 7}) == {name: cells[0] for name, cells in expected.items()}
+    assert transform.apply({"b": "true", "code": "7"}) == {"b=False": 0, "b=True": 1, "code=007": 0, "code=010": 0}
+
+
+def test_a_csv_may_bring_as_text_what_no_stage_took_from_parquet(project):
+    pq.write_table(pa.table({"c": ["x", "y"], "b": [True, False]}), project.add("in.parquet", b""))
+    project.add("new.csv", "c,b\ny,true\n")
+    project.build("in.parquet", "encode").run("apply", "out", "new.csv", "--out", "new")
+    assert read_column(project.root / "new", "c=y").tolist() == [1]

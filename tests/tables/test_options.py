@@ -73,3 +73,9 @@ def test_too_many_skipped_rows(refusal):
     assert refusal("x\n1\n2\n3\nx\n", on_error="skip").endswith(
         "That is 25.0% of the input, more than `max-skipped: 0.05`. Mend the input, or raise that."
     )
+
+
+def test_skip_last_where_the_last_block_begins_inside_quotes(read, small_blocks):
+    for block in range(20, 40):
+        small_blocks(block)
+        assert read("x,note\n" + '1,"a\n"\n' * 9 + "the end\n", skip_last=1)["note"] == ["a\n"] * 9

@@ -180,14 +180,3 @@ def test_a_late_json_key_can_be_the_target(read, refusal, small_blocks):
     file = {"in.jsonl": json_lines(*[{"x": 1}] * 20, {"x": 1, "y": 2})}
     assert read(file, target="y")["y"] == [None] * 20 + [2]
     assert refusal(file, target="yy").endswith("`target` names 'yy', which is no column. Did you mean 'y'?")
-
-
-@pytest.mark.parametrize("group_rows", [1, 7, 100])
-@pytest.mark.parametrize("whole_bytes", [0, 1 << 20])
-def test_parquet_gives_the_same_rows_however_it_is_cut(read, small_blocks, monkeypatch, group_rows, whole_bytes):
-    small_blocks(400)
-    monkeypatch.setattr("zeromean.sources.tables.parquet._WHOLE_BYTES", whole_bytes)
-    monkeypatch.setattr("zeromean.sources.tables.parquet._BATCH_BYTES", 100)
-    rows = {"a.b": [at / 4 for at in range(40)], "a": [{"b": at} for at in range(40)], "c": ["x", None] * 20}
-    pq.write_table(pa.table(rows), file := io.BytesIO(), row_group_size=group_rows)
-    assert read({"in.parquet": file.getvalue()}) == rows

@@ -80,7 +80,7 @@ def in_plugin(error: BaseException) -> str | None:
     for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
         if str(frame.f_globals.get("__name__")).startswith(PLUGIN_PACKAGE):
             return f"{frame.f_code.co_filename}:{line}: {type(error).__name__}: {error}"
-    return None
+    return in_plugin(error.__cause__) if isinstance(error.__cause__, StopIteration) else None
 
 
 @contextmanager
@@ -90,7 +90,7 @@ def plugin_faults() -> Iterator[None]:
         yield
     except ZeromeanError:
         raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         if message := in_plugin(error):
             raise ZeromeanError(message) from error
         raise

@@ -2,8 +2,8 @@
 
 import inspect
 import re
-from collections.abc import Iterable, Mapping
-from functools import cache
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cache, partial
 from itertools import chain
 from typing import Annotated, Any, ClassVar, Literal, TypeAlias
 
@@ -11,6 +11,7 @@ import numpy as np
 from msgspec import Meta, Struct
 
 from zeromean.core.batch import Batch, Cells, Floats
+from zeromean.core.errors import ZeromeanError
 from zeromean.core.picture import Picture
 from zeromean.core.schema import Column, Range, Schema
 from zeromean.core.summary import Summary
@@ -200,5 +201,17 @@ def divisor(spread: Floats) -> Floats:
 def through(stages: Iterable[ImageStage], pictures: Iterable[Picture]) -> Iterable[Picture]:
     """The pictures that come out of the stages, made one at a time."""
     for stage in stages:
-        pictures = chain.from_iterable(map(stage.apply, pictures))
+        pictures = chain.from_iterable(map(partial(_checked, stage), pictures))
     return pictures
+
+
+def _checked(stage: ImageStage, picture: Picture) -> Iterator[Picture]:
+    """As a generator, it also keeps a StopIteration in a plug-in from ending the pictures in silence."""
+    made = stage.apply(picture)
+    del picture
+    for each in made if isinstance(made, Iterable) else [made]:
+        if not (isinstance(each, Picture) and np.ndim(each.image) == 3):
+            fact = "its `apply` must yield each Picture, with an image of (height, width, channels)."
+            raise ZeromeanError(f"{stage.word()}: {fact}")
+        yield each
+        del each

@@ -9,6 +9,7 @@ from zeromean.core.stage import divisor
 from zeromean.export.graph import Graph
 from zeromean.export.saving import refusal
 from zeromean.plan.step import Step
+from zeromean.summaries import vocabulary
 
 #: The name of each column's value in the graph. Missing is NaN, or empty text.
 Values: TypeAlias = dict[str, str]
@@ -92,9 +93,8 @@ def _text(text: str) -> Any:
 
 
 def _encode(graph: Graph, step: Step, values: Values) -> Values:
-    [name], categories, same_as = step.names, step.arguments["categories"], getattr(step.stage, "same_as", None) or {}
-    codes = {text: code for code, text in enumerate(categories)}
-    codes |= {text: codes[meant] for text, meant in same_as.items() if meant in codes}
+    [name], categories = step.names, step.arguments["categories"]
+    codes = vocabulary.codes(categories, getattr(step.stage, "same_as", None))
     x, is_number = values[name], step.column.kind == "number"
     missing = graph.op("IsNaN", x) if is_number else graph.op("Equal", x, _text(""))
     spellings = np.array(list(codes), float if is_number else object)

@@ -3,13 +3,16 @@
 from collections.abc import Hashable, Iterator
 from dataclasses import astuple, dataclass, replace
 from functools import reduce
+from itertools import groupby
 from typing import Any, TypeVar
 
 import numpy as np
+from msgspec import structs
 
 from zeromean.core.batch import Batch
 from zeromean.core.errors import BadValues, ZeromeanError, listed
 from zeromean.look import scanning
+from zeromean.look.masks import with_masks
 from zeromean.look.scanning import FULL_SCALE
 from zeromean.look.wording import aligned, channel_names, counted, number, one_line
 from zeromean.routing.load import Load
@@ -56,8 +59,10 @@ class Stats:
 def measure(load: Load, engine: Runner) -> Stats:
     """Pools all valid values of the train split, or of the first split where none is named train."""
     with scanning.surroundings(engine) as context:
-        source = open_source(load, replace(context, labelled=False))  # loose pictures spoil labels, but no mean
-        source.cut()
+        context = replace(context, labelled=False)  # loose pictures spoil labels, but no mean
+        (source := open_source(load, context)).cut()
+        if source.has_samples and (paired := with_masks(load, source)):
+            (source := open_source(structs.replace(load, path=paired[0]), context)).cut()
         split, *others = scanning.splits_of(source.pieces) or ["train"]
         source.pieces = [piece for piece in source.pieces if piece.split == split]
         summarize: Any = _of_images if source.has_samples else _of_rows
@@ -70,6 +75,8 @@ def measure(load: Load, engine: Runner) -> Stats:
     amount = counted(scan.total - len(scan.faults), "image" if source.has_samples else "row")
     which = f"the split {split}" + (f", without {listed(others)}" if others else ", which is all of the data")
     notes = [f"{path}: {amount} in {which}."]
+    if source.has_samples and paired:
+        notes.append("The masks beside them are left out.")
     if scan.faults:
         notes.append(f"Skipped {len(scan.faults):,}, such as {scan.faults[0][1].place()!r}.")
     if source.has_samples and pooled:
@@ -91,16 +98,16 @@ def _add(totals: dict[Key, Mergeable], key: Key, summary: Mergeable) -> None:
 def _of_images(batches: Iterator[Batch]) -> dict[Kind, Moments]:
     levels: dict[Kind, Histogram] = {}
     moments: dict[Kind, Moments] = {}
-    for batch in batches:
-        image, valid = batch.columns["image"], batch.valid.get("image")
-        kind, values = (image.dtype.name, image.shape[3]), image.reshape(-1, image.shape[3])
-        valid = None if valid is None else valid.reshape(values.shape)
+    images = ((batch.columns["image"], batch.valid.get("image")) for batch in batches)
+    for kind, alike in groupby(images, lambda pair: (pair[0].dtype.name, pair[0].shape[3])):
         if kind[0] in FULL_SCALE:
-            _add(levels, kind, Histogram.of(values, valid))
+            _add(levels, kind, Histogram.over(alike))
             continue
-        for rows in (slice(at, at + _SLAB) for at in range(0, len(values), _SLAB)):
-            floats = values[rows].astype(np.float64)
-            _add(moments, kind, Moments.of(floats if valid is None else np.where(valid[rows], floats, np.nan)))
+        for image, valid in alike:
+            values, valid = image.reshape(-1, kind[1]), None if valid is None else valid.reshape(-1, kind[1])
+            for rows in (slice(at, at + _SLAB) for at in range(0, len(values), _SLAB)):
+                floats = values[rows].astype(np.float64)
+                _add(moments, kind, Moments.of(floats if valid is None else np.where(valid[rows], floats, np.nan)))
     return moments | {kind: Moments.of(own.values() / FULL_SCALE[kind[0]], own.counts) for kind, own in levels.items()}
 
 

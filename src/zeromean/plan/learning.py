@@ -119,10 +119,3 @@ def _passed_through(step: Step, fits: Fits, learned: Learned) -> Learned:
         return stage.apply(values[:, None], **{key: each[..., [channel]] for key, each in fitted.items()})[:, 0]
 
     return [learned[0][0].mapped(applied)], learned[1]
-
-
-def histogram_of(batch: Batch, name: str) -> Histogram:
-    pixels, valid = batch.columns[name], batch.valid.get(name)
-    return Histogram.of(
-        pixels.reshape(-1, pixels.shape[3]), None if valid is None else valid.reshape(-1, pixels.shape[3])
-    )

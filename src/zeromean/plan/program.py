@@ -7,7 +7,7 @@ from itertools import groupby
 from zeromean.core.batch import Batch
 from zeromean.core.errors import BadInput, ZeromeanError
 from zeromean.core.picture import from_batch, to_batch
-from zeromean.core.stage import ImageStage, TableStage, ValueStage
+from zeromean.core.stage import ImageStage, TableStage, ValueStage, through
 from zeromean.plan.output import Output
 from zeromean.plan.step import Step
 from zeromean.plan.values import Values
@@ -73,7 +73,7 @@ def _images(step: Step, batch: Batch) -> Batch:
     made = []
     for row, picture in enumerate(from_batch(batch)):
         try:
-            made += [(row, each) for each in step.stage.apply(picture)]
+            made += [(row, each) for each in through([step.stage], [picture])]
         except BadInput as error:
             name = batch.columns["id"][row] if "id" in batch.columns else "the image"
             raise ZeromeanError(f"{step.place}: {name} {error}") from None

@@ -10,7 +10,7 @@ from zeromean.plan.output import Output
 from zeromean.plan.step import Step
 from zeromean.summaries.histogram import levels, places
 
-_CACHED_VALUES = 1 << 17
+_CACHED_VALUES, _LARGEST_TABLE = 1 << 17, 1 << 20
 _LOOKUPS = 1 << 16  # values at a time: np.take widens its indices to 64 bits
 
 
@@ -36,7 +36,9 @@ class Values:
 
     def evaluated(self, values: Floats) -> Array:
         for step in self.steps:
-            values = step.apply(values)
+            shape, values = values.shape, step.apply(values)
+            if getattr(values, "shape", None) != shape:
+                raise ZeromeanError(f"{step.place}: its `apply` must return an array of the shape that it is given.")
         return self.output.cast(values, self.names, self.steps[0].column.is_image) if self.output else values
 
 
@@ -83,7 +85,7 @@ class _Tensor(Values):
     def _table(self, cells: Array) -> Array | None:
         """The result for every level of each channel, unless a level that may never occur would be an error."""
         has_levels = cells.ndim == 4 and cells.dtype.kind in "iu" and cells.itemsize <= 2
-        if not (has_levels and self.columnwise) or self._sized:
+        if not (has_levels and self.columnwise) or self._sized or cells.shape[3] * 256**cells.itemsize > _LARGEST_TABLE:
             return None
         if (key := (cells.dtype, cells.shape[3])) not in self._tables:
             try:

@@ -105,9 +105,14 @@ class Divider:
 def _texts(cells: Cells) -> list[Any]:
     if isinstance(cells, np.ndarray):
         return list(cells.astype(str).tolist())
+    import pyarrow as pa
+
     from zeromean.core import arrow
 
-    return list(arrow.text(cells).to_pylist())
+    try:
+        return list(arrow.text(cells).to_pylist())
+    except pa.ArrowException:  # bytes, UUIDs, lists
+        return [None if cell is None else str(cell) for cell in cells.to_pylist()]
 
 
 def _keys_of_cells(batch: Batch) -> Array:
@@ -123,7 +128,7 @@ def _keys_of_cells(batch: Batch) -> Array:
             own, absent = values.view(np.uint64), np.isnan(values)
         else:
             castable = not (pa.types.is_nested(cells.type) or "binary" in str(cells.type))
-            texts = (arrow.text(cells) if castable else cells).to_pylist()
+            texts = _texts(cells) if castable else cells.to_pylist()
             own, absent = text_keys(map(str, texts)), arrow.flags(cells.is_null())
         keys += np.where(absent, np.uint64(0), mixed(own ^ salt))
     return keys

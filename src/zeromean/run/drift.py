@@ -11,6 +11,7 @@ from zeromean.record import files
 from zeromean.record.params import Params
 from zeromean.run import chunks
 from zeromean.run.chunks import Rows
+from zeromean.summaries import vocabulary
 
 
 class Rates(NamedTuple):
@@ -91,7 +92,7 @@ def _of_train(params: Params) -> tuple[dict[str, tuple[Array, Array]], dict[str,
             if stage.stage == "impute":
                 gaps.setdefault(name, None)  # `encode` then counts the filled cells too
             elif stage.stage == "encode" and name in params.loaded:
-                categories[name] = [*own["categories"], *(stage.options.get("same-as") or ())]
+                categories[name] = list(vocabulary.codes(own["categories"], stage.options.get("same-as")))
                 gaps.setdefault(name, 1 - sum(own["counts"]) / params.train_rows)
     ranges = {
         name: (np.array(own["min"], float), np.array(own["max"], float))

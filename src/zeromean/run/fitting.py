@@ -5,7 +5,6 @@ from functools import partial, reduce
 from itertools import islice, takewhile
 from typing import NamedTuple
 
-from zeromean.core.batch import Batch
 from zeromean.core.source import Conform, Engine
 from zeromean.core.stage import ImageStage
 from zeromean.plan import learning
@@ -54,21 +53,17 @@ class _Found(NamedTuple):
 
 
 def _summarize(task: _Task) -> _Found:
-    histogram, bundle = None, task.bundle
-
-    def batches() -> Iterator[Batch]:
-        nonlocal histogram
-        for batch in chunks.read(task.pieces, task.conform, task.names):
-            if bundle.levels:
-                own = learning.histogram_of(batch, bundle.levels)
-                histogram = histogram.merge(own) if histogram else own
-            if task.steps:
-                yield batch
-
-    widest = max([1, *(sum(map(values_in, step.outputs.values())) for step in task.steps)])
-    is_table = not any(step.column.is_image for step in task.steps)
-    rows = max(_BATCH_VALUES // widest, 1024 if is_table and widest < 1 << 14 else 1)
-    summaries = learning.summarize(task.steps, chunks.capped(batches(), rows))
+    bundle, histogram, summaries = task.bundle, None, []
+    if name := bundle.levels:
+        batches = chunks.read(task.pieces, task.conform, [name])
+        histogram = Histogram.over((batch.columns[name], batch.valid.get(name)) for batch in batches)
+    if task.steps:
+        widest = max(sum(map(values_in, step.outputs.values())) for step in task.steps) or 1
+        is_table = not any(step.column.is_image for step in task.steps)
+        rows = max(_BATCH_VALUES // widest, 1024 if is_table and widest < 1 << 14 else 1)
+        summaries = learning.summarize(
+            task.steps, chunks.capped(chunks.read(task.pieces, task.conform, task.names), rows)
+        )
     if task.is_alone:
         return _Found([], histogram, learning.fitted(bundle.steps, summaries, bundle.followers))
     return _Found(summaries, histogram)
@@ -123,7 +118,6 @@ def _pass(
 
 def _tasks(current: Plan, bundle: _Bundle, train: Sequence[Rows], conform: Conform) -> list[_Task]:
     steps, names = upstream(current.steps, bundle.steps)
-    names += [bundle.levels] if bundle.levels and bundle.levels not in names else []
     names += ["place"] if any(isinstance(step.stage, ImageStage) for step in steps) else []
     spans = chunks.spans(train, bundle.span)
     return [_Task(pieces, conform, bundle, steps, names, len(spans) == 1) for pieces in spans]

@@ -36,7 +36,8 @@ class _Earlier:
 
     def __init__(self, task: _Task) -> None:
         self._task, self._key, self.recalled = task, "", 0
-        self._pictures: dict[str, dict[str, Picture]] = {}
+        #: By hash and by name, since two files may have one content.
+        self._pictures: dict[str, dict[str, list[Picture]]] = {}
 
     def __call__(self, digest: str) -> list[Picture] | None:
         if (key := self._task.holders.get(digest[:32])) is None:
@@ -45,10 +46,11 @@ class _Earlier:
             self._key, self._pictures, cache = key, {}, self._task.cache
             for chunk in entry.chunks if (entry := cache.get(key)) else ():
                 for batch in chunks.batches_in(f"{cache.folder}/{chunk.name}"):
-                    for content, picture in zip(batch.columns["content"].tolist(), from_batch(batch), strict=True):
-                        self._pictures.setdefault(content.decode(), {})[picture.place] = picture
+                    contents, names = batch.columns["content"].tolist(), batch.columns["scene"].tolist()
+                    for content, name, picture in zip(contents, names, from_batch(batch), strict=True):
+                        self._pictures.setdefault(content.decode(), {}).setdefault(name, []).append(picture)
         self.recalled += digest in self._pictures
-        return list(self._pictures[digest].values()) if digest in self._pictures else None
+        return next(iter(self._pictures.get(digest, {}).values()), None)
 
 
 def _load(task: _Task) -> tuple[Entry, int]:

@@ -76,11 +76,11 @@ def make(
     if saved and saved.inspect:
         saved.inspect(splits["train"], conform)
         splits, lacking = {"": splits["train"]}, {"": lacking.get("train", set())}
-    classes = census.classes(splits, source.schema, conform, engine) if source.has_samples else {}
     duplicates = census.duplicates(splits, conform, engine) if source.has_samples else Listed(0, [])
     steps = current.steps
     if current.reshapes:
         splits, steps, size = writing.reshape(splits, steps, conform, engine, target.scratch)
+    classes = census.classes(splits, source.schema, conform, engine) if source.has_samples else {}
     if order := pipeline.find(Shuffle):
         splits = {
             name: shuffle(pieces, order.seed, name, conform, engine, target.scratch) for name, pieces in splits.items()

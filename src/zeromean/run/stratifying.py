@@ -51,15 +51,50 @@ def place_groups(by_chunk: Iterable[Counter[Any]], divider: Divider) -> list[tup
     for (key, name), count in pairs.items():
         groups[key][name] = count
         totals[name] += count
-    lacking = {name: (total * divider.shares).tolist() for name, total in totals.items()}
-    shares = divider.shares.tolist()
-    places, marks = range(len(shares)), {}
-    for key in sorted(groups, key=lambda key: (-sum(groups[key].values()), key)):
-        members = groups[key].items()
-        # Counted against its share, a small split gets its part of the large groups too.
-        marks[key] = max(
-            places, key=lambda at: sum(n * (lacking[c][at] - n / 2) / totals[c] for c, n in members) / shares[at]
-        )
-        for name, count in members:
-            lacking[name][marks[key]] -= count
-    return [(own, np.array([marks[key] for key in own.tolist()])) for own in keys]
+    placing = _Placing(groups, totals, divider.shares.tolist())
+    order = sorted(groups, key=lambda key: (-sum(groups[key].values()), key))
+    for key in order:
+        placing.put(key, placing.best_for(key))
+    for at in range(len(divider.names)):
+        placing.top_up(at, order)
+    return [(own, np.array([placing.marks[key] for key in own.tolist()])) for own in keys]
+
+
+class _Placing:
+    """Splits are numbered, and train is 0."""
+
+    def __init__(self, groups: dict[int, dict[Any, int]], totals: Counter[Any], shares: list[float]) -> None:
+        self._groups, self._totals, self._shares = groups, totals, shares
+        self.marks: dict[int, int] = {}
+        #: The rows that each split still lacks of each class, and in all.
+        self._lacking = {name: [total * share for share in shares] for name, total in totals.items()}
+        self._short = [totals.total() * share for share in shares]
+
+    def best_for(self, key: int) -> int:
+        def need(at: int) -> float:
+            # Counted against its share, a small split gets its part of the large groups too.
+            gains = (
+                n * (self._lacking[name][at] - n / 2) / self._totals[name] for name, n in self._groups[key].items()
+            )
+            return sum(gains) / self._shares[at]
+
+        return max(range(len(self._shares)), key=need)
+
+    def put(self, key: int, at: int) -> None:
+        for place, sign in [(at, -1), *([(self.marks[key], 1)] if key in self.marks else [])]:
+            for name, count in self._groups[key].items():
+                self._lacking[name][place] += sign * count
+                self._short[place] += sign * count
+        self.marks[key] = at
+
+    def top_up(self, at: int, order: list[int]) -> None:
+        """Classes of a few groups all round the same way, which may leave a split with none."""
+        for key in order:
+            members, source = self._groups[key].items(), self.marks[key]
+            size = sum(count for _, count in members)
+            if self._short[at] < 0.999 * size or -self._short[source] < size / 2:
+                continue
+            suits = sum(n * (self._lacking[name][at] - self._lacking[name][source]) for name, n in members) > 0
+            in_train = ((self._totals[name] * self._shares[0] - self._lacking[name][0], n) for name, n in members)
+            if suits and (source or all(round(count) > n for count, n in in_train)):  # train keeps every class
+                self.put(key, at)

@@ -13,14 +13,14 @@ from zeromean.core.picture import to_batch
 from zeromean.core.stage import through
 from zeromean.plan.planner import Plan
 from zeromean.routing.pipeline import Pipeline
-from zeromean.sources.images.source import common_kind, conform, decoder_for
+from zeromean.sources.images.kinds import common_kind, conform, decoding_for
 from zeromean.system import storage
 
 
 class PictureReader:
     def __init__(self, pipeline: Pipeline, plan: Plan) -> None:
-        self._schema, self._geometry = plan.loaded, pipeline.geometry
-        self._decoder = decoder_for(pipeline.load, next(iter(self._geometry), None), plan.loaded)
+        self._schema = plan.loaded
+        self._decoder, self._geometry = decoding_for(pipeline.load, pipeline.geometry, plan.loaded)
         # Once glibc has freed a block this large, it reuses smaller ones. Otherwise every picture's buffers are
         # fresh pages, and their faults take a third of the time.
         np.empty(16 << 20, np.uint8)

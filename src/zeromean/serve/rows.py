@@ -1,5 +1,6 @@
 """New table rows, matched and typed as a build would."""
 
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
@@ -13,9 +14,29 @@ from zeromean.core.batch import Batch, Cells
 from zeromean.core.errors import ZeromeanError, listed
 from zeromean.plan.planner import Plan
 from zeromean.routing.load import Load
-from zeromean.sources.tables.cells import Typer, Wish
+from zeromean.sources.tables.cells import Typer, is_numeric
+from zeromean.sources.tables.evidence import Wish
+from zeromean.stages.encode import Encode
 
 _NUMBERS = (float, int, np.floating, np.integer)
+_PLAIN_NUMBER = re.compile(r"-?[0-9]{1,15}(\.[0-9]+)?")
+
+
+def _spellings(categories: list[str]) -> dict[str, str]:
+    """The categories that pandas would read as numbers, such as 1.0 or 007, by Arrow's text for that number."""
+    numeric = [text for text in categories if _PLAIN_NUMBER.fullmatch(text)]
+    spellings = dict(zip(arrow.text(np.array(numeric, np.float64)).to_pylist(), numeric, strict=True))
+    return {text: spellings[text] for text in spellings.keys() - set(categories)}
+
+
+def _respelled(cells: Cells, spellings: dict[str, str]) -> Cells:
+    if pa.types.is_dictionary(cells.type):
+        cells = cells.dictionary_decode()
+    if not is_numeric(cells.type):
+        return cells
+    texts = arrow.text(cells)
+    places = pc.index_in(texts, arrow.strings(list(spellings)))
+    return pc.coalesce(arrow.strings(list(spellings.values())).take(places), texts)
 
 
 class RowReader:
@@ -28,6 +49,11 @@ class RowReader:
         # Empty text is a value where the fit came from Parquet, and a gap where it came from CSV.
         self._declared = "delimiter" not in found
         computed = plan.reads(as_numbers=True)
+        self._spellings = {
+            step.names[0]: _spellings(step.fitted["categories"])
+            for step in plan.steps
+            if step.fitted and isinstance(step.stage, Encode)
+        }
         self._plain_numbers = [name for name in self._read if name in computed and not load.markers(name)]
 
     def _matched(self, given: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
@@ -50,6 +76,8 @@ class RowReader:
             return cells
         if not self._declared and (pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type)):
             cells = pc.utf8_trim(cells, " \t")  # as the cells of a CSV are
+        elif not is_number and (spellings := self._spellings.get(name)):
+            cells = _respelled(cells, spellings)
         wish = Wish("number" if is_number else "text", self._decimal, binding=True, finite=True)
         typed = Typer(self._load.thousands, point_is_decimal=False).typed(
             cells, wish, self._load.markers(name), declared=self._declared

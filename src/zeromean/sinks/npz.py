@@ -84,7 +84,7 @@ def _from_arrow(name: str, cells: Cells, column: Column) -> tuple[Array, Flags |
     from zeromean.core import arrow
 
     type = cells.type
-    if column.kind == "number" or pa.types.is_boolean(type):
+    if column.kind == "number" or arrow.dtype_of(type) or pa.types.is_boolean(type):
         return arrow.numbers(cells)
     if pa.types.is_timestamp(type) or pa.types.is_date(type) or pa.types.is_duration(type):
         return cells.to_numpy(zero_copy_only=False), None

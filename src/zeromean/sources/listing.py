@@ -76,7 +76,9 @@ def list_inputs(load: Load, context: Context) -> list[Listing]:
     masks = load.masks.values() if isinstance(load.masks, dict) else [load.masks] if load.masks else []
     excluded = (*context.excluded, *(storage.resolve(context.base, path) for path in masks))
     first, *others = sorted(paths, key=lambda split: split != "train")
-    listings = [list_path(paths[first], first, context, excluded, _kind_asked_for(load))]
+    # What is held out may lie within the path of train, and must not be fitted.
+    held_out = [storage.resolve(context.base, paths[split]) for split in others if paths[split] != paths[first]]
+    listings = [list_path(paths[first], first, context, (*excluded, *held_out), _kind_asked_for(load))]
     for split in others:
         listings.append(list_path(paths[split], split, context, excluded, listings[0].kind))
         if listings[-1].kind != listings[0].kind:

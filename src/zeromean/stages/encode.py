@@ -10,8 +10,7 @@ from zeromean.core.batch import Array, Batch, Cells, Flags
 from zeromean.core.errors import BadValues, listed
 from zeromean.core.schema import Column, Schema
 from zeromean.core.stage import ColumnStage, Params, TableStage, about
-from zeromean.summaries import Vocabulary
-from zeromean.summaries.vocabulary import in_order
+from zeromean.summaries import Vocabulary, vocabulary
 
 _REMEDY = "Raise `max-categories`, choose `columns`, or `drop` it in load."
 
@@ -46,7 +45,7 @@ class Encode(TableStage, frozen=True):
         counts = Counter[str]()
         for text, count in summary.counts(_REMEDY).items():
             counts[(self.same_as or {}).get(text, text)] += count
-        categories = in_order(counts)
+        categories = vocabulary.in_order(counts)
         if len(categories) > self.max_categories:
             raise BadValues(0, f"has {len(categories):,} categories, more than {self.max_categories}. {_REMEDY}")
         if not categories:
@@ -68,10 +67,9 @@ class Encode(TableStage, frozen=True):
 
         from zeromean.core import arrow
 
-        texts, same_as = arrow.text(cells), self.same_as or {}
-        aliases = {text: categories.index(meant) for text, meant in same_as.items() if meant in categories}
-        places, found = arrow.numbers(pc.index_in(texts, arrow.strings([*categories, *aliases])))
-        meanings = np.array([*range(len(categories)), *aliases.values(), -1])
+        texts, known = arrow.text(cells), vocabulary.codes(categories, self.same_as)
+        places, found = arrow.numbers(pc.index_in(texts, arrow.strings(list(known))))
+        meanings = np.array([*known.values(), -1])
         return meanings[places if found is None else np.where(found, places, -1)], arrow.validity(texts)
 
     def apply(self, batch: Batch, categories: list[str]) -> Batch:

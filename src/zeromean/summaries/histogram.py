@@ -1,14 +1,14 @@
 """Exact counts of 8- and 16-bit values."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import reduce
 from typing import ClassVar, Self
 
 import numpy as np
 
 from zeromean.core.batch import Array, Floats
 
-_SLAB = 1 << 21  # np.bincount copies its input to 64 bits
+_SLAB = 1 << 21  # rows at a time, since counting copies them
 
 
 def places(values: Array) -> Array:
@@ -16,49 +16,73 @@ def places(values: Array) -> Array:
     return values.view(f"u{values.itemsize}")
 
 
-def levels(dtype: np.dtype[np.generic] | str, channels: int) -> Floats:
-    """Every value that the type can hold, and then NaN for a missing one, in each channel."""
+def levels(dtype: np.dtype[np.generic] | str, channels: int, chosen: Array | None = None) -> Floats:
+    """Every value that the type can hold, or those at the `chosen` places, and then NaN, in each channel."""
     size = np.dtype(dtype).itemsize
-    every = np.append(np.arange(256**size, dtype=f"u{size}").view(dtype).astype(np.float64), np.nan)
-    return np.repeat(every[None], channels, 0).T
+    every = np.arange(256**size, dtype=f"u{size}").view(dtype).astype(np.float64)
+    return np.repeat(np.append(every if chosen is None else every[chosen], np.nan)[None], channels, 0).T
 
 
 @dataclass(frozen=True)
 class Histogram:
-    """How often each of `levels` occurs. It stands in for the values in any other summary."""
+    """How often each level occurs. It stands in for the values in any other summary."""
 
     bulky: ClassVar[bool] = False
     of_text: ClassVar[bool] = False
 
+    #: A column for each channel. A row for each of `present`, and a last one for missing values.
     counts: Array
     dtype: str
+    #: The places of the levels that occur. A sensor of many bands uses few of its 65,536.
+    present: Array
 
     @classmethod
     def of(cls, values: Array, weights: Array | None = None) -> Self:
-        """`values` is (count, channels) of 8 or 16 bits. A value whose weight is False is missing."""
-        if len(values) > _SLAB:
-            slabs = (slice(at, at + _SLAB) for at in range(0, len(values), _SLAB))
-            return reduce(cls.merge, (cls.of(values[s], None if weights is None else weights[s]) for s in slabs))
-        # Missing values are counted as zeros and then taken off, which is faster than picking the others out.
-        counts = _counts(places(values) if weights is None else places(values) * weights)
-        missing = np.zeros(len(counts), np.int64) if weights is None else _counts(weights.view(np.uint8))[:, 0]
-        counts[:, 0] -= missing
-        return cls(np.column_stack([counts, missing]).T, values.dtype.name)
+        """`values` is 8 or 16 bits, with its channels last. A value whose weight is False is missing."""
+        return cls.over([(values, weights)])
+
+    @classmethod
+    def over(cls, parts: Iterable[tuple[Array, Array | None]]) -> Self:
+        """Of one or more pairs of values and weights, all of one type."""
+        counts = missing = None
+        for values, valid in parts:
+            channels, dtype = values.shape[-1], values.dtype
+            if counts is None or missing is None:
+                counts, missing = (
+                    np.zeros((channels, 256**dtype.itemsize), np.int64),
+                    np.zeros((channels, 256), np.int64),
+                )
+            values, valid = places(values).reshape(-1, channels), None if valid is None else valid.reshape(-1, channels)
+            for rows in (slice(at, at + _SLAB) for at in range(0, len(values), _SLAB)):
+                # Missing values are counted as zeros and then taken off, which is faster than picking the others out.
+                _count(values[rows] if valid is None else values[rows] * valid[rows], counts)
+                if valid is not None:
+                    _count(valid[rows].view(np.uint8), missing)
+        assert counts is not None and missing is not None
+        counts[:, 0] -= missing[:, 0]
+        present = np.flatnonzero(counts.any(0))
+        return cls(np.column_stack([counts[:, present], missing[:, 0]]).T, dtype.name, present)
 
     def merge(self, other: Self) -> Self:
-        return type(self)(self.counts + other.counts, self.dtype)
+        present = np.flatnonzero(np.bincount(np.concatenate([self.present, other.present])))
+        counts = np.zeros((self.counts.shape[1], len(present) + 1), np.int64).T
+        for each in (self, other):
+            counts[np.append(np.searchsorted(present, each.present), -1)] += each.counts
+        return type(self)(counts, self.dtype, present)
 
     def values(self) -> Floats:
-        """The levels that occur, with NaN in place of the others."""
-        return np.where(self.counts > 0, levels(self.dtype, self.counts.shape[1]), np.nan)
+        """The level that each count is of, or NaN where the count is zero."""
+        return np.where(self.counts > 0, levels(self.dtype, self.counts.shape[1], self.present), np.nan)
 
 
-def _counts(values: Array) -> Array:
-    """How often each channel of unsigned values holds each level."""
-    (rows, channels), size = values.shape, 256**values.itemsize
-    if size == 256 and channels in (1, 3, 4) and rows:
-        from PIL import Image  # counts four times as fast as np.bincount
+def _count(values: Array, counts: Array) -> None:
+    """Adds unsigned values, (rows, channels), to their counts, (channels, levels)."""
+    rows, channels = values.shape
+    if values.itemsize == 1 and channels in (1, 3, 4):
+        from PIL import Image  # counts four times as fast as NumPy
 
         image = Image.frombytes({1: "L", 3: "RGB", 4: "RGBA"}[channels], (rows, 1), np.ascontiguousarray(values).data)
-        return np.array(image.histogram(), np.int64).reshape(channels, size)
-    return np.array([np.bincount(plane, minlength=size) for plane in values.T])
+        counts += np.reshape(image.histogram(), counts.shape)
+    else:
+        for own, plane in zip(counts, values.T, strict=True):
+            np.add.at(own, plane, 1)

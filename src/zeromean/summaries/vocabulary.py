@@ -1,7 +1,7 @@
 """The distinct values of one column."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Self
 
@@ -47,3 +47,15 @@ def in_order(texts: Iterable[str]) -> list[str]:
         return sorted(texts, key=float)
     except ValueError:
         return texts
+
+
+def codes(categories: Sequence[str], same_as: Mapping[str, str] | None) -> dict[str, int]:
+    """The place among the categories of each text that means one. Each file format has its own True."""
+    own = {text: code for code, text in enumerate(categories)}
+    truths = {
+        spelled(text): code
+        for text, code in own.items()
+        if text.lower() in ("true", "false")
+        for spelled in (str.lower, str.title, str.upper)
+    }
+    return truths | own | {text: own[meant] for text, meant in (same_as or {}).items() if meant in own}

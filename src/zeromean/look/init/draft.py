@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 from msgspec import structs
 
-from zeromean.core.errors import listed
+from zeromean.core.errors import ZeromeanError, listed
 from zeromean.look.scanning import Scan
 from zeromean.look.wording import one_line
 from zeromean.routing.load import Load
@@ -55,6 +55,10 @@ class Draft:
 
     def add_split(self, splits: list[str], rows: int, stratify: bool = False) -> bool:
         """Returns whether train will be divided."""
+        if "train" not in splits and len(splits) > 1:
+            raise ZeromeanError(
+                f"the data has the splits {listed(splits)}, but none to learn from. Name its train split."
+            )
         if "train" not in splits:
             self.set("path", {"train": self.load.path}, f"a fit needs train, and there is only {listed(splits)}")
         elif rows >= LEAST_TO_SPLIT and splits in (["train"], ["train", "test"]):

@@ -11,12 +11,11 @@ from zeromean.core.errors import ZeromeanError, listed
 from zeromean.core.source import Context, Source
 from zeromean.look import scanning
 from zeromean.look.init.draft import Draft
+from zeromean.look.masks import with_masks
 from zeromean.look.wording import counted
-from zeromean.system import storage
 
 #: About as many as `Dataset.batches` mixes at a time from a build that is not shuffled.
 _FEW_CLASSES = 16
-_MASK_FOLDERS = ("masks", "mask", "annotations", "labels", "segmentation")
 #: No measurement is one of these, or beyond `_HUGE`. GIS programs write them for a missing pixel.
 _MARKERS, _HUGE = (-999, -9999, -99999, -32767, -32768, -(2**31), 1 - 2**31, 2**32 - 1), 1e30
 #: These may be real: shadow, or a saturated sensor.
@@ -56,7 +55,8 @@ def _of_batches(batches: Iterator[Batch]) -> _Seen:
 def survey(source: Source, context: Context, draft: Draft) -> None:
     """Adds the stages to the draft, or else changes its load for another try."""
     classes = label.names if (label := source.schema.get("label")) else ()
-    if _pair_masks(classes, draft):
+    if (paired := with_masks(draft.load, source)) and draft.set("masks", paired[1], "paired with the images by name"):
+        draft.set("path", paired[0], "relative to this file")
         return
     scan = scanning.scan(source, context, _of_batches, lambda schema: set())
     seen, splits = _Seen(), Counter[str]()
@@ -108,19 +108,6 @@ def _is_marker(value: float) -> bool:
 def _set_nodata(seen: _Seen, draft: Draft) -> bool:
     marker = next(filter(_is_marker, _ends(seen)), None)
     return marker is not None and draft.take({"nodata": marker})
-
-
-def _pair_masks(classes: tuple[str, ...], draft: Draft) -> bool:
-    """`images` beside `masks` are not two classes."""
-    masks = [name for name in classes if name.lower() in _MASK_FOLDERS]
-    if len(classes) != 2 or len(masks) != 1 or not (pictures := [name for name in classes if "im" in name.lower()]):
-        return False
-    path = str(draft.load.path).rstrip("/")
-    location = storage.resolve(".", f"{path}/{masks[0]}")
-    if storage.at(location).kind(location) != "folder":
-        return False
-    draft.set("masks", f"{path}/{masks[0]}", "paired with the images by name")
-    return draft.set("path", f"{path}/{pictures[0]}", "relative to this file")
 
 
 def _mode(channels: int) -> str:

@@ -78,12 +78,15 @@ def _tidied(path: str, archive: Archive) -> str:
 
 def _entries(archive: Archive, packing: str, file: BinaryIO) -> Iterator[tuple[str, Member]]:
     if packing in (".zip", ".npz"):
-        return zips.members(file, archive.location)
+        yield from zips.members(file, archive.location)
+        return
     if packing in COMPRESSED:
-        return _spooled(archive, file)
-    end = file.seek(0, os.SEEK_END)
-    file.seek(0)
-    return tars.members(file.read, lambda _, size: file.seek(min(size, end), os.SEEK_CUR), archive.location)
+        yield from _spooled(archive, file)
+    else:
+        end = file.seek(0, os.SEEK_END)
+        file.seek(0)
+        yield from tars.members(file.read, lambda _, size: file.seek(min(size, end), os.SEEK_CUR), archive.location)
+    tars.check_end(file.read)  # which also reaches a compressed one's checksum
 
 
 def _spooled(archive: Archive, stream: BinaryIO) -> Iterator[tuple[str, Member]]:
@@ -102,5 +105,3 @@ def _spooled(archive: Archive, stream: BinaryIO) -> Iterator[tuple[str, Member]]
                 size -= len(data)
 
         yield from tars.members(read, skip, archive.spool)
-        while stream.read(_BLOCK):  # the checksum comes last
-            pass

@@ -53,6 +53,13 @@ def members(
         offset, notes = offset + padded, {}
 
 
+def check_end(read: Callable[[int], bytes]) -> None:
+    """Only zeros follow the end marker. A header that was wiped looks like one."""
+    while rest := read(1 << 20):
+        if rest.strip(b"\0"):
+            raise ValueError("it goes on past its end marker, as do two tars joined with cat")
+
+
 def _check(header: bytes) -> None:
     if len(header) < _BLOCK:
         raise ValueError("its end marker is missing")

@@ -8,15 +8,13 @@ from itertools import islice, repeat
 import msgspec
 import numpy as np
 
-from zeromean.core.batch import Batch
 from zeromean.core.errors import BadInput, ZeromeanError
 from zeromean.core.hashing import apart
 from zeromean.core.schema import Column, Schema, pixels
 from zeromean.core.source import Conform, Context, Findings, Input, Source
-from zeromean.core.stage import ImageStage
 from zeromean.routing.load import Load
 from zeromean.sources.images.classes import number_classes
-from zeromean.sources.images.decoder import Decoder
+from zeromean.sources.images.kinds import common_kind, conform, decoding_for
 from zeromean.sources.images.pairing import plain
 from zeromean.sources.images.piece import ImagePiece, Kinds
 from zeromean.sources.images.raster import Gate, Header
@@ -38,7 +36,7 @@ class ImageSource(Source):
         self._runs = sorted((run for run in runs if run.ids), key=lambda run: run.split != "train")
         if not self._runs:
             raise ZeromeanError(f"{listings[0].shown}: holds no images. Check the path.")
-        self._decoder = decoder_for(load, context.geometry[0] if context.geometry else None, context.expected)
+        self._decoder, self._geometry = decoding_for(load, context.geometry, context.expected)
         self._label, self._numbers = number_classes(self._runs, context)
         for run, numbers in zip(self._runs, self._numbers, strict=True):
             if self._label and numbers is None:
@@ -89,7 +87,7 @@ class ImageSource(Source):
         samples, ids = run.reader(start, stop), run.ids[start:stop]
         labels = None if numbers is None else numbers[start:stop]
         masks = None if run.masks is None else run.masks.some(start, stop)
-        geometry = self._context.geometry
+        geometry = self._geometry
         return ImagePiece(run.split, run.folder, ids, labels, samples, masks, self._decoder, geometry, run.sample_bytes)
 
     def rows(self) -> int:
@@ -132,47 +130,6 @@ class ImageSource(Source):
                 yield piece.split, name, of_image
                 yield "masks", plain(mask), of_mask
         yield from self._others
-
-
-def decoder_for(load: Load, first: ImageStage | None, expected: Schema | None) -> Decoder:
-    """With a saved fit of grey images, `color: auto` has come to mean grey."""
-    masked = bool(load.masks) or "mask" in (expected or {})
-    grey = expected and expected["image"].shape[2] == 1 and load.color == "auto"
-    return Decoder(msgspec.structs.replace(load, path="", color="gray" if grey else load.color), first, masked)
-
-
-def common_kind(images: dict[tuple[str, int], str], saved: Column | None) -> tuple[str, int]:
-    """The type and channel count that all share. `images` has the name of one image for each that occurs."""
-    if saved:
-        images = {(saved.dtype, saved.shape[2] or 0): "the saved fit"} | images
-    (dtype, channels), first = next(iter(images.items()))
-    for (other_dtype, other_channels), name in images.items():
-        if other_dtype != dtype:
-            convertible = {dtype, other_dtype} == {"uint8", "uint16"} and not saved
-            remedy = (
-                "Set `depth: 8` or `depth: 16` in load."
-                if convertible
-                else "Convert them to one type, or name a folder with one."
-            )
-            raise ZeromeanError(f"{first} holds {dtype}, but {name} holds {other_dtype}. {remedy}")
-        if (other_channels != channels and {other_channels, channels} != {1, 3}) or (
-            saved and other_channels > channels
-        ):
-            raise ZeromeanError(f"{first} has {channels} channels, but {name} has {other_channels}. Set `bands`.")
-    return dtype, max(channels for _, channels in images)
-
-
-def conform(schema: Schema, batch: Batch, names: Iterable[str] | None) -> Batch:
-    """Grey among colour becomes colour, and masks get one type."""
-    batch = batch.only(batch.columns if names is None else names)
-    columns, valid = batch.columns, batch.valid
-    if "image" in columns and columns["image"].shape[3] != (channels := schema["image"].shape[2] or 1):
-        for planes in (columns, valid):
-            if "image" in planes:
-                planes["image"] = planes["image"].repeat(channels, 3)
-    if "mask" in columns:
-        columns["mask"] = columns["mask"].astype(schema["mask"].dtype, copy=False)
-    return Batch(columns, valid)
 
 
 class _Large(ZeromeanError):

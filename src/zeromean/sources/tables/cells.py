@@ -14,8 +14,6 @@ from zeromean.core.batch import Cells, Flags
 from zeromean.sources.tables import digits, numbers
 from zeromean.sources.tables.evidence import Evidence, Wish
 
-__all__ = ["Typed", "Typer", "Wish", "is_numeric"]
-
 _STRING = pa.string()
 
 
@@ -75,12 +73,13 @@ class Typer(NamedTuple):
 
 
 def _simplified(cells: Cells, wish: Wish) -> Cells:
-    """Text of any kind as plain strings. Under a binding wish, whatever is no number is read as text."""
+    """Text of any kind as plain strings. Under a binding wish, whatever may not be such a number is read as text."""
     if pa.types.is_dictionary(cells.type):
         cells = cells.dictionary_decode()
     if pa.types.is_large_string(cells.type) or pa.types.is_string_view(cells.type):
         return cells.cast(_STRING)
-    if not (wish.binding and wish.type) or (wish.type != "text" and is_numeric(cells.type)):
+    may_not_fit = wish.type == "integer" and (pa.types.is_decimal(cells.type) or cells.type == pa.uint64())
+    if not (wish.binding and wish.type) or (wish.type != "text" and is_numeric(cells.type) and not may_not_fit):
         return cells
     if wish.type != "text" and (pa.types.is_boolean(cells.type) or pa.types.is_null(cells.type)):
         return cells.cast(pa.int64())
@@ -102,13 +101,14 @@ def _evidence_of_parsed(cells: Cells, decimal: str | None) -> Evidence:
 
 def _without_numbers(cells: Cells, markers: Sequence[str], decimal: str | None) -> Cells:
     """A marker that is a number stands for its value: -9999 also removes -9999.0."""
-    if (dtype := arrow.dtype_of(cells.type)) is None:
+    if not is_numeric(cells.type):
         return cells
-    values = arrow.numbers(cells)[0]
+    # Through text, a decimal becomes the very float that its marker does.
+    values = arrow.numbers(arrow.text(cells).cast(pa.float64()) if pa.types.is_decimal(cells.type) else cells)[0]
     for marker in markers:
         with suppress(ValueError), np.errstate(over="ignore"):
             number = numbers.value(marker, decimal or ".")
-            cells = arrow.without(cells, values == (values.dtype.type(number) if dtype.kind == "f" else number))
+            cells = arrow.without(cells, values == (values.dtype.type(number) if values.dtype.kind == "f" else number))
     return cells
 
 

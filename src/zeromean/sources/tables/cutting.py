@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import groupby, islice
 from typing import NamedTuple, TypeAlias
 
-from zeromean.core.errors import ZeromeanError
+from zeromean.core.errors import ZeromeanError, listed
 from zeromean.core.hashing import BLOCK, digest, digest_of_blocks
 from zeromean.core.source import Context, Input
 from zeromean.routing.load import Load
@@ -86,7 +86,8 @@ class Cutter:
         """The first rows of a file."""
         common = self._common(file.file, "train", reading)
         if isinstance(file, ParquetFile):
-            return ParquetPiece(*common, file.file, "", (0,) if file.groups else (), 0, _GLANCE_ROWS, glance=True)
+            first = tuple(islice((at for at, (rows, _) in enumerate(file.groups) if rows), 1))
+            return ParquetPiece(*common, file.file, "", first, 0, _GLANCE_ROWS, glance=True)
         lines = file.dialect.lines if file.dialect else 0
         start = Segment(file.file, file.start, file.start + self._glance_size(file), lines, True, False, ())
         if file.dialect:
@@ -117,7 +118,7 @@ class Cutter:
         readings = [_NOTHING if isinstance(file, EmptyFile) else reading_of(file, split) for split, file in files]
         scans = self._scans([file for _, file in files if isinstance(file, TextFile) and not file.digest])
         hashes = self._hashes([file.file for _, file in files if isinstance(file, ParquetFile)])
-        run = _Run()
+        run, unread = _Run(), dict[str, None]()
         for at, ((split, file), reading) in enumerate(zip(files, readings, strict=True)):
             common, blocks = self._common(file.file, split, reading), -(-file.file.stamp[0] // BLOCK)
             if isinstance(file, EmptyFile):
@@ -125,6 +126,7 @@ class Cutter:
                 yield EmptyPiece(*common, file.file.name)
             elif isinstance(file, ParquetFile):
                 whole = digest_of_blocks(list(islice(hashes, blocks)))
+                unread |= dict.fromkeys(file.unread)
                 yield from (ParquetPiece(*common, file.file, whole, *each) for each in parquet.row_group_runs(file))
             else:
                 scanned = [] if file.digest else list(islice(scans, blocks))
@@ -139,6 +141,10 @@ class Cutter:
                         run = _Run()
                 self._note_titles(file)
             self.inputs.append((split, file.file.name, whole))
+        if unread:
+            self.notes.append(
+                f"left out {listed(unread)}, of folder names or an index. To read one, name it in `types`"
+            )
 
     def _scans(self, files: list[TextFile]) -> Iterator[Scanned]:
         blocks = [segments.Block(file, at) for file in files for at in range(0, file.file.stamp[0], BLOCK)]
@@ -166,7 +172,7 @@ def _open(task: Opening) -> list[File | EmptyFile]:
     files: list[File | EmptyFile] = []
     for is_parquet, names in groupby(task.names, lambda name: parquet.is_parquet(task.tree, name)):
         if is_parquet:
-            files += [parquet.open_parquet(task.tree, name, task.scratch) for name in names]
+            files += [parquet.open_parquet(task.tree, name, task.scratch, task.load) for name in names]
         else:
             files += textfile.open_files(task._replace(names=list(names)))
     return files

@@ -5,6 +5,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
+from urllib.parse import unquote
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -18,6 +19,7 @@ from zeromean.routing.load import Load
 from zeromean.sources.listing import Listing, suffix_of
 from zeromean.sources.tables import header
 from zeromean.sources.tables.cells import is_numeric
+from zeromean.sources.tables.naming import kept
 from zeromean.sources.tables.piece import Parsed, Stamped, TablePiece
 from zeromean.sources.trees import Tree
 from zeromean.sources.unpacking import seekable
@@ -25,13 +27,20 @@ from zeromean.system import storage
 
 #: Row groups up to the first size are read at once, and larger ones in batches of the second.
 _WHOLE_BYTES, _BATCH_BYTES = 40 << 20, 24 << 20
+_SAMPLE_ROWS = 256
+_BUFFER = 1 << 16  # without one, Arrow reads each column of a row group whole
+
+#: Spark's timestamps would wrap around in nanoseconds, as 9999-12-31 does.
+_READING = {"pre_buffer": False, "page_checksum_verification": True, "coerce_int96_timestamp_unit": "us"}
 
 
 class ParquetFile(NamedTuple):
     file: Stamped
     names: tuple[str, ...]
-    #: The rows and uncompressed bytes of each row group.
+    #: The rows and decoded bytes of each row group.
     groups: list[tuple[int, int]]
+    #: The columns that are read only if an option names them.
+    unread: list[str]
 
 
 @contextmanager
@@ -40,9 +49,7 @@ def opened(location: str, **options: Any) -> Iterator[pq.ParquetFile]:
         remote = storage.is_url(location)
         source = stack.enter_context(storage.at(location).open(location)) if remote else location
         try:
-            yield stack.enter_context(
-                pq.ParquetFile(source, pre_buffer=False, page_checksum_verification=True, **options)
-            )
+            yield stack.enter_context(pq.ParquetFile(source, **_READING, **options))
         except (pa.ArrowException, OSError) as error:
             if getattr(error, "errno", None):
                 raise
@@ -70,26 +77,48 @@ def image_column(listing: Listing, load: Load) -> str | None:
 
 
 def _holds_pictures(field: pa.Field) -> bool:
+    binary = (pa.binary(), pa.large_binary(), pa.binary_view())
     if pa.types.is_struct(field.type):
-        return "bytes" in field.type.names
-    is_bytes = field.type in (pa.binary(), pa.large_binary(), pa.binary_view())
-    return is_bytes and field.name.lower() in ("image", "img", "jpg", "png")
+        return any(each.name == "bytes" and each.type in binary for each in field.type)
+    return field.type in binary and field.name.lower() in ("image", "img", "jpg", "png")
 
 
-def open_parquet(tree: Tree, name: str, scratch: str) -> ParquetFile:
+def open_parquet(tree: Tree, name: str, scratch: str, load: Load) -> ParquetFile:
     location = seekable(tree, name, scratch)
     stamped = Stamped(name, location, storage.at(location).stamp(location))
-    with opened(location) as file:
-        groups = [file.metadata.row_group(at) for at in range(file.num_row_groups)]
-        # pandas saves an index that is not a plain range under such a name.
-        names = tuple(each for each in file.schema_arrow.names if not each.startswith("__index_level_"))
-        if twice := header.twice(names):
+    with opened(location, buffer_size=_BUFFER) as file:
+        schema, groups = file.schema_arrow, [file.metadata.row_group(at) for at in range(file.num_row_groups)]
+        if twice := header.twice(tuple(schema.names)):
             raise ZeromeanError(f"{storage.shown(location)}: has the column {listed(twice)} twice. Rename one.")
+        # pandas saves an index that is not a plain range under such a name.
+        indexes = [field for field in schema if field.name.startswith("__index_level_")]
+        in_folders = [key for key in _partitions(name) if key not in schema.names]
+        unnamed = {*in_folders, *(field.name for field in indexes)} - {load.id, *load.targets, *(load.types or ())}
+        telling = [*in_folders, *(field.name for field in indexes if not pa.types.is_integer(field.type))]
+        row_bytes = _row_bytes(file)
         return ParquetFile(
             stamped,
-            names,
-            [(each.num_rows, max(each.total_byte_size, 8 * each.num_rows * each.num_columns)) for each in groups],
+            tuple(key for key in (*schema.names, *in_folders) if key not in unnamed),
+            [(each.num_rows, max(each.total_byte_size, each.num_rows * row_bytes)) for each in groups],
+            [key for key in kept(telling, load) if key in unnamed],
         )
+
+
+def _partitions(name: str) -> dict[str, str | None]:
+    """The cells that Hive's folders hold, as in city=Oslo/part-0.parquet."""
+    pairs = (map(unquote, folder.split("=", 1)) for folder in name.split("/")[:-1] if "=" in folder)
+    return {key: None if value == "__HIVE_DEFAULT_PARTITION__" else value for key, value in pairs}
+
+
+def _row_bytes(file: pq.ParquetFile) -> int:
+    """The file states only encoded sizes, and through a dictionary long text takes a few bits a row."""
+    varying = [field.name for field in file.schema_arrow if not pa.types.is_primitive(field.type)]
+    size: int = 8 * file.metadata.num_columns
+    if varying and file.metadata.num_rows > _SAMPLE_ROWS:
+        sample = next(file.iter_batches(_SAMPLE_ROWS, columns=varying, use_threads=False))
+        for cells in sample.columns:
+            size += (cells.dictionary_decode() if pa.types.is_dictionary(cells.type) else cells).nbytes // len(sample)
+    return size
 
 
 def hash_blocks(task: tuple[Stamped, int, int]) -> list[str]:
@@ -119,14 +148,21 @@ class ParquetPiece(TablePiece):
         return self.stamped.name, self.digest, self.groups
 
     def parse(self, faults: list[Fault]) -> Iterator[Parsed]:
-        kept, before = {key: name for key, name in self.names.items() if name is not None}, self.before
+        names, before = {key: name for key, name in self.names.items() if name is not None}, self.before
         location = self.stamped.location
         footer = None if self.glance else _footer(location, self.digest)
-        with opened(location, metadata=footer, buffer_size=1 << 16 if self.batch_rows else 0) as file:
-            for found in self._batches(file, list(kept)):
-                columns = {name: found[key] for key, name in kept.items()}
-                yield Parsed(columns, partial(_place, self.stamped.name, before), frozenset(columns))
-                before += len(Batch(columns))
+        with opened(location, metadata=footer, buffer_size=_BUFFER if self.batch_rows else 0) as file:
+            stored = set(file.schema_arrow.names)
+            in_folders = {key: cell for key, cell in _partitions(self.stamped.name).items() if key not in stored}
+            keys = [key for key in names if key in stored]
+            for found in self._batches(file, keys or file.schema_arrow.names[:1]):
+                rows = len(Batch(found))
+                found |= {key: pa.array([cell] * rows, pa.string()) for key, cell in in_folders.items() if key in names}
+                columns = {name: found[key] for key, name in names.items()}
+                yield Parsed(
+                    columns, partial(_place, self.stamped.name, before), frozenset(map(names.__getitem__, keys))
+                )
+                before += rows
                 if self.glance:
                     break
         self.stamped.check_unchanged()
@@ -134,7 +170,9 @@ class ParquetPiece(TablePiece):
     def _batches(self, file: pq.ParquetFile, keys: list[str]) -> Iterator[dict[str, pa.Array]]:
         schema, groups = file.schema_arrow, list(self.groups)
         # The file states the types of numbers, so a glance has only text to look at.
-        if not groups or (self.glance and all(is_numeric(schema.field(key).type) for key in keys)):
+        if not any(file.metadata.row_group(at).num_rows for at in groups) or (
+            self.glance and all(is_numeric(schema.field(key).type) for key in keys)
+        ):
             yield {key: pa.nulls(0, schema.field(key).type) for key in keys}
         elif self.batch_rows:
             for batch in file.iter_batches(self.batch_rows, groups, keys, use_threads=False):

@@ -101,6 +101,8 @@ def _common_type(name: str, types: list[pa.DataType]) -> pa.DataType:
         return types[0] if types else FLOAT
     if pa.uint64() in types and any(map(pa.types.is_signed_integer, types)):
         return STRING  # no integer type holds both
+    if all(map(is_numeric, types)) and len(set(map(pa.types.is_decimal, types))) > 1:
+        return FLOAT  # Arrow would choose a decimal or a float that is too short
     try:
         return pa.unify_schemas([pa.schema([(name, type)]) for type in types], promote_options="permissive").types[0]
     except pa.ArrowException:

@@ -160,6 +160,10 @@ class TableSource(Source):
         found = _shared({name: _column(name, verdict, self._load) for name, verdict in verdicts.items()})
         if (expected := self._context.expected) is None:
             return found
+        # Booleans and dates that no stage took stay so, though a CSV gives them as text.
+        found |= {
+            name: found[name].but(kind="other") for name in found.keys() & expected if expected[name].kind == "other"
+        }
         return {name: found.get(name) or column.but(gaps=True) for name, column in expected.items()}
 
     def _rebind(
@@ -265,5 +269,11 @@ def _conform(types: dict[str, pa.DataType], batch: Batch, names: Iterable[str] |
         cells, type = batch.columns.get(name), types[name]
         if cells is None:
             cells = pa.nulls(rows, type)
-        columns[name] = cells if cells.type == type else cells.cast(type, safe=False)
+        try:
+            columns[name] = cells if cells.type == type else cells.cast(type, safe=not pa.types.is_floating(type))
+        except pa.ArrowException:
+            fact = (
+                f"column {name!r} holds {cells.type} in one file and {type} in another, which cannot hold its values."
+            )
+            raise ZeromeanError(f"{fact}\n  Set `types: {{{as_key(name)}: text}}`, or `drop` it.") from None
     return Batch(columns)

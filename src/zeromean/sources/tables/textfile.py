@@ -10,6 +10,7 @@ from msgspec import structs
 from zeromean.core.hashing import BLOCK, digest, digest_of
 from zeromean.routing.load import Load
 from zeromean.sources.listing import suffix_of
+from zeromean.sources.tables import quoting
 from zeromean.sources.tables.dialect import ENCODING, Dialect, sniff
 from zeromean.sources.tables.header import BadLine
 from zeromean.sources.tables.piece import Stamped
@@ -158,7 +159,9 @@ def _end(file: Stamped, dialect: Dialect, skip_last: int | None) -> int:
         return size
     start = max(dialect.start, size - BLOCK)
     tail = storage.read(file.location, start, size)
-    ends = Quotes.find(tail, dialect.delimiter).outside(np.frombuffer(tail, np.uint8), NEWLINE) + 1
+    # A tail that would end inside a quoted cell has begun inside one.
+    inside = start > dialect.start and quoting.ends_inside(tail, dialect.delimiter)[0]
+    ends = Quotes.find(tail, dialect.delimiter, inside).outside(np.frombuffer(tail, np.uint8), NEWLINE) + 1
     stop = len(tail)
     for row_start in [*ends.tolist()[::-1], 0]:
         skip_last -= bool(tail[row_start:stop].strip(filler))

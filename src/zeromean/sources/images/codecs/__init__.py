@@ -8,8 +8,8 @@ from zeromean.sources.images.raster import Frame, Gate, Raster, damaged
 def read(data: bytes, gate: Gate, frame: Frame, least_size: jpeg.LeastSize | None, indices: bool = False) -> Raster:
     """`least_size` allows a JPEG to be decoded smaller. With `indices`, a palette is not looked up."""
     try:
-        if data.startswith(b"\x89PNG") and not (indices and data[24] < 16):
-            return png.read(data, gate, frame)
+        if data.startswith(b"\x89PNG"):
+            return png.read(data, gate, frame, indices)
         if data.startswith(b"\xff\xd8\xff"):
             return jpeg.read(data, gate, least_size)
         if data.startswith((b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")):

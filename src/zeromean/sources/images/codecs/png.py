@@ -23,8 +23,13 @@ _DECODERS = {8: kornia_rs.io.decode_image_png_u8, 16: kornia_rs.io.decode_image_
 _HEADER, _CHUNK, _END_BYTES = struct.Struct(">16xIIBB"), struct.Struct(">I4s"), 12
 
 
-def read(data: bytes, gate: Gate, frame: Frame) -> Raster:
+def read(data: bytes, gate: Gate, frame: Frame, indices: bool) -> Raster:
     width, height, bits, color = _HEADER.unpack_from(data)
+    if indices and bits < 16:
+        raster = pillow.read(data, gate, frame, indices)
+        if bits in (2, 4) and not color:  # Pillow stretches these to 255
+            raster.pixels //= 255 // (2**bits - 1)
+        return raster
     gate.admit(height, width, _CHANNELS.get(color, 4), "uint16" if bits == 16 else "uint8")
     at, end, orientation, mode = 33, len(data) - _END_BYTES, 1, _MODES.get(color) if bits >= 8 else None
     while at < end:
