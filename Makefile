@@ -5,7 +5,6 @@ BUILD ?= $(shell $(BIN)/python -c 'import sys; from zeromean.api import build_pa
 DATA ?= data/shapes
 
 BIN := .venv/bin
-PEERS := .venv-integration/bin
 PIN := uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 --no-header --no-annotate --quiet
 
 .DEFAULT_GOAL := help
@@ -39,11 +38,10 @@ lint: .venv/ready ## Run ruff, mypy and import-linter
 	$(BIN)/lint-imports
 
 test-integration: .venv-integration/ready ## Test beside PyTorch, Dask, S3 and Chromium (needs `weed` and `chromium`)
-	$(PEERS)/pytest tests/integration
+	.venv-integration/bin/pytest tests/integration
 
-bench: .venv/ready .venv-integration/ready ## Time zeromean beside its peers, on generated photos or PHOTOS=folder
-	$(PEERS)/pip install --quiet -r requirements/bench.txt
-	$(PEERS)/python benchmarks/compare.py --zeromean $(BIN)/zeromean $(if $(PHOTOS),--photos "$(PHOTOS)") $(WORKLOADS)
+bench: .venv/ready .venv-bench/ready ## Time zeromean beside its peers, on generated photos or PHOTOS=folder
+	.venv-bench/bin/python benchmarks/compare.py --zeromean $(BIN)/zeromean $(if $(PHOTOS),--photos "$(PHOTOS)") $(WORKLOADS)
 
 pin: ## Pin the dependencies anew (needs uv)
 	$(PIN) --group integration --output-file requirements/integration.txt
@@ -60,4 +58,9 @@ clean: ## Remove the sample's build, the work files and the tools' caches
 	$(@D)/bin/pip install --quiet -r $(filter requirements/%,$^)
 	$(@D)/bin/pip install --quiet --no-deps --editable .
 	$(@D)/bin/python -m compileall -q src
+	@touch $@
+
+.venv-bench/ready: requirements/bench.txt
+	test -x $(@D)/bin/pip || $(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet -r $<
 	@touch $@

@@ -104,9 +104,11 @@ def measure(command: list[str], folder: Path) -> tuple[float, float]:
     return seconds, peak.result()
 
 
-def run_peer(name: str, workload: Workload, source: Path, folder: Path) -> Run:
+def run_peer(name: str, workload: Workload, source: Path, folder: Path, zeromean: str | None) -> Run:
     script = HERE / "peers" / f"{name}.py"
-    seconds, memory = measure([sys.executable, str(script), str(source), str(folder / "out"), workload.job], folder)
+    # The floor has zeromean's libraries.
+    python = str(Path(zeromean).with_name("python")) if name == "floor" and zeromean else sys.executable
+    seconds, memory = measure([python, str(script), str(source), str(folder / "out"), workload.job], folder)
     answer = json.loads((folder / "stdout").read_text().splitlines()[-1])
     return Run(seconds, answer["seconds"], memory, answer["std"])
 
@@ -143,7 +145,7 @@ def median_runs(workload: Workload, args: argparse.Namespace) -> dict[str, Run]:
                 if name == "zeromean":
                     run = run_zeromean(args.zeromean, workload, source, folder)
                 else:
-                    run = run_peer(name, workload, source, folder)
+                    run = run_peer(name, workload, source, folder, args.zeromean)
                 runs.setdefault(name, []).append(run)
             except RuntimeError as error:
                 print(f"  {name} did not run: {error}")

@@ -35,11 +35,15 @@ def can_fork() -> bool:
 
 
 def keep_freed_memory() -> None:
-    """Has glibc reuse the memory of freed arrays. Mapping it anew for each costs a third of a run in page faults."""
+    """Has glibc reuse the memory of freed arrays. Mapping it anew for each costs a third of a run in page faults.
+
+    Huge pages are turned off. NumPy and Arrow ask for them, and a virtual machine must often fetch each from its host.
+    """
     if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "mallopt"):
-        trim_threshold, mmap_threshold = -1, -3
+        trim_threshold, mmap_threshold, no_huge_pages = -1, -3, 41
         libc.mallopt(trim_threshold, 96 << 20)
         libc.mallopt(mmap_threshold, 32 << 20)
+        libc.prctl(no_huge_pages, *map(ctypes.c_ulong, (1, 0, 0, 0)))
 
 
 def return_freed_memory() -> None:

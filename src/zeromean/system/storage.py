@@ -43,6 +43,8 @@ class Store(Protocol):
 
 
 _LOCAL = Local()
+#: Bytes at a time. They stay in the processor's cache once hashed, and need no huge page of the system's.
+_SLAB = 1 << 18
 
 
 def is_url(location: str) -> bool:
@@ -93,10 +95,12 @@ class Writer(io.RawIOBase):
 
     def write(self, data: Any) -> int:
         checkpoint()
-        self._hasher.update(data)
-        count = self._file.write(data)
-        self.size += count
-        return count
+        view = memoryview(data).cast("B")
+        for at in range(0, len(view), _SLAB):
+            self._hasher.update(view[at : at + _SLAB])
+            self._file.write(view[at : at + _SLAB])
+        self.size += len(view)
+        return len(view)
 
     @property
     def digest(self) -> str:
