@@ -1,6 +1,6 @@
 import pytest
 
-from zeromean.sources.tables import cutting, parquet, segments, textfile
+from zeromean.sources.tables import cutting, parquet, row_groups, segments, textfile
 
 
 @pytest.fixture
@@ -8,7 +8,7 @@ def small_blocks(monkeypatch):
     """Sets the size of a block, so that a file of a few lines is cut and glanced at as a huge one is."""
 
     def patch(size):
-        for module in (cutting, parquet, segments, textfile):
+        for module in (cutting, parquet, row_groups, segments, textfile):
             monkeypatch.setattr(module, "BLOCK", size)
         monkeypatch.setattr(cutting, "_GLANCE_BYTES", size)
 

@@ -86,7 +86,13 @@ def test_rows_with_uuids_can_be_split(project, read, options):
 @pytest.mark.parametrize("whole_bytes", [0, 1 << 20])
 def test_parquet_gives_the_same_rows_however_it_is_cut(read, small_blocks, monkeypatch, group_rows, whole_bytes):
     small_blocks(400)
-    monkeypatch.setattr("zeromean.sources.tables.parquet._WHOLE_BYTES", whole_bytes)
-    monkeypatch.setattr("zeromean.sources.tables.parquet._BATCH_BYTES", 100)
+    monkeypatch.setattr("zeromean.sources.tables.row_groups._WHOLE_BYTES", whole_bytes)
+    monkeypatch.setattr("zeromean.sources.tables.row_groups._BATCH_BYTES", 100)
     rows = {"a.b": [at / 4 for at in range(40)], "a": [{"b": at} for at in range(40)], "c": ["x", None] * 20}
     assert read({"in.parquet": saved(rows, row_group_size=group_rows)}) == rows
+
+
+def test_folders_of_hive_may_be_splits(project, read):
+    files = {"in/set=train/0.parquet": saved({"x": [0, 2]}), "in/set=test/0.parquet": saved({"x": [1000]})}
+    assert read(files, "fit-stats", "normalize") == {"x": [-1, 1]}
+    assert project.table("test") == {"x": [999]}

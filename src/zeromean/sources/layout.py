@@ -119,15 +119,20 @@ def _wrappers(paths: list[list[str]]) -> int:
     return depth
 
 
+def _word(folder: str) -> str:
+    """Hive writes the folder of a split as `split=train`."""
+    return folder.rpartition("=")[2].lower()
+
+
 def _split_folders(paths: dict[str, list[str]], shown: str, lenient: bool) -> dict[str, str]:
     """The split of each folder, if the top folders are splits. Their paths then lose that part."""
     first = next(iter(paths.values()))
     deepest = _wrappers(list(paths.values()))
     for depth in range(deepest + 1):
-        tops = {path[depth].lower() if len(path) > depth else "" for path in paths.values()}
+        tops = {_word(path[depth]) if len(path) > depth else "" for path in paths.values()}
         # A lone `train` may wrap the real splits.
-        if tops <= set(SPLITS) and not (depth < deepest and first[depth + 1].lower() in SPLITS):
-            splits = {folder: path[depth].lower() for folder, path in paths.items()}
+        if tops <= set(SPLITS) and not (depth < deepest and _word(first[depth + 1]) in SPLITS):
+            splits = {folder: _word(path[depth]) for folder, path in paths.items()}
             for path in paths.values():
                 del path[: depth + 1]
             return splits

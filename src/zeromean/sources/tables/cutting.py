@@ -15,8 +15,9 @@ from zeromean.sources.tables.delimited import CsvPiece
 from zeromean.sources.tables.evidence import Wish
 from zeromean.sources.tables.header import BadLine
 from zeromean.sources.tables.jsonl import JsonPiece
-from zeromean.sources.tables.parquet import ParquetFile, ParquetPiece
+from zeromean.sources.tables.parquet import ParquetFile
 from zeromean.sources.tables.piece import EMPTY, EmptyPiece, Stamped, TablePiece
+from zeromean.sources.tables.row_groups import ParquetPiece, row_group_runs
 from zeromean.sources.tables.segments import Scanned, Segment
 from zeromean.sources.tables.textfile import EmptyFile, Opening, TextFile
 
@@ -127,7 +128,7 @@ class Cutter:
             elif isinstance(file, ParquetFile):
                 whole = digest_of_blocks(list(islice(hashes, blocks)))
                 unread |= dict.fromkeys(file.unread)
-                yield from (ParquetPiece(*common, file.file, whole, *each) for each in parquet.row_group_runs(file))
+                yield from (ParquetPiece(*common, file.file, whole, *each) for each in row_group_runs(file))
             else:
                 scanned = [] if file.digest else list(islice(scans, blocks))
                 whole = file.digest or digest_of_blocks([block.digest for block in scanned])
