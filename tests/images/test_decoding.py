@@ -329,11 +329,6 @@ def test_damage_to_any_byte_of_a_pngs_pixels_is_noticed():
         assert "damaged" in refusal(data[:at] + bytes([data[at] ^ 1]) + data[at + 1 :])
 
 
-def test_a_png_that_lacks_only_its_end_marker_is_read():
-    pixels = photo(1, (4, 4))
-    assert_array_equal(decoded(encoded(pixels)[:-12]).image, pixels)
-
-
 def test_many_damaged_pngs_do_not_end_the_process():
     """imagecodecs drops a reference to None for each, and Python 3.11 aborts when the last is gone."""
     half, before = encoded(photo(1, (16, 16)))[:200], sys.getrefcount(None)

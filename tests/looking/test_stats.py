@@ -96,3 +96,9 @@ def test_a_table_with_no_numbers_says_what_it_has(project):
 def test_a_name_cannot_steer_the_terminal(project):
     project.add("in.csv", 'a,"\x1b[2J\nb"\n1,2\n3,4\n')
     assert r"'\x1b[2J\nb'" in project.run("stats", "in.csv")
+
+
+def test_masks_within_the_folder_of_images_are_left_out(project):
+    project.add("in/images/a.png", encoded([[51]]))
+    project.add("in/images/masks/a.png", encoded([[3]]))
+    assert json.loads(project.run("stats", "in", "--json"))["image"]["mean"] == [0.2]

@@ -20,6 +20,7 @@ from zeromean.run.engines import Runner
 from zeromean.run.loading import check_faults
 from zeromean.sources import open_source
 from zeromean.summaries import Histogram, Moments
+from zeromean.system import storage
 
 Key = TypeVar("Key", bound=Hashable)
 Mergeable = TypeVar("Mergeable", Histogram, Moments)
@@ -62,7 +63,8 @@ def measure(load: Load, engine: Runner) -> Stats:
         context = replace(context, labelled=False)  # loose pictures spoil labels, but no mean
         (source := open_source(load, context)).cut()
         if source.has_samples and (paired := with_masks(load, source)):
-            (source := open_source(structs.replace(load, path=paired[0]), context)).cut()
+            masks = tuple(storage.resolve(".", path) for path in Load(path=paired[1]).paths)
+            (source := open_source(structs.replace(load, path=paired[0]), replace(context, excluded=masks))).cut()
         split, *others = scanning.splits_of(source.pieces) or ["train"]
         source.pieces = [piece for piece in source.pieces if piece.split == split]
         summarize: Any = _of_images if source.has_samples else _of_rows

@@ -61,9 +61,8 @@ def _summarize(task: _Task) -> _Found:
         widest = max(sum(map(values_in, step.outputs.values())) for step in task.steps) or 1
         is_table = not any(step.column.is_image for step in task.steps)
         rows = max(_BATCH_VALUES // widest, 1024 if is_table and widest < 1 << 14 else 1)
-        summaries = learning.summarize(
-            task.steps, chunks.capped(chunks.read(task.pieces, task.conform, task.names), rows)
-        )
+        batches = chunks.capped(chunks.read(task.pieces, task.conform, task.names), rows)
+        summaries = learning.summarize(task.steps, batches)
     if task.is_alone:
         return _Found([], histogram, learning.fitted(bundle.steps, summaries, bundle.followers))
     return _Found(summaries, histogram)
