@@ -81,3 +81,12 @@ def test_classes_of_a_few_groups_still_give_every_split_its_share(project, group
     assert list(map(len, held.values())) == [80 * groups, 10 * groups, 10 * groups]
     assert sum(len(set(own)) for own in held.values()) == 50 * groups
     assert len(set(project.column("y"))) == 50
+
+
+def test_a_tile_after_a_value_stage_moves_no_image_to_another_split(project):
+    for at in range(20):
+        project.add(f"in/{'ab'[at % 2]}/{at:02}.png", encoded([[at]]))
+    split = {"split": {"train": 0.5, "test": 0.5, "stratify": True}}
+    whole = project.build("in", split, "to-unit-range").column("id", "test").tolist()
+    tiled = project.build("in", split, "to-unit-range", {"tile": {"size": 1}}).column("id", "test").tolist()
+    assert [name.partition("#")[0] for name in tiled] == whole

@@ -38,3 +38,7 @@ def test_a_few_lines_at_each_end_tell_what_the_whole_would(monkeypatch):
         assert quoting.first_row_from_inside(data, ",") == next(iter(row_starts(data, True)), None)
 
     check()
+
+
+def test_a_quote_far_behind_a_word_opens_no_cell():
+    assert not len(quoting.Quotes.find(b"5" + b" " * 1000 + b'"\n', ",").opens)

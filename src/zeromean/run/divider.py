@@ -35,7 +35,9 @@ class Divider:
         if (split := pipeline.find(Split)) is None:
             return None
         place = next(str(entry) for entry in pipeline.entries if entry.stage is split)
-        tiled = any(entry.word.endswith(".py") for entry in pipeline.early) or pipeline.tiles
+        tiled = any(stage.tiles for stage in pipeline.geometry) or any(
+            each.word.endswith(".py") for each in pipeline.early
+        )
         images = any(column.is_image for column in schema.values())
         scalars = [name for name, column in schema.items() if not column.shape]
         key = "scene" if images else next((name for name, column in schema.items() if column.role == "id"), None)

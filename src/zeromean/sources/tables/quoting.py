@@ -97,11 +97,25 @@ def _every_other(flags: Flags) -> Flags:
     return result
 
 
-def neighbours(text: Array, places: Array, step: int, delimiter: str, reach: int = 256) -> Array:
-    """The nearest byte before or after each place that is no padding. Past the ends or the `reach` it is a newline."""
-    at = places + step
-    found: Array = text.take(at, mode="clip") if reach and len(text) else np.full(len(at), NEWLINE, np.uint8)
-    found[(at < 0) | (at >= len(text))] = NEWLINE
-    if len(padded := np.flatnonzero(((found == SPACE) | (found == TAB)) & (found != ord(delimiter)))):
-        found[padded] = neighbours(text, at[padded], step, delimiter, reach - 1)
+def neighbours(text: Array, places: Array, step: int, delimiter: str) -> Array:
+    """The nearest byte before or after each place that is no padding. Past the ends it is a newline."""
+
+    def is_padding(found: Array) -> Array:
+        padding: Array = ((found == SPACE) | (found == TAB)) & (found != ord(delimiter))
+        return padding
+
+    found = _bytes_at(text, places + step)
+    pending = np.flatnonzero(is_padding(found))
+    for distance in range(2, 1025):  # no export pads a cell by more
+        if not len(pending):
+            break
+        found[pending] = _bytes_at(text, places[pending] + distance * step)
+        pending = pending[is_padding(found[pending])]
+    found[pending] = NEWLINE
+    return found
+
+
+def _bytes_at(text: Array, places: Array) -> Array:
+    found: Array = text.take(places, mode="clip")
+    found[(places < 0) | (places >= len(text))] = NEWLINE
     return found
