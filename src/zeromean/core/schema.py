@@ -40,8 +40,10 @@ class Column(Struct, frozen=True, omit_defaults=True, kw_only=True, rename="keba
 
 Schema: TypeAlias = dict[str, Column]
 
+FULL_SCALE = {"uint8": 255, "uint16": 65535}
+
 
 def pixels(dtype: str, shape: tuple[int | None, ...]) -> Column:
     """The column of an image as it is loaded."""
-    top = {"uint8": 255, "uint16": 65535}.get(dtype)
+    top = FULL_SCALE.get(dtype)
     return Column(kind="number", dtype=dtype, shape=shape, range=(0.0, float(top)) if top else None, full_scale=top)

@@ -17,8 +17,6 @@ from zeromean.system import storage
 
 Result = TypeVar("Result")
 
-FULL_SCALE = {"uint8": 255, "uint16": 65535}
-
 
 class Scan(NamedTuple, Generic[Result]):
     #: One for each piece.

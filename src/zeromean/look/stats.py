@@ -11,9 +11,9 @@ from msgspec import structs
 
 from zeromean.core.batch import Batch
 from zeromean.core.errors import BadValues, ZeromeanError, listed
+from zeromean.core.schema import FULL_SCALE
 from zeromean.look import scanning
 from zeromean.look.masks import with_masks
-from zeromean.look.scanning import FULL_SCALE
 from zeromean.look.wording import aligned, channel_names, counted, number, one_line
 from zeromean.routing.load import Load
 from zeromean.run.engines import Runner

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from zeromean.core.hashing import digest
 from zeromean.core.schema import Schema
-from zeromean.core.stage import ImageStage
+from zeromean.core.stage import ImageStage, Stage
 from zeromean.plan.planner import Plan
 from zeromean.plan.step import Fits
 from zeromean.record import files
@@ -73,6 +73,12 @@ class Params(Struct, rename="kebab"):
 
 def seal_of(stages: list[StageRecord]) -> str:
     return digest(msgspec.json.encode([stage.fitted for stage in stages], order="sorted"))
+
+
+def stage_of(record: StageRecord, kind: type[Stage]) -> Stage:
+    """The stage with its saved options. No path is saved, so load and write get an empty one."""
+    paths = {"path": ""} if record.stage in ("load", "write") else {}
+    return msgspec.convert(record.options | paths, kind, strict=False)
 
 
 def options_of(entry: Entry) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from zeromean.core.stage import ImageStage, Stage
 from zeromean.plan.planner import Plan, plan
 from zeromean.plan.step import Fits
 from zeromean.record import files
-from zeromean.record.params import Params, StageRecord, options_of, seal_of
+from zeromean.record.params import Params, StageRecord, options_of, seal_of, stage_of
 from zeromean.routing.pipeline import Entry, Pipeline
 from zeromean.system import storage
 
@@ -87,16 +87,15 @@ def _mismatch(entry: Entry, location: str, fact: str) -> ZeromeanError:
 
 
 def _entry(record: StageRecord, kind: type[Stage], location: str) -> Entry:
-    options = record.options | ({"path": ""} if record.stage in ("load", "write") else {})
     try:
-        entry = Entry(record.stage, msgspec.convert(options, kind, strict=False), files.PARAMS)
+        entry = Entry(record.stage, stage_of(record, kind), files.PARAMS)
     except msgspec.ValidationError as error:
         raise files.damaged(location, f"{record.stage}: {error}") from None
     required = _FIRST_OPTIONS.get(record.stage, "").split()
     if record.stage.endswith(".py"):  # its hash pins its own options, but not those that it inherits
         own = ("columns", *kind.__annotations__)
         required = [field.encode_name for field in msgspec.structs.fields(kind) if field.name in own]
-    if lost := (options_of(entry).keys() & required) - options.keys():
+    if lost := (options_of(entry).keys() & required) - record.options.keys():
         raise files.damaged(location, f"{record.stage} lacks its option {min(lost)!r}")
     return entry
 

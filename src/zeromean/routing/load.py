@@ -15,6 +15,9 @@ TABLE_OPTIONS = (
     *("names", "skip_rows", "skip_last", "sheet"),
 )
 
+#: The delimiters that a file shows by itself, besides a space.
+DELIMITERS = ",;\t|"
+
 
 class Load(Stage, frozen=True, kw_only=True):
     """Read images, tables or arrays."""

@@ -7,15 +7,13 @@ from msgspec import structs
 
 from zeromean.core.source import Conform
 from zeromean.record.params import Params
+from zeromean.routing.load import DELIMITERS
 from zeromean.routing.pipeline import Entry, Pipeline
 from zeromean.run import building, drift
 from zeromean.run.chunks import Rows
 from zeromean.run.engines import Runner
 from zeromean.run.opening import SavedFit
 from zeromean.run.result import Build
-
-#: The delimiters that a file shows by itself, so that new data may have another than train had.
-_DETECTED = (",", ";", "\t", "|", " ")
 
 
 def for_new_data(pipeline: Pipeline, source: str, out: str) -> Pipeline:
@@ -27,7 +25,8 @@ def for_new_data(pipeline: Pipeline, source: str, out: str) -> Pipeline:
         on_error="fail",
         skip_rows=None,
         skip_last=0 if saved.skip_last == 0 else None,  # 0 keeps a row that looks like totals
-        delimiter=None if saved.separator in _DETECTED else saved.delimiter,
+        # New data may have another delimiter than train had, where a file shows it by itself.
+        delimiter=None if saved.separator in (*DELIMITERS, " ") else saved.delimiter,
         sheet=None,
     )
     computing = (entry for _, entry in pipeline.computing)

@@ -6,6 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from zeromean.core.arrow import whole
 from zeromean.core.batch import Batch, Cells, Floats
 from zeromean.core.errors import ZeromeanError
 from zeromean.core.schema import Column, Schema
@@ -57,7 +58,7 @@ class Frame:
 
 
 def _joined(cells: Any) -> Cells:
-    return cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
+    return whole(cells) if isinstance(cells, pa.ChunkedArray) else cells
 
 
 def _from_pandas(series: Any) -> Cells:

@@ -8,6 +8,7 @@ import numpy as np
 
 from zeromean.core.batch import Batch
 from zeromean.core.errors import ZeromeanError, listed
+from zeromean.core.schema import FULL_SCALE
 from zeromean.core.source import Context, Source
 from zeromean.look import scanning
 from zeromean.look.init.draft import Draft
@@ -73,7 +74,7 @@ def survey(source: Source, context: Context, draft: Draft) -> None:
     _reconcile(seen.modes, seen.depths, draft)
     draft.add_split(scanning.splits_of(source.pieces), splits["train"])
     _add_geometry(seen.sizes, max(seen.modes), draft)
-    top = scanning.FULL_SCALE.get(f"uint{draft.load.depth}" if draft.load.depth else next(iter(seen.depths)))
+    top = FULL_SCALE.get(f"uint{draft.load.depth}" if draft.load.depth else next(iter(seen.depths)))
     draft.add("to-unit-range", None, f"x / {top}" if top else "by the minimum and maximum of train")
     draft.add_scaling()
     if len(classes) > _FEW_CLASSES:

@@ -18,7 +18,7 @@ from zeromean.look.report import charts
 from zeromean.look.report.measuring import Measured
 from zeromean.look.report.samples import samples
 from zeromean.look.wording import abridged, counted, number
-from zeromean.record.params import StageRecord
+from zeromean.record.params import StageRecord, stage_of
 from zeromean.run.space import in_units
 from zeromean.system import storage
 
@@ -95,8 +95,7 @@ def _formula(measured: Measured, at: int, record: StageRecord) -> str:
         return "; ".join(rules)
     if record.stage not in STAGES:
         return "A project's own stage."
-    paths = {"path": ""} if record.stage in ("load", "write") else {}
-    return msgspec.convert(record.options | paths, STAGES[record.stage], strict=False).formula()
+    return stage_of(record, STAGES[record.stage]).formula()
 
 
 def _chosen_options(record: StageRecord) -> dict[str, Any]:

@@ -8,14 +8,13 @@ from itertools import islice
 from typing import NamedTuple
 
 from zeromean.core.errors import listed
-from zeromean.routing.load import Load
+from zeromean.routing.load import DELIMITERS, Load
 from zeromean.sources.tables import header
 from zeromean.sources.tables.header import BadLine, Row
 from zeromean.sources.tables.numbers import is_number
 from zeromean.sources.tables.quoting import UNCLOSED, Quotes
 
 ENCODING = "Set `encoding` in load to the file's own, such as cp1252, gbk or utf-16."
-_DELIMITERS = ",;\t|"
 _SAMPLE_LINES, _SAMPLE_ROWS, _SAMPLE_CELLS = 5000, 200, 20_000
 
 csv.field_size_limit(max(csv.field_size_limit(), 1 << 26))
@@ -83,7 +82,7 @@ def _rows(lines: list[str], delimiter: str) -> list[Row]:
 def _delimiter(lines: list[str], load: Load) -> str:
     """The one that makes a table of the lines. Python's sniffer chooses where several do."""
     top = "".join(lines[:_SAMPLE_ROWS])
-    scores = {each: score for each in _DELIMITERS if each in top and (score := _score(lines, each, load))}
+    scores = {each: score for each in DELIMITERS if each in top and (score := _score(lines, each, load))}
     best = [delimiter for delimiter, score in scores.items() if score == max(scores.values())]
     if len(best) > 1:
         # Where a comma and a rarer mark both fit, the commas are in the text: "size, cm;weight, kg".
