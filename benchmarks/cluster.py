@@ -108,7 +108,7 @@ def tasks(count):
 @click.argument("count", type=int)
 def drive(address, count):
     from zeromean.api import engine_for
-    from zeromean.run.engines import silent
+    from zeromean.engines import silent
 
     # More kinds than a bundle holds, since pickle sends a repeated object only once.
     kinds = [[f"class-{kind}/{at:09}.jpg" for at in range(80)] for kind in range(64)]

@@ -25,9 +25,9 @@ import tifffile
 from PIL import Image
 
 from zeromean.core.hashing import digest
+from zeromean.readers.images.codecs import exif
+from zeromean.readers.images.raster import Gate
 from zeromean.routing.load import Load
-from zeromean.sources.images.codecs import exif
-from zeromean.sources.images.raster import Gate
 
 STANDARDIZE = ["to-unit-range", "fit-stats", "normalize"]
 CROP = [{"resize": {"shorter": 256}}, {"center-crop": {"size": 224}}]

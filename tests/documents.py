@@ -9,7 +9,7 @@ from pathlib import Path
 
 from project import ROOT
 
-from zeromean.config.reader import read_pipeline
+from zeromean.pipeline.reader import read_pipeline
 
 PAGES = [ROOT / "README.md", ROOT / "stages/README.md", *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r"(?:<!-- (integration|not run) -->\n+)?^```(\w*)\n(.*?)^```", re.S | re.M)

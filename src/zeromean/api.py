@@ -4,14 +4,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
-from zeromean.config.reader import PipelineLike, read_pipeline
 from zeromean.core.errors import ZeromeanError, plugin_faults
+from zeromean.engines import Progress, Runner, silent
+from zeromean.engines.local import LocalEngine
+from zeromean.pipeline.reader import PipelineLike, read_pipeline
 from zeromean.record.journal import whole_build
-from zeromean.record.params import Params
+from zeromean.record.params import ParamsFile
 from zeromean.routing.pipeline import Pipeline
-from zeromean.run import building
-from zeromean.run.engines import Progress, Runner, silent
-from zeromean.run.engines.local import LocalEngine
+from zeromean.run import build as building
 from zeromean.run.opening import SavedFit
 from zeromean.run.result import Build
 from zeromean.system import storage
@@ -41,7 +41,7 @@ def saved_fit(pipeline: Pipeline) -> SavedFit | None:
     from zeromean.record.restore import kept_fits
 
     location = whole_build(storage.resolve(pipeline.base, pipeline.params))
-    params = Params.read(location)
+    params = ParamsFile.read(location)
     return SavedFit(params, kept_fits(pipeline, params, location))
 
 
@@ -53,7 +53,7 @@ def engine_for(workers: int | None, scheduler: Any, progress: Progress, owns_pro
         if scheduler is None:
             runner = LocalEngine(workers, progress, owns_process)
         else:
-            from zeromean.run.engines.cluster import ClusterEngine
+            from zeromean.engines.cluster import ClusterEngine
 
             runner = ClusterEngine(scheduler, progress)
         with plugin_faults(), runner as engine:

@@ -11,12 +11,12 @@ import msgspec
 import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal
 
-from zeromean.config.plugins import Plugin
 from zeromean.core import arrow
 from zeromean.core.batch import Array, Batch
 from zeromean.core.picture import Picture
 from zeromean.core.schema import Column, Schema, pixels
 from zeromean.core.stage import ColumnStage, ImageStage, Stage, ValueStage
+from zeromean.pipeline.plugins import Plugin
 from zeromean.plan import learning
 from zeromean.plan.inverse import inverted
 from zeromean.plan.planner import Plan, plan

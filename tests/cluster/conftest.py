@@ -2,7 +2,7 @@ import fsspec
 import pytest
 from cluster.mock_store import MockStore
 
-from zeromean.run.targets import leasing
+from zeromean.publish import leasing
 from zeromean.system import retrying
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import pytest
 from distributed import Client
 
-from zeromean.run.engines.cluster import ClusterEngine
+from zeromean.engines.cluster import ClusterEngine
 from zeromean.system import cancel
 
 begun, ended = threading.Event(), threading.Event()
@@ -53,7 +53,7 @@ def test_tasks_arrive_as_they_are_and_results_in_order(client):
 def test_a_long_pass_goes_in_bundles(client):
     before = client.cluster.scheduler.n_tasks
     with ClusterEngine(client) as engine, pytest.MonkeyPatch.context() as patch:
-        patch.setattr("zeromean.run.engines.cluster._FEW_BUNDLES", 40)
+        patch.setattr("zeromean.engines.cluster._FEW_BUNDLES", 40)
         assert list(engine.map("same", same, range(403))) == list(range(403))
     assert client.cluster.scheduler.n_tasks - before == 41
 

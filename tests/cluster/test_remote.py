@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 from project import STANDARDIZE, series
 from s3fs.errors import translate_boto_error
 
-from zeromean.run.engines import cluster
+from zeromean.engines import cluster
 from zeromean.system import remote, retrying, storage
 from zeromean.system.retrying import StoreError
 

@@ -8,9 +8,9 @@ from project import STANDARDIZE, series
 
 import zeromean
 from zeromean.core.errors import ZeromeanError
+from zeromean.publish import leasing
+from zeromean.publish.store import claim_prefix
 from zeromean.record.journal import whole_build
-from zeromean.run.targets import leasing
-from zeromean.run.targets.store import claim_prefix
 from zeromean.system import storage
 
 OUT = "mock://bucket/out"

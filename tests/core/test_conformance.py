@@ -4,7 +4,7 @@ import pytest
 from project import ROOT
 
 from zeromean import ImageStage, ValueStage
-from zeromean.config.names import STAGES
+from zeromean.pipeline.names import STAGES
 from zeromean.summaries import Moments
 from zeromean.testing import check_stage
 

@@ -10,8 +10,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from project import PIXELS, STANDARDIZE, encoded, photo, series
 from sklearn import preprocessing
 
-from zeromean.config.reader import read_pipeline
 from zeromean.core.schema import Column, pixels
+from zeromean.pipeline.reader import read_pipeline
 from zeromean.plan.planner import plan
 
 MATRIX = np.random.default_rng(0).normal([5, -300, 0], [1, 40, 1e-3], (50, 3))

@@ -12,8 +12,8 @@ import xxhash
 from numpy.testing import assert_array_equal
 from project import PIXELS, SMALL, STANDARDIZE, Project, encoded, photo, series
 
+from zeromean.formats import npz
 from zeromean.record import manifest
-from zeromean.sinks import npz
 
 
 @pytest.mark.parametrize("format", ["parquet", "npz"])

@@ -3,7 +3,7 @@
 import pytest
 from project import PIXELS, STANDARDIZE, encoded, series
 
-from zeromean.config.reader import read_pipeline
+from zeromean.pipeline.reader import read_pipeline
 
 
 def typed(project, *stages, load="{path: in.csv}"):

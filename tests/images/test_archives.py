@@ -16,8 +16,8 @@ from pictures import add_all, classes, dot, images, tarred, zipped
 from project import PIXELS, SMALL, encoded, photo
 
 from zeromean.core.errors import ZeromeanError
-from zeromean.sources.archives.indexing import Archive, index
-from zeromean.sources.trees import Tree
+from zeromean.readers.archives.indexing import Archive, index
+from zeromean.readers.trees import Tree
 
 PHOTOS = {f"{'ba'[at % 2]}/{at}.jpg": encoded(photo(at), "JPEG") for at in range(6)}
 ARCHIVES = {

@@ -19,8 +19,8 @@ from PIL import Image, ImageOps
 from project import encoded, photo
 
 from zeromean.core.errors import BadInput
+from zeromean.readers.images.decoder import Decoder
 from zeromean.routing.load import Load
-from zeromean.sources.images.decoder import Decoder
 
 RANDOM = np.random.default_rng(0)
 RED_AND_BLUE = Image.fromarray(np.array([[[255, 0, 0], [0, 0, 255]]], np.uint8))

@@ -254,7 +254,7 @@ def test_a_mask_may_say_so_in_its_name(project):
 
 
 def test_ids_are_in_order_by_code_point_across_folders_and_slabs(project, monkeypatch):
-    monkeypatch.setattr("zeromean.sources.names._SLAB", 2)
+    monkeypatch.setattr("zeromean.readers.names._SLAB", 2)
     names = ["a/b.png", "a/b/c.PNG", "a/b-c.png", "a/b0.png", "a-b/z.png", "a0/é.png", "a0/z.png", "B/a.png"]
     for level, name in enumerate(names):
         project.add(f"in/{name}", encoded([[level]]))

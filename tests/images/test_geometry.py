@@ -10,8 +10,8 @@ from PIL import Image, ImageOps
 from project import PIXELS, encoded, photo
 
 from zeromean.core.picture import Picture
+from zeromean.readers.images.decoder import Decoder
 from zeromean.routing.load import Load
-from zeromean.sources.images.decoder import Decoder
 from zeromean.stages.center_crop import CenterCrop
 from zeromean.stages.pad import Pad
 from zeromean.stages.resize import Resize

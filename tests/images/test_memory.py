@@ -16,10 +16,10 @@ from pictures import add_all, dot, npy, png, tiff, zipped
 from project import COMMAND, encoded
 
 from zeromean.core.source import Findings
+from zeromean.readers.images.decoder import Decoder
+from zeromean.readers.images.piece import Files, ImagePiece
+from zeromean.readers.trees import Tree
 from zeromean.routing.load import Load
-from zeromean.sources.images.decoder import Decoder
-from zeromean.sources.images.piece import Files, ImagePiece
-from zeromean.sources.trees import Tree
 from zeromean.stages.tile import Tile
 from zeromean.system import memory, platform
 
@@ -142,7 +142,7 @@ def test_scenes_are_tiled_one_at_a_time_in_under_three_times_their_size(project,
 def test_a_large_image_waits_until_there_is_room(monkeypatch, tmp_path):
     monkeypatch.setattr(platform, "memory", lambda: 6 << 30)
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
-    with memory.Room("test") as first, memory.Room("test") as second, memory.Room("test") as third:
+    with memory.Reservation("test") as first, memory.Reservation("test") as second, memory.Reservation("test") as third:
         first.wait_for(1 << 30)
         second.wait_for(1 << 30)
         waiter = threading.Thread(target=third.wait_for, args=[1 << 30])

@@ -17,7 +17,7 @@ from project import COMMAND, PIXELS, SMALL, STANDARDIZE, encoded, photo
 
 import zeromean
 from zeromean.core.errors import ZeromeanError
-from zeromean.run.engines import cluster as driver
+from zeromean.engines import cluster as driver
 from zeromean.system import storage
 from zeromean.system.s3 import S3
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from distributed import get_worker
 
-from zeromean.run.engines import cluster_worker
+from zeromean.engines import cluster_worker
 from zeromean.system import storage
 
 ORDERS = Path("../orders").absolute()

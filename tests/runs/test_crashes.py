@@ -13,8 +13,8 @@ import psutil
 import pytest
 from project import COMMAND, PIXELS, SMALL, Project, encoded, photo, series
 
-from zeromean.run.engines.local import LocalEngine
-from zeromean.run.targets import locking
+from zeromean.engines.local import LocalEngine
+from zeromean.publish import locking
 from zeromean.system import local, platform, storage
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")

@@ -8,7 +8,7 @@ import pytest
 from project import PIXELS, SMALL, STANDARDIZE, Project
 
 from zeromean import Transform, ZeromeanError
-from zeromean.config.names import STAGES
+from zeromean.pipeline.names import STAGES
 
 PLUGIN = """\
 from pathlib import Path

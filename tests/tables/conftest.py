@@ -1,16 +1,16 @@
 import pytest
 
-from zeromean.sources.tables import cutting, parquet, row_groups, segments, textfile
+from zeromean.readers.tables import cutting, parquet, row_groups, segments, textfile
 
 
 @pytest.fixture
 def small_blocks(monkeypatch):
-    """Sets the size of a block, so that a file of a few lines is cut and glanced at as a huge one is."""
+    """Sets the size of a block, so that a file of a few lines is cut and previewd at as a huge one is."""
 
     def patch(size):
         for module in (cutting, parquet, row_groups, segments, textfile):
             monkeypatch.setattr(module, "BLOCK", size)
-        monkeypatch.setattr(cutting, "_GLANCE_BYTES", size)
+        monkeypatch.setattr(cutting, "_PREVIEW_BYTES", size)
 
     return patch
 

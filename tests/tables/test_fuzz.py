@@ -10,13 +10,13 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from zeromean.sources.tables import numbers, textfile
-from zeromean.sources.tables.cells import Typer, Wish
-from zeromean.sources.tables.dialect import Dialect
-from zeromean.sources.tables.piece import Stamped
-from zeromean.sources.tables.quoting import NEWLINE, Quotes
-from zeromean.sources.tables.segments import Block, cut, scan
-from zeromean.sources.tables.tidy import row_lines, tidy
+from zeromean.readers.tables import numbers, textfile
+from zeromean.readers.tables.cells import Typer, TypeRequest
+from zeromean.readers.tables.dialect import Dialect
+from zeromean.readers.tables.piece import Stamped
+from zeromean.readers.tables.quoting import NEWLINE, Quotes
+from zeromean.readers.tables.segments import Block, cut, scan
+from zeromean.readers.tables.tidy import row_lines, tidy
 
 
 def parsed(text, **options):
@@ -103,7 +103,9 @@ def test_a_quoted_crlf_at_the_end_of_arrows_block(read):
 
 
 def typed(cells, decimal, point_is_decimal=False):
-    return Typer(None, point_is_decimal).typed(pa.array(cells), Wish("number", decimal, True), (), declared=False)
+    return Typer(None, point_is_decimal).typed(
+        pa.array(cells), TypeRequest("number", decimal, True), (), declared=False
+    )
 
 
 @pytest.mark.parametrize("point_is_decimal", [False, True])

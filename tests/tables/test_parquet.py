@@ -10,9 +10,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from zeromean.readers.tables.parquet import open_parquet
+from zeromean.readers.trees import Tree
 from zeromean.routing.load import Load
-from zeromean.sources.tables.parquet import open_parquet
-from zeromean.sources.trees import Tree
 
 
 def saved(columns, **options):
@@ -86,8 +86,8 @@ def test_rows_with_uuids_can_be_split(project, read, options):
 @pytest.mark.parametrize("whole_bytes", [0, 1 << 20])
 def test_parquet_gives_the_same_rows_however_it_is_cut(read, small_blocks, monkeypatch, group_rows, whole_bytes):
     small_blocks(400)
-    monkeypatch.setattr("zeromean.sources.tables.row_groups._WHOLE_BYTES", whole_bytes)
-    monkeypatch.setattr("zeromean.sources.tables.row_groups._BATCH_BYTES", 100)
+    monkeypatch.setattr("zeromean.readers.tables.row_groups._WHOLE_BYTES", whole_bytes)
+    monkeypatch.setattr("zeromean.readers.tables.row_groups._BATCH_BYTES", 100)
     rows = {"a.b": [at / 4 for at in range(40)], "a": [{"b": at} for at in range(40)], "c": ["x", None] * 20}
     assert read({"in.parquet": saved(rows, row_group_size=group_rows)}) == rows
 

@@ -94,7 +94,7 @@ def test_processes_give_the_bytes_of_threads(project, monkeypatch):
     project.build("in.csv", *stages)
     on_threads = project.digests()
     shutil.rmtree(project.out)
-    monkeypatch.setattr("zeromean.run.building._repays_processes", lambda *sizes: True)
+    monkeypatch.setattr("zeromean.run.build._repays_processes", lambda *sizes: True)
     project.run()
     assert project.digests() == on_threads
     assert project.fitted("b", "clip")["high"] == pytest.approx(np.quantile(values[:, 1], 0.9), rel=1e-12)

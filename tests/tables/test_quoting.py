@@ -3,7 +3,7 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from zeromean.sources.tables import quoting
+from zeromean.readers.tables import quoting
 
 LINES = st.text('""",,\n\na ', max_size=40).map(lambda text: f"{text}\n".encode())
 

@@ -16,8 +16,8 @@ def build(pipeline: str, settings: tuple[str, ...], workers: int | None, schedul
     """Build a pipeline, doing only the work that is out of date."""
     from zeromean.api import saved_fit
     from zeromean.cli.summary import summary
-    from zeromean.config.reader import read_pipeline
-    from zeromean.run import building
+    from zeromean.pipeline.reader import read_pipeline
+    from zeromean.run import build as building
 
     with shared.engine(workers, scheduler, quiet) as runner:
         checked = read_pipeline(pipeline, settings)
@@ -45,15 +45,15 @@ def apply(
 ) -> None:
     """Apply a build's saved transform to new data."""
     from zeromean.cli.summary import applied
-    from zeromean.config.settings import overridden
-    from zeromean.record.params import Params
+    from zeromean.pipeline.settings import overridden
+    from zeromean.record.params import ParamsFile
     from zeromean.record.restore import restore
     from zeromean.run import applying
 
     with shared.engine(workers, scheduler, quiet) as runner:
         location = shared.build_folder(build)
-        params = Params.read(location)
-        pipeline, _ = restore(params, Params.location(location), plugins)
+        params = ParamsFile.read(location)
+        pipeline, _ = restore(params, ParamsFile.location(location), plugins)
         pipeline = applying.for_new_data(pipeline, source, out)
         first, *fitted, last = pipeline.entries
         load, write = overridden([first.stage, last.stage], settings)
@@ -71,7 +71,7 @@ def apply(
 def verify(build: str, rebuild: str | None, workers: int | None, scheduler: str | None, quiet: bool) -> int:
     """Check a build's files against its manifest, or against a fresh build."""
     from zeromean.api import saved_fit
-    from zeromean.config.reader import read_pipeline
+    from zeromean.pipeline.reader import read_pipeline
     from zeromean.record.manifest import Manifest
     from zeromean.run import verifying
     from zeromean.system import storage

@@ -13,7 +13,7 @@ from zeromean.cli.terminal import say
 @plugins_option
 def export(build: str, target: str, out: str, plugins: str | None) -> None:
     """Write a build's transform for another runtime, and say how the two differ."""
-    from zeromean.export.saving import save
+    from zeromean.export.files import save
     from zeromean.serve.transform import Transform
     from zeromean.system import storage
 

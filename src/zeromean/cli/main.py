@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 
 import click
 
-from zeromean.cli import builds, exports, looking
+from zeromean.cli import builds, exports, inspection
 from zeromean.cli.terminal import say
 from zeromean.core.errors import ZeromeanError
 from zeromean.core.version import __version__
@@ -24,7 +24,7 @@ def commands() -> None:
 
 for _command in (
     *(builds.build, builds.apply, builds.verify, builds.diff, exports.export),
-    *(looking.stats, looking.init, looking.check, looking.report, looking.stages),
+    *(inspection.stats, inspection.init, inspection.check, inspection.report, inspection.stages),
 ):
     commands.add_command(_command)
 

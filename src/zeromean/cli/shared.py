@@ -10,7 +10,7 @@ from zeromean.cli.terminal import bar
 from zeromean.core.errors import ZeromeanError
 
 if TYPE_CHECKING:
-    from zeromean.run.engines import Runner
+    from zeromean.engines import Runner
 
 
 def _settings_have_values(
@@ -43,7 +43,7 @@ def engine(
     workers: int | None = None, scheduler: str | None = None, quiet: bool = False
 ) -> "AbstractContextManager[Runner]":
     from zeromean.api import engine_for
-    from zeromean.run.engines import silent
+    from zeromean.engines import silent
 
     return engine_for(workers, scheduler, silent if quiet else bar, owns_process=True)
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from zeromean.core.errors import listed
-from zeromean.look.wording import abridged
-from zeromean.record.params import Params
+from zeromean.inspect.wording import abridged
+from zeromean.record.params import ParamsFile
 from zeromean.run.drift import Rates
 from zeromean.run.result import Build
 from zeromean.run.space import in_units
@@ -43,7 +43,7 @@ def _written(build: Build) -> Facts:
             yield label, listed(names)
 
 
-def _fitted(params: Params) -> Facts:
+def _fitted(params: ParamsFile) -> Facts:
     for stage in params.stages[1:]:
         if stage.stage == "normalize" and stage.options.get("method") != "robust":
             continue  # it follows from fit-stats or from the options
@@ -60,7 +60,7 @@ def _figure(value: Any) -> str:
     return "none" if value is None else f"{value:.6g}" if isinstance(value, float) else repr(value)
 
 
-def _degenerate(params: Params) -> Facts:
+def _degenerate(params: ParamsFile) -> Facts:
     """The columns and channels that have one value in train, or none."""
     keys = "count", "min", "max"
     constant, empty = dict[str, None](), dict[str, None]()
@@ -81,7 +81,7 @@ def _degenerate(params: Params) -> Facts:
         yield "empty", f"{listed(empty, 20)}: missing in all of train, so written as missing"
 
 
-def _labels(params: Params, name: str, count: int) -> Sequence[str]:
+def _labels(params: ParamsFile, name: str, count: int) -> Sequence[str]:
     """One for each of a column's channels."""
     if count == 1:
         return [name]

@@ -10,33 +10,72 @@ PLUGIN_PACKAGE = "zeromean_plugin_"
 
 
 class ZeromeanError(Exception):
-    """A fault in the pipeline, the data or the surroundings, and not in zeromean."""
+    """A fault in the pipeline, the data or the surroundings, and not in zeromean.
 
-    #: Options of load that would mend it, where there is no choice to make. `zeromean init` takes them.
-    cure: dict[str, Any] | None = None
+    Args:
+        fact: What is wrong.
+        remedy: What to do about it.
+        place: The file, line or stage that it is about.
+        cure: Options of `load` that mend it, where there is no choice to make. `zeromean init` takes them.
+
+    >>> print(ZeromeanError("is empty.", "Remove it.", place="a.csv"))
+    a.csv: is empty.
+      Remove it.
+    """
+
+    def __init__(self, fact: str, remedy: str = "", *, place: str = "", cure: dict[str, Any] | None = None) -> None:
+        super().__init__(fact)
+        self.fact, self.remedy, self.place, self.cure = fact, remedy, place, cure
+
+    def __str__(self) -> str:
+        statement = f"{self.place}: {self.fact}" if self.place else self.fact
+        return f"{statement}\n  {self.remedy}" if self.remedy else statement
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # An error from a worker is rebuilt from its fields, whatever arguments its class takes.
+        return _bare_error, (type(self), self.args), vars(self)
 
     def cured_by(self, cure: dict[str, Any] | None) -> Self:
         self.cure = cure
         return self
 
 
+def _bare_error(kind: type[ZeromeanError], args: tuple[Any, ...]) -> ZeromeanError:
+    return kind.__new__(kind, *args)
+
+
+class Mistakes(ZeromeanError):
+    """Several errors, reported at once."""
+
+    def __init__(self, errors: Iterable[ZeromeanError]) -> None:
+        super().__init__("there are several mistakes.")
+        self.errors = list(errors)
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.errors))
+
+
+class OptionError(ZeromeanError):
+    """An option of `load` does not fit the input. A reader does not know the option's line, so the runner adds it."""
+
+    def __init__(self, fact: str, remedy: str = "", *, cure: dict[str, Any] | None = None) -> None:
+        super().__init__(fact, remedy, place="load", cure=cure)
+
+
 class BadInput(ZeromeanError):
     """One file or row cannot be used. `on-error: skip` may leave it out."""
 
-    def __init__(self, fact: str, remedy: str = "") -> None:
-        super().__init__(fact, remedy)
-        self.fact, self.remedy = fact, remedy
-
     def __str__(self) -> str:
-        return f"{self.fact} {self.remedy}".strip()
+        """On one line, since it stands in lists of bad input."""
+        return f"{self.place}: {self.fact} {self.remedy}".removeprefix(": ").strip()
 
 
 class BadValues(ZeromeanError):
     """A stage cannot take the values at index `channel` of the last axis. The runner adds the column's name."""
 
-    def __init__(self, channel: int, fact: str) -> None:
-        super().__init__(channel, fact)
-        self.channel, self.fact = channel, fact
+    def __init__(self, channel: int, fact: str, remedy: str = "") -> None:
+        super().__init__(fact, remedy)
+        self.channel = channel
 
 
 def listed(names: Iterable[object], most: int = 8) -> str:

@@ -5,32 +5,72 @@ from typing import Literal, TypeAlias
 from msgspec import Struct, structs
 
 Range: TypeAlias = tuple[float, float]
+#: Along `item`, each row has a length of its own, as a picture has its own number of boxes.
+Axis: TypeAlias = Literal["z", "y", "x", "time", "item", "channel"]
+Kind: TypeAlias = Literal["number", "text", "labels", "boxes", "other"]
+Role: TypeAlias = Literal["feature", "category", "target", "id", "key"]
+
+GRID: tuple[Axis, ...] = ("y", "x", "channel")
 WITH_LEVELS = ("uint8", "uint16", "int8", "int16")
+FULL_SCALE = {"uint8": 255, "uint16": 65535}
+_USUAL_AXES: dict[int, tuple[Axis, ...]] = {0: (), 1: ("channel",), 2: ("time", "channel"), 3: GRID, 4: ("z", *GRID)}
 
 
 class Column(Struct, frozen=True, omit_defaults=True, kw_only=True, rename="kebab"):
-    """One column. A tensor's shape has its channels last, and None for a length that varies or is not yet known."""
+    """One column: a cell of a table, a vector, an image, a mask or a list of boxes.
 
-    kind: Literal["number", "text", "other"]
+    >>> Column(kind="number", dtype="uint8", shape=(None, None, 3)).axes
+    ('y', 'x', 'channel')
+    """
+
+    #: `labels` are class numbers that follow another column, as a mask does. No stage computes with them.
+    kind: Kind
     dtype: str = "float64"
+    #: One row's shape, with the channels last. None stands for a length that varies or is not yet known.
     shape: tuple[int | None, ...] = ()
-    role: Literal["feature", "id", "target", "category"] = "feature"
+    #: A name for each length of `shape`. By default those of a vector, a signal, an image or a volume.
+    axes: tuple[Axis, ...] = ()
+    #: Stages take features by default. A `category` is a feature that needs no scaling, such as a one-hot flag,
+    #: and a `key` names a file, a group or a partner in a join.
+    role: Role = "feature"
+    #: The image on whose grid a mask or boxes lie, or the boxes that these labels belong to.
+    follows: str | None = None
     range: Range | None = None
-    #: 255 or 65535, while the values are still pixel levels.
+    #: The value of white, such as 255, while the values are still pixel levels.
     full_scale: int | None = None
     #: Written as `write.dtype`.
     scaled: bool = False
     #: Some values are missing.
     gaps: bool = False
-    #: A label's classes, or the entries of a stacked vector.
+    #: The names of class numbers, or of the entries of a stacked vector.
     names: tuple[str, ...] = ()
 
+    def __post_init__(self) -> None:
+        if len(self.axes) != len(self.shape):
+            structs.force_setattr(self, "axes", _USUAL_AXES[len(self.shape)])
+
     def but(self, **changes: object) -> "Column":
+        """A copy with some fields changed."""
         return structs.replace(self, **changes)
+
+    @property
+    def on_grid(self) -> bool:
+        """Whether it is an image or a mask, which geometry moves."""
+        return self.axes == GRID
 
     @property
     def is_image(self) -> bool:
         return len(self.shape) == 3
+
+    @property
+    def is_dense(self) -> bool:
+        """Whether it is a signal, an image, a mask or a volume. These are written with no gaps, in `write.layout`."""
+        return len(self.axes) > 1 and not self.is_ragged
+
+    @property
+    def is_ragged(self) -> bool:
+        """Whether rows differ in length. A batch holds such a column as an Arrow list."""
+        return "item" in self.axes
 
     @property
     def has_levels(self) -> bool:
@@ -39,8 +79,6 @@ class Column(Struct, frozen=True, omit_defaults=True, kw_only=True, rename="keba
 
 
 Schema: TypeAlias = dict[str, Column]
-
-FULL_SCALE = {"uint8": 255, "uint16": 65535}
 
 
 def pixels(dtype: str, shape: tuple[int | None, ...]) -> Column:

@@ -7,8 +7,8 @@ from typing import Any
 from PIL import Image
 
 from zeromean.core.stage import sides
+from zeromean.export.files import Export, refusal
 from zeromean.export.recipe import differences, recipe_of
-from zeromean.export.saving import Export, refusal
 from zeromean.serve.transform import Transform
 from zeromean.stages.center_crop import CenterCrop
 

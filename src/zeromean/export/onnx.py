@@ -7,9 +7,9 @@ import numpy as np
 from zeromean.core.batch import Array, Batch
 from zeromean.core.errors import ZeromeanError, listed
 from zeromean.core.schema import Column
+from zeromean.export.files import Export, refusal
 from zeromean.export.graph import Graph
 from zeromean.export.operators import translated
-from zeromean.export.saving import Export, refusal
 from zeromean.plan.output import Output
 from zeromean.plan.program import Program
 from zeromean.serve.transform import Transform

@@ -6,8 +6,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from zeromean.core.stage import divisor
+from zeromean.export.files import refusal
 from zeromean.export.graph import Graph
-from zeromean.export.saving import refusal
 from zeromean.plan.step import Step
 from zeromean.summaries import vocabulary
 

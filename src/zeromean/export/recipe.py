@@ -9,7 +9,7 @@ from PIL import Image
 
 from zeromean.core.batch import Floats
 from zeromean.core.stage import divisor, sides
-from zeromean.export.saving import refusal
+from zeromean.export.files import refusal
 from zeromean.plan.step import Step
 from zeromean.serve.transform import Transform
 from zeromean.stages.center_crop import CenterCrop

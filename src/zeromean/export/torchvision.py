@@ -1,8 +1,8 @@
 """A small Python file with a torchvision `Compose`. It holds numbers and fixed words, and no name from the data."""
 
 from zeromean.core.stage import sides
+from zeromean.export.files import Export
 from zeromean.export.recipe import differences, recipe_of
-from zeromean.export.saving import Export
 from zeromean.serve.transform import Transform
 from zeromean.stages.center_crop import CenterCrop
 from zeromean.stages.resize import Resize

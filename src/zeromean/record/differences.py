@@ -8,7 +8,7 @@ import msgspec
 
 from zeromean.record import files
 from zeromean.record.manifest import LISTED, Manifest
-from zeromean.record.params import Params, StageRecord
+from zeromean.record.params import ParamsFile, StageRecord
 from zeromean.system import storage
 
 _SHOWN = 20
@@ -19,7 +19,7 @@ _HASHED = ("plug-in", "input", "output")
 def differences(first: str, second: str) -> list[str]:
     """One line each, as `section: what: old -> new`. None if the builds are the same."""
     builds = first, second
-    manifests, params = [Manifest.read(build) for build in builds], [Params.read(build) for build in builds]
+    manifests, params = [Manifest.read(build) for build in builds], [ParamsFile.read(build) for build in builds]
     stages = [_by_name(each.stages) for each in params]
     shared = [{name: own[name] for name in stages[0] if name in stages[1]} for own in stages]
     old, new = map(_sections, manifests, params, _inputs(builds, manifests), shared)
@@ -35,7 +35,7 @@ def differences(first: str, second: str) -> list[str]:
 
 
 def _sections(
-    manifest: Manifest, params: Params, inputs: dict[str, str], stages: dict[str, StageRecord]
+    manifest: Manifest, params: ParamsFile, inputs: dict[str, str], stages: dict[str, StageRecord]
 ) -> dict[str, Mapping[str, Any]]:
     return {
         "library": manifest.libraries,

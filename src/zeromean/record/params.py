@@ -27,7 +27,7 @@ class StageRecord(Struct, omit_defaults=True):
     code: str = ""
 
 
-class Params(Struct, rename="kebab"):
+class ParamsFile(Struct, rename="kebab"):
     format: int
     stages: list[StageRecord]
     #: The columns as loaded, and as written. Images have their channels last in both.
@@ -39,7 +39,7 @@ class Params(Struct, rename="kebab"):
     seal: str
 
     @classmethod
-    def read(cls, location: str) -> "Params":
+    def read(cls, location: str) -> "ParamsFile":
         """`location` is a build, or the file itself."""
         return files.read(cls.location(location), cls)
 
@@ -50,7 +50,9 @@ class Params(Struct, rename="kebab"):
         )
 
     @classmethod
-    def of(cls, pipeline: Pipeline, plan: Plan, written: Schema, found: dict[str, Any], train_rows: int) -> "Params":
+    def of(
+        cls, pipeline: Pipeline, plan: Plan, written: Schema, found: dict[str, Any], train_rows: int
+    ) -> "ParamsFile":
         stages = [
             StageRecord(
                 entry.word,

@@ -8,14 +8,14 @@ from pathlib import Path, PurePosixPath
 import msgspec
 import numpy as np
 
-from zeromean.config.names import STAGES
 from zeromean.core.errors import ZeromeanError
 from zeromean.core.schema import Column
 from zeromean.core.stage import ImageStage, Stage
+from zeromean.pipeline.names import STAGES
 from zeromean.plan.planner import Plan, plan
 from zeromean.plan.step import Fits
 from zeromean.record import files
-from zeromean.record.params import Params, StageRecord, options_of, seal_of, stage_of
+from zeromean.record.params import ParamsFile, StageRecord, options_of, seal_of, stage_of
 from zeromean.routing.pipeline import Entry, Pipeline
 from zeromean.system import storage
 
@@ -38,7 +38,7 @@ _FIRST_OPTIONS = {
 }
 
 
-def restore(params: Params, location: str, plugins: str | os.PathLike[str] | None) -> tuple[Pipeline, Plan]:
+def restore(params: ParamsFile, location: str, plugins: str | os.PathLike[str] | None) -> tuple[Pipeline, Plan]:
     entries = []
     for record in params.stages:
         kind = _plugin(record, plugins) if record.stage.endswith(".py") else STAGES.get(record.stage)
@@ -53,7 +53,7 @@ def restore(params: Params, location: str, plugins: str | os.PathLike[str] | Non
     return pipeline, _fitted_plan(pipeline, params, params.fits, location)
 
 
-def kept_fits(pipeline: Pipeline, params: Params, location: str) -> Fits:
+def kept_fits(pipeline: Pipeline, params: ParamsFile, location: str) -> Fits:
     """The fits of an earlier build, by this pipeline's indices. Both must compute the same."""
     _check_seal(params, location)
     # These options of load decide what each figure stands for.
@@ -101,7 +101,7 @@ def _entry(record: StageRecord, kind: type[Stage], location: str) -> Entry:
 
 
 def _plugin(record: StageRecord, folder: str | os.PathLike[str] | None) -> type[Stage]:
-    from zeromean.config.plugins import Plugin
+    from zeromean.pipeline.plugins import Plugin
 
     name = PurePosixPath(record.stage.replace("\\", "/")).name
     if folder is None:
@@ -118,12 +118,12 @@ def _plugin(record: StageRecord, folder: str | os.PathLike[str] | None) -> type[
     return plugin.stage()
 
 
-def _check_seal(params: Params, location: str) -> None:
+def _check_seal(params: ParamsFile, location: str) -> None:
     if params.seal != seal_of(params.stages):
         raise files.damaged(location, "a stage or a fitted value is lost or changed")
 
 
-def _fitted_plan(pipeline: Pipeline, params: Params, fits: Fits, location: str) -> Plan:
+def _fitted_plan(pipeline: Pipeline, params: ParamsFile, fits: Fits, location: str) -> Plan:
     """The seal does not cover the options or the columns, so they must agree with what was fitted."""
     try:
         result = plan(pipeline, params.loaded, fits, profiled=False)
@@ -145,7 +145,7 @@ def _fitted_plan(pipeline: Pipeline, params: Params, fits: Fits, location: str) 
     return result
 
 
-def _computing(params: Params) -> list[StageRecord]:
+def _computing(params: ParamsFile) -> list[StageRecord]:
     return [record for record in params.stages if record.stage not in _ROUTING]
 
 

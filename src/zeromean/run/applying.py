@@ -6,12 +6,13 @@ from dataclasses import replace
 from msgspec import structs
 
 from zeromean.core.source import Conform
-from zeromean.record.params import Params
+from zeromean.engines import Runner
+from zeromean.record.params import ParamsFile
 from zeromean.routing.load import DELIMITERS
 from zeromean.routing.pipeline import Entry, Pipeline
-from zeromean.run import building, drift
+from zeromean.run import build as building
+from zeromean.run import drift
 from zeromean.run.chunks import Rows
-from zeromean.run.engines import Runner
 from zeromean.run.opening import SavedFit
 from zeromean.run.result import Build
 
@@ -38,7 +39,7 @@ def for_new_data(pipeline: Pipeline, source: str, out: str) -> Pipeline:
     return replace(pipeline, entries=entries, cache=False)
 
 
-def apply(params: Params, pipeline: Pipeline, engine: Runner) -> tuple[Build, dict[str, drift.Rates]]:
+def apply(params: ParamsFile, pipeline: Pipeline, engine: Runner) -> tuple[Build, dict[str, drift.Rates]]:
     """`pipeline` comes from `for_new_data`."""
     rates: dict[str, drift.Rates] = {}
 

@@ -8,7 +8,7 @@ import numpy as np
 from zeromean.core.batch import Array, Batch
 from zeromean.core.source import Conform, Engine
 from zeromean.record import files
-from zeromean.record.params import Params
+from zeromean.record.params import ParamsFile
 from zeromean.run import chunks
 from zeromean.run.chunks import Rows
 from zeromean.summaries import vocabulary
@@ -67,7 +67,7 @@ def _count(task: _Task) -> Array:
     return counts
 
 
-def compare(params: Params, pieces: Sequence[Rows], conform: Conform, engine: Engine) -> dict[str, Rates]:
+def compare(params: ParamsFile, pieces: Sequence[Rows], conform: Conform, engine: Engine) -> dict[str, Rates]:
     try:
         ranges, categories, gaps = _of_train(params)
     except (LookupError, TypeError, ValueError, ZeroDivisionError) as error:
@@ -82,7 +82,9 @@ def compare(params: Params, pieces: Sequence[Rows], conform: Conform, engine: En
     return rates
 
 
-def _of_train(params: Params) -> tuple[dict[str, tuple[Array, Array]], dict[str, list[str]], dict[str, float | None]]:
+def _of_train(
+    params: ParamsFile,
+) -> tuple[dict[str, tuple[Array, Array]], dict[str, list[str]], dict[str, float | None]]:
     """The range or else the categories of each column that the stages read, and its share of missing values."""
     profile, categories, gaps = params.stages[0].fitted, {}, dict[str, float | None]()
     for name, own in profile.items():

@@ -7,8 +7,9 @@ from zeromean.core.errors import ZeromeanError, listed
 from zeromean.core.source import Engine, Source
 from zeromean.plan.output import Output
 from zeromean.plan.planner import Plan
+from zeromean.publish import Target
 from zeromean.record.manifest import File, Listed, Split
-from zeromean.record.params import Params
+from zeromean.record.params import ParamsFile
 from zeromean.routing.pipeline import Pipeline
 from zeromean.routing.shuffle import Shuffle
 from zeromean.run import census, fitting, space, splitting, writing
@@ -16,12 +17,11 @@ from zeromean.run.chunks import Rows
 from zeromean.run.divider import Divider
 from zeromean.run.opening import SavedFit, planned
 from zeromean.run.shuffling import shuffle
-from zeromean.run.targets import Target
 
 
 @dataclass(frozen=True)
 class Made:
-    params: Params
+    params: ParamsFile
     parts: dict[str, File]
     splits: dict[str, Split]
     duplicates: Listed
@@ -91,7 +91,7 @@ def make(
     space.check_room({target.staging: space.output_bytes(output, current.loaded, sum(rows.values()))})
     parts = writing.write_parts(splits, lacking, conform, steps, output, target.staging, engine)
     train_rows = saved.params.train_rows if saved else rows.get("train", 0)
-    params = Params.of(pipeline, current, output.schema, source.found, train_rows)
+    params = ParamsFile.of(pipeline, current, output.schema, source.found, train_rows)
     return Made(params, parts, {name: Split(rows[name], classes.get(name, {})) for name in rows}, duplicates, notes)
 
 

@@ -10,12 +10,12 @@ from zeromean.core.schema import Schema
 from zeromean.core.source import Conform, Context, Engine, Source
 from zeromean.plan.planner import Plan, plan
 from zeromean.plan.step import Fits
-from zeromean.record.params import Params
+from zeromean.readers import open_source
+from zeromean.record.params import ParamsFile
 from zeromean.routing.pipeline import Pipeline
 from zeromean.run import workspace
 from zeromean.run.chunks import Rows
 from zeromean.run.divider import Divider
-from zeromean.sources import open_source
 from zeromean.system import storage
 
 
@@ -23,7 +23,7 @@ from zeromean.system import storage
 class SavedFit:
     """An earlier fit, which a build keeps."""
 
-    params: Params
+    params: ParamsFile
     fits: Fits
     #: For `apply`: all input is one split, with no folder. It is shown the rows before they are written.
     inspect: Callable[[Sequence[Rows], Conform], None] | None = None

@@ -5,14 +5,15 @@ from dataclasses import replace
 
 from msgspec import structs
 
+from zeromean.engines import Runner
+from zeromean.publish import beside
 from zeromean.record import files
 from zeromean.record.differences import differences
 from zeromean.record.manifest import Manifest
 from zeromean.routing.pipeline import Pipeline
-from zeromean.run import building, verifying
-from zeromean.run.engines import Runner
+from zeromean.run import build as building
+from zeromean.run import verifying
 from zeromean.run.opening import SavedFit
-from zeromean.run.targets import beside
 from zeromean.system import storage
 
 

@@ -4,14 +4,14 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from zeromean.record.manifest import Manifest
-from zeromean.record.params import Params
+from zeromean.record.params import ParamsFile
 
 
 @dataclass(frozen=True)
 class Build:
     #: The build's folder or URL.
     path: str
-    params: Params = field(repr=False)
+    params: ParamsFile = field(repr=False)
     manifest: Manifest = field(repr=False)
     #: Whether the build that was there needed no work.
     up_to_date: bool = False

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from zeromean.core.errors import ZeromeanError
 from zeromean.core.hashing import digest_of
+from zeromean.publish.locking import locked
 from zeromean.routing.pipeline import Pipeline
-from zeromean.run.targets.locking import locked
 from zeromean.system import storage
 
 _USUAL, _OWNER = ".zeromean", ".owner"
@@ -40,7 +40,7 @@ def _folder_of(owner: str, root: str) -> str:
 
 @contextmanager
 def _in_store(pipeline: Pipeline, root: str) -> Iterator[str]:
-    from zeromean.run.targets.leasing import leased
+    from zeromean.publish.leasing import leased
 
     folder = _folder_of(storage.redacted(target := _target(pipeline)), root)
     # A build in a store holds a lease already. The lock of one on a disk does not reach other machines.

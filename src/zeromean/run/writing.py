@@ -8,6 +8,7 @@ import numpy as np
 
 from zeromean.core.source import Conform, Engine
 from zeromean.core.stage import ImageStage
+from zeromean.formats import sink
 from zeromean.plan.output import Output
 from zeromean.plan.program import Program
 from zeromean.plan.step import Step
@@ -15,7 +16,6 @@ from zeromean.record.manifest import File
 from zeromean.run import chunks
 from zeromean.run.chunks import Chunk, Rows
 from zeromean.run.loading import check_sizes
-from zeromean.sinks import sink
 from zeromean.system import storage
 
 _MB = 1 << 20

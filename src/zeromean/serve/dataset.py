@@ -18,7 +18,7 @@ from zeromean.core.errors import ZeromeanError, suggestion
 from zeromean.record import files
 from zeromean.record.journal import whole_build
 from zeromean.record.manifest import Manifest
-from zeromean.record.params import Params
+from zeromean.record.params import ParamsFile
 from zeromean.serve.parts import Columns, NpzPart, ParquetPart, Part
 from zeromean.serve.shelf import Shelf
 from zeromean.serve.transform import class_names
@@ -36,7 +36,7 @@ class Dataset:
 
     def __init__(self, build: str | os.PathLike[str], split: str = "train") -> None:
         self.path = whole_build(storage.resolve(".", os.fspath(build)))
-        manifest, params = Manifest.read(self.path), Params.read(self.path)
+        manifest, params = Manifest.read(self.path), ParamsFile.read(self.path)
         self.split = "" if split == "train" and "" in manifest.splits else split  # `apply` writes one, with no name
         if self.split not in manifest.splits:
             remedy = "Leave `split` out." if "" in manifest.splits else suggestion(split, manifest.splits)

@@ -10,7 +10,7 @@ from zeromean.core.arrow import whole
 from zeromean.core.batch import Batch, Cells, Floats
 from zeromean.core.errors import ZeromeanError
 from zeromean.core.schema import Column, Schema
-from zeromean.sinks.parquet import to_arrow
+from zeromean.formats.parquet import to_arrow
 
 
 def _library(table: Any) -> str:

@@ -13,7 +13,7 @@ import numpy as np
 from zeromean.core.batch import Array
 from zeromean.core.errors import ZeromeanError
 from zeromean.core.schema import Column, Schema
-from zeromean.sinks.npz import to_numpy
+from zeromean.formats.npz import to_numpy
 from zeromean.system import storage
 
 Columns: TypeAlias = dict[str, Array]

@@ -12,8 +12,8 @@ from zeromean.core.errors import BadInput, ZeromeanError
 from zeromean.core.picture import to_batch
 from zeromean.core.stage import through
 from zeromean.plan.planner import Plan
+from zeromean.readers.images.kinds import common_kind, conform, decoding_for
 from zeromean.routing.pipeline import Pipeline
-from zeromean.sources.images.kinds import common_kind, conform, decoding_for
 from zeromean.system import storage
 
 

@@ -13,9 +13,9 @@ from zeromean.core import arrow
 from zeromean.core.batch import Batch, Cells
 from zeromean.core.errors import ZeromeanError, listed
 from zeromean.plan.planner import Plan
+from zeromean.readers.tables.cells import Typer, is_numeric
+from zeromean.readers.tables.evidence import TypeRequest
 from zeromean.routing.load import Load
-from zeromean.sources.tables.cells import Typer, is_numeric
-from zeromean.sources.tables.evidence import Wish
 from zeromean.stages.encode import Encode
 
 _NUMBERS = (float, int, np.floating, np.integer)
@@ -78,9 +78,9 @@ class RowReader:
             cells = pc.utf8_trim(cells, " \t")  # as the cells of a CSV are
         elif not is_number and (spellings := self._spellings.get(name)):
             cells = _respelled(cells, spellings)
-        wish = Wish("number" if is_number else "text", self._decimal, binding=True, finite=True)
+        request = TypeRequest("number" if is_number else "text", self._decimal, binding=True, finite=True)
         typed = Typer(self._load.thousands, point_is_decimal=False).typed(
-            cells, wish, self._load.markers(name), declared=self._declared
+            cells, request, self._load.markers(name), declared=self._declared
         )
         if typed.bad is not None:
             row = int(typed.bad.argmax())

@@ -15,7 +15,7 @@ from zeromean.plan.output import Output
 from zeromean.plan.planner import Plan
 from zeromean.plan.program import Program
 from zeromean.record.journal import whole_build
-from zeromean.record.params import Params
+from zeromean.record.params import ParamsFile
 from zeromean.record.restore import restore
 from zeromean.routing.pipeline import Pipeline
 from zeromean.system import storage
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 class Transform:
     """Safe to share between threads and to send to other processes."""
 
-    def __init__(self, params: Params, pipeline: Pipeline, plan: Plan) -> None:
+    def __init__(self, params: ParamsFile, pipeline: Pipeline, plan: Plan) -> None:
         self.params, self.pipeline, self.plan = params, pipeline, plan
         self.takes_images = any(column.is_image for column in params.loaded.values())
         self._output = Output(pipeline.write, plan.written)
@@ -39,8 +39,8 @@ class Transform:
     def load(cls, build: str | os.PathLike[str], plugins: str | os.PathLike[str] | None = None) -> Self:
         """Reads a build's params.json, or that file itself. A plug-in stage runs only from the folder `plugins`."""
         location = whole_build(storage.resolve(".", os.fspath(build)))
-        params = Params.read(location)
-        return cls(params, *restore(params, Params.location(location), plugins))
+        params = ParamsFile.read(location)
+        return cls(params, *restore(params, ParamsFile.location(location), plugins))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.params, self.pipeline, self.plan)

@@ -13,7 +13,7 @@ from zeromean.system import platform
 LARGE = 64 << 20
 
 
-class Room:
+class Reservation:
     """A place in the third of the memory that is set aside for one purpose.
 
     The places are file locks, so they hold across processes and end with them. Whoever needs two rooms

@@ -1,0 +1,40 @@
+"""`zeromean init`: surveys data, and drafts a commented pipeline that builds it."""
+
+import os
+import re
+from itertools import count
+from pathlib import PurePosixPath
+
+from zeromean.core.errors import ZeromeanError
+from zeromean.engines import Runner
+from zeromean.inspect import scanning
+from zeromean.inspect.init import images, tables
+from zeromean.inspect.init.draft import Draft
+from zeromean.readers import open_source
+from zeromean.routing.load import Load
+
+
+def draft_for(load: Load, engine: Runner) -> Draft:
+    """Reads all of the data, and again whenever that shows the need for another option of load."""
+    draft = Draft(load)
+    with scanning.surroundings(engine) as context:
+        while not draft.stages:
+            try:
+                source = open_source(draft.load, context)
+                source.cut()
+                survey = images.survey if source.has_samples else tables.survey
+                survey(source, context, draft)
+            except ZeromeanError as error:
+                if not draft.take(error.cure):
+                    raise
+    draft.add("write", {"path": _free_folder(load), "format": "parquet"}, "or npz")
+    return draft
+
+
+def _free_folder(load: Load) -> str:
+    """A folder named after the data, which holds nothing yet."""
+    stem = PurePosixPath(scanning.shown_path(load)).name.partition(".")[0]
+    name = re.sub(r"[^\w-]+", "-", stem).strip("-") or "data"
+    parent = "build" if not os.path.isfile("build") else "builds"
+    candidates = (f"{parent}/{name}" + (f"-{at}" if at > 1 else "") for at in count(1))
+    return next(folder for folder in candidates if not os.path.lexists(folder))

@@ -1,0 +1,119 @@
+"""A pipeline with its reasons, and its YAML."""
+
+import math
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import yaml
+from msgspec import structs
+
+from zeromean.core.errors import ZeromeanError, listed
+from zeromean.inspect.scanning import Scan
+from zeromean.inspect.wording import one_line
+from zeromean.routing.load import Load
+from zeromean.run.loading import check_faults
+
+#: With fewer rows, a share of a tenth may well get none.
+LEAST_TO_SPLIT = 20
+_KEYWORDS = ("null", "none", "true", "false", "yes", "no", "on", "off", "inf", "nan")
+_CURES = {
+    "names": "the file has no header: rename these",
+    "target": "what to predict, since a held-out file lacks it",
+    "skip_last": "a row of totals",
+    "nodata": "the usual mark of a missing pixel, which would swamp the mean and std",
+    "frame": "some files hold several frames; `bands` reads a TIFF's pages as bands",
+}
+
+
+class Draft:
+    def __init__(self, load: Load) -> None:
+        self.load, self._given = load, load
+        #: What the survey found, a line each.
+        self.facts: list[str] = []
+        #: The YAML of each stage after load, with its comment.
+        self.stages: list[tuple[str, str]] = []
+        self._reasons = {"path": "relative to this file"}
+
+    def set(self, option: str, value: object, reason: str) -> bool:
+        """Sets an option of load, unless the user has. Returns whether that changed it."""
+        if getattr(self.load, option) == value or (option != "path" and option in _changed(self._given)):
+            return False
+        self.load = structs.replace(self.load, **{option: value})
+        self._reasons[option] = reason
+        return True
+
+    def take(self, cure: Mapping[str, Any] | None) -> bool:
+        """Sets the options that an error asks for, each once only. Returns whether that changed load."""
+        new = {option: value for option, value in (cure or {}).items() if option not in _changed(self.load)}
+        for option, value in new.items():
+            self.set(option, tuple(value) if isinstance(value, list) else value, _CURES.get(option, ""))
+        return bool(new)
+
+    def add(self, word: str, options: Mapping[str, Any] | None, reason: str) -> None:
+        self.stages.append((f"- {word}: {_flow(options)}" if options else f"- {word}", reason))
+
+    def add_split(self, splits: list[str], rows: int, stratify: bool = False) -> bool:
+        """Returns whether train will be divided."""
+        if "train" not in splits and len(splits) > 1:
+            raise ZeromeanError(
+                f"the data has the splits {listed(splits)}, but none to learn from. Name its train split."
+            )
+        if "train" not in splits:
+            self.set("path", {"train": self.load.path}, f"a fit needs train, and there is only {listed(splits)}")
+        elif rows >= LEAST_TO_SPLIT and splits in (["train"], ["train", "test"]):
+            shares: dict[str, Any] = {"train": 0.9, "validation": 0.1}
+            shares |= {} if "test" in splits else {"train": 0.8, "test": 0.1}
+            reason = "every class gets its share" if stratify else "by a hash, so no row moves when data is added"
+            self.add("split", shares | ({"stratify": True} if stratify else {}), reason)
+            return True
+        elif len(splits) == 1:
+            self.stages.append(("# - split: {train: 0.8, validation: 0.1, test: 0.1}", "once there are more rows"))
+        return False
+
+    def add_scaling(self) -> None:
+        self.add("fit-stats", None, "mean and std, from train alone")
+        self.add("normalize", {"method": "z-score"}, "(x - mean) / std; or min-max, robust, max-abs")
+
+    def skip_faults(self, scan: Scan[Any]) -> None:
+        """Bad files and rows are skipped, in plain sight. If most are bad, an option is wrong instead."""
+        if not scan.faults:
+            return
+        share, (_, first) = len(scan.faults) / scan.total, scan.faults[0]
+        if share <= 0.5:
+            self.set("on_error", "skip", f"{len(scan.faults):,} bad, such as {first.place()!r}: {first.fact}")
+            self.set(
+                "max_skipped", max(math.floor(share * 100 + 1) / 100, self.load.max_skipped), f"{share:.1%} is bad"
+            )
+            self.facts.append(f"{len(scan.faults):,} cannot be read, and will be skipped")
+        check_faults(scan.faults, scan.total, self.load)
+
+    def yaml(self) -> str:
+        lines = [*(f"# {one_line(fact)}" for fact in self.facts), "#"]
+        lines += ["# `zeromean check` shows what this does, and `zeromean stages` lists every option.", "stages:"]
+        rows = [("- load:", ""), *self._load_options(), *self.stages]
+        width = max(len(text) for text, _ in rows if len(text) < 60)
+        lines += [f"  {text:{width}}  # {one_line(reason)}" if reason else f"  {text}" for text, reason in rows]
+        return "\n".join(lines) + "\n"
+
+    def _load_options(self) -> Iterator[tuple[str, str]]:
+        for option in _changed(self.load):
+            yield f"    {option.replace('_', '-')}: {_flow(getattr(self.load, option))}", self._reasons.get(option, "")
+
+
+def _changed(load: Load) -> list[str]:
+    usual = Load(path="")
+    return [field.name for field in structs.fields(Load) if getattr(load, field.name) != getattr(usual, field.name)]
+
+
+def _flow(value: Any) -> str:
+    """YAML on one line. Text that could be read as anything else gets quotes."""
+    if isinstance(value, Mapping):
+        return "{" + ", ".join(f"{_flow(key)}: {_flow(each)}" for key, each in value.items()) + "}"
+    if isinstance(value, list | tuple):
+        return "[" + ", ".join(map(_flow, value)) + "]"
+    if not isinstance(value, str):
+        return str(value).lower()
+    if re.fullmatch(r"[A-Za-z/][\w./-]*", value, re.ASCII) and value.lower() not in _KEYWORDS:
+        return value
+    return yaml.safe_dump(value, default_style='"', allow_unicode=value.isprintable(), width=1 << 30).rstrip("\n")

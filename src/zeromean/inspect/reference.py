@@ -1,0 +1,75 @@
+"""The stages and their options in words, for `zeromean stages` and docs/stages.md."""
+
+import json
+import textwrap
+from collections.abc import Iterator, Sequence
+from inspect import cleandoc
+from typing import NamedTuple, get_args
+
+import msgspec
+from msgspec import Meta, structs
+
+from zeromean.core.stage import Stage
+from zeromean.pipeline.names import STAGES
+from zeromean.pipeline.options import described
+from zeromean.stages.normalize import FORMULAS
+
+
+class Option(NamedTuple):
+    name: str
+    takes: str
+    #: As it would be typed. Empty where leaving the option out means nothing in particular.
+    default: str
+    meaning: str
+
+
+def purpose(stage: type[Stage]) -> str:
+    return " ".join(cleandoc(stage.__doc__ or "").split())
+
+
+def options(stage: type[Stage]) -> Iterator[Option]:
+    for field in structs.fields(stage):
+        notes = (each.description for each in get_args(field.type) if isinstance(each, Meta) and each.description)
+        default = "required" if field.required else _typed(field.default)
+        yield Option(field.encode_name, described(field.type), default, " ".join(notes))
+
+
+def _typed(value: object) -> str:
+    return "" if value in (None, (), msgspec.NODEFAULT) else json.dumps(value).replace('"', "")
+
+
+def as_text(words: Sequence[str] = ()) -> str:
+    """These stages, or all."""
+    lines = []
+    for word in words or STAGES:
+        lines.append(f"{word}: {purpose(STAGES[word])}")
+        for name, takes, default, meaning in options(STAGES[word]):
+            usual = f" ({default})" if default == "required" else f" (default: {default})" if default else ""
+            text = f"{name:15} {meaning} Takes {takes}{usual}.".replace("`", "")
+            lines += textwrap.wrap(text, 110, initial_indent="  ", subsequent_indent=" " * 18, break_on_hyphens=False)
+            if (word, name) == ("normalize", "method"):
+                lines += [f"{'':20}{method:12} {rule}" for method, rule in FORMULAS.items()]
+        lines.append("")
+    return "\n".join(lines).rstrip()
+
+
+def as_markdown() -> str:
+    def row(*cells: str) -> str:
+        return "| " + " | ".join(cell.replace("|", r"\|") for cell in cells) + " |"
+
+    lines = [
+        "# Stages",
+        "",
+        "Every built-in stage with its options. `zeromean stages --markdown` writes this page from the stage",
+        "definitions, so change those and not the page.",
+    ]
+    for word, stage in STAGES.items():
+        lines += ["", f"## {word}", "", purpose(stage), ""]
+        lines += [row("Option", "Takes", "Default", "Meaning"), "|---|---|---|---|"]
+        for name, takes, default, meaning in options(stage):
+            usual = default if default in ("", "required") else f"`{default}`"
+            lines.append(row(f"`{name}`", takes, usual, meaning))
+        if word == "normalize":
+            lines += ["", row("Method", "Formula"), "|---|---|"]
+            lines += [row(f"`{method}`", rule) for method, rule in FORMULAS.items()]
+    return "\n".join(lines)

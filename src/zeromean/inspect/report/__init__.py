@@ -1,0 +1,23 @@
+"""`zeromean report`: pictures of a build, from its folder alone."""
+
+from zeromean.core.errors import ZeromeanError, extra
+from zeromean.inspect.report.measuring import Measured
+from zeromean.inspect.report.page import page
+from zeromean.system import storage
+
+
+def write_report(build: str, out: str, tensorboard: str | None = None, plugins: str | None = None) -> list[str]:
+    """Returns notes on what the page cannot show. A plug-in stage runs only from the folder `plugins`."""
+    if tensorboard:
+        extra("tensorboard", "tensorboard", "--tensorboard")
+    target = storage.resolve(".", out)
+    kind = storage.at(target).kind(target)
+    if kind == "folder" or (kind == "file" and not out.lower().endswith((".html", ".htm"))):
+        raise ZeromeanError(f"{out}: is a {kind}, and no page to replace. Name the page, as in `--out report.html`.")
+    measured = Measured(build, plugins)
+    storage.write(target, page(measured).encode(errors="backslashreplace"))
+    if tensorboard:
+        from zeromean.inspect.report.events import write_events
+
+        write_events(measured, tensorboard)
+    return [measured.no_before] if measured.no_before else []

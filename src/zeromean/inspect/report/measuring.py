@@ -1,0 +1,232 @@
+"""One read of a build: exact figures of what was written, and a sample of it to draw."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from zeromean.core.batch import Array, Floats
+from zeromean.core.errors import ZeromeanError
+from zeromean.core.schema import Schema
+from zeromean.inspect.wording import channel_names
+from zeromean.plan.output import values_in
+from zeromean.record.manifest import Manifest
+from zeromean.record.params import ParamsFile
+from zeromean.serve.dataset import Dataset
+from zeromean.serve.transform import Transform
+from zeromean.summaries import Moments
+
+#: (values, entries) arrays, each with the names of its entries.
+Blocks = Iterator[tuple[tuple[str, ...], Floats]]
+
+_BATCH_VALUES, _SAMPLE_VALUES, _SAMPLE_ROWS = 1 << 21, 1 << 22, 100_000
+_SAMPLE_IMAGES, _SAMPLE_PIXELS, _THUMBNAIL = 512, 1 << 18, 160
+_EXAMPLES, _CHARTS, _MOST_CLASSES = 12, 12, 50
+
+
+class Figures(NamedTuple):
+    """Of one channel or column."""
+
+    values: int
+    missing: int
+    mean: float
+    std: float
+    min: float
+    max: float
+
+
+class Example(NamedTuple):
+    """One row. An image has its channels last, and is thinned out to about a thumbnail's size."""
+
+    written: dict[str, Any]
+    before: Array | None
+
+
+class Split(NamedTuple):
+    rows: int
+    #: By channel or column, like the samples of the values: as written, and with the scaling undone.
+    figures: dict[str, Figures]
+    after: dict[str, Floats]
+    before: dict[str, Floats]
+    examples: list[Example]
+    classes: dict[str, int]
+
+
+class _Tally:
+    """What the batches of one split add up to."""
+
+    def __init__(self, values_a_row: int) -> None:
+        self._values_a_row, self._moments = values_a_row, dict[tuple[str, ...], Moments]()
+        self.after, self.before = defaultdict[str, list[Floats]](list), defaultdict[str, list[Floats]](list)
+        self.classes = Counter[Any]()
+
+    def measure(self, blocks: Blocks) -> None:
+        for names, values in blocks:
+            own = Moments.of(values)
+            self._moments[names] = self._moments[names].merge(own) if names in self._moments else own
+
+    def count(self, labels: Array, most: int) -> None:
+        """Past `most` values it gives up: they are no classes."""
+        if len(self.classes) <= most:
+            self.classes.update(each for each in labels.tolist() if each == each and each not in (None, ""))
+
+    def sample(self, samples: dict[str, list[Floats]], blocks: Blocks, rows: int) -> None:
+        for names, values in blocks:
+            if len(values) > (most := rows * self._values_a_row):
+                # Seeded by the place in the split, so that before and after get the same pixels.
+                values = values[np.random.default_rng(len(samples[names[0]])).integers(len(values), size=most)]
+            for name, column in zip(names, values.T, strict=True):
+                samples[name].append(column[np.isfinite(column)])
+
+    def figures(self) -> dict[str, Figures]:
+        found: dict[str, Figures] = {}
+        for names, own in self._moments.items():
+            with np.errstate(all="ignore"):
+                std = np.sqrt(own.squares / own.count)  # std() refuses an extreme spread, which a page may show
+            found |= zip(names, _figures(own.count, own.missing, own.mean, std, own.min, own.max), strict=True)
+        return found
+
+
+class Measured:
+    def __init__(self, location: str, plugins: str | None) -> None:
+        self.location, self.params, self.manifest = location, ParamsFile.read(location), Manifest.read(location)
+        self.written: Schema = self.params.written
+        self.has_images = any(column.is_image for column in self.written.values())
+        #: Why the values cannot be shown as they were before, if so.
+        self.no_before = ""
+        self.transform: Transform | None = None
+        try:
+            self.transform = Transform.load(location, plugins)
+        except ZeromeanError as error:
+            self._without_before(error)
+        numbers = [name for name, each in self.written.items() if each.kind == "number" and each.role != "id"]
+        self._numeric = ["image"] if self.has_images else numbers
+        names = sorted(self.manifest.splits, key=lambda name: (name != "train", name == "test"))
+        self.splits = {name or "written": self._read(name) for name in names}
+        self.train = next(iter(self.splits.values()))
+
+    def _without_before(self, error: ZeromeanError) -> None:
+        self.transform = None
+        self.no_before = f"The distributions and samples are shown as written only: {error}"
+
+    def entries(self, name: str) -> list[str]:
+        """The channels or entries of a column, or else its own name."""
+        column = self.written.get(name) or self.params.loaded[name]
+        if not column.shape:
+            return [name]
+        length = column.shape[-1] or 1
+        if column.is_image:
+            return channel_names(length)
+        return list(column.names) or [f"{name}[{at}]" for at in range(length)]
+
+    @cached_property
+    def loaded(self) -> dict[str, Figures]:
+        """The train split as the build measured it: as loaded, but after the image stages that come first."""
+        keys, found = ("count", "missing", "mean", "std", "min", "max"), dict[str, Figures]()
+        for name, own in self.params.stages[0].fitted.items():
+            table = np.array([own[key] for key in keys], np.float64).reshape(len(keys), -1)
+            names = self.entries(name) if self.params.loaded[name].shape else [name]
+            found |= dict(zip(names, _figures(*table), strict=False))
+        return found
+
+    def drift(self, name: str) -> float:
+        """The largest distance of another split's mean from train's, in train's stds."""
+        train = self.train.figures[name]
+        means = [split.figures[name].mean for split in self.splits.values() if name in split.figures]
+        return float(np.nan_to_num(abs(np.subtract(means, train.mean)) / (train.std or 1)).max())
+
+    @cached_property
+    def features(self) -> list[str]:
+        """The channels or columns that the stages worked on, or with no such, all."""
+        names = [name for name, own in self.train.figures.items() if own.values]
+        return [name for name in names if name in self.loaded] or names
+
+    @cached_property
+    def charted(self) -> list[str]:
+        """Of many features, those that differ most between the splits."""
+        most = 2 * _CHARTS if len(self.features) <= 2 * _CHARTS else _CHARTS
+        chosen = set(sorted(self.features, key=self.drift, reverse=True)[:most])
+        return [name for name in self.features if name in chosen]
+
+    def _read(self, name: str) -> Split:
+        dataset, width = Dataset(self.location, split=name), sum(map(values_in, self.written.values()))
+        wanted = _SAMPLE_IMAGES if self.has_images else min(_SAMPLE_ROWS, max(_SAMPLE_VALUES // width, _EXAMPLES))
+        sampled = np.sort(np.random.default_rng(0).choice(len(dataset), min(len(dataset), wanted), replace=False))
+        shown = sampled[np.linspace(0, len(sampled) - 1, _EXAMPLES).astype(int)]
+        tally, examples, start = _Tally(_SAMPLE_PIXELS // len(sampled) if self.has_images else 1), [], 0
+        for batch in dataset.batches(max(_BATCH_VALUES // width, 1)):
+            numbers = {key: _floats(batch[key]) for key in self._numeric if key in batch}
+            tally.measure(self._blocks(numbers))
+            if self._target in batch:
+                tally.count(batch[self._target], max(len(self.written[self._target].names), _MOST_CLASSES))
+            rows = start + np.arange(len(next(iter(batch.values()))))
+            start += len(rows)
+            if not len(places := np.flatnonzero(np.isin(rows, sampled))):
+                continue
+            picked = {key: values[places] for key, values in numbers.items()}
+            undone = self._undone(picked)
+            tally.sample(tally.after, self._blocks(picked), len(places))
+            tally.sample(tally.before, self._blocks(undone), len(places))
+            for at in np.flatnonzero(np.isin(rows[places], shown)):
+                row = {key: self._thinned(key, cells[places[at]]) for key, cells in batch.items()}
+                before = self._thinned("image", undone["image"][at]) if self.has_images and undone else None
+                examples.append(Example(row, before))
+        classes = self.manifest.splits[name].classes or self._named(tally.classes)
+        return Split(len(dataset), tally.figures(), _joined(tally.after), _joined(tally.before), examples, classes)
+
+    @cached_property
+    def _target(self) -> str:
+        """The column that may hold classes."""
+        targets = (name for name, each in self.written.items() if each.role == "target" and not each.shape)
+        return next((name for name in targets if not self.written[name].dtype.startswith("float")), "")
+
+    def _named(self, counts: Counter[Any]) -> dict[str, int]:
+        if counts and (names := self.written[self._target].names):
+            return {name: counts[at] for at, name in enumerate(names)}
+        if len(counts) > _MOST_CLASSES:
+            return {}
+        return {str(key).removesuffix(".0"): counts[key] for key in sorted(counts)}
+
+    def _undone(self, columns: dict[str, Floats]) -> dict[str, Floats]:
+        if self.transform is None or not columns:
+            return {}
+        try:
+            with np.errstate(all="ignore"):
+                loaded = self.transform.invert(columns)
+        except ZeromeanError as error:
+            self._without_before(error)
+            return {}
+        kinds = {name: column.kind for name, column in self.params.loaded.items()}
+        return {name: _floats(cells) for name, cells in loaded.items() if kinds.get(name) == "number"}
+
+    def _channels_last(self, images: Array) -> Array:
+        return np.moveaxis(images, -3, -1) if self.params.options("write")["layout"] == "chw" else images
+
+    def _thinned(self, name: str, cell: Any) -> Any:
+        if name != "image" or not self.has_images:
+            return cell.copy() if isinstance(cell, np.ndarray) else cell
+        image = self._channels_last(cell)
+        step = max(max(image.shape[:2]) // (2 * _THUMBNAIL), 1)
+        return image[::step, ::step].astype(np.float64)
+
+    def _blocks(self, columns: Mapping[str, Floats]) -> Blocks:
+        if scalars := {name: values for name, values in columns.items() if values.ndim == 1}:
+            yield tuple(scalars), np.array(list(scalars.values())).T
+        for name, values in columns.items():
+            if values.ndim > 1:
+                values = self._channels_last(values) if values.ndim == 4 else values
+                yield tuple(self.entries(name)), np.moveaxis(values, -1, 0).reshape(values.shape[-1], -1).T
+
+
+def _floats(cells: Any) -> Floats:
+    return np.asarray(cells, np.float64)
+
+
+def _joined(samples: dict[str, list[Floats]]) -> dict[str, Floats]:
+    return {name: np.concatenate(parts) for name, parts in samples.items()}
+
+
+def _figures(counts: Array, missing: Array, *others: Floats) -> Iterator[Figures]:
+    return map(Figures, counts.astype(int).tolist(), missing.astype(int).tolist(), *(each.tolist() for each in others))

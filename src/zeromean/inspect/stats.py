@@ -1,0 +1,162 @@
+"""`zeromean stats`: the mean and std of data that has no pipeline."""
+
+from collections.abc import Hashable, Iterator
+from dataclasses import astuple, dataclass, replace
+from functools import reduce
+from itertools import groupby
+from typing import Any, TypeVar
+
+import numpy as np
+from msgspec import structs
+
+from zeromean.core.batch import Batch
+from zeromean.core.errors import BadValues, ZeromeanError, listed
+from zeromean.core.schema import FULL_SCALE
+from zeromean.engines import Runner
+from zeromean.inspect import scanning
+from zeromean.inspect.masks import with_masks
+from zeromean.inspect.wording import aligned, channel_names, counted, number, one_line
+from zeromean.readers import open_source
+from zeromean.routing.load import Load
+from zeromean.run.loading import check_faults
+from zeromean.summaries import Histogram, Moments
+from zeromean.system import storage
+
+Key = TypeVar("Key", bound=Hashable)
+Mergeable = TypeVar("Mergeable", Histogram, Moments)
+#: An image's type and channel count.
+Kind = tuple[str, int]
+
+_SLAB = 1 << 18
+
+
+@dataclass(frozen=True)
+class Stats:
+    #: As `fit-stats` records it: by column, and for an image with one entry a channel.
+    fitted: dict[str, dict[str, Any]]
+    #: What was measured, and what was left out.
+    notes: list[str]
+    of_images: bool
+
+    def text(self) -> str:
+        columns = self.fitted
+        if self.of_images:
+            image = self.fitted["image"]
+            names = enumerate(channel_names(len(image["mean"])))
+            columns = {name: {key: values[at] for key, values in image.items()} for at, name in names}
+        figures = ("mean", "std", "min", "max")
+        rows = [
+            [one_line(name), f"{own['count']:,}", *(number(own[key]) for key in figures)]
+            for name, own in columns.items()
+        ]
+        lines = [*self.notes, "", *aligned([["channel" if self.of_images else "column", "count", *figures], *rows])]
+        if self.of_images and all(image["count"]):
+            # torchvision refuses a std of zero. A build divides by 1 there.
+            mean, std = ", ".join(map(number, image["mean"])), ", ".join(number(each or 1) for each in image["std"])
+            lines += ["", "For torchvision:", f"transforms.Normalize(mean=[{mean}], std=[{std}])"]
+        return "\n".join(lines)
+
+
+def measure(load: Load, engine: Runner) -> Stats:
+    """Pools all valid values of the train split, or of the first split where none is named train."""
+    with scanning.surroundings(engine) as context:
+        context = replace(context, labelled=False)  # loose pictures spoil labels, but no mean
+        (source := open_source(load, context)).cut()
+        if source.has_samples and (paired := with_masks(load, source)):
+            masks = tuple(storage.resolve(".", path) for path in Load(path=paired[1]).paths)
+            (source := open_source(structs.replace(load, path=paired[0]), replace(context, excluded=masks))).cut()
+        split, *others = scanning.splits_of(source.pieces) or ["train"]
+        source.pieces = [piece for piece in source.pieces if piece.split == split]
+        summarize: Any = _of_images if source.has_samples else _of_rows
+        scan = scanning.scan(source, context, summarize, lambda schema: set(scanning.numeric(schema)))
+    check_faults(scan.faults, scan.total, load)
+    path, pooled = scanning.shown_path(load), dict[Any, Moments]()
+    for result in scan.results:
+        for key, moments in result.items():
+            _add(pooled, key, moments)
+    amount = counted(scan.total - len(scan.faults), "image" if source.has_samples else "row")
+    which = f"the split {split}" + (f", without {listed(others)}" if others else ", which is all of the data")
+    notes = [f"{path}: {amount} in {which}."]
+    if source.has_samples and paired:
+        notes.append("The masks beside them are left out.")
+    if scan.faults:
+        notes.append(f"Skipped {len(scan.faults):,}, such as {scan.faults[0][1].place()!r}.")
+    if source.has_samples and pooled:
+        fitted, scale = _image_figures(pooled, path)
+        return Stats({"image": fitted}, [*notes, scale], True)
+    if not pooled or not (names := scanning.numeric(source.schema)):
+        holds = f"{amount} of {listed(source.schema)}" if source.schema else amount
+        raise ZeromeanError(f"{path}: has no numbers to measure, but {holds}. See `decimal` and `missing` in load.")
+    if rest := [name for name, column in source.schema.items() if column.kind != "number"]:
+        notes.append(f"Not numbers: {listed(rest)}.")
+    figures = _figures(reduce(Moments.merge, (_placed(own, had, names) for had, own in pooled.items())), names)
+    return Stats({name: {key: own[at] for key, own in figures.items()} for at, name in enumerate(names)}, notes, False)
+
+
+def _add(totals: dict[Key, Mergeable], key: Key, summary: Mergeable) -> None:
+    totals[key] = totals[key].merge(summary) if key in totals else summary
+
+
+def _of_images(batches: Iterator[Batch]) -> dict[Kind, Moments]:
+    levels: dict[Kind, Histogram] = {}
+    moments: dict[Kind, Moments] = {}
+    images = ((batch.columns["image"], batch.valid.get("image")) for batch in batches)
+    for kind, alike in groupby(images, lambda pair: (pair[0].dtype.name, pair[0].shape[3])):
+        if kind[0] in FULL_SCALE:
+            _add(levels, kind, Histogram.over(alike))
+            continue
+        for image, valid in alike:
+            values, valid = image.reshape(-1, kind[1]), None if valid is None else valid.reshape(-1, kind[1])
+            for rows in (slice(at, at + _SLAB) for at in range(0, len(values), _SLAB)):
+                floats = values[rows].astype(np.float64)
+                _add(moments, kind, Moments.of(floats if valid is None else np.where(valid[rows], floats, np.nan)))
+    return moments | {kind: Moments.of(own.values() / FULL_SCALE[kind[0]], own.counts) for kind, own in levels.items()}
+
+
+def _of_rows(batches: Iterator[Batch]) -> dict[tuple[str, ...], Moments]:
+    """By the columns that were numbers: a piece knows only its own cells."""
+    import pyarrow as pa
+
+    from zeromean.core import arrow
+
+    moments: dict[tuple[str, ...], Moments] = {}
+    for batch in batches:
+        types = {name: cells.type for name, cells in batch.columns.items()}
+        names = tuple(
+            name for name, own in types.items() if arrow.dtype_of(own) is not None or pa.types.is_decimal(own)
+        )
+        if names:
+            _add(moments, names, Moments.of(batch.floats(names)))
+    return moments
+
+
+def _image_figures(pooled: dict[Kind, Moments], path: str) -> tuple[dict[str, Any], str]:
+    """The figures of all kinds together, and a line on their scale. Grey among colour counts in every channel."""
+    types, counts = {dtype for dtype, _ in pooled}, {channels for _, channels in pooled}
+    if len(counts) > 1 and counts != {1, 3}:
+        raise ZeromeanError(f"{path}: has images of {listed(sorted(counts))} channels. Choose some with `bands`.")
+    if (with_levels := types & FULL_SCALE.keys()) and types - with_levels:
+        raise ZeromeanError(f"{path}: has images of {listed(sorted(types))}, with no common scale. Convert them.")
+    widened = (
+        Moments(*(np.repeat(field, max(counts) // channels) for field in astuple(own)))
+        for (_, channels), own in pooled.items()
+    )
+    divisions = " or ".join(f"x / {top}" for dtype, top in FULL_SCALE.items() if dtype in types)
+    scale = f"on the 0 to 1 scale ({divisions})" if with_levels else f"as stored: {min(types)} has no full scale"
+    return _figures(reduce(Moments.merge, widened), channel_names(max(counts))), f"All pixels are pooled, {scale}."
+
+
+def _placed(moments: Moments, had: tuple[str, ...], names: list[str]) -> Moments:
+    """The entries for `names`. One that it never had counts nothing."""
+    places, nothing = {name: at for at, name in enumerate(had)}, Moments.of(np.full((1, 1), np.nan))
+    chosen = [places.get(name, -1) for name in names]
+    return Moments(*(np.append(*both)[chosen] for both in zip(astuple(moments), astuple(nothing), strict=True)))
+
+
+def _figures(moments: Moments, names: list[str]) -> dict[str, list[Any]]:
+    try:
+        figures = {"mean": moments.mean, "std": moments.std(), "min": moments.min, "max": moments.max}
+    except BadValues as error:
+        raise ZeromeanError(f"{names[error.channel]!r} {error.fact}") from None
+    plain = {key: [None if np.isnan(value) else value for value in own.tolist()] for key, own in figures.items()}
+    return {"count": moments.count.tolist(), **plain}

@@ -1,0 +1,70 @@
+"""The place that a build is written to: a `folder` held by `locking`, or a prefix in a `store` held by `leasing`."""
+
+import os
+import re
+from collections.abc import Iterable
+from contextlib import AbstractContextManager, suppress
+from typing import Protocol
+
+from zeromean.core.errors import ZeromeanError, listed
+from zeromean.core.source import Engine
+from zeromean.record import files
+from zeromean.record.manifest import Manifest
+from zeromean.system import storage
+
+_RECORDS = (files.MANIFEST, files.PARAMS, files.INPUTS, files.SKIPPED)
+#: The names that zeromean gives to files in a build.
+OURS = re.compile(rf"(([^/]+/)?part-\d{{5,}}\.(parquet|npz)|{'|'.join(_RECORDS)})(\.\w{{8}}\.unfinished)?")
+_MARK = re.compile(rb'"made-by":\s*"zeromean"')
+
+
+def replaceable(names: Iterable[str], previous: Manifest | None, new: Manifest) -> set[str]:
+    """The files of the last build. If its manifest is damaged, only what is named like the new build's own."""
+    if previous:
+        return {*previous.outputs, files.MANIFEST}
+    return {name for name in names if OURS.fullmatch(name) and name.rpartition("/")[0] in ("", *new.splits)}
+
+
+class Target(Protocol):
+    """A build's place, held by one run."""
+
+    #: Where the new build is written, and room for what is not kept.
+    staging: str
+    scratch: str
+    #: The manifest of the build that is there, if it is readable.
+    previous: Manifest | None
+
+    def publish(self, manifest: Manifest, engine: Engine) -> None:
+        """Makes the staged files, which lack only the manifest, the build."""
+
+
+def beside(path: str) -> str:
+    """The hidden folder next to a build in which the next one is made."""
+    parent, name = path.rsplit("/", 1) if storage.is_url(path) else os.path.split(os.path.realpath(path))
+    return f"{parent}/.{name}.zeromean"
+
+
+def claim(path: str) -> AbstractContextManager[Target]:
+    if storage.is_url(path):
+        from zeromean.publish.store import claim_prefix
+
+        return claim_prefix(path)
+    from zeromean.publish.folder import claim_folder
+
+    return claim_folder(os.path.realpath(path))
+
+
+def previous_build(path: str) -> Manifest | None:
+    """Refuses a folder that zeromean did not write."""
+    store = storage.at(path)
+    if (kind := store.kind(path)) is None:
+        return None
+    if kind == "folder":
+        if store.kind(f"{path}/{files.MANIFEST}") and _MARK.search(storage.read(f"{path}/{files.MANIFEST}", 0, 200)):
+            with suppress(ZeromeanError):
+                return Manifest.read(path)
+            return None  # a damaged one
+        if not (names := [name for name in store.walk(path, lambda name: name.count("/") < 8) if name != ".gitkeep"]):
+            return None
+    holds = f"holds {listed(sorted(names), 3)} and is no build" if kind == "folder" else "is a file"
+    raise ZeromeanError(f"{storage.shown(path)}: {holds}. Nothing was changed. Write to a new or empty folder.")

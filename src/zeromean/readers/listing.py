@@ -1,0 +1,202 @@
+"""From `load.path` to the files that hold data, and what kind they are."""
+
+import os
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import compress
+
+from zeromean.core.errors import BadInput, ZeromeanError
+from zeromean.core.hashing import digest_of
+from zeromean.core.source import Context
+from zeromean.readers.archives.members import Member
+from zeromean.readers.names import Names, slabs
+from zeromean.readers.trees import Tree
+from zeromean.readers.unpacking import COMPRESSED
+from zeromean.readers.walking import clutter, inside_archive, walk
+from zeromean.routing.load import Load
+from zeromean.system import storage
+
+_READ = "jpg jpeg jpe jfif mpo png apng webp bmp gif tif tiff heic heif hif avif jp2 j2k ppm pgm pbm pnm"
+#: Pictures that no decoder here reads. They are bad files, and never left out in silence.
+UNREAD = (
+    "dcm dicom ima nii nrrd mha czi nd2 lif fits psd jxl jxr exr hdr svg tga ico pcx dds qoi "
+    "dng cr2 cr3 crw nef nrw arw sr2 srf orf raf rw2 rwl pef srw x3f 3fr iiq erf kdc mrw"
+)
+_SUFFIXES = {
+    "image": f"{_READ} {UNREAD}",
+    "table": "csv tsv tab parquet pq jsonl ndjson xlsx xlsm xls ods",
+    "array": "npy npz idx",
+    "archive": "zip tar tgz txz tbz2 7z rar",
+    "other": "txt md json xml yaml yml cls db ini html pdf py ipynb log names aux ovr tfw prj xmp mp4 mov aae",
+}
+_KINDS = {suffix: kind for kind, suffixes in _SUFFIXES.items() for suffix in suffixes.split()}
+#: The usual spellings, which spare most names the slower `suffix_of`.
+_BY_ENDING = {f".{each}": kind for suffix, kind in _KINDS.items() for each in (suffix, suffix.upper())}
+_PICTURE = re.compile(
+    rb"\xff\xd8\xff|\x89PNG|GIF8|II[*+]\0|MM\0[*+]|BM....\0{4}|RIFF....WEBP|....ftyp(hei|mif|avif)|.{128}DICM", re.S
+)
+
+
+@dataclass(frozen=True)
+class Listing:
+    """One path's files of one kind, sorted."""
+
+    #: The key of a mapping, or None where the folders may tell.
+    split: str | None
+    tree: Tree
+    names: Names
+    kind: str
+    ignored: list[str]
+    shown: str
+
+    @cached_property
+    def folder(self) -> str:
+        """Goes before a name in a message."""
+        return "" if (root := storage.shown(self.tree.root)) == "." else f"{root}/"
+
+
+def suffix_of(name: str) -> str:
+    """The suffix under any compression, in lower case."""
+    name = name.rpartition("/")[2].lower()
+    stem, dot, suffix = (name.rpartition(".")[0] if name.endswith(COMPRESSED) else name).rpartition(".")
+    return "idx" if re.search(r"idx\d-\w+$", stem + dot + suffix) else suffix if dot else ""
+
+
+def is_archive(name: str) -> bool:
+    return _KINDS.get(suffix_of(name)) == "archive"
+
+
+def list_inputs(load: Load, context: Context) -> list[Listing]:
+    paths: dict[str | None, str] = {**load.path} if isinstance(load.path, dict) else {None: load.path}  # type: ignore[dict-item]
+    if not paths:
+        raise ZeromeanError("load: `path` is empty. Name a file, a folder or a glob.")
+    masks = load.masks.values() if isinstance(load.masks, dict) else [load.masks] if load.masks else []
+    excluded = (*context.excluded, *(storage.resolve(context.base, path) for path in masks))
+    first, *others = sorted(paths, key=lambda split: split != "train")
+    # What is held out may lie within the path of train, and must not be fitted.
+    held_out = [storage.resolve(context.base, paths[split]) for split in others if paths[split] != paths[first]]
+    listings = [list_path(paths[first], first, context, (*excluded, *held_out), _kind_asked_for(load))]
+    for split in others:
+        listings.append(list_path(paths[split], split, context, excluded, listings[0].kind))
+        if listings[-1].kind != listings[0].kind:
+            kinds = f"{listings[0].shown} holds {listings[0].kind}s and {listings[-1].shown} {listings[-1].kind}s"
+            raise ZeromeanError(f"load: {kinds}. Give every split the same kind of data.")
+    return listings
+
+
+def _kind_asked_for(load: Load) -> str | None:
+    if load.masks or (isinstance(load.labels, dict) and "column" in load.labels):
+        return "image"
+    return "table" if load.id or load.target or load.types or load.names else None
+
+
+def list_path(path: str, split: str | None, context: Context, excluded: tuple[str, ...], wanted: str | None) -> Listing:
+    """The files of the `wanted` kind if there are any, else of the commonest. Archives give way to their members."""
+    location = storage.resolve(context.base, path)
+    form, ignored = storage.at(location).kind(location), list[str]()
+    outer, inner = (location, "") if form else _split_at_archive(location)
+    if is_file := form == "file" or bool(inner):
+        root, name = outer.rsplit("/", 1) if storage.is_url(outer) else os.path.split(outer)
+        names = Names.of([name])
+    else:
+        root, names = walk(location, form == "folder", excluded, ignored)
+    for name in dict.fromkeys([*names[:1], *names[-1:]]):
+        context.engine.check_input(f"{root}/{name}")
+    tree = Tree(root)
+    by_kind = {_kind_of_file(tree, names[0]): names} if is_file else _by_kind(tree, names)
+    if _choose(by_kind, wanted) == "archive":
+        archives = by_kind.pop("archive")
+        ignored += [name for others in by_kind.values() for name in others]
+        tree = _inside(root, archives[0], inner, context) if is_file else _inside_all(root, archives, context)
+        by_kind = _by_kind(tree, sorted(tree.members or ()))
+        by_kind["nested"] = by_kind.pop("archive", Names.of([]))
+    if (kind := _choose(by_kind, wanted)) is None:
+        raise _no_data(storage.shown(location), [name for others in by_kind.values() for name in others])
+    chosen = by_kind.pop(kind)
+    ignored += [name for others in by_kind.values() for name in others if not name.endswith(".cls")]
+    return Listing(split, tree, chosen, kind, ignored, storage.shown(location))
+
+
+def _split_at_archive(location: str) -> tuple[str, str]:
+    """The archive that a path such as all.zip/images leads into, and the rest of the path."""
+    parts = location.replace(os.sep, "/").split("/")
+    for at in range(1, len(parts)):
+        if is_archive(parts[at - 1]) and storage.at(location).kind(archive := "/".join(parts[:at])) == "file":
+            return archive, "/".join(parts[at:])
+    return location, ""
+
+
+def _no_data(shown: str, names: list[str]) -> ZeromeanError:
+    counts = Counter("." + suffix_of(name) for name in names).most_common(6)
+    others = ", but " + ", ".join(f"{count:,} {suffix}" for suffix, count in counts) if names else ""
+    return ZeromeanError(
+        f"{shown}: holds no images, tables or arrays{others}.\n  Name a folder of pictures, a zip or tar, "
+        "or CSV, Parquet, JSON Lines, Excel, npy, npz or IDX files. A text table of any name can be named directly."
+    )
+
+
+def _kind_of_file(tree: Tree, name: str) -> str:
+    """A file that is named directly holds data, whatever it is called."""
+    kind = _KINDS.get(suffix_of(name), "other")
+    return kind if kind != "other" else _sniff(tree, name, zips=True) or "table"
+
+
+def _by_kind(tree: Tree, names: Iterable[str]) -> dict[str, Names]:
+    parts: dict[str, list[Names]] = defaultdict(list)
+    for slab in slabs(names):
+        hidden = clutter(slab)
+        kinds = [
+            "other"
+            if name in hidden
+            else _BY_ENDING.get(name[name.rfind(".") :]) or _KINDS.get(suffix_of(name)) or _sniff(tree, name) or "other"
+            for name in slab
+        ]
+        for kind in dict.fromkeys(kinds):
+            parts[kind].append(Names.of(compress(slab, map(kind.__eq__, kinds))))
+    return {kind: Names.joined(own) for kind, own in parts.items()}
+
+
+def _sniff(tree: Tree, name: str, zips: bool = False) -> str | None:
+    try:
+        with tree.open(name) as file:
+            start = file.read(132)
+    except (OSError, BadInput):
+        return None
+    if zips and start.startswith(b"PK\3\4"):  # in a folder it is more likely an office document
+        return "archive"
+    return "image" if _PICTURE.match(start) else "table" if start.startswith(b"PAR1") else None
+
+
+def _choose(by_kind: dict[str, Names], wanted: str | None) -> str | None:
+    """The kind that the options ask for, else the commonest."""
+    if wanted and by_kind.get(wanted):
+        return wanted
+    if wanted and by_kind.get("archive"):
+        return "archive"
+    kinds = [kind for kind in ("image", "array", "table", "archive") if by_kind.get(kind)]
+    return max(kinds, key=lambda kind: len(by_kind[kind]), default=None)
+
+
+def _inside(root: str, archive: str, path: str, context: Context) -> Tree:
+    """The members of one archive, or with a `path`, those that it names."""
+    [members] = _indexes(root, [archive], context)
+    if not path:
+        return Tree(f"{root}/{archive}", members)
+    folder, names = inside_archive(members, path, f"{root}/{archive}/{path}")
+    return Tree(f"{root}/{archive}/{folder}".rstrip("/"), {name[len(folder) :]: members[name] for name in names})
+
+
+def _inside_all(root: str, archives: Names, context: Context) -> Tree:
+    """Each archive as if it were a folder."""
+    indexes = zip(archives, _indexes(root, archives, context), strict=True)
+    return Tree(root, {f"{archive}/{name}": member for archive, own in indexes for name, member in own.items()})
+
+
+def _indexes(root: str, names: Iterable[str], context: Context) -> Iterator[dict[str, Member]]:
+    from zeromean.readers.archives.indexing import Archive, index
+
+    archives = [Archive(root, name, f"{context.scratch}/{digest_of(root, name)}.members") for name in names]
+    return context.engine.map("list", index, archives)

@@ -1,0 +1,137 @@
+"""Gives one piece's columns their types, and counts the evidence that the final types rest on."""
+
+import json
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from zeromean.core import arrow
+from zeromean.core.batch import Cells, Flags
+from zeromean.readers.tables import digits, numbers
+from zeromean.readers.tables.evidence import Evidence, TypeRequest
+
+_STRING = pa.string()
+
+
+class Typed(NamedTuple):
+    cells: Cells
+    evidence: Evidence
+    #: The cells that break a binding request.
+    bad: Flags | None = None
+
+
+def is_numeric(type: pa.DataType) -> bool:
+    return arrow.dtype_of(type) is not None or bool(pa.types.is_decimal(type))
+
+
+class Typer(NamedTuple):
+    thousands: str | None
+    #: In a comma-delimited file or in JSON, the point in 1.234 is decimal.
+    point_is_decimal: bool
+
+    def typed(self, cells: Cells, request: TypeRequest, markers: Sequence[str], declared: bool) -> Typed:
+        """`markers` are the user's. A `declared` type is the file's own, as in Parquet; only a request changes it."""
+        cells = _simplified(cells, request)
+        if cells.type == _STRING:
+            if markers:
+                cells = arrow.without(cells, arrow.flags(pc.is_in(cells, arrow.strings(markers))))
+            typed = self._from_text(cells, request, declared)
+        else:
+            typed = Typed(cells, _evidence_of_parsed(cells, None if declared else request.decimal))
+        if markers:
+            typed = typed._replace(
+                cells=_without_numbers(typed.cells, markers, typed.evidence.decimal or request.decimal)
+            )
+        return _checked(typed, request, declared)
+
+    def _from_text(self, cells: Cells, request: TypeRequest, declared: bool) -> Typed:
+        wanted = request.type if request.binding else None
+        if wanted != "text" and not declared:
+            may_have_point = self.point_is_decimal and request.decimal != "," and wanted != "integer"
+            if plain := digits.plain(cells, may_have_point):
+                return Typed(*plain)
+        text = cells if declared else arrow.without(cells, digits.lengths(cells) == 0)
+        if wanted == "text":
+            return Typed(text, Evidence())
+        bare = digits.unpadded(cells)
+        present = ~digits.absent(bare)
+        fits, evidence = digits.survey(bare, present, self.thousands, self.point_is_decimal)
+        evidence.markers = len(cells) - evidence.filled - text.null_count
+        decimal = (request.decimal if wanted else None) or evidence.vote or request.decimal or "."
+        if not wanted:
+            undecided = evidence.either and not (evidence.vote or request.decimal)
+            if declared or undecided or evidence.is_code or fits[decimal].sum() < evidence.filled:
+                return Typed(text, evidence)
+            if not evidence.filled:
+                return Typed(pa.nulls(len(cells)), evidence)
+        whole = wanted == "integer" or not (evidence.fractions or evidence.codes)
+        values = digits.converted(arrow.without(bare, ~fits[decimal]), decimal, whole)
+        evidence.decimal = decimal if evidence.point or evidence.comma or evidence.either else None
+        return Typed(values, evidence, present & arrow.flags(values.is_null()))
+
+
+def _simplified(cells: Cells, request: TypeRequest) -> Cells:
+    """Text of any kind as plain strings. Under a binding request, whatever may not be such a number is read as text."""
+    if pa.types.is_dictionary(cells.type):
+        cells = cells.dictionary_decode()
+    if pa.types.is_large_string(cells.type) or pa.types.is_string_view(cells.type):
+        return cells.cast(_STRING)
+    may_not_fit = request.type == "integer" and (pa.types.is_decimal(cells.type) or cells.type == pa.uint64())
+    if not (request.binding and request.type) or (
+        request.type != "text" and is_numeric(cells.type) and not may_not_fit
+    ):
+        return cells
+    if request.type != "text" and (pa.types.is_boolean(cells.type) or pa.types.is_null(cells.type)):
+        return cells.cast(pa.int64())
+    try:
+        return arrow.text(cells)
+    except pa.ArrowException:  # lists, objects and bytes
+        texts = [json.dumps(each, ensure_ascii=False, default=str) for each in cells.to_pylist()]
+        return arrow.without(arrow.strings(texts), arrow.flags(cells.is_null()))
+
+
+def _evidence_of_parsed(cells: Cells, decimal: str | None) -> Evidence:
+    """`decimal` is the mark that the CSV parser used. It was guessed from cells that proved it."""
+    count, evidence = len(cells) - cells.null_count, Evidence(decimal=decimal)
+    evidence.filled, evidence.numbers = count, count * is_numeric(cells.type)
+    if pa.types.is_floating(cells.type):
+        evidence.fractions, evidence.point, evidence.comma = count, count * (decimal == "."), count * (decimal == ",")
+    return evidence
+
+
+def _without_numbers(cells: Cells, markers: Sequence[str], decimal: str | None) -> Cells:
+    """A marker that is a number stands for its value: -9999 also removes -9999.0."""
+    if not is_numeric(cells.type):
+        return cells
+    # Through text, a decimal becomes the very float that its marker does.
+    values = arrow.numbers(arrow.text(cells).cast(pa.float64()) if pa.types.is_decimal(cells.type) else cells)[0]
+    for marker in markers:
+        with suppress(ValueError), np.errstate(over="ignore"):
+            number = numbers.value(marker, decimal or ".")
+            cells = arrow.without(cells, values == (values.dtype.type(number) if values.dtype.kind == "f" else number))
+    return cells
+
+
+def _checked(typed: Typed, request: TypeRequest, declared: bool) -> Typed:
+    """Counts gaps and infinities, and finds the floats that break the request."""
+    cells, evidence, bad = typed
+    evidence.gaps = cells.null_count
+    if pa.types.is_floating(cells.type):
+        values, valid = arrow.numbers(cells)
+        if not np.isfinite(values).all():
+            infinite = np.isinf(values) & (True if valid is None else valid)
+            evidence.infinite, evidence.gaps = int(infinite.sum()), evidence.gaps + 1
+            if not declared:  # the parser takes a rare spelling of the marker NaN for the number
+                cells = arrow.without(cells, np.isnan(values))
+            if request.finite:
+                bad = infinite if bad is None else bad | infinite
+        if request.binding and request.type == "integer":
+            with np.errstate(invalid="ignore"):
+                whole = values.astype(np.int64)
+            present = ~np.isnan(values) & (True if valid is None else valid)
+            cells, bad = arrow.from_numpy(whole, present), present & (whole != values)
+    return Typed(cells, evidence, bad if bad is not None and bad.any() else None)

@@ -1,0 +1,205 @@
+"""Opens and hashes a table's files, and cuts them into pieces of a useful size."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import groupby, islice
+from typing import NamedTuple, TypeAlias
+
+from zeromean.core.errors import ZeromeanError, listed
+from zeromean.core.hashing import BLOCK, digest, digest_of_blocks
+from zeromean.core.source import Context, Input
+from zeromean.readers.layout import Group, arrange
+from zeromean.readers.listing import Listing
+from zeromean.readers.tables import parquet, segments, textfile
+from zeromean.readers.tables.delimited import CsvPiece
+from zeromean.readers.tables.evidence import TypeRequest
+from zeromean.readers.tables.header import BadLine
+from zeromean.readers.tables.jsonl import JsonPiece
+from zeromean.readers.tables.parquet import ParquetFile
+from zeromean.readers.tables.piece import EMPTY, EmptyPiece, Stamped, TablePiece
+from zeromean.readers.tables.row_groups import ParquetPiece, row_group_runs
+from zeromean.readers.tables.segments import Scanned, Segment
+from zeromean.readers.tables.textfile import EmptyFile, Opening, TextFile
+from zeromean.routing.load import Load
+
+File: TypeAlias = TextFile | ParquetFile
+#: The fields that every piece starts with.
+_Common: TypeAlias = tuple[str, str, Load, Mapping[str, str | None], Mapping[str, TypeRequest]]
+
+_PREVIEW_BYTES, _PREVIEW_ROWS = 1 << 16, 256
+#: Up to this many files, each is a piece of its own, so that a new file never makes another be parsed again.
+_FEW_FILES = 64
+
+
+class Reading(NamedTuple):
+    """How the files of one form are read."""
+
+    names: Mapping[str, str | None]
+    requests: Mapping[str, TypeRequest]
+
+
+def column_names(file: File) -> tuple[str, ...]:
+    """Empty for JSON Lines, where any line may bring more."""
+    return file.names if isinstance(file, ParquetFile) else file.dialect.names if file.dialect else ()
+
+
+def form(file: File) -> object:
+    """Files of one form are read alike."""
+    return column_names(file), isinstance(file, TextFile) and file.dialect and file.dialect.delimiter
+
+
+class Cutter:
+    def __init__(self, load: Load, listings: list[Listing], context: Context) -> None:
+        self._load, self._context = load, context
+        groups = arrange(listings, context.one_split)
+        self._groups = sorted(groups, key=lambda group: (group.split != "train", group.split))
+        self._folders: dict[str, str] = {}
+        self.inputs: list[Input] = []
+        self.notes: list[str] = []
+        self.first = self._first_with_content()
+
+    def _first_with_content(self) -> File:
+        group = self._groups[0]
+        for name in group.names:
+            [(_, file)] = self._opened([(group, [name])], peek=True)
+            if not isinstance(file, EmptyFile):
+                return file
+        raise ZeromeanError(f"{group.listing.folder}{group.names[0]}: {EMPTY[0]}\n  {EMPTY[1]}")
+
+    def _opened(self, parts: Sequence[tuple[Group, Sequence[str]]], peek: bool) -> list[tuple[str, File | EmptyFile]]:
+        """Each file with its split. The files of one part are opened by one task."""
+        load, scratch, files = self._load, self._context.scratch, []
+        tasks = [
+            Opening(group.listing.tree.only(names), names, group.listing.folder, load, scratch, peek)
+            for group, names in parts
+        ]
+        for (group, _), found in zip(parts, list(self._context.engine.map("open", _open, tasks)), strict=True):
+            self._folders |= {file.file.location: group.listing.folder for file in found}
+            files += [(group.split, file) for file in found]
+        return files
+
+    def shown(self, file: File) -> str:
+        return self._folders[file.file.location] + file.file.name
+
+    def _common(self, file: Stamped, split: str, reading: Reading) -> _Common:
+        return split, self._folders[file.location], self._load, reading.names, reading.requests
+
+    def preview(self, file: File, reading: Reading) -> TablePiece:
+        """The first rows of a file."""
+        common = self._common(file.file, "train", reading)
+        if isinstance(file, ParquetFile):
+            first = tuple(islice((at for at, (rows, _) in enumerate(file.groups) if rows), 1))
+            return ParquetPiece(*common, file.file, "", first, 0, _PREVIEW_ROWS, preview=True)
+        lines = file.dialect.lines if file.dialect else 0
+        start = Segment(file.file, file.start, file.start + self._preview_size(file), lines, True, False, ())
+        if file.dialect:
+            return CsvPiece(*common, (start,), file.dialect.delimiter, preview=True)
+        return JsonPiece(*common, (start,))
+
+    def _preview_size(self, file: TextFile) -> int:
+        try:
+            return len(textfile.whole_lines(file.file, file.start, file.stop, _PREVIEW_BYTES))
+        except BadLine as error:
+            raise error.at(self.shown(file)) from None
+
+    def previews_all(self, file: File) -> bool:
+        return isinstance(file, TextFile) and file.stop - file.start <= _PREVIEW_BYTES
+
+    def rows_like(self, previewed_rows: int) -> int:
+        """The rows of the first file, judged by its start."""
+        if isinstance(self.first, ParquetFile):
+            return sum(rows for rows, _ in self.first.groups)
+        return previewed_rows * (self.first.stop - self.first.start) // max(self._preview_size(self.first), 1)
+
+    def cut(self, reading_of: Callable[[File, str], Reading]) -> Iterator[TablePiece]:
+        count = sum(len(group.names) for group in self._groups)
+        step = min(-(-count // _FEW_FILES), 256)
+        parts = [(each, each.names[at : at + step]) for each in self._groups for at in range(0, len(each.names), step)]
+        files = self._opened(parts, peek=False)
+        # Every header is checked before any large file is hashed.
+        readings = [_NOTHING if isinstance(file, EmptyFile) else reading_of(file, split) for split, file in files]
+        scans = self._scans([file for _, file in files if isinstance(file, TextFile) and not file.digest])
+        hashes = self._hashes([file.file for _, file in files if isinstance(file, ParquetFile)])
+        run, unread = _Run(), dict[str, None]()
+        for at, ((split, file), reading) in enumerate(zip(files, readings, strict=True)):
+            common, blocks = self._common(file.file, split, reading), -(-file.file.stamp[0] // BLOCK)
+            if isinstance(file, EmptyFile):
+                whole = file.digest
+                yield EmptyPiece(*common, file.file.name)
+            elif isinstance(file, ParquetFile):
+                whole = digest_of_blocks(list(islice(hashes, blocks)))
+                unread |= dict.fromkeys(file.unread)
+                yield from (ParquetPiece(*common, file.file, whole, *each) for each in row_group_runs(file))
+            else:
+                scanned = [] if file.digest else list(islice(scans, blocks))
+                whole = file.digest or digest_of_blocks([block.digest for block in scanned])
+                # Files of one form and split have the very same reading.
+                alike = count > _FEW_FILES and at + 1 < count and readings[at + 1] is reading
+                joins_next = alike and _is_small(file) and _is_small(files[at + 1][1])
+                for segment in segments.cut(file, scanned, _blocks_in_piece(len(reading.names))):
+                    run.add(segment)
+                    if not joins_next or run.is_full():
+                        yield self._text_piece(common, file, tuple(run.segments))
+                        run = _Run()
+                self._note_titles(file)
+            self.inputs.append((split, file.file.name, whole))
+        if unread:
+            self.notes.append(
+                f"left out {listed(unread)}, of folder names or an index. To read one, name it in `types`"
+            )
+
+    def _scans(self, files: list[TextFile]) -> Iterator[Scanned]:
+        blocks = [segments.Block(file, at) for file in files for at in range(0, file.file.stamp[0], BLOCK)]
+        return iter(list(self._context.engine.map("hash", segments.scan, blocks)))
+
+    def _hashes(self, files: list[Stamped]) -> Iterator[str]:
+        step = 4 * BLOCK
+        spans = [(file, at, min(at + step, file.stamp[0])) for file in files for at in range(0, file.stamp[0], step)]
+        return iter([each for own in self._context.engine.map("hash", parquet.hash_blocks, spans) for each in own])
+
+    def _text_piece(self, common: _Common, file: TextFile, parts: tuple[Segment, ...]) -> TablePiece:
+        if file.dialect:
+            return CsvPiece(*common, parts, file.dialect.delimiter)
+        return JsonPiece(*common, parts, closed=self._context.expected is not None)
+
+    def _note_titles(self, file: TextFile) -> None:
+        if file.dialect and file.dialect.titles and len(self.notes) < 3:
+            self.notes.append(f"{file.file.name}: left out above the table: {' / '.join(file.dialect.titles)[:100]!r}")
+
+
+_NOTHING = Reading({}, {})
+
+
+def _open(task: Opening) -> list[File | EmptyFile]:
+    files: list[File | EmptyFile] = []
+    for is_parquet, names in groupby(task.names, lambda name: parquet.is_parquet(task.tree, name)):
+        if is_parquet:
+            files += [parquet.open_parquet(task.tree, name, task.scratch, task.load) for name in names]
+        else:
+            files += textfile.open_files(task._replace(names=list(names)))
+    return files
+
+
+def _is_small(file: File | EmptyFile) -> bool:
+    return isinstance(file, TextFile) and file.digest is not None
+
+
+def _blocks_in_piece(columns: int) -> int:
+    """A wide table needs many rows a piece, or the work for each column outweighs its cells."""
+    return min(-(-columns // 600), 4) or 1
+
+
+class _Run:
+    """Small files that are parsed together. Their names decide where it ends, so a new file disturbs only its own."""
+
+    def __init__(self) -> None:
+        self.segments: list[Segment] = []
+        self._size = 0
+
+    def add(self, segment: Segment) -> None:
+        self.segments.append(segment)
+        self._size += segment.stop
+
+    def is_full(self) -> bool:
+        last = self.segments[-1]
+        odds = max((2 << 20) // max(last.stop, 8192), 1)  # runs of about 2 MB, or 256 files
+        return self._size > BLOCK or int(digest(last.file.name.encode(errors="replace")), 16) % odds == 0

@@ -1,0 +1,137 @@
+"""Parses a piece of CSV: at Arrow's full speed if it is clean, and with care if it is not."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import csv
+
+from zeromean.core import arrow
+from zeromean.core.batch import Array, Batch
+from zeromean.core.source import Fault
+from zeromean.readers.tables import digits, totals
+from zeromean.readers.tables.lines import Text, TextPiece
+from zeromean.readers.tables.piece import Parsed
+from zeromean.readers.tables.quoting import UNCLOSED, Quotes
+from zeromean.readers.tables.tidy import row_lines, tidy
+
+_BLOCK = 1 << 20  # Arrow parses fastest in blocks that fit the processor's cache
+#: Arrow builds a table of the markers for every column, so rarer spellings are left to the careful parse.
+_COMMON_MARKERS = ("", "NA", "N/A", "NaN", "NULL", "n/a", "nan", "null", "?")
+
+
+@dataclass(frozen=True)
+class CsvPiece(TextPiece):
+    delimiter: str
+    #: Only a look at the start of a file, which may end in the middle of a row.
+    preview: bool = False
+
+    def dialect(self) -> str:
+        return self.delimiter
+
+    def parse(self, faults: list[Fault]) -> Iterator[Parsed]:
+        text = Text(self.segments, self.folder)
+        multiline = self._check_quotes(text)
+        text.check_whole()
+        data, columns = text.data, None
+        with suppress(pa.ArrowInvalid):
+            columns = self._columns(data, multiline, guessed=True)
+        if columns is None or _looks_untidy(columns):
+            text.check_utf8()
+            data, misfits = tidy(data, self.delimiter, len(self.names))
+            faults += [Fault(*text.place(line), *self._misfit(count)) for line, count in misfits]
+            if data is not text.data:
+                columns = None
+                with suppress(pa.ArrowInvalid):
+                    columns = self._columns(data, multiline, guessed=True)
+            try:
+                columns = columns or self._columns(data, True, guessed=False)
+            except pa.ArrowInvalid as error:
+                raise text.error(0, f"a row from here on is not CSV ({error}).", "Check its quotes.") from None
+        lines = cache(partial(row_lines, data, self.delimiter))
+        inspect = None if self.preview or self.load.skip_last == 0 else partial(self._totals, text, lines)
+        yield Parsed(columns, lambda row: text.place(lines()[row]), inspect=inspect)
+
+    def _misfit(self, count: int) -> tuple[str, str]:
+        remedy = "Mend the row, or set `on-error: skip`. For notes at the end of the file, set `skip-last`."
+        return f"has {count} cell{'s' * (count != 1)}, but there are {len(self.names)} columns.", remedy
+
+    def _totals(self, text: Text, lines: Callable[[], Array], batch: Batch) -> dict[int, tuple[Any, ...]]:
+        starts = np.searchsorted(lines(), text.firsts) if len(self.segments) > 1 else np.zeros(1, np.intp)
+        stops, rows = np.append(starts[1:], len(batch)), totals.within(batch, starts)
+        if self.load.skip_last is None and self.segments[-1].last:
+            rows += totals.at_ends(batch, starts, stops, np.array([each.first for each in self.segments]))
+        faults = {}
+        for row in rows:
+            to_end = int(stops[np.searchsorted(stops, row, "right")]) - row
+            near_end = self.segments[-1].last and to_end < 5 and row > 1
+            cure = {"skip_last": to_end + (self.load.skip_last or 0)} if near_end else None
+            remedy = f"Set `skip-last: {cure['skip_last']}`" if cure else "Remove it"
+            faults[row] = "is a row of totals.", f"{remedy}, or set `skip-last: 0` if it is data.", cure
+        return faults
+
+    def _check_quotes(self, text: Text) -> bool:
+        """Returns whether a cell has a line break in it."""
+        if b'"' not in text.data:
+            return False
+        quotes = Quotes.find(text.data, self.delimiter).multiline(np.frombuffer(text.data, np.uint8))
+        if not len(quotes.opens):
+            return False
+        if self.preview and quotes.closes[-1] == len(text.data):
+            text.data = text.data[: text.data.rfind(b"\n", 0, quotes.opens[-1]) + 1]
+            return self._check_quotes(text)
+        into_next_file = quotes.opens[
+            np.not_equal(*np.searchsorted(text.starts, [quotes.opens, quotes.closes], "right"))
+        ]
+        faults = [quotes.first_runaway(text.data, self.delimiter), *into_next_file[:1].tolist()]
+        if offsets := [offset for offset in faults if offset is not None]:
+            raise text.error(min(offsets), *UNCLOSED)
+        return True
+
+    def _columns(self, data: bytes, one_block: bool, guessed: bool) -> dict[str, pa.Array]:
+        """Columns that are `guessed` to hold fractions are parsed as such, and all others as text."""
+        kept = {str(at): name for at, name in enumerate(self.names.values()) if name is not None}
+        if not data or data.isspace():
+            return {name: arrow.strings([]) for name in kept.values()}
+        requests = {at: self.requests.get(name) for at, name in kept.items() if guessed}
+        marks = {
+            at: request.decimal
+            for at, request in requests.items()
+            if request and request.type == "number" and request.decimal
+        }
+        decimal, number, string = next(iter(marks.values()), "."), pa.float64(), pa.string()
+        markers = () if isinstance(self.load.missing, dict) else self.load.markers("")
+        # Arrow loses a byte where a block ends inside a quoted CRLF, so line breaks in cells need one block.
+        size = len(data) + 1 if one_block else max(_BLOCK, 2048 * len(self.names))
+        table = csv.read_csv(
+            pa.BufferReader(data),
+            csv.ReadOptions(use_threads=False, block_size=size, column_names=list(map(str, range(len(self.names))))),
+            csv.ParseOptions(delimiter=self.delimiter, newlines_in_values=one_block),
+            csv.ConvertOptions(
+                column_types={at: number if marks.get(at) == decimal else string for at in kept},
+                include_columns=list(kept),
+                null_values=[*_COMMON_MARKERS, *markers],
+                decimal_point=decimal,
+            ),
+        )
+        return dict(zip(kept.values(), map(arrow.whole, table.combine_chunks().columns), strict=True))
+
+
+def _looks_untidy(columns: dict[str, pa.Array]) -> bool:
+    """Whether a parse that succeeded may still hold padding, or rows of nothing but delimiters."""
+    texts = [cells for cells in columns.values() if cells.type == pa.string()]
+    if any(map(digits.is_padded, texts)):
+        return True
+    empty: Any = True
+    for cells in columns.values():
+        if cells.type == pa.string():
+            empty = empty & (digits.lengths(cells) == 0)
+        else:
+            empty = empty & (False if (valid := arrow.validity(cells)) is None else ~valid)
+        if not np.any(empty):
+            return False
+    return True

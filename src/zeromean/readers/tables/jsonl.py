@@ -1,0 +1,132 @@
+"""Parses a piece of JSON Lines: with Arrow, or line by line where a column's type varies or a line is bad."""
+
+import json as standard
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import pyarrow as pa
+from pyarrow import json
+
+from zeromean.core.batch import Batch
+from zeromean.core.source import Fault
+from zeromean.readers.tables import naming
+from zeromean.readers.tables.lines import Text, TextPiece
+from zeromean.readers.tables.piece import Parsed, given_decimal
+
+_ARRAY = "Write an array of objects as JSON Lines, one object a line: `jq -c '.[]'` does."
+
+
+@dataclass(frozen=True)
+class JsonPiece(TextPiece):
+    """Any line may bring a new key, so `names` has only the known ones, as they are and in lower case."""
+
+    #: Keys that are not in `names` are left out.
+    closed: bool = False
+
+    def parse(self, faults: list[Fault]) -> Iterator[Parsed]:
+        text = Text(self.segments, self.folder)
+        text.check_whole()
+        text.check_utf8()
+        try:
+            columns = _with_arrow(text.data)
+            declared = set(columns)
+            lines = cache(lambda: _object_lines(text.data))
+        except (pa.ArrowInvalid, OverflowError):
+            rows = _line_by_line(text, faults)
+            columns, declared = _columns(list(rows.values()), given_decimal(self.load))
+            lines = cache(lambda: list(rows))
+        names = self._match(naming.kept(columns, self.load))
+        yield Parsed(
+            {name: columns[key] for key, name in names.items()},
+            lambda row: text.place(lines()[min(row, len(lines()) - 1)]),
+            frozenset(name for key, name in names.items() if key in declared),
+        )
+
+    def _match(self, keys: list[str]) -> dict[str, str]:
+        """The name in the build of each key that is kept. Another letter case counts if the name itself is absent."""
+        names: dict[str, str] = {}
+        for key in keys:
+            name = self.names.get(key) or self.names.get(key.casefold())
+            if name is not None and (name == key or (name not in keys and name not in names.values())):
+                names[key] = name
+            elif not self.closed:
+                names[key] = key
+        return names
+
+
+def _object_lines(data: bytes) -> list[int]:
+    return [at for at, line in enumerate(data.split(b"\n")) if line.lstrip().startswith(b"{")]
+
+
+def _with_arrow(data: bytes) -> dict[str, pa.Array]:
+    def read(schema: pa.Schema | None) -> pa.Table:
+        options = json.ReadOptions(use_threads=False, block_size=len(data) + 1)
+        return json.read_json(pa.BufferReader(data), options, json.ParseOptions(explicit_schema=schema))
+
+    table = read(None)
+    # Arrow turns text that looks like a date into a timestamp, and an integer past int64 into a float.
+    if dated := [(each.name, type) for each in table.schema if (type := _undated(each.type)) != each.type]:
+        table = read(pa.schema(dated)).select(table.column_names)
+    columns = {name: cells.combine_chunks() for name, cells in zip(table.column_names, table.columns, strict=True)}
+    for cells in columns.values():
+        _check_writable(cells)
+        if cells.type == pa.float64() and (abs(Batch({"": cells}).floats([""])) >= 2.0**63).any():
+            raise OverflowError
+    return columns
+
+
+def _undated(type: pa.DataType) -> pa.DataType:
+    if pa.types.is_struct(type):
+        return pa.struct([(each.name, _undated(each.type)) for each in type])
+    if pa.types.is_list(type):
+        return pa.list_(_undated(type.value_type))
+    return pa.string() if pa.types.is_timestamp(type) else type
+
+
+def _check_writable(cells: pa.Array) -> None:
+    if "struct<>" in str(cells.type):
+        raise pa.ArrowInvalid("Parquet has no object without keys")
+
+
+def _line_by_line(text: Text, faults: list[Fault]) -> dict[int, dict[str, Any]]:
+    """The good rows by their lines."""
+    rows = {}
+    for at, line in enumerate(text.data.split(b"\n")):
+        if not line.strip():
+            continue
+        try:
+            row = standard.loads(line)  # it takes the NaN that Python and pandas write
+            if not isinstance(row, dict):
+                raise ValueError("it is no object")
+            if b"\\u" in line:
+                standard.dumps(row, ensure_ascii=False).encode()  # half of a surrogate pair is no text
+        except (ValueError, RecursionError) as error:
+            reason = getattr(error, "msg", getattr(error, "reason", error))
+            remedy = _ARRAY if line.lstrip().startswith(b"[") else "Each line must hold one whole object."
+            faults.append(Fault(*text.place(at), f"is not a JSON object ({reason}).", remedy))
+        else:
+            rows[at] = row
+    return rows
+
+
+def _columns(rows: list[dict[str, Any]], decimal: str | None) -> tuple[dict[str, pa.Array], set[str]]:
+    """The columns, and those among them whose values have one type. The others are spelled out, as in a CSV."""
+
+    def spelled(value: Any) -> str | None:
+        if value is None or isinstance(value, str):
+            return value
+        text = standard.dumps(value, ensure_ascii=False)
+        return text.replace(".", decimal or ".") if isinstance(value, float) else text
+
+    columns, declared = {}, set()
+    for key in dict.fromkeys(key for row in rows for key in row):
+        values = [row.get(key) for row in rows]
+        try:
+            columns[key] = pa.array(values)
+            _check_writable(columns[key])
+            declared.add(key)
+        except (pa.ArrowException, OverflowError):
+            columns[key] = pa.array(list(map(spelled, values)))
+    return columns, declared

@@ -1,0 +1,82 @@
+"""Which columns a build has, and what each file calls them."""
+
+from collections.abc import Iterable, Sequence
+from fnmatch import fnmatchcase
+
+from zeromean.core.errors import ZeromeanError, listed, suggestion
+from zeromean.core.source import Context
+from zeromean.readers.tables.header import UNNAMED
+from zeromean.routing.load import Load, several
+
+
+def kept(names: Iterable[str], load: Load) -> list[str]:
+    drop = several(load.drop)
+    return [name for name in names if name not in drop and not any(fnmatchcase(name, each) for each in drop)]
+
+
+def check_options(load: Load, names: Sequence[str], has_header: bool) -> None:
+    """Without a header, `names` has only the columns that were kept, so `drop` cannot be checked."""
+    named: dict[str, Iterable[str]] = {
+        "id": several(load.id),
+        "target": load.targets,
+        "types": load.types or (),
+        "missing": load.missing if isinstance(load.missing, dict) else (),
+        "drop": several(load.drop) if has_header else (),
+    }
+    known, mistakes = set(names), []
+    for option, wanted in named.items():
+        for name in wanted:
+            if option in ("id", "target") and not kept([name], load):
+                mistakes.append(f"load: {name!r} is the `{option}`, but `drop` removes it. Keep it.")
+            elif name not in known and not (option == "drop" and any(fnmatchcase(each, name) for each in names)):
+                mistakes.append(f"load: `{option}` names {name!r}, which is no column. {suggestion(name, names)}")
+    if names and not kept(names, load):
+        mistakes.append("load: `drop` removes every column. Keep some.")
+    if mistakes:
+        raise ZeromeanError("\n".join(mistakes))
+
+
+class Matcher:
+    """The build's columns are those of the saved fit, or else those of the first file."""
+
+    def __init__(self, load: Load, context: Context, first_names: Sequence[str], first_file: str) -> None:
+        self._load, self._context, self._first_file = load, context, first_file
+        self.own = list(context.expected or kept(first_names, load))
+        self._by_plain = {name.casefold(): name for name in self.own}
+        #: The columns that a saved fit does not know.
+        self.left_out: dict[str, None] = {}
+
+    def match(self, theirs: Sequence[str], file: str, split: str) -> dict[str, str | None]:
+        """Each of a file's columns with its name in the build, in any letter case, or None if it is left out."""
+        if not theirs:  # JSON Lines, whose pieces match the keys that they find
+            return {**self._by_plain, **{name: name for name in self.own}}
+        wanted = kept(theirs, self._load)
+        names: dict[str, str | None] = dict.fromkeys(theirs)
+        if not self.own:
+            return names | {name: name for name in wanted}
+        unmatched = set(self.own) - set(theirs)
+        names |= {name: name for name in set(theirs) & set(self.own)}
+        extra = []
+        for key in wanted:
+            if names[key] is None and (name := self._by_plain.get(key.casefold())) in unmatched:
+                names[key] = name
+                unmatched.remove(name)
+            elif names[key] is None:
+                extra.append(key)
+        self._check(unmatched, extra, file, split)
+        self.left_out |= dict.fromkeys(extra)
+        return names
+
+    def _check(self, absent: set[str], extra: list[str], file: str, split: str) -> None:
+        context = self._context
+        if split != "train" or context.one_split:
+            absent = absent - set(self._load.targets)
+        if context.one_split and context.expected:
+            absent = absent & context.required
+        if needed := [name for name in self.own if name in absent and not name.startswith(UNNAMED)]:
+            remedy = "Add it." if context.expected else "Add it, or `drop` it in load."
+            remedy = f"It has {listed(extra)}: rename, or add what is missing." if extra else remedy
+            cure = {"target": needed[0]} if len(needed) == 1 and split != "train" and not extra else None
+            raise ZeromeanError(f"{file}: has no column {listed(needed)}. {remedy}").cured_by(cure)
+        if extra and context.expected is None:
+            raise ZeromeanError(f"{file}: has {listed(extra)}, unlike {self._first_file}. `drop` that in load.")

@@ -1,0 +1,157 @@
+"""What the pieces of every table format share: typing, faults and evidence."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from zeromean.core.batch import Batch
+from zeromean.core.errors import ZeromeanError
+from zeromean.core.hashing import digest_of
+from zeromean.core.source import Fault, Findings, Piece, Recall
+from zeromean.readers.tables.cells import Typed, Typer, is_numeric
+from zeromean.readers.tables.dialect import skipped_lines
+from zeromean.readers.tables.evidence import Evidence, TypeRequest
+from zeromean.readers.tables.numbers import is_number
+from zeromean.routing.load import Load
+from zeromean.system import storage
+
+EMPTY = "is empty.", "Remove it, or name a file with rows."
+
+
+def given_decimal(load: Load) -> str | None:
+    """The decimal mark that the options state or imply."""
+    return load.decimal or {".": ",", ",": "."}.get(load.thousands or "")
+
+
+def as_key(name: str) -> str:
+    """A column's name as it would be typed in YAML."""
+    return name if name.isidentifier() else "'" + name.replace("'", "''") + "'"
+
+
+class Seen(msgspec.Struct, array_like=True):
+    """One batch's Arrow schema, and the evidence of each of its columns."""
+
+    schema: bytes
+    evidence: list[Evidence]
+
+
+class Parsed(NamedTuple):
+    columns: dict[str, pa.Array]
+    #: The file and line of a row.
+    place: Callable[[int], tuple[str, int]]
+    #: The columns whose type the file itself states.
+    declared: frozenset[str] = frozenset()
+    #: Finds more bad rows, once the columns have their types. Each has a fact, a remedy and a cure.
+    inspect: Callable[[Batch], dict[int, tuple[Any, ...]]] | None = None
+
+
+class Stamped(NamedTuple):
+    """A file as it was when it was hashed."""
+
+    name: str
+    location: str
+    stamp: tuple[int, str]
+
+    def check_unchanged(self) -> None:
+        if storage.at(self.location).stamp(self.location) != self.stamp:
+            raise ZeromeanError(f"{storage.shown(self.location)}: changed while it was read. Run again.")
+
+
+@dataclass(frozen=True)
+class TablePiece(Piece):
+    split: str
+    folder: str
+    load: Load
+    #: The file's columns, each with its name in the build, or None if it is left out.
+    names: Mapping[str, str | None]
+    requests: Mapping[str, TypeRequest]
+
+    @abstractmethod
+    def parse(self, faults: list[Fault]) -> Iterator[Parsed]: ...
+
+    @abstractmethod
+    def content(self) -> object:
+        """Plain data that names the files and changes with the bytes that are read."""
+
+    @abstractmethod
+    def file(self) -> str: ...
+
+    def dialect(self) -> str | None:
+        """Pieces of one dialect share their decimal marks. None means that a point is decimal."""
+        return None
+
+    def key(self, digests: bytes) -> str:
+        return digest_of(self.content(), self.names, self.requests)
+
+    def read(self, findings: Findings, recall: Recall) -> Iterator[Batch]:
+        typer, seen = Typer(self.load.thousands, self.dialect() in (None, ",")), []
+        unrequested = TypeRequest(decimal=given_decimal(self.load))
+        for parsed in self.parse(findings.faults):
+            typed = {
+                name: typer.typed(
+                    cells, self.requests.get(name, unrequested), self.load.markers(name), name in parsed.declared
+                )
+                for name, cells in parsed.columns.items()
+            }
+            batch = Batch({name: each.cells for name, each in typed.items()})
+            bad = parsed.inspect(batch) if parsed.inspect else {}
+            bad = self._bad_cells(parsed, typed) | bad
+            findings.faults += [Fault(*parsed.place(row), *bad[row]) for row in sorted(bad)]
+            if bad:
+                batch = batch.take(np.setdiff1d(np.arange(len(batch)), list(bad)))
+            findings.count += len(batch)
+            schema = pa.schema([(name, each.cells.type) for name, each in typed.items()])
+            seen.append(Seen(schema.serialize().to_pybytes(), [each.evidence for each in typed.values()]))
+            if len(batch):
+                yield batch
+        findings.count += len(findings.faults)
+        findings.faults.sort(key=lambda fault: (fault.name, fault.line or 0))
+        findings.evidence = msgspec.msgpack.encode(seen)
+
+    def _bad_cells(self, parsed: Parsed, typed: dict[str, Typed]) -> dict[int, tuple[str, str]]:
+        """The fact and the remedy for the first bad cell of each row."""
+        faults: dict[int, tuple[str, str]] = {}
+        for name, each in typed.items():
+            if each.bad is None:
+                continue
+            holds, wider = ("integers", "number") if self.requests[name].type == "integer" else ("numbers", "text")
+            remedy = f"Add it to `missing`, or set `types: {{{as_key(name)}: {wider}}}`."
+            for row in np.flatnonzero(each.bad).tolist():
+                if row not in faults:
+                    cell = str(parsed.columns[name][row].as_py())[:80]
+                    other_mark = holds == "numbers" and is_number(cell) and ("," in cell or "." in cell)
+                    cure = f"Check `decimal` and `thousands`. {remedy}" if other_mark else remedy
+                    faults[row] = f"column {name!r} holds {holds}, but this cell is {cell!r}.", cure
+        if 0 in faults and self.dialect() and (line := parsed.place(0)[1]) < 50 and _starts_without_number(typed):
+            lines = sorted({*skipped_lines(self.load), line})
+            faults[0] = faults[0][0], f"{faults[0][1]} If the row holds units, set `skip-rows: {lines}`."
+        return faults
+
+
+def _starts_without_number(typed: dict[str, Typed]) -> bool:
+    return not any(is_numeric(each.cells.type) and each.cells[0].is_valid for each in typed.values())
+
+
+@dataclass(frozen=True)
+class EmptyPiece(TablePiece):
+    """A file with nothing in it, as a failed export leaves. `on-error` decides what becomes of it."""
+
+    name: str
+
+    def __str__(self) -> str:
+        return repr(self.folder + self.name)
+
+    def file(self) -> str:
+        return self.name
+
+    def content(self) -> object:
+        return self.name
+
+    def parse(self, faults: list[Fault]) -> Iterator[Parsed]:
+        faults.append(Fault(self.name, None, *EMPTY))
+        return iter(())

@@ -1,0 +1,173 @@
+"""Opens CSV, JSON Lines and Excel files as UTF-8 text, and finds where their rows begin and end."""
+
+import codecs
+from collections.abc import Iterator, Sequence
+from typing import BinaryIO, NamedTuple
+
+import numpy as np
+from msgspec import structs
+
+from zeromean.core.hashing import BLOCK, digest, digest_of
+from zeromean.readers.listing import suffix_of
+from zeromean.readers.tables import quoting
+from zeromean.readers.tables.dialect import ENCODING, Dialect, sniff
+from zeromean.readers.tables.header import BadLine
+from zeromean.readers.tables.piece import Stamped
+from zeromean.readers.tables.quoting import NEWLINE, Quotes
+from zeromean.readers.trees import Tree
+from zeromean.readers.unpacking import COMPRESSED, unpacked
+from zeromean.routing.load import Load
+from zeromean.system import storage
+
+ROW_LIMIT = 64 << 20
+JSON_LINES, EXCEL = ("jsonl", "ndjson", "json"), ("xlsx", "xlsm", "xls", "ods")
+_HEAD = 1 << 18
+
+
+class TextFile(NamedTuple):
+    file: Stamped
+    #: None for JSON Lines.
+    dialect: Dialect | None
+    start: int
+    stop: int
+    #: The hash of a file of one block.
+    digest: str | None
+
+
+class EmptyFile(NamedTuple):
+    file: Stamped
+    digest: str
+
+
+class Opening(NamedTuple):
+    tree: Tree
+    names: Sequence[str]
+    folder: str
+    load: Load
+    scratch: str
+    #: Decompress only the start.
+    peek: bool
+
+    def __str__(self) -> str:
+        return f"{self.folder}{self.names[0]}"
+
+
+def open_files(task: Opening) -> list[TextFile | EmptyFile]:
+    files: list[TextFile | EmptyFile] = []
+    sniffer = _Sniffer(task.load)
+    for name in task.names:
+        try:
+            files.append(_opened(task, name, sniffer))
+        except BadLine as error:
+            raise error.at(task.folder + name) from None
+    return files
+
+
+class _Sniffer:
+    """Files that start alike are sniffed once."""
+
+    def __init__(self, load: Load) -> None:
+        self._load = load
+        self._known: tuple[bytes, Dialect] | None = None
+
+    def dialect(self, file: Stamped, head: bytes, delimiter: str | None) -> Dialect:
+        if self._known and head.startswith(self._known[0]):
+            return self._known[1]
+        load = structs.replace(self._load, delimiter=delimiter) if delimiter else self._load
+        dialect = sniff(whole_lines(file, 0, file.stamp[0], _HEAD), load)
+        top = head[: dialect.start]
+        # With one column, it is the rows that tell the delimiter.
+        self._known = (top, dialect) if top.endswith(b"\n") and len(dialect.names) > 1 else None
+        return dialect
+
+
+def _opened(task: Opening, name: str, sniffer: _Sniffer) -> TextFile | EmptyFile:
+    suffix = suffix_of(name)
+    file, delimiter = _from_excel(task, name) if suffix in EXCEL else (_as_utf8(task, name), None)
+    size = file.stamp[0]
+    head = storage.read(file.location, 0, size if size <= BLOCK else _HEAD)
+    whole, start = digest(head) if size <= BLOCK else None, len(codecs.BOM_UTF8) * head.startswith(codecs.BOM_UTF8)
+    if whole and (size == start or head[start:].isspace()):
+        return EmptyFile(file, whole)
+    if suffix in JSON_LINES:
+        return TextFile(file, None, start, size, whole)
+    dialect = sniffer.dialect(file, head, delimiter)
+    return TextFile(file, dialect, dialect.start, _end(file, dialect, task.load.skip_last), whole)
+
+
+def whole_lines(file: Stamped, start: int, stop: int, size: int) -> bytes:
+    """About `size` bytes from `start`, or more to make a few lines."""
+    while True:
+        data = storage.read(file.location, start, min(start + size, stop))
+        if start + size >= stop:
+            return data
+        if data.count(b"\n") > 3 or (size > ROW_LIMIT and b"\n" in data):
+            return data[: data.rindex(b"\n") + 1]
+        if size > ROW_LIMIT:
+            raise BadLine(None, f"has a line of more than {ROW_LIMIT >> 20} MB.", "Check that it is a table.")
+        size *= 4
+
+
+def _from_excel(task: Opening, name: str) -> tuple[Stamped, str]:
+    """A copy of the sheet as CSV, and its delimiter."""
+    from zeromean.readers.tables.excel import as_csv
+
+    stem = f"{task.scratch}/{digest_of(task.tree.root, name, task.load.sheet)}"
+    copies = {delimiter: f"{stem}.{ord(delimiter)}.text" for delimiter in ",;"}
+    # The first file is opened twice, and converted once.
+    delimiter = next((each for each, copy in copies.items() if storage.at(copy).kind(copy)), None)
+    if delimiter is None:
+        with unpacked(task.tree, name) as stream:
+            workbook = stream.read()
+        text, delimiter = as_csv(workbook, task.load)
+        storage.write(copies[delimiter], text)
+    return Stamped(name, copies[delimiter], storage.at(stem).stamp(copies[delimiter])), delimiter
+
+
+def _as_utf8(task: Opening, name: str) -> Stamped:
+    """The file itself where it is plain UTF-8, else a copy that is, so that every core can read a part of it."""
+    location, encoding = task.tree.location(name), task.load.encoding
+    copy = f"{task.scratch}/{digest_of(task.tree.root, name)}.text"
+    is_utf8 = codecs.lookup(encoding).name in ("utf-8", "utf-8-sig")
+    if location is None or name.lower().endswith(COMPRESSED) or not is_utf8:
+        with unpacked(task.tree, name) as stream, storage.create(copy) as file:
+            for block in _utf8_blocks(stream, None if is_utf8 else encoding):
+                file.write(block)
+                if task.peek and file.size > 4 * BLOCK:
+                    break
+        location = copy
+    start = storage.read(location, 0, 1 << 16)
+    if b"\r" in start.rstrip(b"\r\n") and b"\n" not in start.rstrip(b"\r\n"):  # the line ends of old Macs
+        with storage.at(location).open(location) as stream, storage.create(f"{copy}.lf") as file:
+            file.writelines(block.replace(b"\r", b"\n") for block in _utf8_blocks(stream, None))
+        location = f"{copy}.lf"
+    return Stamped(name, location, storage.at(location).stamp(location))
+
+
+def _utf8_blocks(stream: BinaryIO, encoding: str | None) -> Iterator[bytes]:
+    blocks = iter(lambda: stream.read(1 << 20), b"")
+    try:
+        yield from blocks if encoding is None else (text.encode() for text in codecs.iterdecode(blocks, encoding))
+    except UnicodeError as error:
+        raise BadLine(None, f"is not {encoding} ({error}).", ENCODING) from None
+
+
+def _end(file: Stamped, dialect: Dialect, skip_last: int | None) -> int:
+    """Where the data ends, before the rows that `skip-last` leaves out."""
+    size, filler = file.stamp[0], f"\r\n\t {dialect.delimiter}".encode()
+    if not skip_last:
+        return size
+    start = max(dialect.start, size - BLOCK)
+    tail = storage.read(file.location, start, size)
+    # A tail that would end inside a quoted cell has begun inside one.
+    inside = start > dialect.start and quoting.ends_inside(tail, dialect.delimiter)[0]
+    ends = Quotes.find(tail, dialect.delimiter, inside).outside(np.frombuffer(tail, np.uint8), NEWLINE) + 1
+    stop = len(tail)
+    for row_start in [*ends.tolist()[::-1], 0]:
+        skip_last -= bool(tail[row_start:stop].strip(filler))
+        stop = row_start
+        if not skip_last:
+            break
+    if skip_last and start > dialect.start:
+        raise BadLine(None, f"has more than {BLOCK >> 20} MB in its last rows.", "Lower `skip-last`.")
+    return start + stop

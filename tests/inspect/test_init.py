@@ -1,0 +1,186 @@
+import json
+
+import jsonschema
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+import tifffile
+import yaml
+from PIL import Image
+from project import encoded, photo
+
+from zeromean.inspect.schema import json_schema
+
+
+def init_and_build(project, path, *options):
+    """The stages that init wrote, by name. The build is then `project.out`."""
+    project.run("init", path, *options)
+    pipeline = yaml.safe_load((project.root / "pipeline.yaml").read_text(encoding="utf-8"))
+    jsonschema.validate(pipeline, json_schema())
+    stages = dict(next(iter(each.items())) if isinstance(each, dict) else (each, {}) for each in pipeline["stages"])
+    project.run()
+    project.out = project.root / stages["write"]["path"]
+    return stages
+
+
+def rows(header, line, count=40):
+    return "\n".join([header, *map(line, range(count))]) + "\n"
+
+
+def test_mixed_sizes_depths_and_a_bad_file(project):
+    project.add_photos(5)
+    project.add("in/a/deep.png", encoded(Image.fromarray(np.full((30, 30), 1000, np.uint16))))
+    project.add("in/b/broken.jpg", encoded(photo(0), "JPEG")[:400])
+    stages = init_and_build(project, "in")
+    assert stages["load"] == {"path": "in", "depth": 16, "on-error": "skip", "max-skipped": 0.15}
+    assert len(project.column("image")) == 6
+    text = (project.root / "pipeline.yaml").read_text(encoding="utf-8")
+    assert all(fact in text for fact in ("2 classes: 'a', 'b'", "1 grey", "5 RGB", "1 uint16", "b/broken.jpg"))
+
+
+def test_images_beside_masks_are_not_two_classes(project):
+    project.add("in/images/1.png", encoded(photo(0, (8, 8))))
+    project.add("in/masks/1.png", encoded(np.eye(8)))
+    assert "resize" not in init_and_build(project, "in")
+    assert (project.column("mask")[0] == np.eye(8)).all()
+
+
+@pytest.mark.parametrize(("dtype", "marker"), [("int16", -9999), ("int16", -32768), ("float32", -3.4028235e38)])
+def test_a_plain_nodata_marker_is_left_out_of_the_fit(project, dtype, marker):
+    tifffile.imwrite(project.root / "scene.tif", np.array([[marker, 10], [20, 30]], dtype))
+    assert init_and_build(project, "scene.tif")["load"]["nodata"] == pytest.approx(marker)
+    assert project.fitted("image")["count"] == [3]
+
+
+def test_a_marker_that_the_file_declares_needs_no_option(project):
+    tag = (42113, "s", 0, "-9999")
+    tifffile.imwrite(project.root / "scene.tif", np.array([[-9999, 10], [20, 30]], "int16"), extratags=[tag])
+    init_and_build(project, "scene.tif")
+    assert "nodata" not in (project.root / "pipeline.yaml").read_text()
+
+
+def test_zero_may_be_real_so_it_is_only_pointed_out(project):
+    tifffile.imwrite(project.root / "scene.tif", np.array([[0, 10], [20, 30]], "uint16"))
+    assert "nodata" not in init_and_build(project, "scene.tif")["load"]
+    assert "25.0% of the pixels are 0" in (project.root / "pipeline.yaml").read_text()
+
+
+def test_an_animation_gives_its_first_frame(project):
+    first, second = (Image.fromarray(photo(at, (4, 4))) for at in range(2))
+    project.add("in/a.png", encoded(first, save_all=True, append_images=[second]))
+    assert init_and_build(project, "in")["load"] == {"path": "in", "frame": 0}
+
+
+def test_a_lone_test_folder_becomes_train(project):
+    project.add_photos(2, "in/test")
+    init_and_build(project, "in")
+    assert len(project.column("image")) == 2
+
+
+def test_id_target_gaps_and_categories(project):
+    line = lambda at: f"{at + 1},{'' if at == 3 else at * 1.5},{'xyz'[at % 3]},note {at},{'ab'[at % 2]}"  # noqa: E731
+    project.add("in.csv", rows("PassengerId,age,port,remark,label", line))
+    stages = init_and_build(project, "in.csv")
+    assert stages["load"] == {"path": "in.csv", "id": "PassengerId", "target": "label"}
+    table = project.table()
+    assert list(table) == ["PassengerId", "age", "port=x", "port=y", "port=z", "remark", "label"]
+    assert np.mean(table["age"]) == pytest.approx(0, abs=1e-6) and set(table["label"]) == {0, 1}
+
+
+@pytest.mark.parametrize(
+    ("text", "load"),
+    [
+        ("Title\nx,z\n1.5,2\n***,3\n2.5,#DIV/0!\n4,5\n", {"missing": ["#DIV/0!", "***"]}),
+        ("x,z\n1.5,2\ninf,3\n2.5,4\n", {"missing": ["inf"]}),
+        ("1.5,7\n2.5,3\n0.5,4\n", {"names": ["c1", "c2"]}),
+        ("x,z\nkg,m/s\n1.5,2\n2,3\n2.5,7\n", {"skip-rows": [2]}),
+        ("x,z\n1.5,2\n2,3+\n2.5,1\n", {"types": {"z": "text"}}),
+        ("n,x,z\na,1,2\na,2,3\nb,4,9\nTotal,7,14\n", {"skip-last": 1}),
+        ("x,z\n1,2\n3\n4,5\n6,8\n", {"on-error": "skip", "max-skipped": 0.26}),
+        ("x;z\n1,5;2\n2,25;3\n", {}),
+        ("a,b\nred,up\nblue,down\n", {"id": "a"}),
+    ],
+)
+def test_messy_tables_get_the_options_that_they_need(project, text, load):
+    project.add("in.csv", text)
+    assert init_and_build(project, "in.csv")["load"] == {"path": "in.csv", **load}
+
+
+def test_the_column_that_a_test_file_lacks_is_the_target(project):
+    project.add("in/train.csv", "x,price\n1,5\n2,7\n")
+    project.add("in/test.csv", "x\n3\n")
+    assert init_and_build(project, "in")["load"]["target"] == "price"
+    assert project.table("test") == {"x": [3]}
+
+
+def test_a_target_with_classes_that_train_lacks_stays_text(project):
+    project.add("in/train.csv", "c,label\nu,a\nu,b\nv,a\n")
+    project.add("in/test.csv", "c,label\nu,a.\n")
+    assert init_and_build(project, "in")["encode"] == {"columns": ["c"]}
+    assert "train lacks 'a.'" in (project.root / "pipeline.yaml").read_text(encoding="utf-8")
+
+
+def test_empty_and_rare_columns_build(project):
+    line = lambda at: f"{at * 1.5 if at else ''},,{'1.5,a' if at == 7 else ','}"  # noqa: E731
+    project.add("in.csv", rows("x,never,rare,rare_text", line))
+    init_and_build(project, "in.csv")
+    assert None not in project.table()["x"]
+
+
+@pytest.mark.parametrize("name", ["no", "010", "nUll", "*", "a: {b} # c", "x\n  - shuffle", "体\u2028重", "[1e5]'"])
+def test_names_stay_text(project, name):
+    project.add("in: #1.csv", rows(f'x,"{name}",free,z', lambda at: f"{at},{'ab'[at % 2]},t{at},{at}.5"))
+    stages = init_and_build(project, "in: #1.csv")
+    assert stages["encode"] == {"columns": [name]} and "shuffle" not in stages
+    assert f"{name}=a" in pq.read_table(project.out / "train").column_names
+
+
+def test_an_encoding_is_never_guessed(project):
+    project.add("in.csv", "体重,b\n1,2\n3,5\n".encode("gbk"))
+    assert "encoding" in project.error("init", "in.csv")
+    init_and_build(project, "in.csv", "--set", "load.encoding=gbk")
+    assert project.table()["体重"] == [-1, 1]
+
+
+def test_nothing_is_overwritten(project):
+    project.add("in.csv", "x\n1\n2\n")
+    project.add("build/in/mine.txt", "mine")
+    assert init_and_build(project, "in.csv")["write"]["path"] == "build/in-2"
+    mine = project.add("pipeline.yaml", "mine")
+    assert "pipeline.yaml: exists already" in project.error("init", "in.csv")
+    assert mine.read_text() == "mine"
+
+
+def test_init_leaves_no_gap_in_a_category(project):
+    project.add("in.csv", "city,x\n" + "Oslo,1.5\nRome,2\n,3\nOslo,4\n" * 3)
+    project.run("init", "in.csv")
+    project.run("build", "--set", "write.path=out")
+    assert project.table()["city=Oslo"] == [1, 0, 1, 1] * 3
+    assert "no id or target was guessed" in (project.root / "pipeline.yaml").read_text()
+
+
+@pytest.mark.parametrize(("count", "is_shuffled"), [(16, False), (17, True)])
+def test_images_of_many_classes_are_shuffled(project, count, is_shuffled):
+    for at in range(2 * count):
+        project.add(f"in/{at // 2:02}/{at:02}.png", encoded([[at]]))
+    project.run("init", "in")
+    project.run("build", "--set", "write.path=out")
+    labels = project.table()["label"]
+    assert (labels != sorted(labels)) == is_shuffled
+
+
+@pytest.mark.parametrize("layout", ["{split}/{kind}", "{kind}/{split}"])
+def test_masks_beside_images_in_each_split_are_no_class(project, layout):
+    for split, level in (("train", 51), ("val", 255)):
+        project.add(f"in/{layout.format(split=split, kind='images')}/a.png", encoded([[level]]))
+        project.add(f"in/{layout.format(split=split, kind='masks')}/a.png", encoded([[3]]))
+    assert json.loads(project.run("stats", "in", "--json"))["image"]["mean"] == [0.2]
+    project.run("init", "in")
+    project.run("build", "--set", "write.path=out")
+    assert project.table("val").keys() == {"id", "image", "mask"} and project.table("val")["mask"] == [[3]]
+
+
+def test_held_out_splits_alone_are_not_taken_for_classes(project):
+    for split in ("val", "test"):
+        project.add(f"in/{split}/cat/a.png", encoded([[1]]))
+    assert "has the splits 'test', 'val', but none to learn from" in project.error("init", "in")
