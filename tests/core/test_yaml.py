@@ -3,6 +3,7 @@
 import pytest
 from project import PIXELS, STANDARDIZE, encoded, series
 
+from zeromean.core.errors import Mistakes
 from zeromean.pipeline.reader import read_pipeline
 
 
@@ -28,11 +29,21 @@ def test_all_mistakes_come_in_one_run_before_any_data_is_read(project):
         "pipeline.yaml:6: clip: the bounds are [low, high], with low below high.",
         "pipeline.yaml:7: 'size' is given twice, first at pipeline.yaml:7. Keep one.",
         "pipeline.yaml:8: tile: `size` cannot be '-1'. "
-        "Give a whole number from 1 to 65536 or a list of 2 (each a whole number from 1 to 65536).",
+        "Give a whole number from 1 to 65536, or a list of 2 whole numbers from 1 to 65536.",
         "pipeline.yaml:8: tile: `edge` cannot be 'drp'. Did you mean 'drop'?",
-        "pipeline.yaml:9: center-crop: needs `size`: "
-        "a whole number from 1 to 65536 or a list of 2 (each a whole number from 1 to 65536).",
+        "pipeline.yaml:9: center-crop: needs `size`. "
+        "Give a whole number from 1 to 65536, or a list of 2 whole numbers from 1 to 65536.",
     ]
+
+
+def test_each_mistake_has_fields_and_they_come_in_the_order_of_the_lines(project):
+    path = typed(project, *["log1p"] * 7, "pad: {size: 3, size: 4}", load="{}").root
+    with pytest.raises(Mistakes) as caught:
+        read_pipeline(path / "pipeline.yaml")
+    first, second = caught.value.errors
+    assert (first.place, first.fact) == (f"{path}/pipeline.yaml:2: load", "needs `path`.")
+    assert first.remedy == "Give a path, or a mapping such as `{train: a.csv, test: b.csv}`."
+    assert (second.place, second.remedy) == (f"{path}/pipeline.yaml:10", "Keep one.")
 
 
 @pytest.mark.parametrize(

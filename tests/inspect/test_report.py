@@ -128,5 +128,9 @@ def test_a_folder_that_is_no_build_is_an_error(project):
 
 def test_only_a_page_is_overwritten(project):
     data = project.add("in.csv", series([1, 2]))
-    assert "no page to replace" in project.build("in.csv").error("report", "out", "--out", "in.csv")
-    assert data.read_text() == series([1, 2])
+    assert "no page that zeromean wrote" in project.build("in.csv").error("report", "out", "--out", "in.csv")
+    page = project.add("report.html", "<title>mine</title>")
+    assert "no page that zeromean wrote" in project.error("report", "out")
+    assert (data.read_text(), page.read_text()) == (series([1, 2]), "<title>mine</title>")
+    for _ in range(2):
+        project.run("report", "out", "--out", "other.html")

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 
@@ -23,20 +23,42 @@ _REMEDIES = {
 _LOOKALIKES = {"\xa0": "no-break spaces", "\u3000": "ideographic spaces", "\uff1a": "fullwidth colons"}
 
 
+class Place(NamedTuple):
+    """Where something was typed: a file and its line, or a name alone such as `--set cache`."""
+
+    name: str
+    line: int = 0
+
+    def __str__(self) -> str:
+        return f"{self.name}:{self.line}" if self.line else self.name
+
+
+class Mistake(ZeromeanError):
+    """One mistake in a pipeline, and the stage that it is in."""
+
+    def __init__(self, place: Place, fact: str, remedy: str = "", stage: str = "") -> None:
+        super().__init__(fact, remedy, place=f"{place}: {stage}" if stage else str(place))
+        self.line = place.line
+
+    def __str__(self) -> str:
+        """On one line, since it stands in a list of mistakes."""
+        return f"{self.place}: {self.fact} {self.remedy}".strip()
+
+
 @dataclass
 class Node:
     value: "str | list[Node] | dict[str, Node]"
-    #: As in `pipeline.yaml:7`. For a value in a mapping it is the key's.
-    place: str
+    #: For a value in a mapping it is the key's.
+    place: Place
     quoted: bool = False
 
     @classmethod
-    def of(cls, data: Any, place: str) -> "Node":
+    def of(cls, data: Any, place: Place) -> "Node":
         """From plain Python data, in which text is always text."""
         if isinstance(data, dict):
-            return cls({str(key): cls.of(each, place) for key, each in data.items()}, place)
+            return cls({str(key): cls.of(value, place) for key, value in data.items()}, place)
         if isinstance(data, list | tuple):
-            return cls([cls.of(each, place) for each in data], place)
+            return cls([cls.of(item, place) for item in data], place)
         return cls("null" if data is None else str(data), place, isinstance(data, str))
 
     @property
@@ -77,48 +99,50 @@ def stage_items(root: Node) -> list[Node]:
     return items
 
 
-def parse(text: bytes | str, name: str, mistakes: list[str], numbered: bool = True) -> Node:
+def parse(text: bytes | str, name: str, mistakes: list[Mistake], numbered: bool = True) -> Node:
     """A key given twice goes into `mistakes`. Text that is no YAML is an error."""
-    count = 0
+    whole, count = Place(name), 0
 
-    def place(mark: Any) -> str:
-        return f"{name}:{mark.line + 1}" if numbered else name
+    def place_of(mark: Any) -> Place:
+        return Place(name, mark.line + 1) if numbered else whole
 
-    def convert(node: Any, at: str) -> Node:
+    def convert(node: Any, place: Place) -> Node:
         nonlocal count
-        if (count := count + 1) > _MOST_NODES:
-            raise ZeromeanError(f"{name}: unfolds to more than {_MOST_NODES:,} values. Use fewer aliases.")
+        count += 1
+        if count > _MOST_NODES:
+            raise Mistake(whole, f"unfolds to more than {_MOST_NODES:,} values.", "Use fewer aliases.")
         if isinstance(node, yaml.ScalarNode):
-            return Node(node.value, at, bool(node.style))
+            return Node(node.value, place, bool(node.style))
         if isinstance(node, yaml.SequenceNode):
-            return Node([convert(each, place(each.start_mark)) for each in node.value], at)
+            return Node([convert(item, place_of(item.start_mark)) for item in node.value], place)
         entries: dict[str, Node] = {}
         for key, value in node.value:
-            here = place(key.start_mark)
+            key_place = place_of(key.start_mark)
             if not isinstance(key.value, str):
-                mistakes.append(f"{here}: a key must be a name. Check the brackets.")
+                mistakes.append(Mistake(key_place, "a key must be a name.", "Check the brackets."))
             elif key.value in entries:
-                mistakes.append(f"{here}: {key.value!r} is given twice, first at {entries[key.value].place}. Keep one.")
+                fact = f"{key.value!r} is given twice, first at {entries[key.value].place}."
+                mistakes.append(Mistake(key_place, fact, "Keep one."))
             else:
-                entries[key.value] = convert(value, here)
+                entries[key.value] = convert(value, key_place)
         if "<<" in entries and entries["<<"].entries:  # YAML's merge of another mapping
             entries = entries.pop("<<").entries | entries
-        return Node(entries, at)
+        return Node(entries, place)
 
     try:
         root = yaml.compose(text, yaml.BaseLoader)
-        return Node("", name) if root is None else convert(root, place(root.start_mark))
+        return Node("", whole) if root is None else convert(root, place_of(root.start_mark))
     except yaml.MarkedYAMLError as error:
         opened = error.context_mark if error.context and "flow" in error.context else None
         fact = ", ".join(filter(None, [error.context, error.problem]))
         remedy = _remedy(fact, getattr(error.problem_mark, "buffer", ""))
-        raise ZeromeanError(f"{place(opened or error.problem_mark)}: this is not YAML: {fact}. {remedy}") from None
+        raise Mistake(place_of(opened or error.problem_mark), f"this is not YAML: {fact}.", remedy) from None
     except yaml.reader.ReaderError as error:
         if error.encoding == "unicode":  # it was decoded
-            raise ZeromeanError(f"{name}: holds the control character {chr(error.character)!r}. Remove it.") from None
-        raise ZeromeanError(f"{name}: is not UTF-8 text ({error.reason}). Save it as UTF-8.") from None
+            raise Mistake(whole, f"holds the control character {chr(error.character)!r}.", "Remove it.") from None
+        raise Mistake(whole, f"is not UTF-8 text ({error.reason}).", "Save it as UTF-8.") from None
     except RecursionError:
-        raise ZeromeanError(f"{name}: is nested without end. Check its aliases.") from None
+        raise Mistake(whole, "is nested without end.", "Check its aliases.") from None
 
 
 def _remedy(fact: str, text: str) -> str:

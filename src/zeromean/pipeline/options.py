@@ -1,6 +1,5 @@
 """From one stage's YAML to its typed options, with a message for every mistake."""
 
-import re
 from contextlib import suppress
 from typing import Any
 
@@ -9,48 +8,55 @@ from msgspec import inspect, structs
 
 from zeromean.core.errors import nearest, suggestion
 from zeromean.core.stage import Stage
-from zeromean.pipeline.nodes import Node
+from zeromean.pipeline.nodes import Mistake, Node
+
+#: Options that an example explains better than their type does.
+_PLAIN_FORMS = {
+    "columns": "a column's name, or a list such as `[age, income]`",
+    "shares": "each split a share from 0 to 1, as in `{train: 0.8, test: 0.2}`",
+    "types": "a mapping such as `{zip: text, price: number}`",
+}
 
 
-def configured(kind: type[Stage], word: str, node: Node, mistakes: list[str]) -> Stage | None:
+def configured(kind: type[Stage], word: str, node: Node, mistakes: list[Mistake]) -> Stage | None:
     """The stage, unless it adds to `mistakes`."""
     fields = {field.encode_name: field for field in structs.fields(kind)}
     if not (node.is_null or isinstance(node.value, dict)):
         main = next((name for name in fields if name != "columns"), "columns")
-        mistakes.append(f"{node.place}: {word}: options need names, as in `{word}: {{{main}: ...}}`.")
+        mistakes.append(Mistake(node.place, f"options need names, as in `{word}: {{{main}: ...}}`.", stage=word))
         return None
-    given, values, before = dict(node.entries), {}, len(mistakes)
+    given, values, mistakes_before = dict(node.entries), {}, len(mistakes)
     if kind.rest and kind.rest not in given:
         # A number under a name like that of an option, as in `sed: 1`, is that option mistyped.
-        own = [key for key in given if not nearest(key, fields, 0.75)]
-        given[kind.rest] = Node({key: given.pop(key) for key in own}, node.place)
+        free_keys = [key for key in given if not nearest(key, fields, 0.75)]
+        given[kind.rest] = Node({key: given.pop(key) for key in free_keys}, node.place)
     for key, value in given.items():
-        place = f"{value.place}: {word}"
         if key not in fields:
-            hint = suggestion(key, fields)
+            remedy = suggestion(key, fields)
             if ":" in key:
-                hint = "Put a space after the colon."
+                remedy = "Put a space after the colon."
             elif value.is_blank and len(given) > 1:
-                hint = "If it belongs to a list, put that in [brackets]."
-            mistakes.append(f"{place}: unknown option {key!r}. {hint}")
+                remedy = "If it belongs to a list, put that in [brackets]."
+            mistakes.append(Mistake(value.place, f"unknown option {key!r}.", remedy, word))
         elif value.is_blank:
             comma = " A comma needs quotes: ','." if key in ("decimal", "thousands", "delimiter") else ""
-            mistakes.append(f"{place}: `{key}` has no value. Give it one, or remove it.{comma}")
+            mistakes.append(Mistake(value.place, f"`{key}` has no value.", f"Give it one, or remove it.{comma}", word))
         else:
             try:
                 values[fields[key].name] = converted(value, fields[key].type)
             except msgspec.ValidationError:
-                mistakes.append(f"{place}: {_wrong_value(kind, key, value, fields[key].type)}")
+                fact, remedy = _wrong_value(kind, key, value, fields[key].type)
+                mistakes.append(Mistake(value.place, fact, remedy, word))
     meant = {key if key in fields else nearest(key, fields) for key in given}
     for key, field in fields.items():
         if field.required and key not in meant:
-            mistakes.append(f"{node.place}: {word}: needs `{key}`: {described(field.type)}.")
-    if len(mistakes) > before:
+            mistakes.append(Mistake(node.place, f"needs `{key}`.", _remedy(key, field.type), word))
+    if len(mistakes) > mistakes_before:
         return None
     try:
         return kind(**values)
     except ValueError as error:
-        mistakes.append(f"{node.place}: {word}: {error}")
+        mistakes.append(Mistake(node.place, str(error), stage=word))
         return None
 
 
@@ -63,38 +69,75 @@ def converted(node: Node, type: Any) -> Any:
     return msgspec.convert(node.data(as_typed=True), type, strict=False)
 
 
-def _wrong_value(kind: type[Stage], key: str, node: Node, type: Any) -> str:
+def _wrong_value(kind: type[Stage], key: str, node: Node, type: Any) -> tuple[str, str]:
+    """The fact and the remedy."""
     typed = node.data(as_typed=True)
-    if isinstance(typed, str) and (reply := kind.confusions.get(typed.casefold())):
-        return f"{typed!r} {reply}"
     if key == kind.rest and isinstance(typed, dict):
-        return f"cannot take {', '.join(f'{k}: {v}' for k, v in typed.items())}. Give {described(type)}."
-    choices = re.findall(r"`([^`]+)`", described(type))
-    close = nearest(typed, choices) if isinstance(typed, str) else None
-    shown = repr(typed) if isinstance(typed, str) else repr(typed).replace("'", "")
-    return f"`{key}` cannot be {shown[:80]}. " + (f"Did you mean {close!r}?" if close else f"Give {described(type)}.")
+        entries = ", ".join(f"{name}: {value}" for name, value in typed.items())
+        return f"cannot take {entries}.", _remedy(key, type)
+    if not isinstance(typed, str):
+        without_quotes = repr(typed).replace("'", "")
+        return f"`{key}` cannot be {without_quotes[:80]}.", _remedy(key, type)
+    if reply := kind.confusions.get(typed.casefold()):
+        return f"{typed!r} {reply}", ""
+    close = nearest(typed, _choices(inspect.type_info(type)))
+    return f"`{key}` cannot be {repr(typed)[:80]}.", f"Did you mean {close!r}?" if close else _remedy(key, type)
+
+
+def _remedy(key: str, type: Any) -> str:
+    if key == "path":
+        takes_splits = len(_alternatives(inspect.type_info(type))) > 1
+        return "Give a path, or a mapping such as `{train: a.csv, test: b.csv}`." if takes_splits else "Give a path."
+    return f"Give {_PLAIN_FORMS.get(key) or described(type)}."
+
+
+def _alternatives(info: inspect.Type) -> list[inspect.Type]:
+    if isinstance(info, inspect.Metadata):
+        return _alternatives(info.type)
+    if isinstance(info, inspect.UnionType):
+        return [alternative for member in info.types for alternative in _alternatives(member)]
+    return [] if isinstance(info, inspect.NoneType) else [info]
+
+
+def _choices(info: inspect.Type) -> list[str]:
+    """The words that an option can be."""
+    words = []
+    for alternative in _alternatives(info):
+        if isinstance(alternative, inspect.LiteralType):
+            words += [str(value) for value in alternative.values]
+        elif isinstance(alternative, inspect.BoolType):
+            words += ["true", "false"]
+    return words
 
 
 def described(type: Any) -> str:
-    """An option's type in words."""
+    """An option's type in words.
+
+    >>> described(int | list[int] | dict[str, float])
+    'a whole number, or a list of whole numbers, or a mapping from names to numbers'
+    """
     return _words(inspect.type_info(type))
 
 
-def _words(info: inspect.Type) -> str:
-    if isinstance(info, inspect.Metadata):
-        return _words(info.type)
-    if isinstance(info, inspect.UnionType):
-        return " or ".join(_words(each) for each in info.types if not isinstance(each, inspect.NoneType))
-    if isinstance(info, inspect.LiteralType):
-        return " or ".join(f"`{value}`" for value in info.values)
+def _words(info: inspect.Type, plural: bool = False) -> str:
+    phrases = [_phrase(alternative, plural) for alternative in _alternatives(info)]
+    return (" or " if plural else ", or ").join(phrases)
+
+
+def _phrase(info: inspect.Type, plural: bool) -> str:
+    def noun(word: str) -> str:
+        return f"{word}s" if plural else f"a {word}"
+
+    if isinstance(info, inspect.LiteralType | inspect.BoolType):
+        return " or ".join(f"`{word}`" for word in _choices(info))
     if isinstance(info, inspect.IntType | inspect.FloatType):
         bounds = "".join(f" {word} {end:g}" for word, end in (("from", info.ge), ("to", info.le)) if end is not None)
-        return ("a whole number" if isinstance(info, inspect.IntType) else "a number") + bounds
+        return noun("whole number" if isinstance(info, inspect.IntType) else "number") + bounds
     if isinstance(info, inspect.TupleType):
-        return f"a list of {len(info.item_types)} (each {_words(info.item_types[0])})"
+        return f"{noun('list')} of {len(info.item_types)} {_words(info.item_types[0], plural=True)}"
     if isinstance(info, inspect.CollectionType):
-        length = f" of {info.min_length}" if info.min_length and info.min_length == info.max_length else ""
-        return f"a list{length} (each {_words(info.item_type)})"
+        length = f"{info.min_length} " if info.min_length and info.min_length == info.max_length else ""
+        return f"{noun('list')} of {length}{_words(info.item_type, plural=True)}"
     if isinstance(info, inspect.DictType):
-        return f"names, each with {_words(info.value_type)}"
-    return "`true` or `false`" if isinstance(info, inspect.BoolType) else "text"
+        return f"{noun('mapping')} from names to {_words(info.value_type, plural=True)}"
+    return "strings" if plural else "text"

@@ -1,13 +1,13 @@
 """A project's own stages. The code travels as text with each stage, so a worker needs no project folder."""
 
 import ast
-import builtins
 import copyreg
 import sys
 import threading
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from importlib import import_module
+from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
 from importlib.util import decode_source, find_spec
 from pathlib import Path
@@ -18,7 +18,7 @@ from msgspec import structs
 
 from zeromean.core.errors import PLUGIN_PACKAGE, ZeromeanError, in_plugin, listed
 from zeromean.core.hashing import digest, digest_of
-from zeromean.core.stage import ColumnStage, ImageStage, Stage
+from zeromean.core.stage import Stage
 
 _importing = threading.RLock()
 
@@ -43,9 +43,8 @@ class Plugin:
                     sources[name] = decode_source(file.read_bytes())
                     wanted = _imports(name, sources[name])
                 except (SyntaxError, ValueError) as error:
-                    raise ZeromeanError(
-                        f"{file.name}:{getattr(error, 'lineno', 1)}: {getattr(error, 'msg', error)}"
-                    ) from None
+                    line, fact = getattr(error, "lineno", 1), getattr(error, "msg", str(error))
+                    raise ZeromeanError(fact, place=f"{file.name}:{line}") from None
                 pending += [found for module in wanted for found in _neighbours(module, root)]
         return cls(path.stem, dict(sorted(sources.items())), root.name)
 
@@ -53,36 +52,45 @@ class Plugin:
     def digest(self) -> str:
         return digest_of(self.main, self.sources)
 
+    @cached_property
+    def package(self) -> str:
+        """Each version of the code gets a package of its own, so an edit shows even in a running notebook."""
+        return PLUGIN_PACKAGE + self.digest
+
+    def has(self, module: str) -> bool:
+        return module in self.sources or self.has_package(module)
+
+    def has_package(self, module: str) -> bool:
+        return not module or any(name.startswith(f"{module}.") for name in self.sources)
+
     def outside(self) -> dict[str, str]:
         """The version, or else the hash, of each other package that the code imports."""
-        tops = {each.partition(".")[0] for name, text in self.sources.items() for each in _imports(name, text)}
-        own = {name.partition(".")[0] for name in self.sources} | {"zeromean", "numpy", self.folder}
+        tops = {module.partition(".")[0] for name, text in self.sources.items() for module in _imports(name, text)}
+        known = {name.partition(".")[0] for name in self.sources} | {"zeromean", "numpy", self.folder}
         found = {}
-        for top in sorted(tops - own - sys.stdlib_module_names):
+        for top in sorted(tops - known - sys.stdlib_module_names):
             if top.isidentifier() and (spec := find_spec(top)) and spec.origin and Path(spec.origin).is_file():
                 version = getattr(import_module(top), "__version__", None)
                 found[top] = str(version or digest(Path(spec.origin).read_bytes()))
         return found
 
     def module(self, name: str) -> ModuleType:
-        """Each version of the code gets a package of its own, so an edit shows even in a running notebook."""
-        package = PLUGIN_PACKAGE + self.digest
         with _importing:
-            if not any(isinstance(finder, _Finder) and finder.package == package for finder in sys.meta_path):
-                sys.meta_path.insert(0, _Finder(package, self))
-        return import_module(f"{package}.{name}")
+            if self.package not in sys.modules:
+                sys.meta_path.insert(0, _Importer(self))
+                import_module(self.package)
+        return import_module(f"{self.package}.{name}")
 
     def stage(self) -> type[Stage]:
         try:
             module = self.module(self.main)
         except Exception as error:
             raise ZeromeanError(in_plugin(error) or f"{self.main}.py: {error}") from None
-        own = [each for each in vars(module).values() if isinstance(each, type) and each.__module__ == module.__name__]
-        stages = [each for each in own if issubclass(each, ImageStage | ColumnStage) and each.__name__[0] != "_"]
+        stages = [kind for kind in _stages_of(module) if not kind.__name__.startswith("_")]
         if len(stages) != 1:
-            found = listed(each.__name__ for each in stages) or "none"
+            found = listed(kind.__name__ for kind in stages) or "none"
             raise ZeromeanError(
-                f"{self.main}.py must define one public ValueStage, TableStage or ImageStage. It has {found}."
+                f"{self.main}.py must define one public ValueStage, TableStage or ImageStage.", f"It has {found}."
             )
         return stages[0]
 
@@ -118,46 +126,69 @@ def _imports(name: str, text: str) -> tuple[str, ...]:
 
 
 @dataclass
-class _Finder:
-    """Serves a plug-in's modules from its text."""
+class _Importer(MetaPathFinder, Loader):
+    """Serves a plug-in's modules from its text, as the modules of one package."""
 
-    package: str
     plugin: Plugin
-
-    def _is_package(self, name: str) -> bool:
-        return not name or any(key.startswith(f"{name}.") for key in self.plugin.sources)
 
     def find_spec(self, fullname: str, path: object = None, target: object = None) -> ModuleSpec | None:
         package, _, name = fullname.partition(".")
-        if package != self.package or not (name in self.plugin.sources or self._is_package(name)):
+        if package != self.plugin.package or not self.plugin.has(name):
             return None
-        return ModuleSpec(fullname, self, is_package=self._is_package(name))  # type: ignore[arg-type]
-
-    def create_module(self, spec: ModuleSpec) -> None:
-        return None
+        return ModuleSpec(fullname, self, is_package=self.plugin.has_package(name))
 
     def exec_module(self, module: ModuleType) -> None:
         name, sources = module.__name__.partition(".")[2], self.plugin.sources
-        vars(module)["__builtins__"] = vars(builtins) | {"__import__": self._import}
         text = sources.get(name) or sources.get(f"{name}.__init__", "")
-        exec(compile(text, f"{name.replace('.', '/')}.py", "exec"), vars(module))
-        for each in vars(module).values():
-            if isinstance(each, type) and issubclass(each, Stage) and each.__module__ == module.__name__:
-                copyreg.pickle(each, self._reduced)
+        tree = ast.fix_missing_locations(_QualifiedImports(self.plugin).visit(ast.parse(text)))
+        exec(compile(tree, f"{name.replace('.', '/')}.py", "exec"), vars(module))
+        for kind in _stages_of(module):
+            copyreg.pickle(kind, self._reduced)
 
     def _reduced(self, stage: Stage) -> tuple[Any, ...]:
         module, name = type(stage).__module__.partition(".")[2], type(stage).__name__
         return _revived, (self.plugin, self.plugin.outside(), module, name, structs.asdict(stage))
 
-    def _import(self, name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0) -> Any:
-        top = name.partition(".")[0]
-        is_neighbour = top in self.plugin.sources or self._is_package(top)
-        shadows = top == self.plugin.main and top in sys.stdlib_module_names  # as a stage in random.py would
-        if level or shadows or not (is_neighbour or top == self.plugin.folder):
-            return builtins.__import__(name, globals, locals, fromlist, level)
-        inner = name if is_neighbour else name.partition(".")[2]
-        module = builtins.__import__(f"{self.package}.{inner}".rstrip("."), globals, locals, fromlist or ["__name__"])
-        return module if fromlist else sys.modules[f"{self.package}.{top}" if is_neighbour else self.package]
+
+@dataclass
+class _QualifiedImports(ast.NodeTransformer):
+    """Turns `import helper` into `import PACKAGE.helper as helper`, so that sys.path need not hold the project."""
+
+    plugin: Plugin
+
+    def _qualified(self, module: str) -> str | None:
+        """The full name of one of the project's modules, or None for any other."""
+        top = module.partition(".")[0]
+        if top == self.plugin.main and top in sys.stdlib_module_names:  # a stage in random.py means Python's random
+            return None
+        if self.plugin.has(top):
+            return f"{self.plugin.package}.{module}"
+        return self.plugin.package + module.removeprefix(top) if top == self.plugin.folder else None
+
+    def visit_ImportFrom(self, node: ast.ImportFrom) -> ast.ImportFrom:
+        if node.module and not node.level:
+            node.module = self._qualified(node.module) or node.module
+        return node
+
+    def visit_Import(self, node: ast.Import) -> ast.Import:
+        aliases = []
+        for alias in node.names:
+            top = alias.name.partition(".")[0]
+            module, package = self._qualified(alias.name), self._qualified(top)
+            if not module or not package:
+                aliases.append(alias)
+            elif alias.asname:
+                aliases.append(ast.alias(module, alias.asname))
+            else:  # `import a.b` loads a.b and binds a
+                aliases += [ast.alias(module, top), ast.alias(package, top)]
+        node.names = aliases
+        return node
+
+
+def _stages_of(module: ModuleType) -> list[type[Stage]]:
+    """Those that it defines, and not those that it imports."""
+    classes = [value for value in vars(module).values() if isinstance(value, type)]
+    return [kind for kind in classes if issubclass(kind, Stage) and kind.__module__ == module.__name__]
 
 
 def _revived(plugin: Plugin, outside: dict[str, str], module: str, name: str, options: dict[str, Any]) -> Any:

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from zeromean.core.errors import ZeromeanError, suggestion
+from zeromean.core.errors import Mistakes, ZeromeanError, suggestion
 from zeromean.core.stage import ColumnStage, Stage
 from zeromean.pipeline.names import STAGES
-from zeromean.pipeline.nodes import Node, parse, stage_items
+from zeromean.pipeline.nodes import Mistake, Node, Place, parse, stage_items
 from zeromean.pipeline.options import configured, converted, described
 from zeromean.pipeline.settings import override
 from zeromean.routing.pipeline import Entry, Pipeline
@@ -26,12 +26,12 @@ class _Item(NamedTuple):
 
     word: str | None
     stage: Stage | None
-    place: str
+    place: Place
 
 
 def read_pipeline(pipeline: PipelineLike, settings: Sequence[str] = ()) -> Pipeline:
     """Each of `settings` is as for `--set`."""
-    mistakes, plugins = list[str](), dict[str, str]()
+    mistakes, plugins = list[Mistake](), dict[str, str]()
     file = os.path.abspath(pipeline) if isinstance(pipeline, str | os.PathLike) else None
     base, root = os.path.dirname(file) if file else os.getcwd(), _root(pipeline, mistakes)
     for setting in settings:
@@ -41,27 +41,27 @@ def read_pipeline(pipeline: PipelineLike, settings: Sequence[str] = ()) -> Pipel
         mistakes += _out_of_order(items)
     elif "stages" in root.entries or not mistakes:
         place = root.entries.get("stages", root).place
-        mistakes.append(f"{place}: `stages` must be a list, with a dash before each stage.")
+        mistakes.append(Mistake(place, "`stages` must be a list, with a dash before each stage."))
     if mistakes:
-        raise ZeromeanError("\n".join(sorted(mistakes, key=_line)))
-    entries = tuple(Entry(word, stage, place) for word, stage, place in items if word and stage is not None)
+        raise Mistakes(sorted(mistakes, key=lambda mistake: mistake.line))
+    entries = tuple(Entry(word, stage, str(place)) for word, stage, place in items if word and stage is not None)
     return Pipeline(entries, base, file, plugins=plugins, **top)
 
 
-def _root(pipeline: PipelineLike, mistakes: list[str]) -> Node:
+def _root(pipeline: PipelineLike, mistakes: list[Mistake]) -> Node:
     if isinstance(pipeline, str | os.PathLike):
         name = os.fspath(pipeline)
         if not os.path.isfile(name):
             remedy = "Name a pipeline, or write one with `zeromean init DATA`."
-            raise ZeromeanError(f"{name}: there is no such file. {remedy}")
+            raise Mistake(Place(name), "there is no such file.", remedy)
         if os.path.getsize(name) > _MOST_BYTES:
-            raise ZeromeanError(f"{name}: is larger than {_MOST_BYTES >> 20} MB. Name the pipeline, not the data.")
+            raise Mistake(Place(name), f"is larger than {_MOST_BYTES >> 20} MB.", "Name the pipeline, not the data.")
         root = parse(Path(name).read_bytes(), name, mistakes)
     else:
         data = dict(pipeline) if isinstance(pipeline, Mapping) else {"stages": pipeline}
-        root = Node.of(msgspec.to_builtins(data, enc_hook=_plain), "pipeline")
+        root = Node.of(msgspec.to_builtins(data, enc_hook=_plain), Place("pipeline"))
     if not isinstance(root.value, dict):
-        raise ZeromeanError(f"{root.place}: a pipeline starts with `stages:`, and then lists them, each after a dash.")
+        raise Mistake(root.place, "a pipeline starts with `stages:`, and then lists them, each after a dash.")
     return root
 
 
@@ -69,57 +69,52 @@ def _plain(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else os.fspath(value)
 
 
-def _line(mistake: str) -> int:
-    digits = mistake.partition(": ")[0].rpartition(":")[2]
-    return int(digits) if digits.isdigit() else 0
-
-
-def _top_level(root: Node, mistakes: list[str]) -> dict[str, Any]:
+def _top_level(root: Node, mistakes: list[Mistake]) -> dict[str, Any]:
     """The keys other than `stages`."""
     top = {}
     for key, node in root.entries.items():
         if key not in TOP_LEVEL:
             hint = "List it under `stages:`, after a dash." if key in STAGES else suggestion(key, TOP_LEVEL)
-            mistakes.append(f"{node.place}: unknown key {key!r}. {hint}")
+            mistakes.append(Mistake(node.place, f"unknown key {key!r}.", hint))
         elif key != "stages" and not node.is_null:
             try:
                 top[key] = converted(node, TOP_LEVEL[key])
             except msgspec.ValidationError:
-                mistakes.append(f"{node.place}: `{key}` takes {described(TOP_LEVEL[key])}.")
+                mistakes.append(Mistake(node.place, f"`{key}` takes {described(TOP_LEVEL[key])}."))
     return top
 
 
-def _item(item: Node, base: str, plugins: dict[str, str], mistakes: list[str]) -> _Item:
+def _item(item: Node, base: str, plugins: dict[str, str], mistakes: list[Mistake]) -> _Item:
     if not item.entries:
-        mistakes.append(f"{item.place}: a stage is a name, or `name: {{options}}`.")
+        mistakes.append(Mistake(item.place, "a stage is a name, or `name: {options}`."))
         return _Item(None, None, item.place)
     (word, options), *strays = item.entries.items()
     for key, stray in strays:
         remedy = "Put a dash before it." if key in STAGES else f"If it is an option of {word}, indent it further."
-        mistakes.append(f"{stray.place}: {key!r} stands level with {word!r}. {remedy}")
+        mistakes.append(Mistake(stray.place, f"{key!r} stands level with {word!r}.", remedy))
     try:
         word, kind = _kind(word, base, plugins)
     except ZeromeanError as error:
-        mistakes.append(f"{item.place}: {error}")
+        mistakes.append(Mistake(item.place, error.fact, error.remedy, error.place))
         return _Item(word if word.endswith(".py") else None, None, item.place)
     # A stray line is likely an option that this stage would be said to lack.
     return _Item(word, None if strays else configured(kind, word, options, mistakes), item.place)
 
 
-def _out_of_order(items: list[_Item]) -> Iterator[str]:
+def _out_of_order(items: list[_Item]) -> Iterator[Mistake]:
     """A stage with no word may have been meant as any, and a plug-in may measure as fit-stats does."""
     seen, measured = set[str | None](), False
     for word, stage, place in items:
         if isinstance(stage, ColumnStage) and stage.needs_stats() and not measured:
-            yield f"{place}: {word}: needs the data's statistics. Put `- fit-stats` before it."
+            yield Mistake(place, "needs the data's statistics.", "Put `- fit-stats` before it.", word or "")
         if word in ("load", "split", "shuffle", "write") and word in seen:
-            yield f"{place}: {word} is given twice. Keep one."
+            yield Mistake(place, f"{word} is given twice.", "Keep one.")
         seen.add(word)
         measured |= word == "fit-stats" or word not in STAGES
     if items[0].word not in ("load", None):
-        yield f"{items[0].place}: the first stage must be load, as in `- load: {{path: data}}`."
+        yield Mistake(items[0].place, "the first stage must be load, as in `- load: {path: data}`.")
     if items[-1].word not in ("write", None):
-        yield f"{items[-1].place}: the last stage must be write, as in `- write: {{path: build}}`."
+        yield Mistake(items[-1].place, "the last stage must be write, as in `- write: {path: build}`.")
 
 
 def _kind(word: str, base: str, plugins: dict[str, str]) -> tuple[str, type[Stage]]:
@@ -128,11 +123,11 @@ def _kind(word: str, base: str, plugins: dict[str, str]) -> tuple[str, type[Stag
     if not word.endswith(".py"):
         known_as = _KNOWN_AS.get(word.casefold().replace("_", "-").replace("totensor", "to-tensor"))
         hint = "Put a space after the colon." if ":" in word else suggestion(known_as or word, STAGES)
-        raise ZeromeanError(f"unknown stage {word!r}. {hint}")
+        raise ZeromeanError(f"unknown stage {word!r}.", hint)
     from zeromean.pipeline.plugins import Plugin
 
     if not (path := Path(base, word)).is_file():
-        raise ZeromeanError(f"there is no file {word}. A stage's path is relative to the pipeline.")
+        raise ZeromeanError(f"there is no file {word}.", "A stage's path is relative to the pipeline.")
     plugin = Plugin.read(path)
     word, kind = path.name if os.path.isabs(word) else word, plugin.stage()
     plugins[word] = plugin.digest

@@ -5,13 +5,13 @@ from pathlib import PurePath
 
 import msgspec
 
-from zeromean.core.errors import ZeromeanError, suggestion
+from zeromean.core.errors import Mistakes, suggestion
 from zeromean.core.stage import Stage
-from zeromean.pipeline.nodes import Node, parse, stage_items
+from zeromean.pipeline.nodes import Mistake, Node, Place, parse, stage_items
 from zeromean.pipeline.options import configured
 
 
-def override(root: Node, setting: str, mistakes: list[str]) -> None:
+def override(root: Node, setting: str, mistakes: list[Mistake]) -> None:
     """Changes a pipeline's YAML before it is read."""
     word, option, value = _parts(setting, mistakes)
     if not option:
@@ -26,32 +26,34 @@ def override(root: Node, setting: str, mistakes: list[str]) -> None:
         _put(found[0], option, value)
         return
     hint = f"Say which, as in {word}[1].{option}." if found else suggestion(word, [name for name, _ in stages])
-    mistakes.append(f"{value.place}: the pipeline has {len(found) or 'no'} such stages. {hint}")
+    mistakes.append(Mistake(value.place, f"the pipeline has {len(found) or 'no'} such stages.", hint))
 
 
 def overridden(stages: Sequence[Stage], settings: Sequence[str]) -> list[Stage]:
     """Changes the stages of a command that has no YAML."""
-    nodes, mistakes = {stage.word(): Node.of(msgspec.to_builtins(stage), "--set") for stage in stages}, list[str]()
+    nodes = {stage.word(): Node.of(msgspec.to_builtins(stage), Place("--set")) for stage in stages}
+    mistakes: list[Mistake] = []
     for setting in settings:
         word, option, value = _parts(setting, mistakes)
         if word in nodes and option:
             _put(nodes[word], option, value)
         else:
-            which = " and ".join(nodes)
-            mistakes.append(f"{value.place}: only {which} can be changed here, as in `--set load.on-error=skip`.")
+            fact = f"only {' and '.join(nodes)} can be changed here, as in `--set load.on-error=skip`."
+            mistakes.append(Mistake(value.place, fact))
     changed = [configured(type(stage), stage.word(), nodes[stage.word()], mistakes) for stage in stages]
     if mistakes:
-        raise ZeromeanError("\n".join(mistakes))
+        raise Mistakes(mistakes)
     return [stage for stage in changed if stage is not None]
 
 
-def _parts(setting: str, mistakes: list[str]) -> tuple[str, str, Node]:
+def _parts(setting: str, mistakes: list[Mistake]) -> tuple[str, str, Node]:
     """The stage or top-level key, the option if there is one, and the value."""
     key, _, text = setting.partition("=")
-    (word, _, option), place = key.partition("."), f"--set {key}"
+    word, _, option = key.partition(".")
+    name = f"--set {key}"
     # The shell has taken the quotes off `','` or `'***'`, and what is left would be no YAML.
     is_yaml = len(text) > 1 and text[0] in "[{'\""
-    return word, option, parse(text, place, mistakes, numbered=False) if is_yaml else Node(text, place)
+    return word, option, parse(text, name, mistakes, numbered=False) if is_yaml else Node(text, Place(name))
 
 
 def _put(node: Node, key: str, value: Node) -> None:

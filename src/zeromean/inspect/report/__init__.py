@@ -12,8 +12,12 @@ def write_report(build: str, out: str, tensorboard: str | None = None, plugins: 
         extra("tensorboard", "tensorboard", "--tensorboard")
     target = storage.resolve(".", out)
     kind = storage.at(target).kind(target)
-    if kind == "folder" or (kind == "file" and not out.lower().endswith((".html", ".htm"))):
-        raise ZeromeanError(f"{out}: is a {kind}, and no page to replace. Name the page, as in `--out report.html`.")
+    if kind == "folder" or (kind == "file" and not _is_report(target)):
+        raise ZeromeanError(
+            f"is a {kind}, and no page that zeromean wrote.",
+            "Name a new page, as in `--out new-report.html`.",
+            place=out,
+        )
     measured = Measured(build, plugins)
     storage.write(target, page(measured).encode(errors="backslashreplace"))
     if tensorboard:
@@ -21,3 +25,9 @@ def write_report(build: str, out: str, tensorboard: str | None = None, plugins: 
 
         write_events(measured, tensorboard)
     return [measured.no_before] if measured.no_before else []
+
+
+def _is_report(location: str) -> bool:
+    """By the title, which every release has written. An empty file, as `mktemp` makes, has nothing to lose."""
+    start = storage.read(location, 0, 8192)
+    return not start or b": zeromean report</title>" in start
