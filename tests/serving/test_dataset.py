@@ -11,7 +11,8 @@ from numpy.testing import assert_array_equal
 from project import PIXELS, SMALL, STANDARDIZE, Project, series
 
 from zeromean import Dataset, ZeromeanError
-from zeromean.serve import dataset, parts
+from zeromean.formats import parquet
+from zeromean.serve import dataset
 
 FORMATS = {
     "npz": {"format": "npz"},
@@ -75,10 +76,10 @@ def test_random_access_decodes_a_row_group_about_once(project, monkeypatch):
     project.add("in.csv", "x,note\n" + "".join(f"{at},{'long ' * 40}{at}\n" for at in range(200)))
     rows, read, reads = (
         Dataset(project.build("in.csv", format="parquet", shard_size=20).out),
-        parts.ParquetPart.read,
+        parquet.ParquetPart.read,
         [],
     )
-    monkeypatch.setattr(parts.ParquetPart, "read", lambda *arguments: reads.append(1) or read(*arguments))
+    monkeypatch.setattr(parquet.ParquetPart, "read", lambda *arguments: reads.append(1) or read(*arguments))
     for index in np.random.default_rng(0).permutation(200):
         assert rows[index] == {"x": index, "note": f"{'long ' * 40}{index}"}
     assert rows[15:25]["note"].tolist() == [f"{'long ' * 40}{index}" for index in range(15, 25)]

@@ -1,21 +1,45 @@
-"""The output formats. Each module has `write(file, batches, rows, schema, compression)`."""
+"""The output formats. Each is written and read in the module of its name."""
 
 from collections.abc import Iterable
 from importlib import import_module
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeAlias, cast
 
-from zeromean.core.batch import Batch
+from zeromean.core.batch import Batch, Cells
 from zeromean.core.schema import Schema
 
+#: Rows by column. A column is a NumPy array, or an Arrow array if its cells differ in length.
+Block: TypeAlias = dict[str, Cells]
 
-class Sink(Protocol):
-    #: The bytes of rows that it likes to get at a time.
+
+class Part(Protocol):
+    """One written file, read a block of rows at a time. No file stays open, so a fork shares none.
+
+    Damage raises ValueError or OSError.
+    """
+
+    location: str
+    #: The first row of each block, and then the number of rows.
+    edges: list[int]
+    #: Whether a few rows can be read without the rest of their block.
+    direct: bool
+    #: Whether `read` checks what it returns. Parts that were written before 0.3.0 have nothing to check against.
+    has_checksums: bool
+
+    def read(self, start: int, stop: int) -> Block:
+        """The rows between two neighbouring edges, or any rows if the part is `direct`."""
+
+
+class Format(Protocol):
+    #: The bytes of rows that `write` likes to get at a time.
     BATCH_BYTES: int
 
     def write(self, file: Any, batches: Iterable[Batch], rows: int, schema: Schema, compression: str | None) -> None:
         """Streams one part of `rows` rows to a file that cannot seek."""
 
+    def open_part(self, location: str, schema: Schema) -> Part:
+        """Reads where a part's rows lie, and none of them yet."""
 
-def sink(format: str) -> Sink:
-    module: Any = import_module(f"{__name__}.{format}")
-    return module  # type: ignore[no-any-return]
+
+def sink(format: str) -> Format:
+    """The module of a format, imported on demand since pyarrow is slow to load."""
+    return cast(Format, import_module(f"{__name__}.{format}"))

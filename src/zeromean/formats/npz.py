@@ -1,102 +1,240 @@
-"""npz: one array a column, with no pickles, streamed."""
+"""npz: one array a column, with no pickles.
 
+A ragged column is two arrays, as in Arrow: row i is `NAME.values[offsets[i]:offsets[i + 1]]`, with the offsets in
+`NAME.offsets`. Text takes that form too, as UTF-8 bytes, where padding every cell to the longest would swell the part.
+"""
+
+import io
+import math
 import tempfile
-import zipfile
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
-from typing import IO, Any
+from contextlib import ExitStack, contextmanager
+from typing import IO, Any, BinaryIO
 
 import numpy as np
-from isal import isal_zlib
 
-from zeromean.core.batch import Array, Batch, Cells, Flags
+from zeromean.core.batch import Array, Batch, Cells
 from zeromean.core.errors import ZeromeanError
-from zeromean.core.schema import Column, Schema
-
-# The same CRC-32 at eight times zlib's speed. zipfile has no option for it.
-zipfile.crc32 = isal_zlib.crc32  # type: ignore[attr-defined]
+from zeromean.core.schema import Schema
+from zeromean.formats import Block, plain, zips
+from zeromean.system import storage
 
 BATCH_BYTES = 1 << 20
+#: Columns that wait for their turn stay in memory up to this size.
 _HELD = 16 << 20
+#: Text is padded unless that takes both this many bytes and this many times its length.
+_PADDED_BYTES, _PADDED_GROWTH = 16 << 20, 32
 
 
 def write(file: Any, batches: Iterable[Batch], rows: int, schema: Schema, compression: str | None) -> None:
-    """A zip holds its arrays one after another, so the first tensor goes straight in and the rest wait their turn."""
-    method = zipfile.ZIP_STORED if compression in (None, "none") else zipfile.ZIP_DEFLATED
-    shapes: dict[str, tuple[int, ...]] = {}
-    waiting: dict[str, list[tuple[int, int, np.dtype[Any]]]] = {}
-    with zipfile.ZipFile(file, "w") as archive, tempfile.SpooledTemporaryFile(_HELD) as spool:
+    """A zip holds its arrays one after another, so the first tensor goes straight in and the rest wait in a spool."""
+    archive = zips.ZipWriter(file, deflate=compression not in (None, "none"))
+    waiting: dict[str, _Spooled] = {}
+    with tempfile.SpooledTemporaryFile(_HELD) as spool:
         with ExitStack() as stack:
-            direct: dict[str, IO[bytes]] = {}
-            for name, array in _arrays(batches, schema):
-                shapes[name] = (rows, *array.shape[1:])
-                if not direct and array.ndim > 1:
-                    direct[name] = stack.enter_context(_member(archive, name, shapes[name], array.dtype, method))
-                if name not in direct:
-                    waiting.setdefault(name, []).append((spool.tell(), array.nbytes, array.dtype))
-                direct.get(name, spool).write(_bytes(array))
-        for name, parts in waiting.items():
-            widest = np.result_type(*{own for _, _, own in parts})  # text is as wide as its longest cell
-            with _member(archive, name, shapes[name], widest, method) as member:
-                for offset, size, own in parts:
-                    spool.seek(offset)
-                    member.write(_bytes(np.frombuffer(spool.read(size), own).astype(widest, copy=False)))
+            streamed: dict[str, zips.MemberWriter] = {}
+            for name, values, lengths in _arrays(batches, schema):
+                if not streamed and lengths is None and values.ndim > 1:
+                    member = _member(archive, name, (rows, *values.shape[1:]), values.dtype)
+                    streamed[name] = stack.enter_context(member)
+                if name in streamed:
+                    streamed[name].write(_bytes(values))
+                else:
+                    waiting.setdefault(name, _Spooled(spool)).add(values, lengths)
+        for name, column in waiting.items():
+            if not column.has_lengths:
+                _write_values(archive, name, column)
+            elif not schema[name].is_ragged and _pads_well(column, rows):
+                _write_padded(archive, name, column, rows)
+            else:
+                _write_ragged(archive, name, column, rows, schema)
+    archive.finish()
 
 
-def _arrays(batches: Iterable[Batch], schema: Schema) -> Iterator[tuple[str, Array]]:
+def _arrays(batches: Iterable[Batch], schema: Schema) -> Iterator[tuple[str, Array, Array | None]]:
+    """Each column of each batch: its name, its values, and for text or a ragged column each row's length."""
     for batch in batches:
         for name, cells in batch.columns.items():
-            yield name, to_numpy(name, cells, batch.valid.get(name), schema[name])
+            if schema[name].is_ragged:
+                yield name, *plain.items_of(cells)
+                continue
+            numbers = plain.to_numbers(name, cells, batch.valid.get(name), schema[name])
+            yield (name, *_utf8(name, cells)) if numbers is None else (name, numbers, None)
+
+
+def _utf8(name: str, cells: Cells) -> tuple[Array, Array]:
+    texts = plain.to_texts(cells)
+    if texts is None:
+        fact = f"npz cannot hold column {name!r}, of {cells.type}."
+        raise ZeromeanError(fact, "`drop` it in load, or write Parquet.", place="write")
+    encoded = list(map(str.encode, texts))
+    return np.frombuffer(b"".join(encoded), np.uint8), np.fromiter(map(len, encoded), np.int64, len(encoded))
+
+
+class _Spooled:
+    """The batches of one column, in a temporary file that all columns share."""
+
+    def __init__(self, spool: IO[bytes]) -> None:
+        self._spool = spool
+        self._values: list[tuple[int, tuple[int, ...], np.dtype[Any]]] = []
+        self._lengths: list[tuple[int, tuple[int, ...], np.dtype[Any]]] = []
+
+    def add(self, values: Array, lengths: Array | None) -> None:
+        for array, places in ((values, self._values), (lengths, self._lengths)):
+            if array is not None:
+                places.append((self._spool.tell(), array.shape, array.dtype))
+                self._spool.write(_bytes(array))
+
+    @property
+    def has_lengths(self) -> bool:
+        return bool(self._lengths)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        shapes = [shape for _, shape, _ in self._values]
+        return (sum(shape[0] for shape in shapes), *shapes[0][1:])
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return np.result_type(*{dtype for _, _, dtype in self._values})
+
+    def values(self) -> Iterator[Array]:
+        return (self._read(*place) for place in self._values)
+
+    def lengths(self) -> Iterator[Array]:
+        return (self._read(*place) for place in self._lengths)
+
+    def _read(self, offset: int, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+        self._spool.seek(offset)
+        return np.frombuffer(self._spool.read(math.prod(shape) * dtype.itemsize), dtype).reshape(shape)
+
+
+def _write_values(archive: zips.ZipWriter, name: str, column: _Spooled) -> None:
+    dtype = column.dtype
+    with _member(archive, name, column.shape, dtype) as member:
+        for values in column.values():
+            member.write(_bytes(values.astype(dtype, copy=False)))
+
+
+def _write_ragged(archive: zips.ZipWriter, name: str, column: _Spooled, rows: int, schema: Schema) -> None:
+    for taken in schema.keys() & {f"{name}.values", f"{name}.offsets"}:
+        fact = f"npz needs the name {taken!r} to hold column {name!r}."
+        raise ZeromeanError(fact, f"Rename the column {taken!r}, or write Parquet.", place="write")
+    _write_values(archive, f"{name}.values", column)
+    with _member(archive, f"{name}.offsets", (rows + 1,), np.dtype(np.int64)) as member:
+        offsets = np.zeros(1, np.int64)
+        member.write(_bytes(offsets))
+        for lengths in filter(len, column.lengths()):
+            offsets = offsets[-1] + np.cumsum(lengths, dtype=np.int64)
+            member.write(_bytes(offsets))
+
+
+def _pads_well(text: _Spooled, rows: int) -> bool:
+    longest = max(int(lengths.max(initial=0)) for lengths in text.lengths())
+    padded_bytes = 4 * longest * rows
+    return longest <= plain.SHORT_TEXT or padded_bytes <= max(_PADDED_BYTES, _PADDED_GROWTH * text.shape[0])
+
+
+def _write_padded(archive: zips.ZipWriter, name: str, text: _Spooled, rows: int) -> None:
+    def cells() -> Iterator[list[str]]:
+        for values, lengths in zip(text.values(), text.lengths(), strict=True):
+            stream = io.BytesIO(values.data)
+            yield [stream.read(length).decode() for length in lengths.tolist()]
+
+    width = max(max(map(len, texts), default=0) for texts in cells())
+    dtype = np.dtype((str, max(width, 1)))
+    step = max(BATCH_BYTES // dtype.itemsize, 1)
+    with _member(archive, name, (rows,), dtype) as member:
+        for texts in cells():
+            for start in range(0, len(texts), step):
+                member.write(_bytes(np.array(texts[start : start + step], dtype)))
+
+
+@contextmanager
+def _member(
+    archive: zips.ZipWriter, name: str, shape: tuple[int, ...], dtype: np.dtype[Any]
+) -> Iterator[zips.MemberWriter]:
+    header = io.BytesIO()
+    np.lib.format.write_array_header_1_0(header, {"descr": dtype.str, "fortran_order": False, "shape": shape})
+    with archive.member(f"{name}.npy", header.tell() + math.prod(shape) * dtype.itemsize) as member:
+        member.write(header.getvalue())
+        yield member
 
 
 def _bytes(array: Array) -> memoryview:
     return np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
 
 
-def _member(archive: zipfile.ZipFile, name: str, shape: tuple[int, ...], dtype: Any, method: int) -> IO[bytes]:
-    info = zipfile.ZipInfo("")  # dated 1980, so that the clock leaves no trace
-    info.filename, info.compress_type, info.create_system = f"{name}.npy", method, 3
-    info._compresslevel = 2  # type: ignore[attr-defined]  # five times as fast as the default, and a tenth larger
-    member = archive.open(info, "w", force_zip64=True)
-    np.lib.format.write_array_header_1_0(member, {"descr": dtype.str, "fortran_order": False, "shape": shape})
-    return member
+class _StoredArray:
+    """One .npy member, read by row."""
+
+    def __init__(self, file: BinaryIO, member: zips.Member) -> None:
+        head = bytearray(min(member.size, 512))
+        member.read_into(file, 0, memoryview(head))
+        header = io.BytesIO(head)
+        np.lib.format.read_magic(header)
+        self.shape, _, self._dtype = np.lib.format.read_array_header_1_0(header)
+        if self._dtype.hasobject:
+            raise ValueError("it holds pickles")
+        self._member, self._header_bytes = member, header.tell()
+        self._row_bytes = self._dtype.itemsize * math.prod(self.shape[1:])
+
+    def read(self, file: BinaryIO, start: int, stop: int) -> Array:
+        rows = np.empty((stop - start, *self.shape[1:]), self._dtype)
+        self._member.read_into(file, self._header_bytes + start * self._row_bytes, _bytes(rows))
+        return rows
 
 
-def to_numpy(name: str, cells: Cells, valid: Flags | None, column: Column) -> Array:
-    """What is missing becomes NaN, NaT or empty text."""
-    if not isinstance(cells, np.ndarray):
-        cells, valid = _from_arrow(name, cells, column)
-    if cells.dtype.kind in "iub" and column.gaps and not column.shape:
-        present = cells if valid is None else cells[valid]
-        if len(present) and max(-int(present.min()), int(present.max())) > 2**53:
-            raise ZeromeanError(
-                f"write: column {name!r} has gaps, which npz holds as NaN, and integers too large for a float.\n"
-                f"  Set `types: {{{name}: text}}` in load, or write Parquet."
-            )
-        cells = cells.astype(np.float64)
-    result: Array = cells if valid is None else np.where(valid, cells, cells.dtype.type(np.nan))
-    return result
+class NpzPart:
+    """Its blocks are runs of rows of about one size."""
+
+    def __init__(self, location: str, schema: Schema) -> None:
+        self.location, self._schema = location, schema
+        with self._opened() as file:
+            members, self.has_checksums = zips.read_directory(file)
+            self._arrays = {member.name.removesuffix(".npy"): _StoredArray(file, member) for member in members}
+        self._names = [name for name in schema if name in self._arrays or f"{name}.offsets" in self._arrays]
+        if not self._names:
+            raise ValueError("it has none of the build's columns")
+        first = self._names[0]
+        rows = self._arrays[first].shape[0] if first in self._arrays else self._arrays[f"{first}.offsets"].shape[0] - 1
+        self.direct = all(member.is_stored for member in members) and not storage.is_url(location)
+        # Small blocks shuffle best, but each costs a read for every column, and in a store that is a request.
+        block_bytes = max(1 << 18, len(members) << 14) * (1 if self.direct else 16)
+        block_rows = max(block_bytes * rows // sum(member.size for member in members), 1)
+        self.edges = [*range(0, rows, block_rows), rows]
+
+    @contextmanager
+    def _opened(self) -> Iterator[BinaryIO]:
+        try:
+            with storage.at(self.location).open(self.location) as file:
+                yield file
+        except zips.ERRORS as error:
+            raise ValueError(error) from None
+
+    def read(self, start: int, stop: int) -> Block:
+        with self._opened() as file:
+            return {
+                name: self._arrays[name].read(file, start, stop)
+                if name in self._arrays
+                else self._read_ragged(file, name, start, stop)
+                for name in self._names
+            }
+
+    def _read_ragged(self, file: BinaryIO, name: str, start: int, stop: int) -> Cells:
+        import pyarrow as pa
+
+        from zeromean.core import arrow
+
+        offsets = self._arrays[f"{name}.offsets"].read(file, start, stop + 1)
+        values = self._arrays[f"{name}.values"].read(file, int(offsets[0]), int(offsets[-1]))
+        offsets -= offsets[0]
+        if not self._schema[name].is_ragged:
+            return pa.LargeStringArray.from_buffers(stop - start, pa.py_buffer(offsets), pa.py_buffer(values))
+        items = arrow.from_numpy(values.reshape(-1))
+        for length in reversed(values.shape[1:]):
+            items = pa.FixedSizeListArray.from_arrays(items, length)
+        return pa.LargeListArray.from_arrays(arrow.from_numpy(offsets), items)
 
 
-def _from_arrow(name: str, cells: Cells, column: Column) -> tuple[Array, Flags | None]:
-    import pyarrow as pa
-
-    from zeromean.core import arrow
-
-    type = cells.type
-    if column.kind == "number" or arrow.dtype_of(type) or pa.types.is_boolean(type):
-        return arrow.numbers(cells)
-    if pa.types.is_timestamp(type) or pa.types.is_date(type) or pa.types.is_duration(type):
-        return cells.to_numpy(zero_copy_only=False), None
-    if (
-        pa.types.is_fixed_size_list(type)
-        and arrow.dtype_of(type.value_type)
-        and not cells.null_count + cells.flatten().null_count
-    ):
-        return arrow.numbers(cells.flatten())[0].reshape(len(cells), -1), None
-    try:
-        return np.array([text or "" for text in arrow.text(cells).to_pylist()], str), None
-    except pa.ArrowException:
-        raise ZeromeanError(
-            f"write: npz cannot hold column {name!r}, of {type}. `drop` it in load, or write Parquet."
-        ) from None
+open_part = NpzPart

@@ -1,9 +1,12 @@
 """Parquet. A tensor is a flat fixed-size list with its shape in the field's metadata, which every reader opens."""
 
+import io
 import json
-from collections.abc import Iterable
-from contextlib import ExitStack
-from typing import Any
+import math
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from itertools import accumulate
+from typing import Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa
@@ -11,63 +14,162 @@ import pyarrow.parquet as pq
 
 from zeromean.core import arrow
 from zeromean.core.batch import Batch, Cells, Flags
+from zeromean.core.errors import ZeromeanError
+from zeromean.core.hashing import digest_of
 from zeromean.core.schema import Column, Schema
+from zeromean.formats import Block, plain
+from zeromean.system import storage
 
 BATCH_BYTES = 8 << 20  # one row group
+#: The values that tell whether a tensor suits a dictionary.
 _SAMPLE = 1 << 16
+#: In the footer: the hash of the columns' names and types, which the checksums of pages do not cover.
+_SEAL = b"zeromean.seal"
 
 
 def write(file: Any, batches: Iterable[Batch], rows: int, schema: Schema, compression: str | None) -> None:
+    """Writes each batch as a row group.
+
+    Arrow's writer crashes if its file raises an error, as on a full disk or Ctrl-C. So it writes to memory.
+    """
+    pending = io.BytesIO()
     with ExitStack() as stack:
-        writer, stream = None, stack.enter_context(arrow.buffered(file))
+        writer = None
         for batch in batches:
-            table = to_arrow(batch, schema, writer and writer.schema)
-            writer = writer or stack.enter_context(_writer(stream, table, schema, compression))
-            writer.write_batch(table, len(table))
+            group = to_arrow(batch, schema, writer.schema if writer else None)
+            writer = writer or stack.enter_context(_writer(pending, group, schema, compression))
+            writer.write_batch(group, len(group))
+            _drain(pending, file)
+    _drain(pending, file)
+
+
+def _drain(pending: io.BytesIO, file: Any) -> None:
+    # A view would keep `pending` from growing while an error holds it, and the writer has yet to close.
+    size = pending.tell()
+    pending.seek(0)
+    for start in range(0, size, 1 << 18):
+        file.write(pending.read(min(size - start, 1 << 18)))
+    pending.seek(0)
 
 
 def to_arrow(batch: Batch, schema: Schema, fields: pa.Schema | None = None) -> pa.RecordBatch:
-    arrays = [_array(cells, batch.valid.get(name), schema[name]) for name, cells in batch.columns.items()]
+    """The batch as it is stored. `fields` spares working out those of an earlier batch again."""
+    arrays = {name: _array(cells, batch.valid.get(name), schema[name]) for name, cells in batch.columns.items()}
     if fields is None:
-        shapes = [getattr(cells, "shape", ())[1:] for cells in batch.columns.values()]
-        fields = pa.schema(
-            pa.field(name, array.type, not shape, {"shape": json.dumps(shape)} if shape else None)
-            for name, array, shape in zip(batch.columns, arrays, shapes, strict=True)
-        )
-    return pa.RecordBatch.from_arrays(arrays, schema=fields)
+        fields = pa.schema(_field(name, array.type, batch.columns[name]) for name, array in arrays.items())
+    return pa.RecordBatch.from_arrays(list(arrays.values()), schema=fields)
+
+
+def _field(name: str, type: pa.DataType, cells: Cells) -> pa.Field:
+    if isinstance(cells, np.ndarray) and cells.ndim > 1:
+        return pa.field(name, type, nullable=False, metadata={"shape": json.dumps(cells.shape[1:])})
+    return pa.field(name, type)
 
 
 def _array(cells: Cells, valid: Flags | None, column: Column) -> pa.Array:
     if not isinstance(cells, np.ndarray):
         return cells
     flat = np.ascontiguousarray(cells).reshape(-1)
-    if flat.dtype.kind == "f" and not column.is_image and (gaps := np.isnan(flat)).any():
-        valid = ~gaps
-    values = arrow.from_numpy(flat, valid)
+    if flat.dtype.kind == "f" and not column.is_dense:
+        present = ~np.isnan(flat)
+        if not present.all():
+            valid = present if valid is None else present & valid.reshape(-1)
+    values = arrow.from_numpy(flat, None if valid is None else valid.reshape(-1))
     if cells.ndim == 1:
         return values
-    element = pa.field("element", values.type, nullable=not column.is_image)
-    return pa.FixedSizeListArray.from_arrays(values, type=pa.list_(element, cells[0].size))
+    element = pa.field("element", values.type, nullable=not column.is_dense)
+    return pa.FixedSizeListArray.from_arrays(values, type=pa.list_(element, math.prod(cells.shape[1:])))
 
 
-def _repeats(images: pa.FixedSizeListArray) -> bool:
+def _repeats(tensors: pa.FixedSizeListArray) -> bool:
     """An 8-bit channel has 256 values however it is scaled, so a dictionary stores a float32 in 10 bits."""
-    values = arrow.numbers(images.values)[0]
+    values, _ = arrow.numbers(tensors.values)
     sample = np.sort(values[:: len(values) // _SAMPLE + 1])
     return int(np.count_nonzero(sample[1:] == sample[:-1])) > len(sample) // 16
 
 
 def _writer(file: Any, first: pa.RecordBatch, schema: Schema, compression: str | None) -> pq.ParquetWriter:
-    few = [f"{name}.list.element" for name, column in schema.items() if column.is_image and _repeats(first[name])]
-    texts = [name for name, column in schema.items() if column.kind == "text"]
-    few += [name for name, column in schema.items() if column.role in ("category", "target")]
-    few += [name for name in texts if schema[name].role != "id"]
-    return pq.ParquetWriter(
+    texts = [name for name in first.schema.names if schema[name].kind == "text"]
+    repetitive = [name for name in texts if schema[name].role != "id"]
+    for name in first.schema.names:
+        if schema[name].is_dense and _repeats(first[name]):
+            repetitive.append(f"{name}.list.element")
+        elif schema[name].role in ("category", "target"):
+            repetitive.append(name)
+    writer = pq.ParquetWriter(
         file,
         first.schema,
-        use_dictionary=few or False,
+        use_dictionary=repetitive or False,
         compression=compression.replace("deflate", "gzip") if compression else dict.fromkeys(texts, "snappy") or "none",
         write_statistics=False,
         write_batch_size=1 << 16,
+        write_page_checksum=True,
         data_page_version="1.0",  # the one that every reader knows
     )
+    writer.add_key_value_metadata({_SEAL: _seal(first.schema)})
+    return writer
+
+
+def _seal(fields: pa.Schema) -> bytes:
+    # Only the ids of types, since Parquet gives some back with another unit or name of the element.
+    return digest_of([(field.name, field.type.id, field.metadata or {}) for field in fields]).encode()
+
+
+class ParquetPart:
+    """Its blocks are its row groups."""
+
+    direct = False
+
+    def __init__(self, location: str, schema: Schema) -> None:
+        self.location, self._schema = location, schema
+        with self._opened() as file:
+            reader = pq.ParquetFile(file)
+            self._footer = reader.metadata
+            self.has_checksums = (self._footer.metadata or {}).get(_SEAL) == _seal(reader.schema_arrow)
+        groups = map(self._footer.row_group, range(self._footer.num_row_groups))
+        self.edges = list(accumulate((group.num_rows for group in groups), initial=0))
+
+    @contextmanager
+    def _opened(self) -> Iterator[BinaryIO]:
+        try:
+            with storage.at(self.location).open(self.location) as file:
+                yield file
+        except pa.ArrowException as error:
+            raise ValueError(error) from None
+
+    def read(self, start: int, stop: int) -> Block:
+        with self._opened() as file:
+            reader = pq.ParquetFile(
+                file, metadata=self._footer, pre_buffer=storage.is_url(self.location), page_checksum_verification=True
+            )
+            # The cores belong to the caller's workers.
+            group = reader.read_row_group(self.edges.index(start), use_threads=False)
+        if len(group) != stop - start:
+            raise ValueError("a row group lacks rows")
+        return {
+            field.name: _decoded(field, arrow.whole(cells), self._schema[field.name])
+            for field, cells in zip(group.schema, group.columns, strict=True)
+        }
+
+
+def _decoded(field: pa.Field, cells: pa.Array, column: Column) -> Cells:
+    """The column as npz holds it. What has no such form stays in Arrow."""
+    if column.is_ragged or pa.types.is_binary(cells.type):
+        return cells
+    if b"shape" in (field.metadata or {}):
+        values = plain.to_numbers(field.name, cells.flatten(), None, column)
+        assert values is not None
+        return values.reshape(len(cells), *json.loads(field.metadata[b"shape"]))
+    try:
+        numbers = plain.to_numbers(field.name, cells, None, column)
+    except ZeromeanError:  # integers with gaps that a float would round
+        return cells
+    if numbers is not None:
+        return numbers
+    texts = plain.to_texts(cells)
+    if texts is None:
+        return cells
+    return np.array(texts, str) if max(map(len, texts)) <= plain.SHORT_TEXT else arrow.strings(texts)
+
+
+open_part = ParquetPart

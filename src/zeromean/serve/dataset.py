@@ -2,8 +2,6 @@
 
 import operator
 import os
-import zipfile
-import zlib
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -15,12 +13,12 @@ import numpy as np
 
 from zeromean.core.batch import Array
 from zeromean.core.errors import ZeromeanError, suggestion
+from zeromean.formats import Part, plain, sink
 from zeromean.record import files
 from zeromean.record.journal import whole_build
 from zeromean.record.manifest import Manifest
 from zeromean.record.params import ParamsFile
-from zeromean.serve.parts import Columns, NpzPart, ParquetPart, Part
-from zeromean.serve.shelf import Shelf
+from zeromean.serve.shelf import Columns, Shelf
 from zeromean.serve.transform import class_names
 from zeromean.system import storage
 
@@ -119,19 +117,28 @@ class Dataset:
             with self._reading(location := f"{self.path}/{name}"):
                 if storage.at(location).stamp(location)[0] != file.bytes:
                     raise ValueError("its size is not the manifest's")
-                self._parts[number] = (NpzPart if name.endswith(".npz") else ParquetPart)(location, self._schema)
+                part = sink(name.rpartition(".")[2]).open_part(location, self._schema)
+                if part.edges[-1] != file.rows:
+                    raise ValueError("its rows are not the manifest's")
+                if not part.has_checksums and storage.digest(location) != file.hash:
+                    raise ValueError("its hash is not the manifest's")
+                self._parts[number] = part
         return self._parts[number]
 
     def _read(self, part: Part, start: int, stop: int) -> Columns:
         with self._reading(part.location):
-            return part.read(start, stop)
+            block = part.read(start, stop)
+        return {
+            name: cells if isinstance(cells, np.ndarray) else plain.to_objects(cells, self._schema[name])
+            for name, cells in block.items()
+        }
 
     @contextmanager
     def _reading(self, location: str) -> Iterator[None]:
         self._check_unchanged()
         try:
             yield
-        except (ValueError, KeyError, EOFError, OSError, zipfile.BadZipFile, zlib.error) as error:
+        except (ValueError, KeyError, OSError) as error:
             raise files.damaged(location, getattr(error, "strerror", None) or error) from None
 
     def _check_unchanged(self) -> None:

@@ -6,11 +6,13 @@ import threading
 import weakref
 from collections.abc import Callable
 from contextlib import suppress
-from typing import IO, Any, NamedTuple
+from typing import IO, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from zeromean.serve.parts import Columns
+from zeromean.core.batch import Array
+
+Columns: TypeAlias = dict[str, Array]
 
 #: After this many blocks in rising order, the reader is taken to be going through the split once.
 _IN_ORDER = 4
