@@ -1,0 +1,139 @@
+"""Finds the mistakes in an expression before any row is read."""
+
+from zeromean.core.errors import listed, suggestion
+from zeromean.core.schema import Schema
+from zeromean.expressions.functions import ALL, FUNCTIONS, Type
+from zeromean.expressions.tree import Call, Constant, ExpressionError, Name, Node
+
+_MAX_WRITTEN_INTEGER = 10**6
+_NOUNS = {"number": "a number", "condition": "a condition", "text": "text", "image": "an image"}
+_OTHER_NAMES = {
+    "len": "length",
+    "ln": "log",
+    "isna": "missing",
+    "isnull": "missing",
+    "isnan": "missing",
+    "fillna": "coalesce",
+    "float": "number",
+    "int": "floor",
+    "str": "text",
+    "split": "part",
+}
+
+
+def check_calls(node: Node) -> None:
+    """What needs no schema: each function exists, and gets as many arguments as it takes."""
+    if not isinstance(node, Call):
+        return
+    if node.function not in ALL:
+        meant = _OTHER_NAMES.get(node.function, node.function)
+        raise ExpressionError(f"there is no function {node.function!r}.", suggestion(meant, FUNCTIONS))
+    function, count = ALL[node.function], len(node.arguments)
+    if count < len(function.takes) - function.optional or (count > len(function.takes) and not function.repeats):
+        takes = ", ".join(kind.removeprefix("written ").replace("alike", "value") for kind in function.takes)
+        usage = f"{node.function}({takes}{', ...' if function.repeats else ''})"
+        remedy = "List some values." if node.function == "in" else f"Write {usage}."
+        raise ExpressionError(f"{node.source!r} has the wrong number of arguments.", remedy)
+    for index, argument in enumerate(node.arguments):
+        if function.parameter(index).startswith("written"):
+            _check_written(node, index, function.parameter(index))
+        check_calls(argument)
+
+
+def _check_written(call: Call, index: int, wanted: Type) -> None:
+    argument = call.arguments[index]
+    value = argument.value if isinstance(argument, Constant) else None
+    if wanted == "written integer":
+        fits = type(value) is int and abs(value) <= _MAX_WRITTEN_INTEGER
+        remedy = "Write a whole number there, up to a million."
+    elif wanted == "written text":
+        # Only what `replace` puts in may be empty.
+        fits = isinstance(value, str) and (value != "" or index == 2)
+        remedy = "Write some text in quotes there."
+    else:
+        fits = value is not None
+        remedy = "List numbers, or texts in quotes. For a gap, use `missing(x)`."
+    if not fits:
+        raise ExpressionError(f"{call.source!r} cannot take {argument.source}.", remedy)
+
+
+def type_of(node: Node, schema: Schema) -> Type | None:
+    """`number`, `condition`, `text` or `image`. A bare `None` has no type, and fits anywhere."""
+    if isinstance(node, Name):
+        return _type_of_column(node.column, schema)
+    if isinstance(node, Constant):
+        by_class: dict[type, Type] = {bool: "condition", int: "number", float: "number", str: "text"}
+        return by_class.get(type(node.value))
+
+    function = ALL[node.function]
+    alike: list[tuple[Node, Type | None]] = []
+    for index, argument in enumerate(node.arguments):
+        wanted, found = function.parameter(index), type_of(argument, schema)
+        if wanted.endswith("alike"):
+            alike.append((argument, found))
+        elif not wanted.startswith("written"):
+            _check_argument(node, argument, found, wanted, schema)
+    shared = _shared_type(node, alike, schema)
+    if function.gives != "alike":
+        return function.gives
+    return "number" if node.function == "+" and shared == "condition" else shared
+
+
+def _type_of_column(name: str, schema: Schema) -> Type:
+    if name not in schema:
+        if name.title() in ("True", "False", "None"):
+            raise ExpressionError(f"there is no column {name!r}.", f"Did you mean {name.title()}?")
+        raise ExpressionError(f"there is no column {name!r}.", suggestion(name, schema))
+    column = schema[name]
+    if column.on_grid:
+        return "image"
+    if not column.shape and column.dtype == "bool":
+        return "condition"
+    if not column.shape and column.kind in ("number", "labels"):
+        return "number"
+    if column.kind == "text" or column.dtype.startswith(("date", "time")):
+        return "text"
+    holds = "several values in each row" if column.shape else column.dtype
+    raise ExpressionError(f"column {name!r} holds {holds}.", "An expression reads numbers, text and images.")
+
+
+def _check_argument(call: Call, argument: Node, found: Type | None, wanted: Type, schema: Schema) -> None:
+    if found == wanted or (found, wanted) == ("condition", "number") or (found is None and wanted != "image"):
+        return
+    fact = f"in {call.source!r}, {argument.source} is {_NOUNS.get(found or '', 'no value')}, not {_NOUNS[wanted]}."
+    raise ExpressionError(fact, _conversion(argument, found, wanted, schema))
+
+
+def _conversion(node: Node, found: Type | None, wanted: Type, schema: Schema) -> str:
+    """How to make what is wanted of what was found."""
+    if found == "image":
+        return f"Measure it, as in mean({node.source}) or width({node.source})."
+    if wanted == "image":
+        return "It measures one picture. For a column's own mean or spread, see `fit-stats`."
+    if wanted == "condition":
+        example = f"lower({node.source}) == 'true'" if found == "text" else f"{node.source} != 0"
+        return f"Compare it, as in {example}."
+    if wanted == "number":
+        return f"If it spells a number, write number({node.source})."
+    if isinstance(node, Name) and (names := schema[node.column].names):
+        return f"It numbers the classes {listed(names)} from 0, so compare it with a number."
+    return f"To spell it out, write text({node.source})."
+
+
+def _shared_type(call: Call, arguments: list[tuple[Node, Type | None]], schema: Schema) -> Type | None:
+    """The one type of arguments that must be alike."""
+    types = {found for _, found in arguments if found}
+    if len(types) < len({found for _, found in arguments}) and call.function in ("==", "!="):
+        raise ExpressionError(f"{call.source!r} is never true or false.", "Write `missing(x)` or `not missing(x)`.")
+    if not types:
+        return None
+    if types == {"condition"}:
+        return "condition"
+    # A constant is what the user typed, so the remedy is for the other side.
+    constants = {found for argument, found in arguments if isinstance(argument, Constant) and found}
+    wanted: Type = "text" if "text" in (constants or types) else "number"
+    for argument, found in arguments:
+        _check_argument(
+            call, argument, found, "condition" if constants == {"condition"} and found == "text" else wanted, schema
+        )
+    return wanted

@@ -1,0 +1,90 @@
+"""An expression, from its text to its values."""
+
+from typing import Any
+
+import numpy as np
+
+from zeromean.core.batch import Batch, Cells, Flags
+from zeromean.core.schema import Column, Schema
+from zeromean.expressions import values
+from zeromean.expressions.checking import check_calls, type_of
+from zeromean.expressions.functions import ALL
+from zeromean.expressions.images import measures_of
+from zeromean.expressions.parser import parse
+from zeromean.expressions.tree import Constant, ExpressionError, Name, Node, columns_in
+from zeromean.expressions.values import Values
+
+
+class Expression:
+    """A formula over the columns of a row. What is missing or not finite gives missing.
+
+    Args:
+        text: Such as `log(price / area) if area > 0 else None`.
+
+    Raises:
+        ValueError: If the text is no expression. The error has a `fact` and a `remedy`.
+
+    >>> batch = Batch({"a": np.array([1.0, 4.0]), "b": np.array([0.0, 2.0])})
+    >>> Expression("a / b").evaluate(batch)
+    array([nan,  2.])
+    >>> Expression("a / b < 3").holds(batch)
+    array([False,  True])
+    """
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self.tree = parse(text)
+        check_calls(self.tree)
+        #: The names of the columns that it reads.
+        self.columns = tuple(dict.fromkeys(columns_in(self.tree)))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.text,)
+
+    def __repr__(self) -> str:
+        return f"Expression({self.text!r})"
+
+    def check(self, schema: Schema) -> Column:
+        """The column that it gives. Raises ValueError if it does not fit the schema."""
+        result = type_of(self.tree, schema)
+        if result == "image":
+            raise ExpressionError(f"{self.text!r} is a whole image.", f"Measure it, as in mean({self.text}).")
+        if result == "text":
+            return Column(kind="text", dtype="string", gaps=True)
+        if result == "condition":
+            return Column(kind="number", dtype="bool", role="category", range=(0.0, 1.0), gaps=True)
+        return Column(kind="number", gaps=True)
+
+    def evaluate(self, batch: Batch) -> Cells:
+        """One value a row: text as an Arrow array, and else float64 with NaN for missing. A condition is 0 or 1.
+
+        An image column holds either its pixels, or the (rows, 5) results of `measure_image`.
+        """
+        with np.errstate(all="ignore"):
+            result = _evaluate(self.tree, batch)
+        return result if values.is_text(result) else np.ascontiguousarray(result, np.float64)
+
+    def holds(self, batch: Batch) -> Flags:
+        """Where a condition is true. Where it is missing, it is not."""
+        flags: Flags = values.numbers(self.evaluate(batch)) == 1
+        return flags
+
+
+def _evaluate(node: Node, batch: Batch) -> Values:
+    if isinstance(node, Constant):
+        return values.of_constant(node.value, len(batch))
+    if isinstance(node, Name):
+        return values.of_column(batch, node.column)
+
+    function = ALL[node.function]
+    arguments: list[Any] = []
+    for index, argument in enumerate(node.arguments):
+        parameter = function.parameter(index)
+        if parameter.startswith("written") and isinstance(argument, Constant):
+            arguments.append(argument.value)
+        elif parameter == "image" and isinstance(argument, Name):
+            arguments.append(measures_of(batch, argument.column))
+        else:
+            arguments.append(_evaluate(argument, batch))
+    result = function.compute(*arguments)
+    return result if values.is_text(result) or function.gives == "condition" else values.finite(result)
