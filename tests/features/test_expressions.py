@@ -10,6 +10,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from zeromean.core.batch import Batch
+from zeromean.core.errors import ZeromeanError
 from zeromean.core.schema import Column, pixels
 from zeromean.expressions import Expression, measure_image
 
@@ -147,6 +148,9 @@ def test_operators_bind_as_in_python():
         ("image", "whole image"),
         ("x - mean(x)", "fit-stats"),
         ("vector + 1", "several values"),
+        ("class < '01/02/2024'", "no clear date"),
+        ("class < class", "timestamp"),
+        ("timestamp(class, '%q')", "cannot hold '%q'"),
         ("1e999", "too large"),
         ("(" * 2000 + "x" + ")" * 2000, "nests over"),
         ("+".join("x" * 2000), "nests over"),
@@ -158,6 +162,14 @@ def test_operators_bind_as_in_python():
 def test_mistakes_get_a_remedy(text, words):
     with pytest.raises(ValueError, match=words):
         Expression(text).check(SCHEMA)
+
+
+def test_dates_are_compared_in_time():
+    batch = Batch({"class": pa.array(["9 Jan 2024", "2024-1-10 00:00:01", None])})
+    assert results("class > '2024-01-10'", batch) == [0, 1, None]
+    assert results("timestamp(class) - timestamp('10/1/2024', '%d/%m/%Y')", batch) == [-86_400, 1, None]
+    with pytest.raises(ZeromeanError, match=r"class holds '01/02/2024'.*\n.*timestamp\(class, '%d/%m/%Y'\)"):
+        results("class > '2024-01-10'", Batch({"class": pa.array(["01/02/2024"])}))
 
 
 def test_columns_and_conditions():

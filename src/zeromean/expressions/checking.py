@@ -1,7 +1,9 @@
 """Finds the mistakes in an expression before any row is read."""
 
-from zeromean.core.errors import listed, suggestion
+from zeromean.core import arrow
+from zeromean.core.errors import BadValues, listed, suggestion
 from zeromean.core.schema import Schema
+from zeromean.dates import check_format, read_dates
 from zeromean.expressions.functions import ALL, FUNCTIONS, Type
 from zeromean.expressions.tree import Call, Constant, ExpressionError, Name, Node
 
@@ -38,6 +40,19 @@ def check_calls(node: Node) -> None:
         if function.parameter(index).startswith("written"):
             _check_written(node, index, function.parameter(index))
         check_calls(argument)
+    if node.function == "timestamp":
+        _check_date(*node.arguments)
+
+
+def _check_date(date: Node, format: Node | None = None) -> None:
+    formats = [str(format.value)] if isinstance(format, Constant) else []
+    for text in formats:
+        check_format(text)
+    if isinstance(date, Constant) and isinstance(date.value, str):
+        try:
+            read_dates(arrow.strings([date.value]), formats)
+        except BadValues:
+            raise ExpressionError(f"{date.source} is no clear date.", "Write it as '2024-01-31'.") from None
 
 
 def _check_written(call: Call, index: int, wanted: Type) -> None:
@@ -74,6 +89,10 @@ def type_of(node: Node, schema: Schema) -> Type | None:
         elif not wanted.startswith("written"):
             _check_argument(node, argument, found, wanted, schema)
     shared = _shared_type(node, alike, schema)
+    is_written = any(isinstance(argument, Constant) for argument in node.arguments)
+    if node.function in ("<", "<=", ">", ">=") and shared == "text" and not is_written:
+        remedy = "Put each side in timestamp(...) if they are dates, or in number(...)."
+        raise ExpressionError(f"{node.source!r} would compare two texts by the alphabet.", remedy)
     if function.gives != "alike":
         return function.gives
     return "number" if node.function == "+" and shared == "condition" else shared
@@ -114,7 +133,7 @@ def _conversion(node: Node, found: Type | None, wanted: Type, schema: Schema) ->
         example = f"lower({node.source}) == 'true'" if found == "text" else f"{node.source} != 0"
         return f"Compare it, as in {example}."
     if wanted == "number":
-        return f"If it spells a number, write number({node.source})."
+        return f"Write number({node.source}) if it spells a number, or timestamp({node.source}) if it is a date."
     if isinstance(node, Name) and (names := schema[node.column].names):
         return f"It numbers the classes {listed(names)} from 0, so compare it with a number."
     return f"To spell it out, write text({node.source})."

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from zeromean.core.batch import Batch, Cells, Flags
+from zeromean.core.errors import BadValues, ZeromeanError
 from zeromean.core.schema import Column, Schema
 from zeromean.expressions import values
 from zeromean.expressions.checking import check_calls, type_of
@@ -86,5 +87,10 @@ def _evaluate(node: Node, batch: Batch) -> Values:
             arguments.append(measures_of(batch, argument.column))
         else:
             arguments.append(_evaluate(argument, batch))
-    result = function.compute(*arguments)
+    try:
+        result = function.compute(*arguments)
+    except BadValues as error:  # only a date can fail to be read
+        date = node.arguments[0].source
+        remedy = error.remedy if len(arguments) > 1 else f"Give its format, as in timestamp({date}, '%d/%m/%Y')."
+        raise ZeromeanError(f"{date} {error.fact}", remedy) from None
     return result if values.is_text(result) or function.gives == "condition" else values.finite(result)

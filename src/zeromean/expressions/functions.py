@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from zeromean.core import arrow
 from zeromean.core.batch import Cells, Floats
+from zeromean.dates import read_dates
 from zeromean.expressions import values
 from zeromean.expressions.images import MEASURES
 from zeromean.expressions.values import Values, all_text, condition, numbers, texts
@@ -133,6 +134,10 @@ def _number(operand: Values) -> Floats:
     return values.of_arrow(arrow.without(cells, ~is_number).cast(pa.float64()))
 
 
+def _timestamp(operand: Values, *formats: str) -> Floats:
+    return read_dates(operand if values.is_text(operand) else numbers(operand), formats).seconds()
+
+
 def _measure(index: int, measures: Floats) -> Floats:
     return measures[:, index]
 
@@ -181,6 +186,7 @@ FUNCTIONS = {
     "coalesce": Function(_coalesce, ("alike", "alike"), "alike", repeats=True),
     "number": Function(_number, ("text",), "number"),
     "text": Function(texts, ("alike",), "text"),
+    "timestamp": Function(_timestamp, ("alike", "written text"), "number", optional=1),
     "length": Function(lambda operand: values.of_arrow(pc.utf8_length(texts(operand))), ("text",), "number"),
     "lower": _text_to_text(pc.utf8_lower),
     "upper": _text_to_text(pc.utf8_upper),

@@ -21,6 +21,7 @@ _TOKEN = re.compile(
       | (?P<symbol>\*\*|//|[<>=!]=|\S)""",
     re.VERBOSE | re.DOTALL,
 )
+_DATE = re.compile(r"\d{4}-\d\d\b|\d+[-/.]\d+[-/.]\d\d|.*\b[A-Za-z]{3,9}[ -].*\b\d{4}\b")
 _CONSTANTS: dict[str, Literal] = {"True": True, "False": False, "None": None}
 _ESCAPES = {"n": "\n", "t": "\t", "\\": "\\", "'": "'", '"': '"'}
 _KEYWORDS = ("if", "else", "or", "and", "not", "in")
@@ -157,17 +158,24 @@ class _Parser:
         operator = self._take().text
         right_start = self._next.start
         right = self.expression(_SUM)
-        comparison = self._call(start, operator, left, right)
+        comparison = self._comparison(start, operator, left, right)
         if self._next.text not in ("<", "<=", ">", ">=", "==", "!="):
             return comparison
         following = self._take().text
         # The middle is evaluated twice, so chains within chains would double the work at each level.
         if isinstance(right, Call) and re.search("[<>=]", right.source):
             raise ExpressionError(f"{right.source!r} compares, and stands between two comparisons.", "Derive it first.")
-        second = self._call(right_start, following, right, self.expression(_SUM))
+        second = self._comparison(right_start, following, right, self.expression(_SUM))
         if _PRECEDENCE.get(self._next.text) == _COMPARISON:
             raise self._unexpected("A chain has two comparisons at most. Join more with `and`.")
         return self._call(start, "and", comparison, second)
+
+    def _comparison(self, start: int, operator: str, *sides: Node) -> Node:
+        """Before and after a date are meant in time, and not in the alphabet."""
+        texts = [side.value for side in sides if isinstance(side, Constant) and isinstance(side.value, str)]
+        if operator not in ("==", "!=") and any(map(_DATE.match, texts)):
+            sides = tuple(self._call(start, "timestamp", side) for side in sides)
+        return self._call(start, operator, *sides)
 
     def _membership(self, start: int, left: Node) -> Node:
         negated = self._accept("not")
