@@ -43,17 +43,16 @@ class Calendar:
     def part(self, name: str) -> Array:
         """`year`, or one of `PERIODS`."""
         if name in _SECONDS_IN:
-            return self._seconds // _SECONDS_IN[name] % PERIODS[name]
+            return np.asarray(self._seconds // _SECONDS_IN[name] % PERIODS[name])
         # Many rows share few days, so the calendar is consulted once a day.
         first, last = (int(self._days.min()), int(self._days.max())) if len(self._days) else (0, 0)
         if last - first < len(self._days):
-            return _part_of_day(name, np.arange(first, last + 1)).take(self._days - first)
+            return np.asarray(_part_of_day(name, np.arange(first, last + 1))[self._days - first])
         return _part_of_day(name, self._days)
 
 
 def _part_of_day(name: str, days: Array) -> Array:
     dates = days.astype("M8[D]")
-    part: Array
     if name == "weekday":
         part = (days + 3) % 7
     elif name == "week":  # ISO 8601: a week belongs to the year of its Thursday
@@ -64,7 +63,7 @@ def _part_of_day(name: str, days: Array) -> Array:
     else:
         years, months = np.divmod(dates.astype("M8[M]").astype(np.int64), 12)
         part = {"year": years + 1970, "quarter": months // 3 + 1, "month": months + 1}[name]
-    return part
+    return np.asarray(part)
 
 
 @cache
