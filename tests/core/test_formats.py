@@ -1,5 +1,6 @@
 """Each kind of column, through each format and back."""
 
+import errno
 import zipfile
 
 import numpy as np
@@ -75,3 +76,31 @@ def test_ragged_columns_open_without_zeromean(tmp_path, compression):
     with np.load(location) as arrays, zipfile.ZipFile(location) as archive:
         rows = np.split(arrays["corners.values"], arrays["corners.offsets"][1:-1])
         assert [row.tolist() for row in rows] == BOXES and archive.testzip() is None
+
+
+class FailingFile:
+    def __init__(self, error):
+        self.error, self.size = error, 0
+
+    def tell(self):
+        return self.size
+
+    def write(self, data):
+        self.size += len(data)
+        if self.size > 400_000:
+            raise self.error
+        return len(data)
+
+
+@pytest.mark.parametrize("error", [OSError(errno.ENOSPC, "No space left on device"), KeyboardInterrupt()], ids=repr)
+@pytest.mark.parametrize("format", ["parquet", "npz"])
+def test_a_full_disk_or_an_interrupt_comes_through_as_it_is(format, error, capfd):
+    images = Batch({"before": np.random.default_rng(0).integers(256, size=(4, 3, 200, 200)).astype("f4")})
+    with pytest.raises(type(error)) as raised:
+        sink(format).write(FailingFile(error), [images] * 3, 12, SCHEMA, None)
+    assert raised.value is error and capfd.readouterr().err == ""
+
+
+def test_the_bytes_of_an_npz_are_fixed(tmp_path):
+    """No version of Python may change them, since a build is compared by its hashes."""
+    assert storage.digest(written(tmp_path, "npz")) == "8590999245e5199e0a569f97b3e033ac"

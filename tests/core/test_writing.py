@@ -12,6 +12,7 @@ import xxhash
 from numpy.testing import assert_array_equal
 from project import PIXELS, SMALL, STANDARDIZE, Project, encoded, photo, series
 
+from zeromean import Dataset
 from zeromean.formats import npz
 from zeromean.record import manifest
 
@@ -119,3 +120,13 @@ def test_parquet_of_images_whose_values_never_repeat_is_no_larger_than_they_are(
     project.build("in.npy", format="parquet", layout="hwc")
     assert_array_equal(project.column("image"), images)
     assert (project.out / "train/part-00000.parquet").stat().st_size < 1.05 * images.nbytes
+
+
+def test_one_long_cell_does_not_swell_an_npz(project):
+    texts = ["é" * 10_000 if row == 7 else f"note {row}" for row in range(2000)]
+    project.add("in.csv", "x,note\n" + "".join(f"{row},{text}\n" for row, text in enumerate(texts)))
+    [part] = project.build("in.csv").out.glob("train/*")
+    arrays = np.load(part)
+    cells = np.split(arrays["note.values"], arrays["note.offsets"][1:-1])
+    assert [cell.tobytes().decode() for cell in cells] == texts and part.stat().st_size < 100_000
+    assert Dataset(project.out)[:]["note"].tolist() == texts and Dataset(project.out)[7]["note"] == texts[7]

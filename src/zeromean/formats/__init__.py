@@ -1,6 +1,6 @@
 """The output formats. Each is written and read in the module of its name."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from importlib import import_module
 from typing import Any, Protocol, TypeAlias, cast
 
@@ -9,6 +9,8 @@ from zeromean.core.schema import Schema
 
 #: Rows by column. A column is a NumPy array, or an Arrow array if its cells differ in length.
 Block: TypeAlias = dict[str, Cells]
+#: The `dtype` of a tensor column that Parquet is to store as one binary cell a row.
+BYTES = "bytes"
 
 
 class Part(Protocol):
@@ -22,11 +24,16 @@ class Part(Protocol):
     edges: list[int]
     #: Whether a few rows can be read without the rest of their block.
     direct: bool
+    #: Otherwise, the columns that `read_in_place` gives.
+    in_place: Collection[str]
     #: Whether `read` checks what it returns. Parts that were written before 0.3.0 have nothing to check against.
     has_checksums: bool
 
     def read(self, start: int, stop: int) -> Block:
         """The rows between two neighbouring edges, or any rows if the part is `direct`."""
+
+    def read_in_place(self, start: int, stop: int) -> Block:
+        """Any rows of one block, unchecked, of the columns that lie in the file as they do in memory."""
 
 
 class Format(Protocol):

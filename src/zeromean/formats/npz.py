@@ -7,7 +7,7 @@ A ragged column is two arrays, as in Arrow: row i is `NAME.values[offsets[i]:off
 import io
 import math
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import IO, Any, BinaryIO
 
@@ -63,12 +63,11 @@ def _arrays(batches: Iterable[Batch], schema: Schema) -> Iterator[tuple[str, Arr
 
 
 def _utf8(name: str, cells: Cells) -> tuple[Array, Array]:
-    texts = plain.to_texts(cells)
-    if texts is None:
+    text = plain.to_utf8(cells)
+    if text is None:
         fact = f"npz cannot hold column {name!r}, of {cells.type}."
         raise ZeromeanError(fact, "`drop` it in load, or write Parquet.", place="write")
-    encoded = list(map(str.encode, texts))
-    return np.frombuffer(b"".join(encoded), np.uint8), np.fromiter(map(len, encoded), np.int64, len(encoded))
+    return text
 
 
 class _Spooled:
@@ -136,18 +135,15 @@ def _pads_well(text: _Spooled, rows: int) -> bool:
 
 
 def _write_padded(archive: zips.ZipWriter, name: str, text: _Spooled, rows: int) -> None:
-    def cells() -> Iterator[list[str]]:
-        for values, lengths in zip(text.values(), text.lengths(), strict=True):
-            stream = io.BytesIO(values.data)
-            yield [stream.read(length).decode() for length in lengths.tolist()]
-
-    width = max(max(map(len, texts), default=0) for texts in cells())
-    dtype = np.dtype((str, max(width, 1)))
+    batches = map(plain.to_characters, text.values(), text.lengths())
+    width = max(int(lengths.max(initial=1)) for _, lengths in batches)
+    dtype = np.dtype((str, width))
     step = max(BATCH_BYTES // dtype.itemsize, 1)
     with _member(archive, name, (rows,), dtype) as member:
-        for texts in cells():
-            for start in range(0, len(texts), step):
-                member.write(_bytes(np.array(texts[start : start + step], dtype)))
+        for characters, lengths in map(plain.to_characters, text.values(), text.lengths()):
+            pieces = np.split(characters, np.cumsum(lengths)[step - 1 :: step])
+            for piece, start in zip(pieces, range(0, len(lengths), step), strict=False):
+                member.write(_bytes(plain.padded(piece, lengths[start : start + step], width)))
 
 
 @contextmanager
@@ -169,9 +165,9 @@ class _StoredArray:
     """One .npy member, read by row."""
 
     def __init__(self, file: BinaryIO, member: zips.Member) -> None:
-        head = bytearray(min(member.size, 512))
-        member.read_into(file, 0, memoryview(head))
-        header = io.BytesIO(head)
+        head = np.empty(min(member.size, 512), np.uint8)
+        member.read_into(file, 0, head)
+        header = io.BytesIO(head.data)
         np.lib.format.read_magic(header)
         self.shape, _, self._dtype = np.lib.format.read_array_header_1_0(header)
         if self._dtype.hasobject:
@@ -181,12 +177,14 @@ class _StoredArray:
 
     def read(self, file: BinaryIO, start: int, stop: int) -> Array:
         rows = np.empty((stop - start, *self.shape[1:]), self._dtype)
-        self._member.read_into(file, self._header_bytes + start * self._row_bytes, _bytes(rows))
+        self._member.read_into(file, self._header_bytes + start * self._row_bytes, rows)
         return rows
 
 
 class NpzPart:
     """Its blocks are runs of rows of about one size."""
+
+    in_place: Collection[str] = ()
 
     def __init__(self, location: str, schema: Schema) -> None:
         self.location, self._schema = location, schema
@@ -220,6 +218,9 @@ class NpzPart:
                 else self._read_ragged(file, name, start, stop)
                 for name in self._names
             }
+
+    def read_in_place(self, start: int, stop: int) -> Block:
+        return {}
 
     def _read_ragged(self, file: BinaryIO, name: str, start: int, stop: int) -> Cells:
         import pyarrow as pa

@@ -1,12 +1,17 @@
-"""Parquet. A tensor is a flat fixed-size list with its shape in the field's metadata, which every reader opens."""
+"""Parquet. A tensor is a flat fixed-size list with its shape in the field's metadata, which every reader opens.
+
+Pixels that are scaled on reading are one binary cell a row, with their `dtype` in the metadata too. Arrow writes and
+reads those some 70 times as fast as a list, since it need not widen each byte to an INT32.
+"""
 
 import io
 import json
 import math
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import accumulate
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -17,7 +22,7 @@ from zeromean.core.batch import Batch, Cells, Flags
 from zeromean.core.errors import ZeromeanError
 from zeromean.core.hashing import digest_of
 from zeromean.core.schema import Column, Schema
-from zeromean.formats import Block, plain
+from zeromean.formats import BYTES, Block, plain
 from zeromean.system import storage
 
 BATCH_BYTES = 8 << 20  # one row group
@@ -25,6 +30,10 @@ BATCH_BYTES = 8 << 20  # one row group
 _SAMPLE = 1 << 16
 #: In the footer: the hash of the columns' names and types, which the checksums of pages do not cover.
 _SEAL = b"zeromean.seal"
+#: A binary cell this large is read where it lies. A page of such cells has a header of 22 to 36 bytes.
+_LARGE_CELL, _LONGEST_HEADER = 4096, 40
+#: Each binary cell in a page follows its length.
+_LENGTH_BYTES = 4
 
 
 def write(file: Any, batches: Iterable[Batch], rows: int, schema: Schema, compression: str | None) -> None:
@@ -62,7 +71,10 @@ def to_arrow(batch: Batch, schema: Schema, fields: pa.Schema | None = None) -> p
 
 def _field(name: str, type: pa.DataType, cells: Cells) -> pa.Field:
     if isinstance(cells, np.ndarray) and cells.ndim > 1:
-        return pa.field(name, type, nullable=False, metadata={"shape": json.dumps(cells.shape[1:])})
+        metadata = {"shape": json.dumps(cells.shape[1:])}
+        if type == pa.binary():
+            metadata["dtype"] = cells.dtype.name
+        return pa.field(name, type, nullable=False, metadata=metadata)
     return pa.field(name, type)
 
 
@@ -70,6 +82,9 @@ def _array(cells: Cells, valid: Flags | None, column: Column) -> pa.Array:
     if not isinstance(cells, np.ndarray):
         return cells
     flat = np.ascontiguousarray(cells).reshape(-1)
+    if column.dtype == BYTES:
+        offsets = np.arange(len(cells) + 1, dtype=np.int32) * cells[0].nbytes
+        return pa.Array.from_buffers(pa.binary(), len(cells), [None, pa.py_buffer(offsets), pa.py_buffer(flat)])
     if flat.dtype.kind == "f" and not column.is_dense:
         present = ~np.isnan(flat)
         if not present.all():
@@ -92,6 +107,8 @@ def _writer(file: Any, first: pa.RecordBatch, schema: Schema, compression: str |
     texts = [name for name in first.schema.names if schema[name].kind == "text"]
     repetitive = [name for name in texts if schema[name].role != "id"]
     for name in first.schema.names:
+        if schema[name].dtype == BYTES:
+            continue
         if schema[name].is_dense and _repeats(first[name]):
             repetitive.append(f"{name}.list.element")
         elif schema[name].role in ("category", "target"):
@@ -128,6 +145,23 @@ class ParquetPart:
             self.has_checksums = (self._footer.metadata or {}).get(_SEAL) == _seal(reader.schema_arrow)
         groups = map(self._footer.row_group, range(self._footer.num_row_groups))
         self.edges = list(accumulate((group.num_rows for group in groups), initial=0))
+        self.in_place = {} if storage.is_url(location) else self._find_cells(reader.schema_arrow)
+
+    def _find_cells(self, fields: pa.Schema) -> dict[str, "_Cells"]:
+        """The binary tensors whose every row group is one plain page, which the cells then end."""
+        found = {}
+        leaves = [self._footer.schema.column(leaf).path for leaf in range(self._footer.num_columns)]
+        for field in filter(_is_binary_tensor, fields):
+            tensor = _tensor_type(field)
+            leaf = leaves.index(field.name)
+            chunks = [self._footer.row_group(group).column(leaf) for group in range(self._footer.num_row_groups)]
+            cell_bytes = _LENGTH_BYTES + tensor.itemsize
+            headers = [chunk.total_compressed_size - chunk.num_values * cell_bytes for chunk in chunks]
+            is_plain = all(chunk.compression == "UNCOMPRESSED" and not chunk.has_dictionary_page for chunk in chunks)
+            if is_plain and tensor.itemsize >= _LARGE_CELL and all(0 < size <= _LONGEST_HEADER for size in headers):
+                offsets = [chunk.data_page_offset + size for chunk, size in zip(chunks, headers, strict=True)]
+                found[field.name] = _Cells(tensor, offsets)
+        return found
 
     @contextmanager
     def _opened(self) -> Iterator[BinaryIO]:
@@ -151,9 +185,39 @@ class ParquetPart:
             for field, cells in zip(group.schema, group.columns, strict=True)
         }
 
+    def read_in_place(self, start: int, stop: int) -> Block:
+        group = bisect_right(self.edges, start) - 1
+        columns = {}
+        with self._opened() as file:
+            for name, cells in self.in_place.items():
+                stored = np.empty(stop - start, [("length", "<u4"), ("tensor", cells.tensor)])
+                file.seek(cells.offsets[group] + (start - self.edges[group]) * stored.itemsize)
+                count = file.readinto(stored.view(np.uint8).data)  # type: ignore[attr-defined]
+                if count != stored.nbytes or (stored["length"] != cells.tensor.itemsize).any():
+                    raise ValueError(f"a cell of {name!r} has the wrong length")
+                columns[name] = stored["tensor"]
+        return columns
+
+
+class _Cells(NamedTuple):
+    """A column of binary tensors: the type of one, and where in the file each row group's first lies."""
+
+    tensor: np.dtype[Any]
+    offsets: list[int]
+
+
+def _is_binary_tensor(field: pa.Field) -> bool:
+    return field.type == pa.binary() and b"dtype" in (field.metadata or {})
+
+
+def _tensor_type(field: pa.Field) -> np.dtype[Any]:
+    return np.dtype((field.metadata[b"dtype"].decode(), tuple(json.loads(field.metadata[b"shape"]))))
+
 
 def _decoded(field: pa.Field, cells: pa.Array, column: Column) -> Cells:
     """The column as npz holds it. What has no such form stays in Arrow."""
+    if _is_binary_tensor(field):
+        return np.frombuffer(cells.buffers()[2], _tensor_type(field), len(cells))
     if column.is_ragged or pa.types.is_binary(cells.type):
         return cells
     if b"shape" in (field.metadata or {}):
@@ -166,10 +230,12 @@ def _decoded(field: pa.Field, cells: pa.Array, column: Column) -> Cells:
         return cells
     if numbers is not None:
         return numbers
-    texts = plain.to_texts(cells)
-    if texts is None:
+    text = plain.to_utf8(cells)
+    if text is None:
         return cells
-    return np.array(texts, str) if max(map(len, texts)) <= plain.SHORT_TEXT else arrow.strings(texts)
+    characters, lengths = plain.to_characters(*text)
+    width = int(lengths.max(initial=1))
+    return plain.padded(characters, lengths, width) if width <= plain.SHORT_TEXT else arrow.text(cells)
 
 
 open_part = ParquetPart

@@ -50,18 +50,45 @@ def _from_arrow(cells: Cells, column: Column) -> tuple[Array | None, Flags | Non
     return None, None
 
 
-def to_texts(cells: Cells) -> list[str] | None:
-    """With empty text for what is missing. None for cells that have no text, such as lists."""
+def to_utf8(cells: Cells) -> tuple[Array, Array] | None:
+    """The bytes of a column as text, end to end, and how many each row has. None for cells such as lists."""
     if isinstance(cells, np.ndarray):
-        return [text or "" for text in cells.tolist()]
+        encoded = [(text or "").encode() for text in cells.tolist()]
+        return np.frombuffer(b"".join(encoded), np.uint8), np.fromiter(map(len, encoded), np.int32, len(encoded))
     import pyarrow as pa
 
     from zeromean.core import arrow
 
     try:
-        return [text or "" for text in arrow.text(cells).to_pylist()]
+        texts = arrow.text(cells)
     except pa.ArrowException:
         return None
+    _, offset_buffer, byte_buffer = texts.buffers()
+    offsets = np.frombuffer(offset_buffer, np.int32)[texts.offset : texts.offset + len(texts) + 1]
+    content, lengths = np.frombuffer(byte_buffer or b"", np.uint8)[offsets[0] : offsets[-1]], np.diff(offsets)
+    valid = arrow.validity(texts)
+    # A null may still have the bytes of a marker such as NA.
+    return (content, lengths) if valid is None else (content[np.repeat(valid, lengths)], lengths * valid)
+
+
+def to_characters(content: Array, lengths: Array) -> tuple[Array, Array]:
+    """UTF-8 as code points, and how many each row has."""
+    if content.max(initial=0) < 0x80:
+        return content, lengths
+    continuations = np.flatnonzero(content & 0xC0 == 0x80)
+    continuations_by_row = np.diff(continuations.searchsorted(np.cumsum(lengths)), prepend=0)
+    return np.frombuffer(content.tobytes().decode().encode("utf-32-le"), "<u4"), lengths - continuations_by_row
+
+
+def padded(characters: Array, lengths: Array, width: int) -> Array:
+    """A NumPy string array.
+
+    >>> padded(np.array([97, 98, 99]), np.array([2, 0, 1]), 2).tolist()
+    ['ab', '', 'c']
+    """
+    cells = np.zeros((len(lengths), width), np.uint32)
+    cells[np.arange(width) < lengths[:, None]] = characters
+    return cells.view((str, width))[:, 0]
 
 
 def items_of(lists: Cells) -> tuple[Array, Array]:

@@ -19,6 +19,7 @@ from typing import Any, BinaryIO
 import numpy as np
 from isal import isal_zlib
 
+from zeromean.core.batch import Array
 from zeromean.core.hashing import digest_of
 
 _SPANS_FIELD = 0x6D7A  # "zm"
@@ -146,26 +147,28 @@ class Member:
         self._ends = self._offset + np.cumsum(spans["length"], dtype=np.int64)
         self._checked = bytearray(count)
 
-    def read_into(self, file: BinaryIO, start: int, target: memoryview) -> None:
+    def read_into(self, file: BinaryIO, start: int, target: Array) -> None:
         """Fills `target` with the content from `start` on. A stored span is checked the first time that it is read."""
-        stop = start + len(target)
+        stop = start + target.nbytes
         if stop > self.size:
             raise ValueError(f"{self.name} ends early")
-        spans = range(start // self._span_bytes, ceil(stop / self._span_bytes))
-        if self.is_stored and all(self._checked[spans.start : spans.stop]):
+        first_span, stop_span = start // self._span_bytes, ceil(stop / self._span_bytes)
+        if self.is_stored and all(self._checked[first_span:stop_span]):
             file.seek(self._offset + start)
-            if file.readinto(target) != len(target):  # type: ignore[attr-defined]
+            if file.readinto(target) != target.nbytes:  # type: ignore[attr-defined]
                 raise ValueError(f"{self.name} ends early")
-        elif not self._checked:
-            with zipfile.ZipFile(file) as archive, archive.open(self.name) as content:
-                content.seek(start)
-                target[:] = content.read(len(target))
-        else:
-            for span in spans:
-                first = span * self._span_bytes
-                piece = self._read_span(file, span)[max(start - first, 0) : stop - first]
-                place = max(first - start, 0)
-                target[place : place + len(piece)] = piece
+            return
+        content = target.reshape(-1).view(np.uint8).data
+        if not self._checked:  # deflated, with no spans to start from
+            with zipfile.ZipFile(file) as archive, archive.open(self.name) as stream:
+                stream.seek(start)
+                content[:] = stream.read(len(content))
+            return
+        for span in range(first_span, stop_span):
+            span_start = span * self._span_bytes
+            piece = self._read_span(file, span)[max(start - span_start, 0) : stop - span_start]
+            place = max(span_start - start, 0)
+            content[place : place + len(piece)] = piece
 
     def _read_span(self, file: BinaryIO, span: int) -> memoryview:
         start, crc_before = (int(self._ends[span - 1]), int(self._crcs[span - 1])) if span else (self._offset, 0)

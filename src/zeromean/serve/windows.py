@@ -1,0 +1,191 @@
+"""Sliding windows over the series in a split, for forecasting."""
+
+import operator
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import Any, SupportsIndex
+
+import numpy as np
+
+from zeromean.core.batch import Array
+from zeromean.core.errors import ZeromeanError, suggestion
+from zeromean.core.schema import Schema
+from zeromean.serve.stored import Columns, StoredRows
+
+#: Values up to this size are held in memory. Past it, a window is read when it is asked for.
+_HELD_BYTES = 256 << 20
+
+
+class Windows:
+    """`windows[i]` has `past`, of shape (length, columns), `future`, of shape (horizon, targets), and its `by` values.
+
+    It holds where each window starts, and no window. `Dataset.windows` makes it, and describes the arguments.
+    """
+
+    def __init__(
+        self,
+        splits: Sequence[StoredRows],
+        schema: Schema,
+        length: int,
+        horizon: int,
+        stride: int,
+        by: Sequence[str],
+        order: str | None,
+        columns: Sequence[str] | None,
+    ) -> None:
+        # The last split is the one to forecast, and any before it are its history. Their rows are numbered on.
+        self._splits, self._length, self._horizon, self._by = splits, length, horizon, tuple(by)
+        self._split_starts = np.cumsum([0, *map(len, splits)])
+        example = splits[-1].take(np.zeros(0, np.int64), "never")
+        keys = [*by, *([] if order is None else [order])]
+        _check_columns(example, keys, columns or ())
+
+        #: The columns of `past` and of `future`. A vector takes as many places as it has entries.
+        self.columns = tuple(columns or _measurements(example, schema, keys))
+        targets = [name for name in _measurements(example, schema, keys) if schema[name].role == "target"]
+        self.targets = tuple(targets or self.columns)
+        self._names = list(dict.fromkeys([*self.columns, *self.targets]))
+        if not self.columns:
+            raise ZeromeanError("the split has no column of numbers.", "Name some in `columns`.", place="windows")
+        self._dtype = _float_type([example[name].dtype for name in self._names])
+        widths = [int(np.prod(example[name].shape[1:])) for name in self._names]
+        places = dict(zip(self._names, np.split(np.arange(sum(widths)), np.cumsum(widths)[:-1]), strict=True))
+        self._past = np.concatenate([places[name] for name in self.columns])
+        self._future = np.concatenate([places[name] for name in self.targets])
+
+        series, times = self._scan(order, sum(widths))
+        self._rows = np.argsort(series, kind="stable") if times is None else np.lexsort((times, series))
+        self._series = series[self._rows]
+        if times is not None:
+            self._check_order(times[self._rows], str(order))
+        self._starts = self._window_starts(stride)
+
+    def __len__(self) -> int:
+        return len(self._starts)
+
+    def __repr__(self) -> str:
+        past, future = (self._length, len(self._past)), (self._horizon, len(self._future))
+        return f"Windows({len(self):,}, past={past}, future={future})"
+
+    def __getitem__(self, index: SupportsIndex | slice) -> dict[str, Any]:
+        """One window, or for a slice its windows along a first axis."""
+        if not isinstance(index, slice):
+            index = operator.index(index)
+            if not -len(self) <= index < len(self):
+                raise IndexError(f"there is no window {index} among {len(self):,}.")
+        starts = self._starts[index]
+        rows = self._rows[np.add.outer(starts, np.arange(self._length + self._horizon))]
+        values = self._read(rows) if self._held is None else self._held[rows]
+        return {name: keys[self._series[starts]] for name, keys in self._keys.items()} | {
+            "past": values[..., : self._length, :].take(self._past, axis=-1),
+            "future": values[..., self._length :, :].take(self._future, axis=-1),
+        }
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        return map(self.__getitem__, range(len(self)))
+
+    def _scan(self, order: str | None, width: int) -> tuple[Array, Array | None]:
+        """Reads the splits once, for each row's series and time. Series are numbered as they first appear."""
+        total = int(self._split_starts[-1])
+        fits = total * width * self._dtype.itemsize <= _HELD_BYTES
+        self._width, self._held = width, np.empty((total, width), self._dtype) if fits else None
+        series, times = np.zeros(total, np.int32), []
+        numbers: dict[tuple[Any, ...], int] = {}
+        for split, offset in zip(self._splits, self._split_starts, strict=False):
+            for start, stop in pairwise(split.edges()):
+                block = split.take(np.arange(start, stop), "never")
+                rows = slice(offset + start, offset + stop)
+                _check_columns(block, [*self._by, *self._names], ())
+                if self._by:
+                    keys = zip(*(_keys(name, block[name]) for name in self._by), strict=True)
+                    series[rows] = [numbers.setdefault(key, len(numbers)) for key in keys]
+                if order is not None:
+                    times.append(_times(order, block[order]))
+                if self._held is not None:
+                    self._held[rows] = self._matrix(block)
+        self._keys = {name: np.array([key[place] for key in numbers], object) for place, name in enumerate(self._by)}
+        return series, np.concatenate(times) if times else None
+
+    def _check_order(self, times: Array, order: str) -> None:
+        same_series = np.diff(self._series) == 0
+        repeated = np.flatnonzero(same_series & (times[1:] == times[:-1]))
+        if len(repeated):
+            fact = f"a series has two rows where {order!r} is {times[repeated[0]]}."
+            remedy = "Name the columns that tell the series apart in `by`, or remove the copies with `dedupe`."
+            raise ZeromeanError(fact, remedy, place="windows")
+        is_history = self._rows < self._split_starts[-2]
+        if (same_series & is_history[1:] & ~is_history[:-1]).any():
+            fact = "`history` has rows that are later than this split's first."
+            raise ZeromeanError(fact, "Name the split that comes before it.", place="windows")
+
+    def _window_starts(self, stride: int) -> Array:
+        """Places in the sorted rows. What is forecast lies in the last split, and history fills only the past."""
+        span = self._length + self._horizon
+        most_history = self._length if self._horizon else self._length - 1
+        changes = np.flatnonzero(np.diff(self._series)) + 1
+        starts = []
+        for first, stop in pairwise([0, *changes.tolist(), len(self._rows)]):
+            history = int(np.count_nonzero(self._rows[first:stop] < self._split_starts[-2]))
+            starts.append(np.arange(first + max(history - most_history, 0), stop - span + 1, stride))
+        return np.concatenate(starts)
+
+    def _read(self, rows: Array) -> Array:
+        values = np.empty((*rows.shape, self._width), self._dtype)
+        for split, (start, stop) in zip(self._splits, pairwise(self._split_starts), strict=True):
+            within = (start <= rows) & (rows < stop)
+            if within.any():
+                values[within] = self._matrix(split.take(rows[within] - start, "on jumps"))
+        return values
+
+    def _matrix(self, block: Columns) -> Array:
+        return np.column_stack([block[name].astype(self._dtype, copy=False) for name in self._names])
+
+
+def _is_numeric(cells: Array) -> bool:
+    return cells.dtype.kind in "fiub" and cells.ndim <= 2
+
+
+def _measurements(example: Columns, schema: Schema, keys: Sequence[str]) -> list[str]:
+    """The numeric columns, but for those that name or order a row."""
+    numeric = [name for name, cells in example.items() if _is_numeric(cells)]
+    return [name for name in numeric if name not in keys and schema[name].role not in ("id", "key")]
+
+
+def _check_columns(example: Columns, keys: Sequence[str], numeric: Sequence[str]) -> None:
+    for name in (*keys, *numeric):
+        if name not in example:
+            raise ZeromeanError(f"the split has no column {name!r}.", suggestion(name, example), place="windows")
+    for name in numeric:
+        if not _is_numeric(example[name]):
+            raise ZeromeanError(f"{name!r} holds no numbers or vectors.", "Take it out of `columns`.", place="windows")
+
+
+def _float_type(dtypes: Sequence[np.dtype[Any]]) -> np.dtype[Any]:
+    """A category's integer does not widen the float32 of scaled values, which a model expects."""
+    floats = [dtype for dtype in dtypes if dtype.kind == "f"]
+    return np.result_type(np.float32, *floats) if floats else np.dtype(np.float64)
+
+
+def _keys(name: str, cells: Array) -> list[Any]:
+    _check_no_gaps(name, cells)
+    keys: list[Any] = (cells.astype(str) if cells.dtype.kind in "Mm" else cells).tolist()
+    return keys
+
+
+def _times(name: str, cells: Array) -> Array:
+    """Values that sort in time. Text does not, as 10/1 comes before 9/1, so it must be an ISO 8601 date."""
+    _check_no_gaps(name, cells)
+    if cells.dtype.kind not in "UO":
+        return cells
+    try:
+        return cells.astype(str).astype("datetime64")
+    except ValueError:
+        fact = f"{name!r} holds text that is no ISO 8601 date, so its order is not known."
+        raise ZeromeanError(fact, "Leave `order` out if the rows are in order.", place="windows") from None
+
+
+def _check_no_gaps(name: str, cells: Array) -> None:
+    gaps = cells == "" if cells.dtype.kind in "UO" else np.isnan(cells)
+    if gaps.any():
+        fact = f"{name!r} is missing in some rows, so their place is not known."
+        raise ZeromeanError(fact, "Leave them out with `filter`.", place="windows")

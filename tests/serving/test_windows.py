@@ -1,0 +1,72 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from project import STANDARDIZE, series
+
+from zeromean import Dataset, ZeromeanError
+from zeromean.serve import windows as module
+
+
+def readings(days):
+    """Two stations, the latest day first. x is the day, plus 100 at station b, and y is minus x."""
+    rows = [(station, day, day + 100 * (station == "b")) for day in reversed(days) for station in "ab"]
+    return "station,date,x,y\n" + "".join(f"{station},2024-01-{day:02},{x},{-x}\n" for station, day, x in rows)
+
+
+@pytest.fixture(params=["held in memory", "read on demand"])
+def weather(project, request, monkeypatch):
+    if request.param == "read on demand":
+        monkeypatch.setattr(module, "_HELD_BYTES", 0)
+    project.add("train.csv", readings(range(1, 11)))
+    project.add("test.csv", readings(range(11, 14)))
+    load = {"path": {"train": "train.csv", "test": "test.csv"}, "target": "y"}
+    return project.build(load, format="parquet", shard_size=7).out
+
+
+def test_windows_stay_within_a_series(weather):
+    windows = Dataset(weather).windows(4, horizon=2, by="station", order="date")
+    assert (len(windows), windows.columns, windows.targets) == (10, ("x", "y"), ("y",))
+    for window, first in zip(windows, [1, 2, 3, 4, 5, 101, 102, 103, 104, 105], strict=True):
+        assert window["past"].tolist() == [[x, -x] for x in range(first, first + 4)]
+        assert window["future"].tolist() == [[-first - 4], [-first - 5]]
+    assert windows[4:6]["past"].shape == (2, 4, 2) and windows[4:6]["station"].tolist() == ["a", "b"]
+    assert windows[-1]["station"] == "b"
+    with pytest.raises(IndexError):
+        windows[10]
+
+
+def test_the_first_windows_take_their_past_from_the_split_before(weather):
+    rows, options = Dataset(weather, "test"), {"by": "station", "order": "date", "columns": ["x"]}
+    assert len(rows.windows(4, horizon=2, **options)) == 0
+    windows = rows.windows(4, horizon=2, history="train", **options)[:]
+    assert windows["past"][:, :, 0].tolist() == [list(range(first, first + 4)) for first in (7, 8, 107, 108)]
+    assert windows["future"][:, 0, 0].tolist() == [-11, -12, -111, -112]
+    ending_here = rows.windows(3, horizon=0, stride=2, history="train", **options)
+    assert ending_here[:]["past"][:, -1, 0].tolist() == [11, 13, 111, 113]
+    with pytest.raises(ZeromeanError, match="later than this split's first"):
+        Dataset(weather).windows(2, history="test", **options)
+
+
+def test_scaled_values_stay_float32_and_a_vector_gives_its_entries(project):
+    project.add("in.csv", "a,b\n0,4\n2,2\n0,4\n2,2\n")
+    [window] = Dataset(project.build("in.csv", *STANDARDIZE, "stack").out).windows(3)
+    assert_array_equal(window["past"], np.float32([[-1, 1], [1, -1], [-1, 1]]), strict=True)
+    assert window["future"].tolist() == [[1, -1]]
+
+
+@pytest.mark.parametrize(
+    ("content", "stages", "options", "message"),
+    [
+        (readings([1, 2]), [], {"order": "date"}, "two rows where 'date' is 2024-01-01"),
+        (readings([1, 2]), [], {"by": "staton"}, "Did you mean 'station'"),
+        (readings([1, 2]), [], {"columns": ["station"]}, "holds no numbers"),
+        ("day,x\n9/1/2024,1\n10/1/2024,2\n", [], {"order": "day"}, "no ISO 8601 date"),
+        ("day,x\n1,1\n,2\n", [], {"order": "day"}, "'day' is missing in some rows"),
+        (series(range(40)), ["shuffle"], {}, "is shuffled"),
+        (series(range(40)), [{"split": {"train": 0.5, "test": 0.5}}], {}, "split at random"),
+    ],
+)
+def test_an_order_that_is_not_known_is_refused(project, content, stages, options, message):
+    project.add("in.csv", content)
+    with pytest.raises(ZeromeanError, match=message):
+        Dataset(project.build("in.csv", *stages).out).windows(1, **options)
