@@ -15,6 +15,9 @@ class AutoGamma(ValueStage, frozen=True):
         if not 0 < self.median < 1:
             raise ValueError("`median` must lie between 0 and 1.")
 
+    def elementwise(self) -> bool:
+        return True  # so over 8- and 16-bit images it runs once, to fill a lookup table
+
     def needs(self, column: Column) -> type[Quantiles]:
         return Quantiles
 

@@ -11,7 +11,8 @@ if TYPE_CHECKING:
     from zeromean.core.errors import BadValues, ZeromeanError
     from zeromean.core.picture import Picture
     from zeromean.core.schema import Column, Schema
-    from zeromean.core.stage import ImageStage, Params, TableStage, ValueStage
+    from zeromean.core.stage import GridStage, ImageStage, Params, RowStage, TableStage, ValueStage
+    from zeromean.core.warp import Warp
     from zeromean.run.result import Build
     from zeromean.serve.dataset import Dataset
     from zeromean.serve.transform import Transform
@@ -23,15 +24,16 @@ _HOMES = {
     "core.errors": ("BadValues", "ZeromeanError"),
     "core.picture": ("Picture",),
     "core.schema": ("Column", "Schema"),
-    "core.stage": ("ImageStage", "Params", "TableStage", "ValueStage"),
+    "core.stage": ("GridStage", "ImageStage", "Params", "RowStage", "TableStage", "ValueStage"),
+    "core.warp": ("Warp",),
     "run.result": ("Build",),
     "serve.dataset": ("Dataset",),
     "serve.transform": ("Transform",),
 }
 
 __all__ = [
-    "BadValues", "Batch", "Build", "Column", "Dataset", "Floats", "ImageStage", "Params", "Picture", "Schema",
-    "TableStage", "Transform", "ValueStage", "ZeromeanError", "__version__", "build",
+    "BadValues", "Batch", "Build", "Column", "Dataset", "Floats", "GridStage", "ImageStage", "Params", "Picture",
+    "RowStage", "Schema", "TableStage", "Transform", "ValueStage", "Warp", "ZeromeanError", "__version__", "build",
 ]  # fmt: skip
 
 

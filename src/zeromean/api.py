@@ -12,7 +12,7 @@ from zeromean.record.journal import whole_build
 from zeromean.record.params import ParamsFile
 from zeromean.routing.pipeline import Pipeline
 from zeromean.run import build as building
-from zeromean.run.opening import SavedFit
+from zeromean.run.job import SavedFit
 from zeromean.run.result import Build
 from zeromean.system import storage
 

@@ -4,6 +4,7 @@ import os
 import pickle
 from collections.abc import Iterator, Sequence
 from functools import partial, reduce
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +13,13 @@ import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal
 
 from zeromean.core import arrow
-from zeromean.core.batch import Array, Batch
-from zeromean.core.picture import Picture
-from zeromean.core.schema import Column, Schema, pixels
-from zeromean.core.stage import ColumnStage, ImageStage, Stage, ValueStage
+from zeromean.core.batch import ROW_KEY, Array, Batch
+from zeromean.core.errors import ZeromeanError
+from zeromean.core.hashing import mixed
+from zeromean.core.schema import Column, Schema, mask_of, pixels
+from zeromean.core.stage import ColumnStage, Geometry, RowStage, Stage, ValueStage
+from zeromean.geometry.chain import Chain
+from zeromean.geometry.sample import Sample
 from zeromean.pipeline.plugins import Plugin
 from zeromean.plan import learning
 from zeromean.plan.inverse import inverted
@@ -34,7 +38,7 @@ def check_stage(stage: Stage | str | os.PathLike[str], **options: Any) -> None:
     """Raises AssertionError, with the promise that is broken, unless the stage keeps them all.
 
     `stage` is a stage, or a plug-in's file with its `options`. A table has the columns a, b and c, with values
-    from 0 to 1, and the text column kind. Images are 8-bit RGB.
+    from 0 to 1, the text column kind, and the target y. Images are 8-bit RGB.
     """
     if not isinstance(stage, Stage):
         stage = Plugin.read(Path(stage)).stage()(**options)
@@ -42,10 +46,13 @@ def check_stage(stage: Stage | str | os.PathLike[str], **options: Any) -> None:
     as_json = msgspec.json.decode(msgspec.json.encode(stage), type=type(stage))
     assert as_json == stage, "its options come back from JSON as they were"
     assert pickle.loads(pickle.dumps(stage)) == stage, "it can be sent to a worker"
-    if isinstance(stage, ImageStage):
+    if isinstance(stage, Geometry):
         _check_geometry(stage)
         return
-    assert isinstance(stage, ColumnStage), "it is a ValueStage, a TableStage or an ImageStage"
+    if isinstance(stage, RowStage):
+        _check_choice(stage)
+        return
+    assert isinstance(stage, ColumnStage), "it is one of the kinds of stage"
     checked = [_check_columns(stage, schema, batch) for schema, batch in _samples()]
     assert any(checked), "it works on images or on the sample table's columns"
 
@@ -56,7 +63,12 @@ def _samples() -> Iterator[tuple[Schema, Batch]]:
     numbers[1, ::7] = np.nan
     kinds = arrow.without(arrow.strings(random.choice(["x", "y", "z"], _ROWS).tolist()), np.arange(_ROWS) % 11 == 3)
     table = dict.fromkeys("abc", Column(kind="number", gaps=True)) | {"kind": Column(kind="text", gaps=True)}
-    yield table, Batch({**dict(zip("abc", map(_frozen, numbers), strict=True)), "kind": kinds})
+    table["y"] = Column(kind="number", role="target")
+    target, keys = _frozen(random.uniform(0.05, 0.95, _ROWS)), mixed(np.arange(_ROWS, dtype=np.uint64))
+    yield (
+        table,
+        Batch({**dict(zip("abc", map(_frozen, numbers), strict=True)), "kind": kinds, "y": target, ROW_KEY: keys}),
+    )
     images = _frozen(random.integers(256, size=(_ROWS, 4, 5, 3), dtype=np.uint8))
     valid = _frozen(random.random(images.shape) > 0.1)
     yield {"image": pixels("uint8", (4, 5, 3)).but(range=None)}, Batch({"image": images}, {"image": valid})
@@ -65,6 +77,10 @@ def _samples() -> Iterator[tuple[Schema, Batch]]:
 def _frozen(array: Array) -> Array:
     array.flags.writeable = False
     return array
+
+
+def _pipeline_of(*stages: Stage) -> Pipeline:
+    return Pipeline(tuple(Entry(each.word(), each, "check_stage") for each in (Load(path=""), *stages, Write(path=""))))
 
 
 def _fitted(pipeline: Pipeline, schema: Schema, batches: Sequence[Batch]) -> Plan:
@@ -90,7 +106,7 @@ def _assert_same(first: Batch, second: Batch, promise: str, tolerance: float = 0
 
 def _check_columns(stage: ColumnStage, schema: Schema, batch: Batch) -> bool:
     """Returns whether the stage takes any of these columns."""
-    usable = [name for name, column in schema.items() if any(part.accepts(column) for part in stage.parts())]
+    usable = [name for name, column in schema.items() if any(part.accepts(column) for part in stage.parts(schema))]
     if stage.columns is None:
         usable = [name for name in usable if stage.by_default(schema[name])]
     elif "image" in schema:
@@ -98,13 +114,15 @@ def _check_columns(stage: ColumnStage, schema: Schema, batch: Batch) -> bool:
     if not usable or (stage.pooling() == "pixel" and "image" not in schema):
         return False
     before = [FitStats(columns=stage.columns)] if stage.needs_stats() else []
-    stages = [Load(path=""), *before, stage, Write(path="")]
-    pipeline = Pipeline(tuple(Entry(each.word(), each, "check_stage") for each in stages))
+    pipeline = _pipeline_of(*before, stage)
     whole = _fitted(pipeline, schema, [batch])
     program = Program(whole.steps)
-    result = program(batch)
-    assert result.columns.keys() == whole.written.keys(), "it gives the columns that `outputs` declares"
-    for name, cells in result.columns.items():
+    try:
+        result = program(batch)
+    except ZeromeanError as error:  # the runner checks some promises itself
+        raise AssertionError(str(error)) from None
+    assert result.columns.keys() - {ROW_KEY} == whole.written.keys(), "it gives the columns that `outputs` declares"
+    for name, cells in result.only(whole.written).columns.items():
         shape = (_ROWS, *whole.written[name].shape)
         assert getattr(cells, "shape", (len(cells),)) == shape, f"it keeps the rows, and {name!r} has its shape"
     _assert_same(program(batch), result, "the same input gives the same result")
@@ -139,22 +157,43 @@ def _check_values(stage: ValueStage, fitted: Plan, batch: Batch, result: Batch) 
             assert_array_equal(one, direct[:, :1], "it works value by value, or `elementwise` returns False")
 
 
-def _check_geometry(stage: ImageStage) -> None:
+def _check_choice(stage: RowStage) -> None:
+    schema, batch = next(_samples())
+    [step] = plan(_pipeline_of(stage), schema, profiled=False).steps
+    batch = batch.only(step.reads or batch.columns)
+
+    def kept(edges: Sequence[int]) -> Array:
+        runs = (batch.take(slice(start, stop)) for start, stop in pairwise(edges))
+        return np.concatenate(list(stage.choose(("train", stage.describe(rows)) for rows in runs)))
+
+    whole = kept([0, _ROWS])
+    assert whole.dtype == bool and whole.shape == (_ROWS,), "it gives one flag a row"
+    assert_array_equal(kept([0, 1, 25, _ROWS]), whole, "its choice does not depend on how the rows are cut")
+
+
+def _check_geometry(stage: Geometry) -> None:
     random = np.random.default_rng(0)
+    schema = {"image": pixels("uint8", (None, None, None)), "mask": mask_of("image")}
+    chain = Chain(plan(_pipeline_of(stage), schema, profiled=False).early)
+
+    def results_of(image: Array, valid: Array, mask: Array) -> list[Sample]:
+        try:
+            return list(chain(Sample({"image": image, "mask": mask}, {"image": valid})))
+        except ZeromeanError as error:  # the runner checks some promises itself
+            raise AssertionError(str(error)) from None
+
     for dtype, channels in (("uint8", 3), ("uint8", 1), ("uint16", 5), ("float64", 3)):
         image = _frozen(random.integers(1, 200, (12, 10, channels)).astype(dtype))
         valid = _frozen(np.broadcast_to(random.random((12, 10, 1)) > 0.2, image.shape).copy())
         mask = _frozen(random.choice(np.array([0, 10], np.uint8), (12, 10, 1)))
-        results = list(stage.apply(Picture(image, valid, mask)))
+        results = results_of(image, valid, mask)
         assert len({each.place for each in results}) == len(results) > 0, "each picture has a place of its own"
-        changed = stage.apply(Picture(_frozen(np.where(valid, image, 255).astype(dtype)), valid, mask))
+        changed = results_of(_frozen(np.where(valid, image, 255).astype(dtype)), valid, mask)
         for result, other in zip(results, changed, strict=True):
-            kept = np.ones(result.image.shape, bool) if result.valid is None else result.valid
-            assert (result.image.dtype, result.image.shape[2]) == (image.dtype, channels), "type and channels stay"
-            sizes = zip(stage.size_after(12, 10), result.size, strict=True)
+            pixels_after, kept = result.values["image"], result.valid["image"]
+            assert (pixels_after.dtype, pixels_after.shape[2]) == (image.dtype, channels), "type and channels stay"
+            sizes = zip(stage.size_after(12, 10), pixels_after.shape[:2], strict=True)
             assert all(declared in (None, real) for declared, real in sizes), "`size_after` tells the size"
-            assert result.mask is not None and result.mask.shape[:2] == result.size, "the mask follows the image"
-            assert kept.shape == result.image.shape, "validity follows the image"
-            assert np.isin(result.mask, [0, 10]).all(), "a mask gains no new values"
-            assert_array_equal(result.image[kept], other.image[kept], "nodata never bleeds into valid pixels")
-            assert not stage.keeps_values or np.isin(result.image[kept], image).all(), "`keeps_values` is true"
+            assert np.isin(result.values["mask"], [0, 10]).all(), "a mask gains no new values"
+            assert_array_equal(pixels_after[kept], other.values["image"][kept], "nodata never bleeds into valid pixels")
+            assert not stage.keeps_values or np.isin(pixels_after[kept], image).all(), "`keeps_values` is true"

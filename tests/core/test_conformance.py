@@ -35,8 +35,9 @@ CASES = {
         {"preset": "imagenet"},
         {"mean": 2, "std": 3},
     ],
-    "encode": [{}, {"as": "ordinal"}],
-    "stack": [{}],
+    "encode": [{}, {"as": "ordinal"}, {"as": "target"}],
+    "stack": [{}, {"shape": [1, 3], "columns": ["a", "b", "c"]}],
+    "filter": [{"keep": "b > 0.5 or kind == 'x'"}],
 }
 
 
@@ -63,6 +64,9 @@ class CentresEachBatch(ValueStage, frozen=True):
 
 class MixesColumns(ValueStage, frozen=True):
     """Claims to work value by value."""
+
+    def elementwise(self):
+        return True
 
     def apply(self, values):
         return values / np.nansum(values, -1, keepdims=True)
@@ -120,12 +124,12 @@ class Blurs(ImageStage, frozen=True):
 @pytest.mark.parametrize(
     ("stage", "promise"),
     [
-        (CentresEachBatch, "ignores the other rows"),
+        (CentresEachBatch, "another result alone"),
         (MixesColumns, "value by value"),
         (FillsGaps, "stays missing"),
         (WrongInverse, "undoes"),
         (AveragesMeans, "how the rows are cut"),
-        (ForgetsTheMask, "mask follows"),
+        (ForgetsTheMask, "loses the mask"),
         (Blurs, "never bleeds"),
     ],
 )

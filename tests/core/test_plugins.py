@@ -164,8 +164,8 @@ def test_a_plug_in_that_keeps_one_channel_is_served_as_it_was_built(project):
 @pytest.mark.parametrize(
     ("line", "words"),
     [
-        ("return picture", "own: its `apply` must yield each Picture"),
-        ("yield picture.image", "own: its `apply` must yield each Picture"),
+        ("return picture", "own.py: its `apply` must yield each Picture"),
+        ("yield picture.image", "own.py: its `apply` must yield each Picture"),
         ("return [next(iter([]))]", "own.py:4: StopIteration"),
         ("raise SystemExit(0)", "own.py:4: SystemExit"),
     ],

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from project import STANDARDIZE, encoded, series
 
-from zeromean.run import shuffling
+from zeromean.run import shuffle
 
 SHARES = {"train": 0.7, "validation": 0.1, "test": 0.2}
 
@@ -41,8 +41,8 @@ def test_a_split_after_the_fit_leaks_nothing(project):
 
 
 def test_a_shuffle_larger_than_memory_mixes_all_rows(project, monkeypatch):
-    monkeypatch.setattr(shuffling, "_PILE_BYTES", 4000)
-    monkeypatch.setattr(shuffling, "_MOST_PILES", 3)
+    monkeypatch.setattr(shuffle, "_PILE_BYTES", 4000)
+    monkeypatch.setattr(shuffle, "_MOST_PILES", 3)
     for at in range(20):
         project.add(f"in/{at:02}.csv", series(range(at * 250, at * 250 + 250)))
     order = project.build("in", "shuffle").column("x")

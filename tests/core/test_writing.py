@@ -85,7 +85,7 @@ def test_the_manifest_holds_hashes_counts_and_versions(project):
     for name, file in record["outputs"].items():
         assert file["hash"] == xxhash.xxh3_128_hexdigest((project.out / name).read_bytes())
     assert record["splits"] == {"train": {"rows": 4, "classes": {"a": 2, "b": 2}}}
-    assert (record["format"], record["libraries"]["numpy"]) == (1, np.__version__)
+    assert (record["format"], record["libraries"]["numpy"]) == (2, np.__version__)
     assert pq.read_schema(project.out / "train/part-00000.parquet").field("image").metadata == {
         b"shape": b"[3, 16, 16]"
     }

@@ -11,6 +11,7 @@ import numpy as np
 import pillow_heif
 import pytest
 import tifffile
+from geometry import decoded
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
@@ -19,15 +20,9 @@ from PIL import Image, ImageOps
 from project import encoded, photo
 
 from zeromean.core.errors import BadInput
-from zeromean.readers.images.decoder import Decoder
-from zeromean.routing.load import Load
 
 RANDOM = np.random.default_rng(0)
 RED_AND_BLUE = Image.fromarray(np.array([[[255, 0, 0], [0, 0, 255]]], np.uint8))
-
-
-def decoded(data, mask=None, **options):
-    return Decoder(Load(path="", **options)).picture(data, mask)
 
 
 def values(data, **options):
@@ -314,7 +309,11 @@ def test_masks_keep_their_numbers():
 @pytest.mark.parametrize(
     ("mask", "message"),
     [
-        (encoded(RED_AND_BLUE), "has a mask in colour. Save masks as grey or palette images, with one number a class."),
+        (
+            encoded(RED_AND_BLUE),
+            "has a mask that is in colour. Give each colour its class in load, "
+            'as in `mask-values: {"#000000": 0, "#804080": 1}`.',
+        ),
         (encoded([[1]]), "is 1 x 2, but its mask is 1 x 1. Give both the same size."),
         (b"", "has a mask that is empty. Replace or remove it."),
     ],

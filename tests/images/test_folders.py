@@ -106,11 +106,11 @@ def test_depth_joins_eight_and_sixteen_bits(project):
     [
         (
             {"a.png": dot(1), "b.png": png([[1]])},
-            "in/a.png holds uint8, but in/b.png holds uint16. Set `depth: 8` or `depth: 16` in load.",
+            "in/a.png holds uint8, but in/b.png holds uint16.\n  Set `depth: 8` or `depth: 16` in load.",
         ),
         (
             {"a.png": dot(1), "b.tif": tiff(np.zeros((1, 1, 5), "u1"))},
-            "in/a.png has 1 channels, but in/b.tif has 5. Set `bands`.",
+            "in/a.png has 1 channels, but in/b.tif has 5.\n  Set `bands`.",
         ),
         (
             {"a.png": dot(1), "b.png": encoded([[1, 2]])},
@@ -120,7 +120,8 @@ def test_depth_joins_eight_and_sixteen_bits(project):
         (
             dots("cat/1.png 2.png"),
             "there is no label for 'in/2.png', but other images of train have one.\n"
-            "  Put them in a class folder, list them in `labels`, or move them away.",
+            "  Put such files in a class folder, list them in `labels`, or move them away. "
+            "To take only the pictures that a table lists, load the table and name them with `files`.",
         ),
         (
             dots("train/1.png test/2.png extra/3.png"),
@@ -177,7 +178,7 @@ def test_a_bad_row_of_the_table_follows_on_error(project):
     add_all(project, dots("a.png")).add("labels.csv", "file,kind\na.png,x\nb.png\n")
     assert project.declare({"path": "in", "labels": TABLE}).error().startswith("labels.csv:3: has 1 cell")
     project.build({"path": "in", "labels": TABLE, "on-error": "skip"})
-    assert project.record("manifest")["notes"] == ["bad rows of the label table were skipped: 'labels.csv:3'"]
+    assert project.record("manifest")["notes"] == ["bad rows of the table were skipped: 'labels.csv:3'"]
 
 
 def test_whole_numbers_in_a_table_are_class_numbers(project):
@@ -190,17 +191,22 @@ def test_whole_numbers_in_a_table_are_class_numbers(project):
 @pytest.mark.parametrize(
     ("table", "message"),
     [
-        ("file,kinds\na.png,x\n", "labels.csv: has no column 'kind'. Did you mean 'kinds'?"),
-        ("file,kind\na.png,x\na.png,y\n", "labels.csv: 'a.png' is both 'x' and 'y'. Keep one."),
+        ("file,kinds\na.png,x\n", "labels.csv: has no column 'kind'.\n  Did you mean 'kinds'?"),
+        (
+            "file,kind\na.png,x\na.png,y\n",
+            "labels.csv:3: 'a.png' is there twice, first at labels.csv:2, with another 'kind'.\n"
+            "  Keep one row for each, or `drop` what differs.",
+        ),
         (
             "file,kind\nq.png,x\n",
-            "labels.csv: column 'file' names no image: 'q.png' fits none, or several, of names like 'a.png'. "
+            "labels.csv: column 'file' names no image: 'q.png' fits none, or several, of names like 'a.png'.\n  "
             "Check `id` in `labels`.",
         ),
         (
             "file,kind\na.png,x\nb.png,\n",
             "there is no label for 'in/b.png', but other images of train have one.\n"
-            "  Put them in a class folder, list them in `labels`, or move them away.",
+            "  Put such files in a class folder, list them in `labels`, or move them away. "
+            "To take only the pictures that a table lists, load the table and name them with `files`.",
         ),
     ],
 )

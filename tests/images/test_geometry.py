@@ -2,6 +2,7 @@ import io
 
 import numpy as np
 import pytest
+from geometry import pictures_after
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
@@ -9,8 +10,8 @@ from pictures import add_all, dot, images, tiff
 from PIL import Image, ImageOps
 from project import PIXELS, encoded, photo
 
-from zeromean.core.picture import Picture
 from zeromean.readers.images.decoder import Decoder
+from zeromean.readers.images.raster import Gate
 from zeromean.routing.load import Load
 from zeromean.stages.center_crop import CenterCrop
 from zeromean.stages.pad import Pad
@@ -31,7 +32,7 @@ def pillow(pixels, size, filter="bilinear"):
 
 
 def after(stage, *planes):
-    [picture] = stage.apply(Picture(*planes))
+    [picture] = pictures_after([stage], *planes)
     return picture
 
 
@@ -71,8 +72,8 @@ def test_the_longer_side_is_rounded_down(source, target):
 @given(SIZES.filter(lambda size: max(size) < 9 * min(size)), st.integers(8, 60), st.integers(1, 70))
 def test_resize_joined_with_a_crop_equals_the_two(size, shorter, side):
     pixels, mask, crop = noise(size), noise(size, 1), CenterCrop(size=side)
-    [expected] = crop.apply(after(Resize(shorter=shorter, exact=True), pixels, None, mask))
-    actual = after(Resize(shorter=shorter).joined(crop), pixels, None, mask)
+    expected = after(crop, *after(Resize(shorter=shorter, exact=True), pixels, None, mask)[:3])
+    [actual] = pictures_after([Resize(shorter=shorter), crop], pixels, None, mask)
     assert_near(actual.image, expected.image, 2)
     for plane in ("valid", "mask", "mask_valid"):
         assert_array_equal(getattr(actual, plane), getattr(expected, plane))
@@ -84,11 +85,12 @@ def test_a_large_jpeg_is_decoded_smaller_while_four_times_the_target_remains(siz
     (tags := Image.Exif())[274] = orientation
     data, resize = encoded(photo(2, size), "JPEG", exif=tags), Resize(shorter=16)
     full = np.asarray(ImageOps.exif_transpose(Image.open(io.BytesIO(data))))
-    picture = Decoder(Load(path=""), resize).picture(data)
-    assert picture.size[0] * scale == len(full)
-    [actual] = resize.apply(picture)
+    reduced = Decoder(Load(path=""), resize.least_size).image(data, Gate(1 << 30)).pixels
+    assert len(reduced) * scale == len(full)
+    actual = after(resize, reduced)
     assert_near(actual.image, pillow(full, actual.size), 5)
-    assert_array_equal(Decoder(Load(path=""), Resize(shorter=16, exact=True)).picture(data).image, full)
+    exact = Decoder(Load(path=""), Resize(shorter=16, exact=True).least_size)
+    assert_array_equal(exact.image(data, Gate(1 << 30)).pixels, full)
 
 
 @given(SIZES, SIZES, FILTERS, st.sampled_from(["u1", "u2", "i2", "f4"]))
@@ -133,7 +135,7 @@ def test_pad_centres_and_marks_its_margin():
     ],
 )
 def test_tiles(options, expected):
-    tiles = Tile(size=(1, 3), **options).apply(Picture(np.arange(1, 6, dtype=np.uint8).reshape(1, 5, 1)))
+    tiles = pictures_after([Tile(size=(1, 3), **options)], np.arange(1, 6, dtype=np.uint8).reshape(1, 5, 1))
     assert [tile.image.ravel().tolist() for tile in tiles] == expected
 
 

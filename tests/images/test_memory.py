@@ -12,12 +12,15 @@ import zlib
 
 import numpy as np
 import pytest
+from geometry import IMAGE, chain_of
 from pictures import add_all, dot, npy, png, tiff, zipped
 from project import COMMAND, encoded
 
+from zeromean.core import arrow
+from zeromean.core.batch import Batch
 from zeromean.core.source import Findings
-from zeromean.readers.images.decoder import Decoder
-from zeromean.readers.images.piece import Files, ImagePiece
+from zeromean.readers.decoding.row import RowDecoder
+from zeromean.readers.decoding.rows import FileRows
 from zeromean.readers.trees import Tree
 from zeromean.routing.load import Load
 from zeromean.stages.tile import Tile
@@ -126,11 +129,11 @@ def test_scenes_are_tiled_one_at_a_time_in_under_three_times_their_size(project,
     monkeypatch.setattr(memory, "LARGE", 1 << 20)
     pixels = np.random.default_rng(0).integers(256, size=(2600, 2600, 4), dtype=np.uint16)
     project.add("a.tif", tiff(pixels, **options))
-    files = Files(Tree(str(project.root)), ["a.tif"] * 2)
-    piece = ImagePiece("train", "", files.names, None, files, None, Decoder(Load(path="")), (Tile(size=256),))
+    rows = FileRows(Batch({"image": arrow.binaries([b"a.tif"] * 2)}), {"image": Tree(str(project.root))})
+    decoder = RowDecoder(Load(path=""), IMAGE, chain_of(Tile(size=256)))
     tracemalloc.start()
     try:
-        tiles = sum(map(len, piece.read(Findings(), lambda digest: None)))
+        tiles = sum(map(len, rows.decode(decoder, Findings(), lambda digest: None)))
         left, peak = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()

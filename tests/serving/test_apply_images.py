@@ -76,7 +76,7 @@ def test_threads_and_pickles_give_the_same_bits(project):
         ("absent.jpg", "absent.jpg: cannot be read"),
         (b"no picture", "the image: "),
         (encoded(photo(0), "JPEG")[:700], "the image: "),
-        ({"x": 1}, "Give a path"),
+        ({"x": 1}, "the column 'image' is missing"),
         (None, "Give a path"),
         ([[1, 2], [3]], "Give a path"),
         (np.zeros((30, 30, 3)), "holds float64"),

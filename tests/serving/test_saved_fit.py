@@ -37,7 +37,7 @@ def saved(tmp_path_factory):
 @pytest.mark.parametrize(
     ("kind", "path", "value", "said"),
     [
-        ("table", "format", 2, "newer than this zeromean"),
+        ("table", "format", 3, "newer than this zeromean"),
         ("table", "format", "1", "damaged"),
         ("table", "format", GONE, "damaged"),
         ("table", "stages", [], "damaged"),
@@ -48,9 +48,9 @@ def saved(tmp_path_factory):
         ("table", "stages 4", GONE, "damaged"),
         ("table", "stages 2 stage", "os.system", "unknown stage 'os.system'"),
         ("table", "stages 2 options method", "best", "damaged"),
-        ("table", "stages 2 options method", GONE, "lacks its option 'method'"),
-        ("table", "stages 2 options method", "min-max", "does not follow"),
-        ("image", "stages 6 options layout", GONE, "lacks its option 'layout'"),
+        ("table", "stages 2 options method", GONE, "an option or a fitted value is lost"),
+        ("table", "stages 2 options method", "min-max", "is lost or changed"),
+        ("image", "stages 6 options layout", GONE, "an option or a fitted value is lost"),
         ("table", "stages 2 fitted", {}, "damaged"),
         ("table", "stages 1 fitted a", GONE, "damaged"),
         ("table", "stages 1 fitted a std", GONE, "damaged"),

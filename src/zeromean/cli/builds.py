@@ -48,7 +48,7 @@ def apply(
     from zeromean.pipeline.settings import overridden
     from zeromean.record.params import ParamsFile
     from zeromean.record.restore import restore
-    from zeromean.run import applying
+    from zeromean.run import apply as applying
 
     with shared.engine(workers, scheduler, quiet) as runner:
         location = shared.build_folder(build)
@@ -59,9 +59,9 @@ def apply(
         load, write = overridden([first.stage, last.stage], settings)
         pipeline = replace(pipeline, entries=(first._replace(stage=load), *fitted, last._replace(stage=write)))
         with shared.without_yaml():
-            result, rates = applying.apply(params, pipeline, runner)
+            result = applying.apply(params, pipeline, runner)
     if not quiet:
-        say(applied(result, rates))
+        say(applied(result, result.rates))
 
 
 @click.command()

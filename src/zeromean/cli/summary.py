@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from zeromean.core.errors import listed
-from zeromean.inspect.wording import abridged
+from zeromean.core.wording import abridged
 from zeromean.record.params import ParamsFile
-from zeromean.run.drift import Rates
+from zeromean.run.compare import Rates
 from zeromean.run.result import Build
 from zeromean.run.space import in_units
 from zeromean.system import storage
@@ -34,10 +34,11 @@ def _written(build: Build) -> Facts:
         classes = ", ".join([f"{label} {count:,}" for label, count in split.classes.items()][:_COLUMNS])
         more = f" and {len(split.classes) - _COLUMNS:,} more classes" if len(split.classes) > _COLUMNS else ""
         yield name or "written", f"{split.rows:,} rows" + (f": {classes}{more}" if classes else "")
+        yield from (("", f"{word} dropped {count:,}") for word, count in split.dropped.items())
     columns = build.params.written.items()
     if scaled := [name for name, column in columns if column.scaled and column.role != "category"]:
         yield "scaled", listed(scaled)
-    plain = {name: column for name, column in columns if not column.scaled and column.role == "feature"}
+    plain = {name: column for name, column in columns if not column.scaled and column.role in ("feature", "key")}
     for label, kind in (("unscaled", "number"), ("text", "text"), ("as it was", "other")):
         if names := [name for name, column in plain.items() if column.kind == kind]:
             yield label, listed(names)

@@ -4,7 +4,7 @@ pyarrow's own `array`, `scalar` and `to_numpy` import pandas where it is install
 half of its time.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -30,7 +30,7 @@ def validity(cells: Cells) -> Flags | None:
     return np.zeros(len(cells), bool) if pa.types.is_null(cells.type) else _bits(cells.buffers()[0], cells)
 
 
-_BOOL = pa.bool_()
+_BOOL, _BINARY = pa.bool_(), pa.binary()
 _DTYPES = {
     pa.from_numpy_dtype(np.dtype(code)).id: np.dtype(code)
     for code in ("i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8")
@@ -85,12 +85,33 @@ def from_numpy(values: Array, valid: Flags | None = None) -> Cells:
     return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [mask, data])
 
 
-def strings(texts: Sequence[str]) -> Cells:
-    encoded = [text.encode() for text in texts]
-    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
-    return pa.Array.from_buffers(
-        pa.string(), len(texts), [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
-    )
+def strings(texts: Iterable[str]) -> Cells:
+    return binaries([text.encode() for text in texts], pa.string())
+
+
+def binaries(values: Sequence[bytes], type: pa.DataType = _BINARY) -> Cells:
+    offsets = np.cumsum([0, *map(len, values)], dtype=np.int32)
+    return pa.Array.from_buffers(type, len(values), [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(values))])
+
+
+def ragged(rows: Sequence[Array]) -> Cells:
+    """Arrays of (items,) or (items, width) as one list column."""
+    joined = np.concatenate(rows)
+    items = from_numpy(joined.reshape(-1))
+    if joined.ndim > 1:
+        items = pa.FixedSizeListArray.from_arrays(items, joined.shape[1])
+    offsets = np.cumsum([0, *map(len, rows)], dtype=np.int32)
+    return pa.ListArray.from_arrays(from_numpy(offsets), items)
+
+
+def ragged_rows(cells: Cells) -> list[Array]:
+    """The inverse of `ragged`."""
+    items, offsets = cells.flatten(), numbers(cells.offsets)[0]
+    if pa.types.is_fixed_size_list(items.type):
+        joined = numbers(items.flatten())[0].reshape(len(items), items.type.list_size)
+    else:
+        joined = numbers(items)[0]
+    return np.split(joined, offsets[1:-1] - offsets[0])
 
 
 def whole(chunks: pa.ChunkedArray) -> Cells:

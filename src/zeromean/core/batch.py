@@ -10,8 +10,24 @@ from numpy.typing import NDArray
 Array: TypeAlias = NDArray[Any]
 Floats: TypeAlias = NDArray[np.float64]
 Flags: TypeAlias = NDArray[np.bool_]
-#: One column of a batch: a NumPy array, or an Arrow array while a table column is as it was loaded.
+#: One column of a batch. Tensors and computed numbers are NumPy arrays. Text, ragged columns and cells that are as
+#: they were loaded are Arrow arrays.
 Cells: TypeAlias = Any
+
+# What the runner knows of a row besides its cells. These columns are in no schema and in no part, and their names
+# start with a control character so that no input has them.
+#: A stable pseudo-random uint64, from the row's id or else its cells. A stage gets it by naming it in `reads`.
+ROW_KEY = "\x1fkey"
+#: The hashes of the files that the row was decoded from, as hexadecimal text.
+CONTENT = "\x1fcontent"
+#: Where a tile lies in its scene, as in `#y00256-x00512`. It is added to the id when the row is written.
+PLACE = "\x1fplace"
+#: The file and line of a row that names files, for messages about them.
+LINE = "\x1fline"
+
+
+def is_bookkeeping(name: str) -> bool:
+    return name.startswith("\x1f")
 
 
 @dataclass(frozen=True, slots=True)

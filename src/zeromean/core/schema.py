@@ -1,5 +1,6 @@
 """What is known of each column before any of its values are read."""
 
+from collections.abc import Iterable
 from typing import Literal, TypeAlias
 
 from msgspec import Struct, structs
@@ -60,7 +61,7 @@ class Column(Struct, frozen=True, omit_defaults=True, kw_only=True, rename="keba
 
     @property
     def is_image(self) -> bool:
-        return len(self.shape) == 3
+        return self.on_grid and self.kind == "number"
 
     @property
     def is_dense(self) -> bool:
@@ -81,7 +82,29 @@ class Column(Struct, frozen=True, omit_defaults=True, kw_only=True, rename="keba
 Schema: TypeAlias = dict[str, Column]
 
 
+def images_in(schema: Schema) -> list[str]:
+    return [name for name, column in schema.items() if column.is_image]
+
+
+def id_in(schema: Schema) -> str | None:
+    return next((name for name, column in schema.items() if column.role == "id"), None)
+
+
+def with_followers(schema: Schema, leaders: Iterable[str]) -> Schema:
+    """These columns, with their masks and boxes and the labels of those boxes."""
+    chosen = {name: schema[name] for name in leaders}
+    for name, column in schema.items():  # a follower stands after what it follows
+        if column.follows in chosen:
+            chosen[name] = column
+    return chosen
+
+
 def pixels(dtype: str, shape: tuple[int | None, ...]) -> Column:
     """The column of an image as it is loaded."""
     top = FULL_SCALE.get(dtype)
     return Column(kind="number", dtype=dtype, shape=shape, range=(0.0, float(top)) if top else None, full_scale=top)
+
+
+def mask_of(image: str) -> Column:
+    """The column of an image's mask, before its files are seen."""
+    return Column(kind="labels", dtype="uint8", shape=(None, None, 1), role="target", follows=image)

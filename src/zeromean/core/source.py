@@ -1,16 +1,20 @@
-"""The contract between a source and the runner."""
+"""The contract between a reader and the runner.
+
+Every input is first a table. A folder of pictures is rows of id, label and file. A cell of a file column names its
+content in a `FileSet`, and the decode pass turns that column into one of tensors.
+"""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol, TypeAlias, TypeVar
+from typing import Any, NamedTuple, Protocol, Self, TypeAlias, TypeVar
 
+import numpy as np
 from msgspec import Struct
 
 from zeromean.core.batch import Batch
-from zeromean.core.picture import Picture
+from zeromean.core.errors import ZeromeanError
 from zeromean.core.schema import Schema
-from zeromean.core.stage import ImageStage
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -47,37 +51,61 @@ class Findings(Struct):
     #: Files or rows that were read, bad ones too.
     count: int = 0
     faults: list[Fault] = []
-    #: The hashes of an image piece's files, end to end. That of a mask follows its image's.
+    #: The hashes of the files that were decoded, end to end, row by row.
     digests: bytes = b""
-    #: What the source needs to settle the schema, in its own encoding.
+    #: What is needed to settle the schema, in the reader's own encoding.
     evidence: bytes = b""
 
 
 #: A file's split, name and hash.
 Input: TypeAlias = tuple[str, str, str]
-#: The pictures that an earlier build made from content with this hash, if it is at hand.
-Recall = Callable[[str], Sequence[Picture] | None]
-#: Brings the named columns of a batch, or all of them, to the settled schema.
-Conform = Callable[[Batch, Iterable[str] | None], Batch]
+#: The file, and the line in it if there is one, that a row of a batch came from.
+Locate: TypeAlias = Callable[[int], tuple[str, int | None]]
+
+
+def without_rows(batch: Batch, locate: Locate, bad: Collection[int]) -> tuple[Batch, Locate]:
+    """The good rows, and where each of them came from."""
+    if not bad:
+        return batch, locate
+    kept = np.setdiff1d(np.arange(len(batch)), list(bad))
+    return batch.take(kept), lambda row: locate(int(kept[row]))
 
 
 class Piece(ABC):
-    """A fixed part of the input: plain data that a worker can read."""
+    """A fixed part of the input's rows: plain data that a worker can read."""
 
     split: str
     #: Goes before a name in a message.
     folder: str
 
     @abstractmethod
-    def read(self, findings: Findings, recall: Recall) -> Iterator[Batch]: ...
+    def read(self, findings: Findings) -> Iterator[tuple[Batch, Locate]]: ...
 
     @abstractmethod
-    def key(self, digests: bytes) -> str:
-        """Changes with all that the rows depend on. `digests` is what `identify` or `read` found."""
+    def key(self) -> str | None:
+        """Changes with all that the rows depend on. None for rows that are not worth keeping between builds."""
 
-    def identify(self) -> bytes:
-        """The `digests` of a read, with nothing decoded."""
-        return b""
+
+class FileSet(Protocol):
+    """What the cells of a file column name: files in a folder or archive, rows of an array, cells of Parquet."""
+
+    def only(self, names: Sequence[str]) -> Self:
+        """As little as a worker needs to read these."""
+
+    def size(self, name: str) -> int:
+        """About how many bytes it has."""
+
+    def read_each(self, names: Sequence[str]) -> Iterator[Any]:
+        """For each a file's bytes, an array with its channels last, `Boxes`, or the `BadInput` that it met."""
+
+
+class Peek(NamedTuple):
+    """What the first files show."""
+
+    #: The height and width of each column's first image.
+    sizes: dict[str, tuple[int, ...]]
+    #: The first fault, if none of a column's first files could be read. A build goes on, to list them all.
+    fault: ZeromeanError | None
 
 
 @dataclass(frozen=True)
@@ -91,33 +119,36 @@ class Context:
     engine: Engine
     #: Folders that are never input.
     excluded: tuple[str, ...] = ()
-    #: The image stages that run as each file is decoded.
-    geometry: tuple[ImageStage, ...] = ()
     #: The schema of a saved fit, which the data must match, and the columns that its stages read.
     expected: Schema | None = None
     required: frozenset[str] = frozenset()
-    #: What the source of that fit found.
+    #: The categories that this fit knows, by column, and what its source found.
+    categories: Mapping[str, Sequence[str]] = field(default_factory=dict)
     found: Mapping[str, Any] = field(default_factory=dict)
     #: Takes everything as one split, in the order of the names.
     one_split: bool = False
     #: Whether images get their labels.
     labelled: bool = True
+    #: The columns that name a file or a partner in a join. Their cells must stay as typed.
+    keys: frozenset[str] = frozenset()
 
 
 class Source(ABC):
     """Lists the input when it is made, and guesses the schema from its start."""
 
-    schema: Schema
-    #: Whether the pieces hold samples with hashes of their own, which a codec decodes.
-    has_samples: bool
-    #: Distributions whose version can change what is read.
-    libraries: tuple[str, ...]
-    #: The height and width of the first image.
-    first_size: tuple[int, int] = (1, 1)
-    #: The first fault, if none of the first files could be read. A build goes on, to list them all.
-    doubt: str = ""
-
     def __init__(self) -> None:
+        #: A file column is described as what it decodes to.
+        self.schema: Schema = {}
+        #: The Arrow type of each column of the pieces, once it is settled. File columns are binary.
+        self.types: dict[str, Any] = {}
+        #: By split, the file columns, each with where its files are.
+        self.files: dict[str, dict[str, FileSet]] = {}
+        #: Whether a file is cheap to read without the others of its piece.
+        self.divisible = True
+        #: The column whose classes the manifest counts.
+        self.label: str | None = None
+        #: Distributions whose version can change what is read.
+        self.libraries: tuple[str, ...] = ()
         self.pieces: list[Piece] = []
         #: Facts for the summary and the manifest.
         self.notes: list[str] = []
@@ -128,25 +159,33 @@ class Source(ABC):
         #: The columns that a split does not have, such as the target of a test file.
         self.lacking: dict[str, set[str]] = {}
 
+    @property
+    def file_columns(self) -> list[str]:
+        return [name for name in self.schema if any(name in columns for columns in self.files.values())]
+
     @abstractmethod
     def rows(self) -> int:
         """About how many rows there are."""
 
     @abstractmethod
+    def preview(self) -> Piece:
+        """The first few rows."""
+
+    @abstractmethod
     def cut(self) -> None:
         """Fills `pieces`, by the input and the options alone."""
 
-    @abstractmethod
-    def settle(self, findings: Sequence[Findings], scaled: Callable[[Schema], set[str]]) -> list[int]:
-        """Fixes the schema by all the data. Replaces the pieces that must be read again, and returns their places.
+    def propose(self, findings: Sequence[Findings]) -> Schema:
+        """The schema by all the data, in which a column that is mostly numbers counts as numbers."""
+        return self.schema
 
-        `scaled` tells which columns the stages would take as numbers, given a schema.
+    @abstractmethod
+    def settle(self, findings: Sequence[Findings], as_numbers: set[str]) -> list[int]:
+        """Fixes the schema, given the proposed columns that the stages compute with.
+
+        Replaces the pieces that must be read again, and returns their places.
         """
 
     @abstractmethod
-    def conformer(self) -> Conform:
-        """It can be pickled."""
-
-    @abstractmethod
-    def inputs(self, digests: Iterable[bytes]) -> Iterator[Input]:
-        """Every input with its hash, given each piece's `digests`."""
+    def inputs(self) -> Iterator[Input]:
+        """The files that the rows come from. Those that the rows name are hashed when they are decoded."""

@@ -1,18 +1,39 @@
-"""The contract of a summary."""
+"""The contracts of what a stage learns from."""
 
-from typing import Any, ClassVar, Protocol, Self
+from abc import ABC, abstractmethod
+from typing import Any, Protocol, Self
+
+from zeromean.core.batch import Batch
 
 
 class Summary(Protocol):
-    """An immutable digest of some values, which merges with the digest of others."""
+    """An immutable digest of some values, which merges with the digest of others.
 
-    #: Holds many values for each column, so the runner takes a few columns at a time.
-    bulky: ClassVar[bool]
-    #: Takes one table column as text, where others take a (values, channels) array of floats.
-    of_text: ClassVar[bool]
+    Its class may set these to True:
+        bulky: It holds many values for each column, so the runner takes a few columns at a time.
+        of_text: `of` takes one table column as Arrow text, in place of floats.
+        weighted: `of` takes a second array, of how often each value occurs, so a histogram can stand in for pixels.
+    """
 
     @classmethod
-    def of(cls, values: Any, weights: Any = None) -> Self:
-        """`weights`, of the same shape as `values`, says how many times each value occurs."""
+    def of(cls, values: Any, /) -> Self:
+        """`values` is a (values, channels) array of floats, with NaN for what is missing."""
 
     def merge(self, other: Self) -> Self: ...
+
+
+class Collector(ABC):
+    """Makes a summary that takes options, or other columns than the stage's own."""
+
+    def reads(self) -> tuple[str, ...]:
+        """The other columns."""
+        return ()
+
+    @abstractmethod
+    def collect(self, batch: Batch, names: tuple[str, ...]) -> Any:
+        """The summary of one batch, which has `merge`. `names` are the stage's own columns."""
+
+
+def has_trait(summary: object, trait: str) -> bool:
+    """Whether a summary's class is `bulky`, `of_text` or `weighted`."""
+    return bool(getattr(summary, trait, False))

@@ -7,6 +7,7 @@ import numpy as np
 from zeromean.core.batch import Array, Batch
 from zeromean.core.errors import ZeromeanError, listed
 from zeromean.core.schema import Column
+from zeromean.core.stage import Geometry, ImageStage, RowStage
 from zeromean.export.files import Export, refusal
 from zeromean.export.graph import Graph
 from zeromean.export.operators import translated
@@ -25,11 +26,11 @@ def export(transform: Transform) -> Export:
     graph, read = Graph([*plan.loaded, *plan.written]), plan.reads()
     values = {name: _input(graph, transform, name) for name in plan.loaded if name in read}
     for step in plan.early:
-        if (word := pipeline.entries[step.at].word).endswith(".py"):
-            raise refusal(word, "onnx", "it is a plug-in's code")
+        if isinstance(step.stage, ImageStage):
+            raise refusal(pipeline.entries[step.at].word, "onnx", "it is a plug-in's code")
     made: set[str] = set()
     for step in plan.steps:
-        if not step.measures:
+        if not step.measures and not isinstance(step.stage, RowStage):
             values |= translated(graph, pipeline.entries[step.at].word, step, values)
             made.update(step.outputs)
     features = [name for name, column in plan.written.items() if name in made and column.role not in ("id", "target")]
@@ -75,7 +76,7 @@ def _usage(transform: Transform, inputs: list[str]) -> list[str]:
     pipeline, load = transform.pipeline, transform.pipeline.load
     if transform.takes_images:
         notes = [f"It takes 'image' as {transform.plan.loaded['image'].dtype} (rows, height, width, channels)."]
-        if early := [entry.word for entry in pipeline.early]:
+        if early := [step.stage.word() for step in transform.plan.early if isinstance(step.stage, Geometry)]:
             notes.append(f"Not in the graph, so do them first: {', '.join(early)}. It scales padding like any pixel.")
     else:
         notes = [f"It takes {listed(inputs)}, each as float64 or text. Missing is NaN or empty text."]

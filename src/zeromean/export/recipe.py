@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from zeromean.core.batch import Floats
-from zeromean.core.stage import divisor, sides
+from zeromean.core.stage import RowStage, divisor, sides
 from zeromean.export.files import refusal
 from zeromean.plan.step import Step
 from zeromean.serve.transform import Transform
@@ -45,7 +45,7 @@ def recipe_of(transform: Transform, target: str) -> Recipe:
     mean, std = np.zeros(image.shape[2]), np.full(image.shape[2], 1 / 255)
     for step in (*plan.early, *plan.steps):
         word, stage = pipeline.entries[step.at].word, step.stage
-        if step.measures:
+        if step.measures or isinstance(stage, RowStage):
             continue
         if word.endswith(".py") or not isinstance(stage, Resize | CenterCrop | ToUnitRange | Normalize):
             raise refusal(word, target, "it has no such step")

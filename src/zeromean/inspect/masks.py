@@ -9,18 +9,18 @@ from zeromean.routing.load import Load, Paths
 from zeromean.system import storage
 
 if TYPE_CHECKING:
-    from zeromean.readers.images.piece import ImagePiece
+    from zeromean.readers.listed import ListedPiece
 
 _FOLDER = re.compile(r"(?<![^/])(?:(masks?|annotations|labels|segmentation)|[^/]*im(?:g|age)[^/]*)/", re.I)
 
 
 def with_masks(load: Load, source: Source) -> tuple[Paths, Paths] | None:
     """The `path` and the `masks` that `load` should have, if in each split all files lie in such a pair."""
-    if load.masks or not isinstance(load.path, str) or not _can_lead_into(load.path):
+    if load.masks or load.files or load.join or not isinstance(load.path, str) or not _can_lead_into(load.path):
         return None
     images, masks = dict[str, set[str]](), dict[str, set[str]]()
     for piece in source.pieces:
-        for folder in {name[: name.rfind("/") + 1] for name in cast("ImagePiece", piece).ids}:
+        for folder in {name[: name.rfind("/") + 1] for name in cast("ListedPiece", piece).ids}:
             if not (found := list(_FOLDER.finditer(folder))):
                 return None
             path = f"{load.path.rstrip('/')}/{folder[: found[-1].end() - 1]}"

@@ -3,27 +3,29 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
 from tempfile import TemporaryDirectory
 from typing import Generic, NamedTuple, TypeVar, cast
 
 from zeromean.core.batch import Batch
 from zeromean.core.errors import ZeromeanError
 from zeromean.core.schema import Schema
-from zeromean.core.source import Context, Fault, Findings, Piece, Source
+from zeromean.core.source import Context, Piece, Source
 from zeromean.engines import Runner
 from zeromean.routing.load import Load
+from zeromean.routing.pipeline import Entry, Pipeline
+from zeromean.routing.write import Write
+from zeromean.run import read
+from zeromean.run.job import Job, job_for
 from zeromean.system import storage
 
 Result = TypeVar("Result")
 
 
 class Scan(NamedTuple, Generic[Result]):
-    #: One for each piece.
-    results: list[Result]
-    #: The files or rows that were read, bad ones too.
-    total: int
-    faults: list[tuple[Piece, Fault]]
+    #: One for each piece, with its split.
+    results: list[tuple[str, Result]]
+    #: It holds the count of rows and the faults, which are left for the caller to judge.
+    job: Job
 
 
 @contextmanager
@@ -41,30 +43,29 @@ def surroundings(engine: Runner) -> Iterator[Context]:
 
 
 def scan(
+    load: Load,
     source: Source,
     context: Context,
     summarize: Callable[[Iterator[Batch]], Result],
-    scaled: Callable[[Schema], set[str]],
+    as_numbers: Callable[[Schema], set[str]],
 ) -> Scan[Result]:
-    """Reads the source's pieces. A table's types are settled, with `scaled` as for `Source.settle`."""
-    if os.listdir(context.scratch):  # the workers will read a decompressed copy
-        cast(Runner, context.engine).check_reach(context.scratch)
-    read = partial(_read, summarize)
-    done = list(context.engine.map("read", read, source.pieces))
-    if not source.has_samples:  # images need not agree with each other here
-        again = source.settle([findings for findings, _ in done], scaled)
-        retyped = context.engine.map("retype", read, [source.pieces[at] for at in again])
-        for at, redone in zip(again, retyped, strict=True):
-            done[at] = redone
-    faults = [(piece, fault) for piece, (found, _) in zip(source.pieces, done, strict=True) for fault in found.faults]
-    return Scan([result for _, result in done], sum(found.count for found, _ in done), faults)
+    """Runs a build's loading passes, the last of which sums its pieces up in place of storing them.
 
+    `as_numbers` picks the proposed columns that must hold numbers.
+    """
+    engine = cast(Runner, context.engine)
+    if os.listdir(context.scratch) or source.file_columns:  # the workers will read a copy there
+        engine.check_reach(context.scratch)
+    pipeline = Pipeline((Entry("load", load, ""), Entry("write", Write(path=""), "")))
+    job = job_for(pipeline, source, engine, context.scratch)
+    if not source.file_columns:
+        summaries = read.run(job, summarize, as_numbers)
+        return Scan([(piece.split, summary) for piece, summary in zip(source.pieces, summaries, strict=True)], job)
+    from zeromean.run import decode
 
-def _read(summarize: Callable[[Iterator[Batch]], Result], piece: Piece) -> tuple[Findings, Result]:
-    findings = Findings()
-    result = summarize(piece.read(findings, lambda digest: None))
-    findings.digests = b""
-    return findings, result
+    read.run(job, None, lambda schema: set())
+    summaries = decode.run(job, summarize)
+    return Scan([(piece.split, summary) for piece, summary in zip(job.file_pieces, summaries, strict=True)], job)
 
 
 def numeric(schema: Schema) -> list[str]:

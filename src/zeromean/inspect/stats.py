@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterator
 from dataclasses import astuple, dataclass, replace
-from functools import reduce
+from functools import partial, reduce
 from itertools import groupby
 from typing import Any, TypeVar
 
@@ -11,14 +11,14 @@ from msgspec import structs
 
 from zeromean.core.batch import Batch
 from zeromean.core.errors import BadValues, ZeromeanError, listed
-from zeromean.core.schema import FULL_SCALE
+from zeromean.core.schema import FULL_SCALE, images_in
+from zeromean.core.wording import aligned, channel_names, counted, number, one_line
 from zeromean.engines import Runner
 from zeromean.inspect import scanning
 from zeromean.inspect.masks import with_masks
-from zeromean.inspect.wording import aligned, channel_names, counted, number, one_line
 from zeromean.readers import open_source
 from zeromean.routing.load import Load
-from zeromean.run.loading import check_faults
+from zeromean.run.faults import check_faults
 from zeromean.summaries import Histogram, Moments
 from zeromean.system import storage
 
@@ -62,26 +62,27 @@ def measure(load: Load, engine: Runner) -> Stats:
     with scanning.surroundings(engine) as context:
         context = replace(context, labelled=False)  # loose pictures spoil labels, but no mean
         (source := open_source(load, context)).cut()
-        if source.has_samples and (paired := with_masks(load, source)):
+        has_images = bool(images := images_in(source.schema))
+        if has_images and (paired := with_masks(load, source)):
             masks = tuple(storage.resolve(".", path) for path in Load(path=paired[1]).paths)
             (source := open_source(structs.replace(load, path=paired[0]), replace(context, excluded=masks))).cut()
         split, *others = scanning.splits_of(source.pieces) or ["train"]
         source.pieces = [piece for piece in source.pieces if piece.split == split]
-        summarize: Any = _of_images if source.has_samples else _of_rows
-        scan = scanning.scan(source, context, summarize, lambda schema: set(scanning.numeric(schema)))
-    check_faults(scan.faults, scan.total, load)
+        summarize: Any = partial(_of_images, images[0]) if has_images else _of_rows
+        scan = scanning.scan(load, source, context, summarize, lambda schema: set(scanning.numeric(schema)))
+    check_faults(scan.job)
     path, pooled = scanning.shown_path(load), dict[Any, Moments]()
-    for result in scan.results:
+    for _, result in scan.results:
         for key, moments in result.items():
             _add(pooled, key, moments)
-    amount = counted(scan.total - len(scan.faults), "image" if source.has_samples else "row")
+    amount = counted(scan.job.count - len(scan.job.faults), "image" if has_images else "row")
     which = f"the split {split}" + (f", without {listed(others)}" if others else ", which is all of the data")
     notes = [f"{path}: {amount} in {which}."]
-    if source.has_samples and paired:
+    if has_images and paired:
         notes.append("The masks beside them are left out.")
-    if scan.faults:
-        notes.append(f"Skipped {len(scan.faults):,}, such as {scan.faults[0][1].place()!r}.")
-    if source.has_samples and pooled:
+    if scan.job.faults:
+        notes.append(f"Skipped {len(scan.job.faults):,}, such as {scan.job.faults[0][1].place()!r}.")
+    if has_images and pooled:
         fitted, scale = _image_figures(pooled, path)
         return Stats({"image": fitted}, [*notes, scale], True)
     if not pooled or not (names := scanning.numeric(source.schema)):
@@ -97,10 +98,10 @@ def _add(totals: dict[Key, Mergeable], key: Key, summary: Mergeable) -> None:
     totals[key] = totals[key].merge(summary) if key in totals else summary
 
 
-def _of_images(batches: Iterator[Batch]) -> dict[Kind, Moments]:
+def _of_images(name: str, batches: Iterator[Batch]) -> dict[Kind, Moments]:
     levels: dict[Kind, Histogram] = {}
     moments: dict[Kind, Moments] = {}
-    images = ((batch.columns["image"], batch.valid.get("image")) for batch in batches)
+    images = ((batch.columns[name], batch.valid.get(name)) for batch in batches)
     for kind, alike in groupby(images, lambda pair: (pair[0].dtype.name, pair[0].shape[3])):
         if kind[0] in FULL_SCALE:
             _add(levels, kind, Histogram.over(alike))
@@ -121,7 +122,7 @@ def _of_rows(batches: Iterator[Batch]) -> dict[tuple[str, ...], Moments]:
 
     moments: dict[tuple[str, ...], Moments] = {}
     for batch in batches:
-        types = {name: cells.type for name, cells in batch.columns.items()}
+        types = {name: cells.type for name, cells in batch.columns.items() if not isinstance(cells, np.ndarray)}
         names = tuple(
             name for name, own in types.items() if arrow.dtype_of(own) is not None or pa.types.is_decimal(own)
         )

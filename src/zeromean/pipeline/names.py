@@ -8,6 +8,7 @@ from zeromean.routing.write import Write
 from zeromean.stages.center_crop import CenterCrop
 from zeromean.stages.clip import Clip
 from zeromean.stages.encode import Encode
+from zeromean.stages.filter import Filter
 from zeromean.stages.fit_stats import FitStats
 from zeromean.stages.impute import Impute
 from zeromean.stages.log1p import Log1p
@@ -20,6 +21,7 @@ from zeromean.stages.to_unit_range import ToUnitRange
 
 _ALL: tuple[type[Stage], ...] = (
     Load,
+    Filter,
     Split,
     Resize,
     CenterCrop,

@@ -6,13 +6,14 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from zeromean.core.errors import BadValues
-from zeromean.core.schema import Column, Range, Schema
-from zeromean.core.stage import ColumnStage, ImageStage, Params, TableStage, ValueStage
-from zeromean.core.summary import Summary
-from zeromean.plan.selection import as_one, blocks, chosen
+from zeromean.core.batch import CONTENT, is_bookkeeping
+from zeromean.core.schema import Column, Range, Schema, with_followers
+from zeromean.core.stage import ColumnStage, Geometry, ImageStage, Params, RowStage, TableStage, ValueStage
+from zeromean.core.summary import has_trait
+from zeromean.plan.selection import as_one, blocks, chosen, chosen_images
 from zeromean.plan.step import Fits, Step, add_fits
 from zeromean.routing.pipeline import Entry
+from zeromean.routing.split import Split
 from zeromean.summaries import Quantiles
 
 _STATS = ("count", "mean", "std", "min", "max")
@@ -25,6 +26,11 @@ class Binder:
     schema: Schema
     fits: Fits
     steps: list[Step] = field(default_factory=list)
+    #: What runs on each picture as it is decoded: geometry, and the measures that row stages take.
+    early: list[Step] = field(default_factory=list)
+    #: The indices of the row stages that can choose before any file is read.
+    before_decoding: set[int] = field(default_factory=set)
+    _is_split: bool = False
     #: For each column, the pass after which its values can be computed.
     _ready: dict[str, int] = field(default_factory=dict)
     #: The pass after which it is known which columns there are.
@@ -35,30 +41,73 @@ class Binder:
     def __post_init__(self) -> None:
         # The columns that are still a function of their 8- or 16-bit input, value by value.
         self._on_levels = {name for name, column in self.schema.items() if column.has_levels}
+        # The images and masks that no stage has computed with.
+        self._as_decoded = {name for name, column in self.schema.items() if column.on_grid}
 
     def add(self, at: int, entry: Entry) -> None:
-        if isinstance(entry.stage, ImageStage):
-            self._add_image_step(at, entry, entry.stage)
-        elif isinstance(entry.stage, ColumnStage):
-            names, before = chosen(entry.stage, self.schema, not self._complete), dict(self.schema)
-            for part in entry.stage.parts():
-                own = [name for name in names if part.accepts(before[name]) and not part.leaves(before[name])]
+        stage = entry.stage
+        if isinstance(stage, Geometry):
+            self._add_geometry_step(at, entry, stage)
+        elif isinstance(stage, RowStage):
+            self._add_row_step(at, entry, stage)
+        elif isinstance(stage, Split):
+            self._is_split = True
+        elif isinstance(stage, ColumnStage):
+            names, before = chosen(stage, self.schema, not self._complete), dict(self.schema)
+            for part in stage.parts(before):
+                taken = [name for name in names if part.accepts(before[name]) and not part.leaves(before[name])]
+                self._as_decoded.difference_update(taken)
                 if isinstance(part, ValueStage):
-                    self.add_value_steps(at, entry, part, own)
-                elif isinstance(part, TableStage) and own:
-                    self._add_table_steps(at, entry, part, own)
+                    self.add_value_steps(at, entry, part, taken)
+                elif isinstance(part, TableStage):
+                    self._add_table_steps(at, entry, part, taken)
 
-    def _add_image_step(self, at: int, entry: Entry, stage: ImageStage) -> None:
-        if not (inputs := {name: column for name, column in self.schema.items() if column.is_image}):
-            raise ValueError("works on images, but load gives a table. Remove it.")
-        height, width = stage.size_after(*inputs["image"].shape[:2])
-        outputs = {name: column.but(shape=(height, width, column.shape[2])) for name, column in inputs.items()}
-        if any(isinstance(step.stage, ColumnStage) for step in self.steps):  # so the histogram is not of these pixels
-            self._on_levels.clear()
-        if self._measured_per_pixel("image") or not stage.keeps_values:
-            self._changed(["image"], entry)
-        self.steps.append(Step(at, str(entry), stage, inputs, outputs, {}))
+    def _add_geometry_step(self, at: int, entry: Entry, stage: Geometry) -> None:
+        images = chosen_images(stage, self.schema)
+        inputs, outputs = with_followers(self.schema, images), dict[str, Column]()
+        for image in images:
+            size = stage.size_after(*self.schema[image].shape[:2])
+            grid = with_followers(self.schema, [image])
+            if isinstance(stage, ImageStage) and (len(grid) > 2 or any(column.is_ragged for column in grid.values())):
+                raise ValueError("sees an image with one mask, so it cannot move the rest. Make it a GridStage.")
+            outputs |= {
+                name: old.but(shape=(*size, old.shape[2])) if old.on_grid else old for name, old in grid.items()
+            }
+        step = Step(at, str(entry), stage, inputs, outputs, {})
+        # A stage that learned or chose before `tile` did so by scenes, so the tiles must come after it.
+        waits = stage.tiles and any(earlier.learns or self._chooses_late(earlier) for earlier in self.steps)
+        if self._as_decoded.issuperset(name for name in inputs if inputs[name].on_grid) and not waits:
+            self.early.append(step)
+        else:
+            self.steps.append(step)
+            self._as_decoded.clear()
+            self._on_levels.clear()  # the histogram is not of these pixels
+        self._changed([name for name in images if self._measured_per_pixel(name) or not stage.keeps_values], entry)
         self.schema |= outputs
+
+    def _add_row_step(self, at: int, entry: Entry, stage: RowStage) -> None:
+        step = Step(at, str(entry), stage, {}, {}, {}, reads=self._read(stage))
+        pictures = {name for name, column in step.reads.items() if column.on_grid}
+        if pictures and pictures <= self._as_decoded:
+            self.early.append(step)
+        is_tiled = any(isinstance(earlier.stage, Geometry) and earlier.stage.tiles for earlier in self.early)
+        needs_files = any(earlier.learns or _reads_files(earlier) for earlier in (*self.steps, step))
+        if not (self._is_split or is_tiled or needs_files):
+            self.before_decoding.add(at)
+        self.steps.append(step)
+
+    def _chooses_late(self, step: Step) -> bool:
+        return isinstance(step.stage, RowStage) and step.at not in self.before_decoding
+
+    def _read(self, stage: RowStage | TableStage) -> Schema:
+        """The columns that a stage reads. It may name one that a fit is yet to make, and is then asked again."""
+        try:
+            names = stage.reads(self.schema)
+        except ValueError:
+            if not self._complete:
+                raise
+            names = ()
+        return {name: Column(kind="other") if is_bookkeeping(name) else self.schema[name] for name in names}
 
     def add_value_steps(self, at: int, entry: Entry, stage: ValueStage, names: list[str]) -> None:
         for inputs in blocks(names, self.schema):
@@ -72,15 +121,15 @@ class Binder:
                 step = replace(step, outputs={name: changed[column] for name, column in inputs.items()})
                 self.schema |= step.outputs
                 self._ready |= dict.fromkeys(inputs, ready)
-                self._on_levels -= set() if step.on_levels else set(inputs)
+                self._on_levels -= set() if step.on_levels and step.columnwise else set(inputs)
                 self._changed(inputs, entry)
             self.steps.append(step)
 
     def _check_value_step(self, step: Step, stage: ValueStage) -> None:
         if step.pooling == "pixel" and not step.column.is_image:
             raise ValueError("`per: pixel` is for images. Remove it.")
-        for before in self.steps if stage.fills and step.column.is_image else ():
-            if isinstance(before.stage, ImageStage) and before.stage.pads():
+        for before in (*self.early, *self.steps) if stage.fills and step.column.is_image else ():
+            if isinstance(before.stage, Geometry) and before.stage.pads():
                 word = before.stage.word()
                 raise ValueError(
                     f"would fill the padding of {word} too, which would then be fitted. Put it before {word}."
@@ -88,11 +137,12 @@ class Binder:
 
     def _with_parameters(self, step: Step, stage: ValueStage) -> tuple[Step, int]:
         """The step with its parameters or the pass that learns them, and the pass after which it can run."""
-        after = self._after(step.names, every=not stage.elementwise() or step.pooling == "all")
+        after = self._after(step.needed_to_fit, every=not stage.elementwise() or step.pooling == "all")
         per_pixel = step.pooling == "pixel" or (stage.needs_stats() and self._measured_per_pixel(step.names[0]))
-        step = replace(step, on_levels=step.names[0] in self._on_levels and stage.elementwise() and not per_pixel)
-        if (summary := stage.needs(as_one(step.inputs))) is not None:
-            step = self._learning(step, stage, summary, after)
+        takes_counts = step.collector is None or has_trait(step.collector, "weighted")
+        step = replace(step, on_levels=step.names[0] in self._on_levels and takes_counts and not per_pixel)
+        if step.collector is not None:
+            step = self._learning(step, stage, after)
             return step, max(after, step.wave)
         stats, measured_in = self._stats_for(step) if stage.needs_stats() else ({}, 0)
         # Constants may be meant for columns that are yet to come.
@@ -100,46 +150,56 @@ class Binder:
         is_known = stats is not None and not (self._complete and after)
         return self._given(step, stage, stats or {}) if is_known else step, after
 
-    def _learning(self, step: Step, stage: ValueStage, summary: type[Summary], after: int) -> Step:
-        if summary.of_text and step.column.shape:
+    def _learning(self, step: Step, stage: ValueStage, after: int) -> Step:
+        if has_trait(step.collector, "of_text") and step.column.shape:
             raise ValueError("cannot count the values of a tensor. Choose another statistic, or a number.")
         if (fitted := step.restored(self.fits, step.at, stage.parameters())) is not None:
             return replace(step, fitted=fitted, learns=True)
         if step.on_levels:
             return replace(step, learns=True, wave=max(after, 1))
         last = self.steps[-1] if self.steps else step
-        follows = summary is Quantiles and last.wave > 0 and last.names == step.names and _passes_quantiles_on(last)
+        follows = (
+            step.collector is Quantiles and last.wave > 0 and last.names == step.names and _passes_quantiles_on(last)
+        )
         follows = follows and step.columnwise and step.pooling == "channel"
         return replace(step, learns=True, wave=last.wave if follows else after + 1, follows=follows)
 
     def _given(self, step: Step, stage: ColumnStage, stats: Params) -> Step:
-        if params := stage.given(as_one(step.inputs), stats):
+        if params := stage.given(as_one(step.inputs or step.reads), stats):
             add_fits(self.fits, {step.at: step.recorded(params)})
         return replace(step, fitted=step.restored(self.fits, step.at, stage.parameters()))
 
     def _add_table_steps(self, at: int, entry: Entry, stage: TableStage, names: list[str]) -> None:
-        replacements: dict[str, Schema] = {name: {} for name in names}
-        for own in [names] if stage.together else [[name] for name in names]:
-            step = Step(at, str(entry), stage, {name: self.schema[name] for name in own}, {})
-            after = self._after(step.names, every=stage.together)
-            if stage.needs(as_one(step.inputs)) is None:
+        reads, steps = self._read(stage), []
+        self._as_decoded.difference_update(reads)
+        for group in [names] * bool(names or reads) if stage.together else [[name] for name in names]:
+            step = Step(at, str(entry), stage, {name: self.schema[name] for name in group}, {}, reads=reads)
+            after = self._after((*step.needed_to_fit, *reads), every=stage.together)
+            if step.collector is None:
                 step = self._given(step, stage, {})
             else:
                 fitted = step.restored(self.fits, at, stage.parameters())
                 step = replace(step, fitted=fitted, learns=True, wave=after + 1 if fitted is None else 0)
-            step = replace(step, outputs=stage.outputs(step.inputs, step.fitted))
-            replacements[own[0]] = step.outputs
-            remade = [name for name in own if step.outputs.get(name) != step.inputs[name]]
-            self._changed(remade, entry)
-            self._on_levels.difference_update(own)
+            step = replace(step, outputs=self._outputs(step, stage))
+            self._changed([name for name in group if step.outputs.get(name) != step.inputs[name]], entry)
+            self._on_levels.difference_update(group)
             self._ready |= dict.fromkeys(step.outputs, max(after, step.wave))
-            self._complete = max(self._complete, step.wave)
-            self.steps.append(step)
-        self.schema = _replaced(self.schema, replacements)
+            steps.append(step)
+        self._complete = max([self._complete, *(step.wave for step in steps)])
+        self.steps += steps
+        self.schema = _replaced(self.schema, steps)
+
+    def _outputs(self, step: Step, stage: TableStage) -> Schema:
+        try:
+            return stage.outputs(step.inputs, step.fitted)
+        except ValueError:
+            if self._complete and stage.together:  # it has not got all of its columns yet
+                return {}
+            raise
 
     def _after(self, names: tuple[str, ...], every: bool) -> int:
         """The pass after which these columns can be computed. A stage that takes `every` one waits for them all."""
-        return max(self._complete if every else 0, *(self._ready.get(name, 0) for name in names))
+        return max([self._complete if every else 0, *(self._ready.get(name, 0) for name in names)])
 
     def _changed(self, names: Iterable[str], entry: Entry) -> None:
         self._stats |= {name: entry.word for name in names if name in self._stats}
@@ -173,13 +233,24 @@ def _passes_quantiles_on(step: Step) -> bool:
     return is_plain and isinstance(stage, ValueStage) and stage.keeps_order and stage.needs(step.column) is Quantiles
 
 
-def _replaced(schema: Schema, replacements: dict[str, Schema]) -> Schema:
+def _reads_files(step: Step) -> bool:
+    return CONTENT in step.reads or any(column.shape for column in step.needed.values())
+
+
+def _replaced(schema: Schema, steps: list[Step]) -> Schema:
+    """An output with an input's name keeps its place. New ones stand where the first input stood, or else last."""
+    successors: dict[str, Schema] = {}
+    added: Schema = {}
+    for step in steps:
+        successors |= {name: {name: step.outputs[name]} if name in step.outputs else {} for name in step.names}
+        new = {name: column for name, column in step.outputs.items() if name not in step.inputs}
+        (successors[step.names[0]] if step.names else added).update(new)
     result: Schema = {}
-    for name, column in schema.items():
-        for new, made in replacements.get(name, {name: column}).items():
-            if new in result:
-                raise ValueError(f"would make a second column named {new!r}. Rename or `drop` the first.")
-            result[new] = made
+    for columns in (*(successors.get(name, {name: column}) for name, column in schema.items()), added):
+        for name, column in columns.items():
+            if name in result:
+                raise ValueError(f"would make a second column named {name!r}. Rename or `drop` the first.")
+            result[name] = column
     return result
 
 
@@ -193,10 +264,16 @@ def _range_after(column: Column, step: Step, stage: ValueStage) -> Range | None:
     """The bounds never depend on a fit, so every plan of a pipeline agrees on them."""
     declared = stage.range_after(column.range)
     is_fixed = step.fitted is not None and not step.learns and not stage.needs_stats()
-    # A plug-in declares no bounds, so a fixed stage is tried on values from all of the range.
-    if column.range and declared != (0, 1) and is_fixed and step.columnwise and not stage.fills:
-        channels = max([1, *(value.shape[-1] for value in step.arguments.values())])
-        with suppress(BadValues), np.errstate(all="ignore"):
+    # A stage that declares no bounds is tried on values from all of the range.
+    may_try = step.columnwise or type(stage).range_after is ValueStage.range_after
+    if column.range and declared != (0, 1) and is_fixed and may_try and not stage.fills:
+        channels = max(
+            [
+                1 if step.columnwise else as_one(step.inputs).shape[-1] or 3,
+                *(value.shape[-1] for value in step.arguments.values()),
+            ]
+        )
+        with suppress(Exception), np.errstate(all="ignore"):
             values = stage.apply(np.linspace(*column.range, 257)[:, None].repeat(channels, 1), **step.arguments)
             if np.isfinite(values).all():
                 return float(values.min()), float(values.max())

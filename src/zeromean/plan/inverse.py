@@ -1,5 +1,7 @@
 """Runs the steps backwards, on whichever of the written columns are at hand."""
 
+import numpy as np
+
 from zeromean.core.batch import Batch, Cells
 from zeromean.core.errors import ZeromeanError, listed
 from zeromean.core.stage import TableStage, ValueStage
@@ -40,16 +42,21 @@ def _restored(step: Step, batch: Batch) -> dict[str, Cells]:
     if isinstance(stage, TableStage):
         with step.blamed():
             return stage.invert(batch, step.inputs, **step.arguments)
-    if not step.columnwise and len(names) < len(step.names):
-        raise ZeromeanError(f"{step.place} cannot be undone for some columns alone. Give {listed(step.names)}.")
-    step = step.narrowed(names)
+    step = step.narrowed(names) if step.columnwise else step
+    # A stage that may mix its columns gets the others as missing, and shows by its result whether it needed them.
+    given = Batch({name: batch.columns.get(name, np.full(len(batch), np.nan)) for name in step.names})
     with step.blamed():
-        values = stage.invert(batch.floats(names), **step.arguments)
-    return {names[0]: values} if step.column.shape else dict(zip(names, values.T, strict=True))
+        values = stage.invert(given.floats(step.names), **step.arguments)
+    if step.column.shape:
+        return {names[0]: values}
+    restored = {name: column for name, column in zip(step.names, values.T, strict=True) if name in names}
+    if len(names) < len(step.names) and np.isnan(list(restored.values())).sum() > np.isnan(batch.floats(names)).sum():
+        raise ZeromeanError("cannot be undone for some columns alone.", f"Give {listed(step.names)}.", place=step.place)
+    return restored
 
 
 def _replaced(columns: dict[str, Cells], old: list[str], new: dict[str, Cells]) -> dict[str, Cells]:
-    """What comes back takes the place of what it was made into."""
+    """Replaces a stage's output columns with the input columns that `invert` recovered."""
     if new.keys() == set(old):
         return columns | new
     result: dict[str, Cells] = {}

@@ -9,20 +9,13 @@ import numpy as np
 from zeromean.core.batch import Array, Batch, Cells, Floats
 from zeromean.core.errors import BadValues, ZeromeanError
 from zeromean.core.stage import ColumnStage, ValueStage
-from zeromean.core.summary import Summary
+from zeromean.core.summary import Collector, has_trait
 from zeromean.plan.program import Program
-from zeromean.plan.selection import as_one
 from zeromean.plan.step import Fits, Step, add_fits
 from zeromean.summaries import Histogram
 
 #: One summary for a step's numbers, or one for each of its columns as text. And the shape of one image.
 Learned = tuple[list[Any], tuple[int, ...]]
-
-
-def summary_type(step: Step) -> type[Summary]:
-    kind = step.stage.needs(as_one(step.inputs)) if isinstance(step.stage, ColumnStage) else None
-    assert kind is not None
-    return kind
 
 
 def _pooled(step: Step, values: Array) -> Array:
@@ -33,14 +26,15 @@ def _pooled(step: Step, values: Array) -> Array:
 
 def summarize(steps: Sequence[Step], batches: Iterable[Batch], weights: Array | None = None) -> list[Learned]:
     """The summaries that the unfitted ones among the steps need, in their order."""
-    wanted = {id(step): summary_type(step) for step in steps if step.fitted is None}
+    wanted: dict[int, Any] = {id(step): step.collector for step in steps if step.fitted is None}
     learned: dict[int, Learned] = {}
-    held: dict[int, list[Floats]] = {key: [] for key, kind in wanted.items() if kind.bulky and weights is None}
+    bulky = [key for key, kind in wanted.items() if has_trait(kind, "bulky") and not isinstance(kind, Collector)]
+    held: dict[int, list[Floats]] = {key: [] for key in bulky if weights is None}
     # Steps that want the same of the very same cells share it. The cells are kept so that their ids stay theirs.
     shared: dict[object, tuple[list[Any], list[Cells]]] = {}
 
     def observe(step: Step, batch: Batch) -> None:
-        kind, cells = wanted[id(step)], [batch.columns[name] for name in step.names]
+        kind, cells = wanted[id(step)], [batch.columns[name] for name in step.needed_to_fit]
         shape = getattr(cells[0], "shape", ())[1:]
         if id(step) in held:  # one large sort beats many merges
             held[id(step)].append(_pooled(step, batch.floats(step.names)))
@@ -51,7 +45,7 @@ def summarize(steps: Sequence[Step], batches: Iterable[Batch], weights: Array | 
         found = shared[key][0], shape
         learned[id(step)] = merged(step, learned[id(step)], found) if id(step) in learned else found
 
-    program = Program(steps, observe=observe)
+    program = Program(steps, observe=observe, on_train=True)
     for batch in batches:
         program(batch)
         shared.clear()
@@ -60,8 +54,11 @@ def summarize(steps: Sequence[Step], batches: Iterable[Batch], weights: Array | 
     return [learned[key] for key in wanted]
 
 
-def _summaries(step: Step, kind: type[Summary], batch: Batch, weights: Array | None) -> list[Any]:
-    if kind.of_text:
+def _summaries(step: Step, kind: Any, batch: Batch, weights: Array | None) -> list[Any]:
+    if isinstance(kind, Collector):
+        with step.blamed():
+            return [kind.collect(batch, step.names)]
+    if has_trait(kind, "of_text"):
         from zeromean.core import arrow
 
         return [kind.of(arrow.text(batch.columns[name], batch.valid.get(name))) for name in step.names]
@@ -76,7 +73,7 @@ def summarize_levels(steps: Sequence[Step], histogram: Histogram) -> list[Learne
 
 def merged(step: Step, first: Learned, second: Learned) -> Learned:
     if first[1] != second[1] and step.pooling == "pixel":
-        raise ZeromeanError(f"{step.place}: `per: pixel` needs images of one size. Put `resize` before it.")
+        raise ZeromeanError("`per: pixel` needs images of one size.", "Put `resize` before it.", place=step.place)
     return [one.merge(other) for one, other in zip(first[0], second[0], strict=True)], first[1]
 
 

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from zeromean.core.batch import Array, Batch, Cells, Flags
+from zeromean.core import arrow
+from zeromean.core.batch import PLACE, Array, Batch, Cells, Flags
 from zeromean.core.errors import ZeromeanError
 from zeromean.core.schema import Column, Schema
 from zeromean.routing.write import Write
@@ -16,7 +17,7 @@ class Output:
     write: Write
     schema: Schema
 
-    def cast(self, values: Array, names: tuple[str, ...], is_image: bool) -> Array:
+    def cast(self, values: Array, names: tuple[str, ...], is_dense: bool) -> Array:
         """Scaled values in the type that is written. An image's missing ones become `fill`."""
         with np.errstate(over="ignore"):
             result = values.astype(self.write.dtype)
@@ -30,7 +31,7 @@ class Output:
                 raise ZeromeanError(
                     f"write: column {name!r} reaches {value:g}, which {self.write.dtype} cannot hold. {remedy}"
                 )
-            if is_image:
+            if is_dense:
                 result[np.isnan(result)] = self.write.fill
         return result
 
@@ -41,16 +42,21 @@ class Output:
             if (cells := batch.columns.get(name)) is None:
                 continue
             if column.scaled and name not in done:
-                cells = self.cast(batch.floats([name]) if name in batch.valid else cells, (name,), column.is_image)
-            elif name in batch.valid and column.is_image:
+                if name in batch.valid or not isinstance(cells, np.ndarray):
+                    cells = batch.floats([name]).reshape(len(batch), *getattr(cells, "shape", ())[1:])
+                cells = self.cast(cells, (name,), column.is_dense)
+            elif name in batch.valid and column.is_dense:
                 cells = self._filled(name, cells, batch.valid[name])
             elif name in batch.valid:
                 valid[name] = batch.valid[name]
-            columns[name] = self.laid_out(name, cells) if column.is_image else cells
+            elif column.role == "id" and PLACE in batch.columns:
+                cells = with_places(cells, batch.columns[PLACE]) if column.kind == "text" else cells
+            columns[name] = self.laid_out(column, cells)
         return Batch(columns, valid)
 
     def _filled(self, name: str, cells: Array, valid: Flags) -> Array:
-        option, fill = ("mask-fill", self.write.mask_fill) if name == "mask" else ("fill", self.write.fill)
+        is_mask = self.schema[name].kind == "labels"
+        option, fill = ("mask-fill", self.write.mask_fill) if is_mask else ("fill", self.write.fill)
         limits: Any = np.finfo(cells.dtype) if cells.dtype.kind == "f" else np.iinfo(cells.dtype)
         fill = limits.max if fill is None else fill
         if cells.dtype.kind != "f" and not (limits.min <= fill <= limits.max and fill == int(fill)):
@@ -59,14 +65,21 @@ class Output:
             )
         return np.where(valid, cells, cells.dtype.type(fill))
 
-    def laid_out(self, name: str, cells: Cells) -> Cells:
-        return cells[..., 0] if name == "mask" else cells.transpose(0, 3, 1, 2) if self.write.layout == "chw" else cells
+    def laid_out(self, column: Column, cells: Cells) -> Cells:
+        """A mask loses its one channel. Other dense columns have their channels first or last."""
+        if not column.is_dense:
+            return cells
+        if column.kind == "labels":
+            return cells[..., 0]
+        return np.moveaxis(cells, -1, 1) if self.write.layout == "chw" else cells
 
-    def restored(self, name: str, cells: Array) -> Array:
-        """An image in the written layout, with its channels last again."""
-        return (
-            cells[..., None] if name == "mask" else cells.transpose(0, 2, 3, 1) if self.write.layout == "chw" else cells
-        )
+    def restored(self, column: Column, cells: Array) -> Array:
+        """The inverse of `laid_out`."""
+        if not column.is_dense:
+            return cells
+        if column.kind == "labels":
+            return cells[..., None]
+        return np.moveaxis(cells, 1, -1) if self.write.layout == "chw" else cells
 
     def dtype(self, column: Column) -> str:
         return self.write.dtype if column.scaled else column.dtype
@@ -77,6 +90,13 @@ class Output:
             (np.dtype(self.dtype(column)).itemsize if column.shape or column.scaled else 8) * values_in(column)
             for column in self.schema.values()
         )
+
+
+def with_places(ids: Cells, places: Cells) -> Cells:
+    """The ids of tiles, from those of their scenes."""
+    import pyarrow.compute as pc
+
+    return pc.binary_join_element_wise(ids, places, arrow.strings([""])[0])
 
 
 def values_in(column: Column) -> int:

@@ -1,11 +1,11 @@
-"""Checks the whole chain of stages and derives its passes. It reads no data."""
+"""Checks the whole chain of stages, and binds each to its columns. It reads no data."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from zeromean.core.errors import ZeromeanError
+from zeromean.core.errors import Mistakes, ZeromeanError
 from zeromean.core.schema import Schema
-from zeromean.core.stage import ImageStage, TableStage, ValueStage
+from zeromean.core.stage import ColumnStage, Coverage, Geometry, RowStage, TableStage, ValueStage
 from zeromean.plan.binding import Binder
 from zeromean.plan.profile import Profile
 from zeromean.plan.step import Fits, Step
@@ -17,65 +17,79 @@ class Plan:
     #: The columns as loaded, and as written.
     loaded: Schema
     written: Schema
-    #: The image stages that run while decoding, and the steps that run on what that gives.
+    #: The steps that run while decoding, and those that run on what that gives. A row stage may be in both.
     early: tuple[Step, ...]
     steps: tuple[Step, ...]
     #: What was learned, and the parameters that follow from it or from the options.
     fits: Fits
+    #: The indices of the row stages that choose before any file is read.
+    before_decoding: frozenset[int] = frozenset()
 
-    @property
-    def fit_passes(self) -> int:
-        """How many passes over the train split are still needed. Independent fits share one."""
-        return max((step.wave for step in self.steps), default=0)
+    @cached_property
+    def decoded(self) -> Schema:
+        """The columns after the early steps, as the work folder holds them."""
+        return self.loaded | {name: column for step in self.early for name, column in step.outputs.items()}
 
     @cached_property
     def ready(self) -> list[Step]:
-        """The unfitted steps that wait for no other."""
+        """The unfitted steps that wait for no other. They can share one pass."""
         ready, waiting = [], set[str]()
         for step in self.steps:
-            blocked = not waiting.isdisjoint(step.names)
-            if step.wave == 1 and not blocked:
+            blocked = not waiting.isdisjoint(step.needed)
+            if step.wave == 1 and not blocked and waiting.isdisjoint(step.needed_to_fit):
                 ready.append(step)
             if (blocked or step.fitted is None) and not step.measures:
                 waiting.update(step.outputs)
         return ready
 
     @property
-    def reshapes(self) -> bool:
-        """Whether an image stage comes after a value stage."""
-        return any(isinstance(step.stage, ImageStage) for step in self.steps)
+    def tiles(self) -> bool:
+        return any(isinstance(step.stage, Geometry) and step.stage.tiles for step in (*self.early, *self.steps))
 
-    def reads(self, as_numbers: bool = False) -> set[str]:
-        """The loaded columns that the stages use, or only those that they compute with."""
+    def reads(self, as_numbers: bool = False, choosing: bool = False) -> set[str]:
+        """The loaded columns that the stages use, or only those that they compute with.
+
+        With `choosing`, also those that only a row stage looks at, which serving does not need.
+        """
         used: set[str] = set()
         made: set[str] = set()
         for step in self.steps:
             stage = step.stage
-            counts = (
-                not as_numbers or isinstance(stage, ValueStage) or (isinstance(stage, TableStage) and stage.together)
-            )
-            if counts and not isinstance(stage, Profile):
-                used |= step.inputs.keys() - made
+            if isinstance(stage, Profile) or (isinstance(stage, RowStage) and not choosing):
+                continue
+            computes = isinstance(stage, ValueStage) or (isinstance(stage, TableStage) and stage.together)
+            used |= step.inputs.keys() - made if computes or not as_numbers else set()
+            used |= {name for name, column in step.reads.items() if column.kind == "number" or not as_numbers} - made
             made |= {name for name, column in step.outputs.items() if column.role == "category" or column.names}
         return used & self.loaded.keys()
+
+    @cached_property
+    def coverage(self) -> dict[str, Coverage]:
+        """For each loaded column whose values a fitted stage tells apart, the values that it knows."""
+        found: dict[str, Coverage] = {}
+        for step in self.steps:
+            is_fitted = isinstance(step.stage, ColumnStage) and step.fitted and len(step.names) == 1
+            if is_fitted and step.names[0] in self.loaded and (coverage := step.stage.coverage(step.fitted)):  # type: ignore[union-attr, arg-type]
+                found.setdefault(step.names[0], coverage)
+        return found
 
 
 def plan(pipeline: Pipeline, schema: Schema, fits: Fits | None = None, profiled: bool = True) -> Plan:
     """With `profiled`, the columns that the stages read are also measured as they were loaded."""
     binder = Binder(dict(schema), {at: dict(columns) for at, columns in (fits or {}).items()})
-    mistakes, early, cut = [], len(pipeline.early), dict(schema)
-    for index, (at, entry) in enumerate(pipeline.computing):
+    mistakes = []
+    for at, entry in enumerate(pipeline.entries):
         try:
             binder.add(at, entry)
         except ValueError as error:
-            mistakes.append(f"{entry}: {error}")
-        cut = dict(binder.schema) if index < early else cut
+            mistakes.append(ZeromeanError(str(error), place=str(entry)))
     if mistakes:
-        raise ZeromeanError("\n".join(mistakes))
-    result = Plan(schema, binder.schema, tuple(binder.steps[:early]), tuple(binder.steps[early:]), binder.fits)
+        raise Mistakes(mistakes)
+    early, steps = tuple(binder.early), tuple(binder.steps)
+    result = Plan(schema, binder.schema, early, steps, binder.fits, frozenset(binder.before_decoding))
     if not profiled:
         return result
-    read, first = result.reads(), Binder(cut, binder.fits)
-    names = [name for name, column in cut.items() if column.kind == "number" and (name in read or column.is_image)]
+    read, first = result.reads(), Binder(result.decoded, binder.fits)
+    names = [name for name, column in schema.items() if column.kind == "number" and (name in read or column.is_image)]
     first.add_value_steps(0, pipeline.entries[0], Profile(), names)
-    return replace(result, steps=(*first.steps, *result.steps))
+    return replace(result, steps=(*first.steps, *steps))

@@ -4,10 +4,14 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import groupby
 
-from zeromean.core.batch import Batch
-from zeromean.core.errors import BadInput, ZeromeanError
-from zeromean.core.picture import from_batch, to_batch
-from zeromean.core.stage import ImageStage, TableStage, ValueStage, through
+import numpy as np
+
+from zeromean.core.batch import PLACE, ROW_KEY, Batch
+from zeromean.core.errors import BadInput, ZeromeanError, listed
+from zeromean.core.schema import Schema
+from zeromean.core.stage import Geometry, RowStage, TableStage, ValueStage
+from zeromean.geometry.chain import Chain
+from zeromean.geometry.sample import Sample, from_batch, to_batch
 from zeromean.plan.output import Output
 from zeromean.plan.step import Step
 from zeromean.plan.values import Values
@@ -16,9 +20,22 @@ Observer = Callable[[Step, Batch], None]
 
 
 class Program:
-    """`observe` is shown the batch at each step that is not yet fitted. It is safe to share between threads."""
+    """The work of some steps, as a function of a batch. It is safe to share between threads.
 
-    def __init__(self, steps: Sequence[Step], output: Output | None = None, observe: Observer | None = None) -> None:
+    Args:
+        steps: Those that choose rows or only measure are passed over.
+        output: Gives the result its written form.
+        observe: Is shown the batch at each step that is not yet fitted.
+        on_train: Whether the rows are those that the steps were fitted on, which cross-fitting must know.
+    """
+
+    def __init__(
+        self,
+        steps: Sequence[Step],
+        output: Output | None = None,
+        observe: Observer | None = None,
+        on_train: bool = False,
+    ) -> None:
         actions: list[Callable[[Batch], Batch]] = []
         written, read_later = set[str](), set[str]()
         for run in reversed(_runs(steps)):
@@ -26,14 +43,18 @@ class Program:
             if first.fitted is None:
                 assert observe is not None
                 actions.append(partial(_observed, observe, first))
+                read_later.update(first.needed_to_fit)
             elif isinstance(first.stage, ValueStage):
                 # The last steps on a column give the written type themselves, so that a lookup table holds it.
                 is_last = read_later.isdisjoint(first.names) and all(each.scaled for each in run[-1].outputs.values())
                 written.update(first.names if is_last else ())
                 actions.append(Values.of(run, output if is_last else None))
+            elif isinstance(first.stage, TableStage):
+                given = [name for name in first.needed if on_train or name != ROW_KEY]
+                actions.append(partial(_table, first, given))
             else:
-                actions.append(partial(_table if isinstance(first.stage, TableStage) else _images, first))
-            read_later.update(first.names)
+                actions.append(partial(_geometry, first, Chain([first])))
+            read_later.update(first.needed)
         self._actions, self._output, self._written = actions[::-1], output, frozenset(written)
 
     def __call__(self, batch: Batch) -> Batch:
@@ -49,7 +70,7 @@ def _runs(steps: Sequence[Step]) -> list[list[Step]]:
     def shared(step: Step) -> object:
         return step.names if isinstance(step.stage, ValueStage) and step.fitted is not None else id(step)
 
-    working = (step for step in steps if step.fitted is None or not step.measures)
+    working = (step for step in steps if step.fitted is None or not (step.measures or isinstance(step.stage, RowStage)))
     return [list(run) for _, run in groupby(working, shared)]
 
 
@@ -58,8 +79,9 @@ def _observed(observe: Observer, step: Step, batch: Batch) -> Batch:
     return batch
 
 
-def _table(step: Step, batch: Batch) -> Batch:
-    result = step.apply(batch.only(step.names))
+def _table(step: Step, given: list[str], batch: Batch) -> Batch:
+    result = step.apply(batch.only(given))
+    _check_result(step, result, len(batch))
     for name in step.names:
         del batch.columns[name]
         batch.valid.pop(name, None)
@@ -68,20 +90,43 @@ def _table(step: Step, batch: Batch) -> Batch:
     return batch
 
 
-def _images(step: Step, batch: Batch) -> Batch:
-    assert isinstance(step.stage, ImageStage)
-    made = []
-    for row, picture in enumerate(from_batch(batch)):
+def _check_result(step: Step, result: Batch, rows: int) -> None:
+    """A part would be corrupt if a stage gave other columns or rows than it declared."""
+    if not isinstance(result, Batch) or result.columns.keys() != step.outputs.keys():
+        given = listed(result.columns) if isinstance(result, Batch) else type(result).__name__
+        fact = f"its `apply` gives {given}, but its `outputs` declares {listed(step.outputs)}."
+        raise ZeromeanError(fact, "Return a Batch of those columns.", place=step.place)
+    for name, cells in result.columns.items():
+        if len(cells) != rows:
+            fact = f"gives {len(cells):,} rows of {name!r} for {rows:,}."
+            raise ZeromeanError(fact, "Keep every row. To leave some out, write a RowStage.", place=step.place)
+        shape, declared = getattr(cells, "shape", (rows,))[1:], step.outputs[name].shape
+        if shape != declared and not step.outputs[name].is_ragged and not _fits(shape, declared):
+            fact = f"gives rows of {name!r} the shape {shape}, but its `outputs` declares {declared}."
+            raise ZeromeanError(fact, place=step.place)
+
+
+def _fits(shape: tuple[int, ...], declared: tuple[int | None, ...]) -> bool:
+    return len(shape) == len(declared) and all(want in (None, have) for have, want in zip(shape, declared, strict=True))
+
+
+def _geometry(step: Step, chain: Chain, batch: Batch) -> Batch:
+    """The other columns of a row are repeated for each of its tiles."""
+    assert isinstance(step.stage, Geometry)
+    rows, samples = list[int](), list[Sample]()
+    for row, sample in enumerate(from_batch(batch, step.names)):
         try:
-            made += [(row, each) for each in through([step.stage], [picture])]
+            samples += chain(sample)
         except BadInput as error:
-            name = batch.columns["id"][row] if "id" in batch.columns else "the image"
-            raise ZeromeanError(f"{step.place}: {name} {error}") from None
-    others = {name: cells for name, cells in batch.columns.items() if name not in ("image", "mask", "place", "id")}
-    batches = []
-    for _, alike in groupby(made, lambda pair: pair[1].form):
-        rows, pictures = zip(*alike, strict=True)
-        batches.append(to_batch(pictures, {name: cells[list(rows)] for name, cells in others.items()}))
-    if len(batches) != 1:
-        raise ZeromeanError(f"{step.place}: gives images of several sizes, or none. Move it before the value stages.")
-    return batches[0]
+            raise ZeromeanError(f"an image {error.fact}", error.remedy, place=step.place) from None
+        rows += [row] * (len(samples) - len(rows))
+    if len({_shapes(sample, step.inputs) for sample in samples}) != 1:
+        fact = "gives images of several sizes, or none."
+        raise ZeromeanError(fact, "Move it before the value stages.", place=step.place)
+    moved = to_batch(samples, [name for name, column in step.inputs.items() if column.is_ragged])
+    others = batch.only(name for name in batch.columns if name not in (*step.names, PLACE)).take(np.array(rows))
+    return Batch(others.columns | moved.columns, others.valid | moved.valid)
+
+
+def _shapes(sample: Sample, columns: Schema) -> tuple[object, ...]:
+    return tuple(values.shape for name, values in sample.values.items() if not columns[name].is_ragged)

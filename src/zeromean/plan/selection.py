@@ -3,22 +3,36 @@
 from fnmatch import fnmatchcase
 
 from zeromean.core.errors import listed, suggestion
-from zeromean.core.schema import Column, Schema
-from zeromean.core.stage import ColumnStage, TableStage
-from zeromean.routing.load import several
+from zeromean.core.schema import Column, Schema, images_in
+from zeromean.core.stage import ColumnStage, Geometry, GridStage, TableStage, several
 
 
 def chosen(stage: ColumnStage, schema: Schema, is_complete: bool) -> list[str]:
     """Raises ValueError for a choice that cannot be meant. Until the schema `is_complete`, columns may yet come."""
-    parts = stage.parts()
+    parts = stage.parts(schema)
     usable = {name: column for name, column in schema.items() if any(part.accepts(column) for part in parts)}
-    if stage.columns is None:
-        names = [name for name, column in usable.items() if stage.by_default(column)]
-        if not names and is_complete and (not isinstance(stage, TableStage) or stage.together):
-            texts = [name for name, column in schema.items() if column.kind == "text" and column.role == "feature"]
-            hint = f"{listed(texts)} hold text: see `types`, `decimal` and `missing` in load."
-            raise ValueError(f"there is no numeric column for it to work on. {hint if texts else 'Set `columns`.'}")
-        return names
+    names = _named(stage, usable, schema, is_complete) if stage.columns else _by_default(stage, usable)
+    for pattern in several(stage.except_):
+        matches = [pattern] if pattern in schema else [name for name in schema if fnmatchcase(name, pattern)]
+        if not matches and is_complete:
+            raise ValueError(f"`except` names {pattern!r}, which is no column. {suggestion(pattern, schema)}")
+        left_out = set(matches)
+        names = [name for name in names if name not in left_out]
+    may_idle = isinstance(stage, TableStage) and (not stage.together or bool(stage.reads(schema)))
+    if not names and is_complete and not may_idle:
+        texts = [name for name, column in schema.items() if column.kind == "text" and column.role == "feature"]
+        hint = f"{listed(texts)} hold text: see `types`, `decimal` and `missing` in load."
+        raise ValueError(f"there is no numeric column for it to work on. {hint if texts else 'Set `columns`.'}")
+    return names
+
+
+def _by_default(stage: ColumnStage, usable: Schema) -> list[str]:
+    names = [name for name, column in usable.items() if stage.by_default(column)]
+    dense = [name for name in names if usable[name].is_dense]
+    return dense if dense and stage.prefers_images() else names
+
+
+def _named(stage: ColumnStage, usable: Schema, schema: Schema, is_complete: bool) -> list[str]:
     names = []
     for pattern in several(stage.columns):
         if pattern in schema and pattern not in usable:
@@ -28,6 +42,19 @@ def chosen(stage: ColumnStage, schema: Schema, is_complete: bool) -> list[str]:
             raise ValueError(f"no column that it can take matches {pattern!r}. {suggestion(pattern, schema)}")
         names += matches
     return list(dict.fromkeys(names))
+
+
+def chosen_images(stage: Geometry, schema: Schema) -> list[str]:
+    if not (images := images_in(schema)):
+        raise ValueError("works on images, but load gives a table. Remove it.")
+    patterns = several(stage.columns) if isinstance(stage, GridStage) else ()
+    matches = {
+        pattern: [name for name in images if name == pattern or fnmatchcase(name, pattern)] for pattern in patterns
+    }
+    for pattern, names in matches.items():
+        if not names:
+            raise ValueError(f"no image matches {pattern!r}. {suggestion(pattern, images)}")
+    return [name for name in images if not patterns or any(name in names for names in matches.values())]
 
 
 def _matches(pattern: str, schema: Schema) -> list[str]:

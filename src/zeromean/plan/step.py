@@ -1,16 +1,19 @@
 """A stage bound to its columns and its parameters."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numpy as np
 
+from zeromean.core.batch import is_bookkeeping
 from zeromean.core.errors import BadValues, ZeromeanError
 from zeromean.core.schema import Column, Schema
-from zeromean.core.stage import ColumnStage, ImageStage, Params, TableStage, ValueStage
+from zeromean.core.stage import ColumnStage, Geometry, Params, RowStage, TableStage, ValueStage
+from zeromean.core.summary import Collector, Summary
+from zeromean.plan.selection import as_one
 
 #: Plain data, as in params.json: by the stage's index, by column, by the parameter's name.
 Fits: TypeAlias = dict[int, dict[str, dict[str, Any]]]
@@ -27,7 +30,8 @@ class Step:
     at: int
     #: For messages, as in `pipeline.yaml:7: normalize`.
     place: str
-    stage: ColumnStage | ImageStage
+    stage: ColumnStage | Geometry | RowStage
+    #: The columns that it replaces, and those that take their place.
     inputs: Schema
     outputs: Schema
     #: None while it, or a fit that it depends on, is yet to be learned.
@@ -39,6 +43,23 @@ class Step:
     on_levels: bool = False
     #: Whether the quantiles that the step before it needs, passed through that step, are enough to fit it.
     follows: bool = False
+    #: The columns that it uses and leaves as they are.
+    reads: Schema = field(default_factory=dict)
+
+    @cached_property
+    def needed(self) -> Schema:
+        """All the columns that it is given."""
+        return self.inputs | self.reads
+
+    @cached_property
+    def collector(self) -> type[Summary] | Collector | None:
+        """What it learns from."""
+        return self.stage.needs(as_one(self.inputs or self.reads)) if isinstance(self.stage, ColumnStage) else None
+
+    @property
+    def needed_to_fit(self) -> tuple[str, ...]:
+        others = self.collector.reads() if isinstance(self.collector, Collector) else ()
+        return tuple(dict.fromkeys((*self.names, *others)))
 
     @cached_property
     def names(self) -> tuple[str, ...]:
@@ -51,11 +72,11 @@ class Step:
     @property
     def _owner(self) -> str:
         """The column under which parameters that are not one a column are recorded."""
-        return TOGETHER if len(self.names) > 1 else self.names[0]
+        return self.names[0] if len(self.names) == 1 else TOGETHER
 
     @property
     def column(self) -> Column:
-        return next(iter(self.inputs.values()))
+        return next(iter(self.needed.values()))
 
     @property
     def measures(self) -> bool:
@@ -74,6 +95,10 @@ class Step:
         """The keywords of `apply`."""
         assert self.fitted is not None and isinstance(self.stage, ColumnStage)
         return {key: self.fitted[key] for key in self.stage.parameters()}
+
+    def formula(self) -> str:
+        """With the constants that are known before any fit."""
+        return self.stage.formula_for(self.column) if self.needed else self.stage.formula()
 
     def apply(self, data: Data) -> Data:
         """A value stage's values, or a table stage's batch, through the stage."""
@@ -125,8 +150,8 @@ class Step:
             raise self.blame(error) from None
 
     def blame(self, error: BadValues) -> ZeromeanError:
-        name = self.names[0 if self.column.shape else error.channel]
-        return ZeromeanError(f"{self.place}: column {name!r} {error.fact}")
+        name = list(self.needed)[0 if self.column.shape else error.channel]
+        return ZeromeanError(f"column {name!r} {error.fact}", error.remedy, place=self.place)
 
 
 def add_fits(fits: Fits, new: Fits) -> None:
@@ -142,23 +167,43 @@ def _spread(value: Any, columns: int) -> Any:
 
 
 def upstream(steps: Sequence[Step], wanted: Sequence[Step]) -> tuple[list[Step], list[str]]:
-    """`wanted` with just the work that leads up to them, and the loaded columns that this reads.
+    """`wanted` with just the work that leads up to them, and the stored columns that this reads.
 
-    A wanted step may be a narrowed copy of one in `steps`.
+    A wanted step is one that is to be fitted or that chooses rows. It may be a narrowed copy of one in `steps`.
     """
-    by_start = {(step.at, type(step.stage), step.names[0]): step for step in wanted}
+    by_start = {_identity(step, next(iter(step.needed), "")): step for step in wanted}
     needed: dict[str, None] = {}
     kept = []
     for step in reversed(steps):
-        own = next(
-            (by_start[key] for name in step.names if (key := (step.at, type(step.stage), name)) in by_start), None
-        )
-        if own is None:
-            if step.measures or not (made := [name for name in step.outputs if name in needed]):
-                continue
-            own = step.narrowed(made) if step.columnwise else step
-            for name in made:
-                del needed[name]
-        needed |= dict.fromkeys(own.names)
-        kept.append(own)
+        identities = (_identity(step, name) for name in step.needed or [""])
+        if found := next((by_start[identity] for identity in identities if identity in by_start), None):
+            needed |= dict.fromkeys(found.needed if isinstance(found.stage, RowStage) else found.needed_to_fit)
+            kept.append(found)
+            continue
+        made = [name for name in step.outputs if name in needed]
+        adds_rows = isinstance(step.stage, Geometry) and bool(needed)
+        if step.measures or not (made or adds_rows):
+            continue
+        kept.append(step.narrowed(made) if step.columnwise else step)
+        for name in made:
+            del needed[name]
+        needed |= dict.fromkeys(kept[-1].needed)
     return kept[::-1], list(needed)
+
+
+def _identity(step: Step, name: str) -> tuple[object, ...]:
+    return step.at, type(step.stage), name
+
+
+def without(steps: Sequence[Step], absent: Iterable[str]) -> tuple[list[Step], set[str]]:
+    """The steps for rows that lack some columns, such as a test split's target, and the outputs that they then lack."""
+    absent, kept = set(absent), []
+    for step in steps:
+        uses = [name for name in step.needed if not is_bookkeeping(name)]
+        present = [name for name in uses if name not in absent]
+        if uses and not present:
+            absent.update(step.outputs)
+            continue
+        kept.append(step.narrowed([name for name in present if name in step.inputs]) if step.columnwise else step)
+        absent -= step.outputs.keys() - step.inputs.keys()
+    return kept, absent

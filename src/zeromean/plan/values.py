@@ -20,6 +20,8 @@ class Values:
     def __init__(self, steps: Sequence[Step], output: Output | None) -> None:
         self.steps, self.output, self.names = steps, output, steps[0].names
         self.columnwise = all(step.columnwise for step in steps)
+        #: The steps that have promised nothing, and are yet to show that they take each row by itself.
+        self._unproven = {id(step) for step in steps if not step.columnwise}
 
     @staticmethod
     def of(steps: Sequence[Step], output: Output | None) -> "Values":
@@ -36,10 +38,20 @@ class Values:
 
     def evaluated(self, values: Floats) -> Array:
         for step in self.steps:
-            shape, values = values.shape, step.apply(values)
+            shape, first_row = values.shape, values[:1].copy() if id(step) in self._unproven else None
+            values = step.apply(values)
             if getattr(values, "shape", None) != shape:
-                raise ZeromeanError(f"{step.place}: its `apply` must return an array of the shape that it is given.")
-        return self.output.cast(values, self.names, self.steps[0].column.is_image) if self.output else values
+                raise ZeromeanError("its `apply` must return an array of the shape that it is given.", place=step.place)
+            if first_row is not None and len(values) > 1:
+                _check_rows_are_independent(step, first_row, values[:1])
+                self._unproven.discard(id(step))
+        return self.output.cast(values, self.names, self.steps[0].column.is_dense) if self.output else values
+
+
+def _check_rows_are_independent(step: Step, row: Floats, result_in_batch: Floats) -> None:
+    if not np.allclose(step.apply(row), result_in_batch, rtol=1e-6, atol=1e-9, equal_nan=True):
+        fact = "gives a row another result alone than among other rows, so it could not be served."
+        raise ZeromeanError(fact, "Learn what it needs of the other rows with `needs` and `fit`.", place=step.place)
 
 
 class _Scalars(Values):
@@ -68,7 +80,7 @@ class _Tensor(Values):
     def __init__(self, steps: Sequence[Step], output: Output | None) -> None:
         super().__init__(steps, output)
         #: The steps that were fitted pixel by pixel, each with its height and width.
-        self._sized = [(step, each.shape[:2]) for step in steps for each in step.arguments.values() if each.ndim > 2]
+        self._sized = [(step, each.shape[:2]) for step in steps for each in step.arguments.values() if each.ndim == 3]
         self._tables: dict[tuple[np.dtype[np.generic], int], Array | None] = {}
 
     def results(self, batch: Batch) -> dict[str, Array]:

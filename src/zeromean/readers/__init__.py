@@ -1,35 +1,95 @@
-"""Listing and decoding."""
+"""From `load` to a table. Each reader is imported only when it is needed."""
 
-from zeromean.core.errors import ZeromeanError, listed
+from msgspec import structs
+
+from zeromean.core.errors import OptionError, ZeromeanError, listed
 from zeromean.core.source import Context, Source
-from zeromean.readers.listing import list_inputs
-from zeromean.routing.load import IMAGE_OPTIONS, TABLE_OPTIONS, Load
+from zeromean.readers.listing import Listing, list_inputs
+from zeromean.routing.load import IMAGE_OPTIONS, ROLE_OPTIONS, TABLE_OPTIONS, Load
+
+_CODECS = ("pillow", "simplejpeg", "kornia-rs", "imagecodecs", "tifffile", "cykooz.resizer")
 
 
 def open_source(load: Load, context: Context) -> Source:
-    """Lists the input and picks its reader. Each reader is imported only when it is needed."""
+    """Lists the input, picks its reader, and adds the columns of `join` and `files`."""
     listings = list_inputs(load, context)
-    kind = listings[0].kind
-    source: Source
-    if kind == "table":
-        from zeromean.readers.tables.parquet import image_column
+    if load.join or load.file_patterns:
+        from zeromean.readers.extended import ExtendedSource, Extensions
 
-        kind = "parquet-images" if image_column(listings[0], load) else kind
-    if context.expected is not None and (kind != "table") != any(c.is_image for c in context.expected.values()):
-        have, want = ("a table", "images") if kind == "table" else ("images", "a table")
-        raise ZeromeanError(f"{listings[0].shown} holds {have}, but the saved fit is for {want}.")
-    defaults = Load(path="")
-    foreign = IMAGE_OPTIONS if kind == "table" else () if load.labels else TABLE_OPTIONS
-    if stray := [name.replace("_", "-") for name in foreign if getattr(load, name) != getattr(defaults, name)]:
-        holds = "tables" if kind == "table" else "images"
-        raise ZeromeanError(f"load: {listings[0].shown} holds {holds}, which take no {listed(stray)}. Remove that.")
+        extensions = Extensions(load, context)
+        base = _open(load, listings, extensions.context_of_source(context))
+        source: Source = ExtendedSource(base, extensions, load, context)
+    else:
+        source = _open(load, listings, context)
+    if context.expected is None and (load.id or load.target) and (load.join or source.file_columns):
+        from zeromean.readers.tables import naming
+
+        roles = structs.replace(load, types=None, missing=(), drop=())
+        naming.check_options(roles, list(source.schema), has_header=False)
+    if source.file_columns:
+        has_heic = any(b".hei" in bytes(listing.names).lower() for listing in listings)
+        source.libraries += (*_CODECS, *["pillow-heif"] * (has_heic or bool(load.files)))
+    source.ignored = sorted(name for listing in listings for name in listing.ignored)
+    return source
+
+
+def _open(load: Load, listings: list[Listing], context: Context) -> Source:
+    kind, shown = listings[0].kind, listings[0].shown
+    if kind == "table":
+        from zeromean.readers.tables.parquet import picture_columns
+
+        kind = "embedded" if picture_columns(listings[0], load) else kind
+    _check_fit(kind, shown, context)
+    if context.expected is None or not context.one_split:  # `apply` has the options of the input that was fitted
+        _check_options(load, kind, listings[0])
     if kind == "table":
         from zeromean.readers.tables.source import TableSource
 
-        source = TableSource(load, listings, context)
-    else:
-        from zeromean.readers.images.source import ImageSource
+        return TableSource(load, listings, context, check_names=not (load.join or load.files))
+    from zeromean.readers.listed import ListedSource
 
-        source = ImageSource(load, listings, context)
-    source.ignored = sorted(name for listing in listings for name in listing.ignored)
-    return source
+    if kind == "image":
+        from zeromean.readers.images.files import list_files
+
+        return ListedSource(load, list_files(load, listings, context), shown, context)
+    if kind == "array":
+        from zeromean.readers.images.arrays import list_arrays
+
+        return ListedSource(load, list_arrays(load, listings, context), shown, context)
+    from zeromean.readers.images.embedded import list_embedded
+
+    return ListedSource(load, list_embedded(load, listings, context.one_split), shown, context)
+
+
+def _check_fit(kind: str, shown: str, context: Context) -> None:
+    if context.expected is None:
+        return
+    images = [name for name, column in context.expected.items() if column.is_image]
+    if kind == "table" and images:
+        remedy = (
+            f"If its rows name the files, give load their pattern, as in `files: {{{images[0]}: 'jpeg/{{name}}.jpg'}}`."
+        )
+        raise ZeromeanError(f"{shown} holds a table, but the saved fit is for images.", remedy)
+    if kind != "table" and not any(column.shape for column in context.expected.values()):
+        raise ZeromeanError(f"{shown} holds images, but the saved fit is for a table.")
+
+
+def _check_options(load: Load, kind: str, listing: Listing) -> None:
+    """An option that would do nothing is a mistake."""
+    if listing.matcher and kind != "image":
+        raise OptionError(f"{listing.shown} holds no pictures, and fields are for those.", "Write * for each field.")
+    foreign: tuple[str, ...]
+    if kind == "table":
+        foreign = ("labels", "boxes", "layout") if load.files else (*IMAGE_OPTIONS, "boxes")
+        foreign += ("masks",) * (bool(load.files) and not load.masks_have_fields)
+    else:
+        foreign = () if load.labels or load.join else TABLE_OPTIONS
+        foreign = tuple(
+            name for name in foreign if name not in ROLE_OPTIONS or not (listing.matcher or kind == "embedded")
+        )
+        foreign += ("boxes",) * (kind != "image") + ("masks",) * (kind == "array")
+    defaults = Load(path="")
+    if stray := [name.replace("_", "-") for name in foreign if getattr(load, name) != getattr(defaults, name)]:
+        holds = {"table": "tables", "array": "arrays"}.get(kind, "images")
+        remedy = "Remove that." + " If the rows name pictures, say how with `files`." * (kind == "table")
+        raise OptionError(f"{listing.shown} holds {holds}, which take no {listed(stray)}.", remedy)

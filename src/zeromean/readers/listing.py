@@ -4,15 +4,17 @@ import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
 from functools import cached_property
 from itertools import compress
 
-from zeromean.core.errors import BadInput, ZeromeanError
+from zeromean.core.errors import BadInput, OptionError, ZeromeanError
 from zeromean.core.hashing import digest_of
 from zeromean.core.source import Context
 from zeromean.readers.archives.members import Member
 from zeromean.readers.names import Names, slabs
+from zeromean.readers.patterns import FieldMatcher, as_glob, fields_in
 from zeromean.readers.trees import Tree
 from zeromean.readers.unpacking import COMPRESSED
 from zeromean.readers.walking import clutter, inside_archive, walk
@@ -51,6 +53,8 @@ class Listing:
     kind: str
     ignored: list[str]
     shown: str
+    #: Reads the fields of a pattern out of the names.
+    matcher: FieldMatcher | None = None
 
     @cached_property
     def folder(self) -> str:
@@ -72,25 +76,60 @@ def is_archive(name: str) -> bool:
 def list_inputs(load: Load, context: Context) -> list[Listing]:
     paths: dict[str | None, str] = {**load.path} if isinstance(load.path, dict) else {None: load.path}  # type: ignore[dict-item]
     if not paths:
-        raise ZeromeanError("load: `path` is empty. Name a file, a folder or a glob.")
+        raise OptionError("`path` is empty.", "Name a file, a folder or a glob.")
+
+    def glob(path: str) -> str:
+        return storage.resolve(context.base, as_glob(path) if _has_fields(path, context) else path)
+
+    # Masks and the second image of a pair may lie among the images.
     masks = load.masks.values() if isinstance(load.masks, dict) else [load.masks] if load.masks else []
-    excluded = (*context.excluded, *(storage.resolve(context.base, path) for path in masks))
+    globs = [glob(path) for path in (*masks, *(load.files or {}).values())]
+    partners = [other for other in globs if not any(fnmatchcase(glob(path), other) for path in paths.values())]
+    excluded = (*context.excluded, *(() if _kind_asked_for(load, context) == "table" else partners))
     first, *others = sorted(paths, key=lambda split: split != "train")
     # What is held out may lie within the path of train, and must not be fitted.
-    held_out = [storage.resolve(context.base, paths[split]) for split in others if paths[split] != paths[first]]
-    listings = [list_path(paths[first], first, context, (*excluded, *held_out), _kind_asked_for(load))]
+    held_out = [glob(paths[split]) for split in others if paths[split] != paths[first]]
+    listings = [_list(paths[first], first, context, (*excluded, *held_out), _kind_asked_for(load, context))]
     for split in others:
-        listings.append(list_path(paths[split], split, context, excluded, listings[0].kind))
+        listings.append(_list(paths[split], split, context, excluded, listings[0].kind))
         if listings[-1].kind != listings[0].kind:
-            kinds = f"{listings[0].shown} holds {listings[0].kind}s and {listings[-1].shown} {listings[-1].kind}s"
-            raise ZeromeanError(f"load: {kinds}. Give every split the same kind of data.")
+            kinds = f"{listings[0].shown} holds {listings[0].kind}s and {listings[-1].shown} {listings[-1].kind}s."
+            raise OptionError(kinds, "Give every split the same kind of data.")
     return listings
 
 
-def _kind_asked_for(load: Load) -> str | None:
-    if load.masks or (isinstance(load.labels, dict) and "column" in load.labels):
+def _has_fields(path: str, context: Context) -> bool:
+    """A real folder may have braces in its name."""
+    location = storage.resolve(context.base, path)
+    return bool(fields_in(path)) and storage.at(location).kind(location) is None
+
+
+def _kind_asked_for(load: Load, context: Context) -> str | None:
+    has_label_table = isinstance(load.labels, dict) and "column" in load.labels
+    if has_label_table or any(_has_fields(path, context) for path in load.paths):
+        return "image"
+    if load.files:
+        return "table"
+    if load.masks or load.boxes:
         return "image"
     return "table" if load.id or load.target or load.types or load.names else None
+
+
+def _list(path: str, split: str | None, context: Context, excluded: tuple[str, ...], wanted: str | None) -> Listing:
+    """Of a pattern, the files that match it."""
+    if not _has_fields(path, context):
+        return list_path(path, split, context, excluded, wanted)
+    listing = list_path(as_glob(path), split, context, excluded, wanted)
+    # The names start at the last folder that has no wildcard.
+    below = storage.resolve(context.base, path).replace(os.sep, "/")[len(listing.tree.root) :].lstrip("/")
+    matcher = FieldMatcher(below)
+    names = Names.of(filter(matcher.fields_of, listing.names))
+    if not names:
+        raise ZeromeanError("no file matches.", "Check the pattern.", place=path)
+    unmatched = (
+        [name for name in listing.names if not matcher.fields_of(name)] if len(names) < len(listing.names) else []
+    )
+    return replace(listing, names=names, ignored=listing.ignored + unmatched, matcher=matcher)
 
 
 def list_path(path: str, split: str | None, context: Context, excluded: tuple[str, ...], wanted: str | None) -> Listing:

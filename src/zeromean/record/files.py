@@ -7,7 +7,7 @@ import msgspec
 from zeromean.core.errors import ZeromeanError
 from zeromean.system import storage
 
-FORMAT = 1
+FORMAT = 2
 PARAMS, MANIFEST, INPUTS, SKIPPED = "params.json", "manifest.json", "inputs.tsv", "skipped.tsv"
 
 Record = TypeVar("Record")

@@ -33,6 +33,8 @@ class Inputs(Struct):
 class Split(Struct, omit_defaults=True):
     rows: int
     classes: dict[str, int] = {}
+    #: The rows that each stage left out.
+    dropped: dict[str, int] = {}
 
 
 class Listed(Struct):

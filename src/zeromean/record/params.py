@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from zeromean.core.hashing import digest
 from zeromean.core.schema import Schema
-from zeromean.core.stage import ImageStage, Stage
+from zeromean.core.stage import Stage
 from zeromean.plan.planner import Plan
 from zeromean.plan.step import Fits
 from zeromean.record import files
@@ -35,13 +35,18 @@ class ParamsFile(Struct, rename="kebab"):
     written: Schema
     #: The rows that it was fitted on.
     train_rows: int
-    #: The hash of the fitted values, so that a changed digit shows.
+    #: The hash of the rest, so that a changed digit or option shows.
     seal: str
 
     @classmethod
     def read(cls, location: str) -> "ParamsFile":
         """`location` is a build, or the file itself."""
-        return files.read(cls.location(location), cls)
+        params = files.read(cls.location(location), cls)
+        if params.format == 1:
+            from zeromean.record.migrate import from_format_1
+
+            return from_format_1(params)
+        return params
 
     @staticmethod
     def location(build: str) -> str:
@@ -58,12 +63,17 @@ class ParamsFile(Struct, rename="kebab"):
                 entry.word,
                 options_of(entry),
                 plan.fits.get(at, {}),
-                entry.stage.facts() if isinstance(entry.stage, ImageStage) else {} if at else found,
-                pipeline.plugins.get(entry.word, "") if entry.word.endswith(".py") else "",
+                entry.stage.facts() if at else found,
+                pipeline.plugins[entry.word] if entry.word.endswith(".py") else "",
             )
             for at, entry in enumerate(pipeline.entries)
         ]
-        return cls(files.FORMAT, stages, plan.loaded, written, train_rows, seal_of(stages))
+        params = cls(files.FORMAT, stages, plan.loaded, written, train_rows, "")
+        return files.decoded(msgspec.json.encode(params), cls).sealed()  # as a reader will see it
+
+    def sealed(self) -> "ParamsFile":
+        content = msgspec.json.encode(msgspec.structs.replace(self, seal=""), order="sorted")
+        return msgspec.structs.replace(self, seal=digest(content))
 
     @property
     def fits(self) -> Fits:
@@ -73,23 +83,16 @@ class ParamsFile(Struct, rename="kebab"):
         return next(stage.options for stage in self.stages if stage.stage == word)
 
 
-def seal_of(stages: list[StageRecord]) -> str:
-    return digest(msgspec.json.encode([stage.fitted for stage in stages], order="sorted"))
-
-
 def stage_of(record: StageRecord, kind: type[Stage]) -> Stage:
     """The stage with its saved options. No path is saved, so load and write get an empty one."""
-    paths = {"path": ""} if record.stage in ("load", "write") else {}
+    paths = {"path": ""} if "path" in kind.path_options else {}
     return msgspec.convert(record.options | paths, kind, strict=False)
 
 
 def options_of(entry: Entry) -> dict[str, Any]:
     """With defaults filled in. Paths are left out: a build's bytes must not depend on where anything lies."""
     options: dict[str, Any] = _finite(msgspec.to_builtins(entry.stage))
-    if entry.word in ("load", "write"):
-        for key in ("path", "masks", "labels"):
-            options.pop(key, None)
-    return options
+    return {key: value for key, value in options.items() if key not in entry.stage.path_options}
 
 
 def _finite(value: Any) -> Any:

@@ -10,32 +10,14 @@ import numpy as np
 
 from zeromean.core.errors import ZeromeanError
 from zeromean.core.schema import Column
-from zeromean.core.stage import ImageStage, Stage
+from zeromean.core.stage import ColumnStage, Geometry, Stage
 from zeromean.pipeline.names import STAGES
 from zeromean.plan.planner import Plan, plan
 from zeromean.plan.step import Fits
 from zeromean.record import files
-from zeromean.record.params import ParamsFile, StageRecord, options_of, seal_of, stage_of
+from zeromean.record.params import ParamsFile, StageRecord, options_of, stage_of
 from zeromean.routing.pipeline import Entry, Pipeline
 from zeromean.system import storage
-
-_ROUTING = ("load", "split", "shuffle", "write")
-#: The options that shape values, as the first release had them. A file that lacks one is damaged, and no default may
-#: stand in for it. Any other option may be younger than the file, so a new one's default must do what was done before.
-_FIRST_OPTIONS = {
-    "load": "color background depth frame bands nodata missing decimal thousands",
-    "resize": "shorter size filter exact",
-    "tile": "size stride edge",
-    "to-unit-range": "from columns",
-    "impute": "with indicator columns",
-    "clip": "quantiles to columns",
-    "log1p": "columns",
-    "fit-stats": "ddof per columns",
-    "normalize": "method range norm mean std preset per columns",
-    "encode": "as max-categories same-as columns",
-    "stack": "into columns",
-    "write": "dtype layout fill mask-fill",
-}
 
 
 def restore(params: ParamsFile, location: str, plugins: str | os.PathLike[str] | None) -> tuple[Pipeline, Plan]:
@@ -63,7 +45,7 @@ def kept_fits(pipeline: Pipeline, params: ParamsFile, location: str) -> Fits:
     fits = {0: params.stages[0].fitted}
     # With write at the end of both, a stage too many or too few meets it.
     ours = [*pipeline.computing, (len(pipeline.entries) - 1, pipeline.entries[-1])]
-    for (at, entry), record in zip(ours, [*_computing(params), params.stages[-1]], strict=False):
+    for (at, entry), record in zip(ours, [*_computing(params, pipeline), params.stages[-1]], strict=False):
         if entry.word != record.stage:
             raise _mismatch(entry, location, f"has {record.stage} here")
         if entry.word.endswith(".py") and record.code != pipeline.plugins[entry.word]:
@@ -91,11 +73,10 @@ def _entry(record: StageRecord, kind: type[Stage], location: str) -> Entry:
         entry = Entry(record.stage, stage_of(record, kind), files.PARAMS)
     except msgspec.ValidationError as error:
         raise files.damaged(location, f"{record.stage}: {error}") from None
-    required = _FIRST_OPTIONS.get(record.stage, "").split()
-    if record.stage.endswith(".py"):  # its hash pins its own options, but not those that it inherits
-        own = ("columns", *kind.__annotations__)
-        required = [field.encode_name for field in msgspec.structs.fields(kind) if field.name in own]
-    if lost := (options_of(entry).keys() & required) - record.options.keys():
+    # Format 1 did not seal the options. A plug-in's hash pins its own, but not those that it inherits.
+    declared = ("columns", *kind.__annotations__) if record.code else ()
+    required = {field.encode_name for field in msgspec.structs.fields(kind) if field.name in declared}
+    if lost := required - record.options.keys():
         raise files.damaged(location, f"{record.stage} lacks its option {min(lost)!r}")
     return entry
 
@@ -119,12 +100,12 @@ def _plugin(record: StageRecord, folder: str | os.PathLike[str] | None) -> type[
 
 
 def _check_seal(params: ParamsFile, location: str) -> None:
-    if params.seal != seal_of(params.stages):
-        raise files.damaged(location, "a stage or a fitted value is lost or changed")
+    if params.seal != params.sealed().seal:
+        raise files.damaged(location, "a stage, an option or a fitted value is lost or changed")
 
 
 def _fitted_plan(pipeline: Pipeline, params: ParamsFile, fits: Fits, location: str) -> Plan:
-    """The seal does not cover the options or the columns, so they must agree with what was fitted."""
+    """The options and the columns must agree with what was fitted, which the seal of format 1 did not show."""
     try:
         result = plan(pipeline, params.loaded, fits, profiled=False)
         for step in result.steps:
@@ -135,8 +116,8 @@ def _fitted_plan(pipeline: Pipeline, params: ParamsFile, fits: Fits, location: s
             raise ValueError("its stages do not give the columns that it lists")
     except (ValueError, TypeError, LookupError, OverflowError, msgspec.ValidationError, ZeromeanError) as error:
         raise files.damaged(location, error) from None
-    for (_, entry), record in zip(pipeline.computing, _computing(params), strict=True):
-        if isinstance(entry.stage, ImageStage) and (facts := entry.stage.facts()) != record.found:
+    for (_, entry), record in zip(pipeline.computing, _computing(params, pipeline), strict=True):
+        if (facts := entry.stage.facts()) != record.found:
             warnings.warn(
                 f"{entry.word} was built with {record.found} and runs here with {facts}. "
                 "Pixels may differ by 2 levels in 255.",
@@ -145,8 +126,12 @@ def _fitted_plan(pipeline: Pipeline, params: ParamsFile, fits: Fits, location: s
     return result
 
 
-def _computing(params: ParamsFile) -> list[StageRecord]:
-    return [record for record in params.stages if record.stage not in _ROUTING]
+def _computing(params: ParamsFile, pipeline: Pipeline) -> list[StageRecord]:
+    """The records of the stages that change or measure values. A stage that is unknown here may well do so."""
+    kinds = STAGES | {entry.word: type(entry.stage) for entry in pipeline.entries}
+    return [
+        record for record in params.stages if issubclass(kinds.get(record.stage, ColumnStage), ColumnStage | Geometry)
+    ]
 
 
 def _essence(named: tuple[str, Column]) -> tuple[object, ...]:

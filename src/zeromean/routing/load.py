@@ -1,20 +1,31 @@
-from typing import Annotated, Literal, TypeAlias
+import re
+from typing import Annotated, Literal, Self, TypeAlias
 
-from msgspec import Meta
+from msgspec import Meta, structs
 
-from zeromean.core.stage import Stage, about
+from zeromean.core.schema import Role
+from zeromean.core.stage import Stage, about, several
+from zeromean.routing.mask_values import MaskValues
 
 Paths: TypeAlias = str | dict[str, str]
 Count: TypeAlias = Annotated[int, Meta(ge=0)]
 Level: TypeAlias = Annotated[int, Meta(ge=0, le=255)]
 Colour: TypeAlias = Annotated[tuple[Level, ...], Meta(min_length=3, max_length=3)]
 
-IMAGE_OPTIONS = ("color", "background", "depth", "frame", "bands", "nodata", "labels", "masks", "max_pixels", "layout")
+JoinOption: TypeAlias = dict[str, str | tuple[str, ...]]
+IMAGE_OPTIONS = (
+    *("color", "background", "depth", "frame", "bands", "nodata", "labels", "masks", "mask_values", "max_pixels"),
+    "layout",
+)
+ROLE_OPTIONS = ("id", "target", "drop")
 TABLE_OPTIONS = (
-    *("id", "target", "drop", "types", "missing", "delimiter", "decimal", "thousands", "encoding"),
+    *ROLE_OPTIONS,
+    *("types", "missing", "delimiter", "decimal", "thousands", "encoding"),
     *("names", "skip_rows", "skip_last", "sheet"),
 )
 
+#: A field of a pattern. Splitting by it gives the fixed texts and the fields' names in turn. `{000..009}` is a range.
+FIELD = re.compile(r"\{(?!\d+\.\.\d+\})([^{}/]+)\}")
 #: The delimiters that a file shows by itself, besides a space.
 DELIMITERS = ",;\t|"
 
@@ -22,7 +33,19 @@ DELIMITERS = ",;\t|"
 class Load(Stage, frozen=True, kw_only=True):
     """Read images, tables or arrays."""
 
-    path: Annotated[Paths, about("A file, folder, glob, archive or URL, or a mapping from split name to one.")]
+    path_options = ("path", "files", "join", "labels", "masks", "boxes")
+
+    path: Annotated[
+        Paths,
+        about("A file, folder, glob, pattern with `{fields}`, archive or URL, or a mapping from split name to one."),
+    ]
+    files: Annotated[
+        dict[str, str] | None, about("Image columns, each with the pattern of its files, as in `jpeg/{name}.jpg`.")
+    ] = None
+    join: Annotated[
+        JoinOption | tuple[JoinOption, ...] | None,
+        about("A table whose columns are added, as {path, key}, or several."),
+    ] = None
     on_error: Annotated[Literal["fail", "skip"], about("Stop at a bad file or row, or skip and list it.")] = "fail"
     max_skipped: Annotated[float, Meta(ge=0, le=1), about("The largest share that may be skipped.")] = 0.05
 
@@ -42,15 +65,20 @@ class Load(Stage, frozen=True, kw_only=True):
         str | dict[str, str] | None,
         about("Images: a table of labels, as {path, id, column}. Arrays: the labels' file or key, or one a split."),
     ] = None
-    masks: Annotated[Paths | None, about("Images: label masks, paired with the images by name.")] = None
+    masks: Annotated[Paths | None, about("Images: label masks, as a folder, a pattern or a column of Parquet.")] = None
+    mask_values: Annotated[
+        dict[str, int] | None,
+        about("Images: the class of each stored value, range or colour of a mask, and of `other`."),
+    ] = None
+    boxes: Annotated[Paths | None, about("Images: a folder of YOLO labels, or one for each split.")] = None
     max_pixels: Annotated[int, Meta(ge=1), about("Images: a larger one is refused unread.")] = 500_000_000
     layout: Annotated[
         Literal["hwc", "chw", "nhwc", "nchw"] | None, about("Arrays: where the channels are, if that is unclear.")
     ] = None
 
-    id: Annotated[str | None, about("Tables: the column that names a row. It is not scaled.")] = None
-    target: Annotated[str | tuple[str, ...] | None, about("Tables: what to predict. It is not scaled.")] = None
-    drop: Annotated[str | tuple[str, ...], about("Tables: columns to leave out, as names or globs.")] = ()
+    id: Annotated[str | None, about("The column that names a row. It is not scaled.")] = None
+    target: Annotated[str | tuple[str, ...] | None, about("What to predict. It is not scaled.")] = None
+    drop: Annotated[str | tuple[str, ...], about("Columns to leave out, as names or globs.")] = ()
     types: Annotated[
         dict[str, Literal["number", "integer", "text"]] | None, about("Tables: a type for some columns.")
     ] = None
@@ -85,6 +113,34 @@ class Load(Stage, frozen=True, kw_only=True):
             self.background_levels()
         for split in self.path if isinstance(self.path, dict) else ():
             check_split_name(split)
+        if self.mask_values is not None:
+            MaskValues.parse(self.mask_values)
+        for join in [self.join] if isinstance(self.join, dict) else self.join or ():
+            if set(join) != {"path", "key"} or not isinstance(join["path"], str) or not join["key"]:
+                raise ValueError("`join` takes a table and its key, as in `join: {path: patients.csv, key: patient}`.")
+
+    def without_paths(self) -> Self:
+        """What a worker needs, so that a task does not depend on where anything lies."""
+        return structs.replace(self, **dict.fromkeys(self.path_options) | {"path": ""})
+
+    @property
+    def joins(self) -> list[tuple[str, tuple[str, ...]]]:
+        """The path and the key columns of each."""
+        joins = [self.join] if isinstance(self.join, dict) else self.join or ()
+        return [(str(join["path"]), several(join["key"])) for join in joins]
+
+    @property
+    def masks_have_fields(self) -> bool:
+        paths = self.masks.values() if isinstance(self.masks, dict) else [self.masks or ""]
+        return any(FIELD.search(path) for path in paths)
+
+    @property
+    def file_patterns(self) -> dict[str, Paths]:
+        """The columns whose files the rows name."""
+        return {**(self.files or {}), **({"mask": self.masks} if self.masks and self.masks_have_fields else {})}
+
+    def role_of(self, column: str) -> Role:
+        return "id" if column == self.id else "target" if column in self.targets else "feature"
 
     @property
     def separator(self) -> str | None:
@@ -110,10 +166,6 @@ class Load(Stage, frozen=True, kw_only=True):
             return ImageColor.getrgb(self.background)[:3]
         except ValueError:
             raise ValueError(f"unknown background {self.background!r}. Give a colour's name or [r, g, b].") from None
-
-
-def several(names: str | tuple[str, ...] | None) -> tuple[str, ...]:
-    return (names,) if isinstance(names, str) else names or ()
 
 
 def check_split_name(name: str) -> None:

@@ -1,10 +1,9 @@
 """A whole pipeline, checked and typed."""
 
 from dataclasses import dataclass, field
-from itertools import takewhile
 from typing import NamedTuple, TypeVar, cast
 
-from zeromean.core.stage import ImageStage, Stage
+from zeromean.core.stage import ColumnStage, Geometry, Stage
 from zeromean.routing.load import Load
 from zeromean.routing.write import Write
 
@@ -48,24 +47,6 @@ class Pipeline:
 
     @property
     def computing(self) -> list[tuple[int, Entry]]:
-        """The stages that change or measure values, each with its index."""
-        return [(at, entry) for at, entry in enumerate(self.entries) if hasattr(entry.stage, "apply")]
-
-    @property
-    def early(self) -> list[Entry]:
-        """The image stages that come first. They run as each file is decoded, and their result is what is kept."""
-        return list(takewhile(lambda entry: isinstance(entry.stage, ImageStage), (each for _, each in self.computing)))
-
-    @property
-    def tiles(self) -> bool:
-        return any(isinstance(entry.stage, ImageStage) and entry.stage.tiles for entry in self.entries)
-
-    @property
-    def geometry(self) -> tuple[ImageStage, ...]:
-        """The early stages, joined where that saves work."""
-        stages: list[ImageStage] = []
-        for _, stage, _ in self.early:
-            assert isinstance(stage, ImageStage)
-            joined = stages[-1].joined(stage) if stages else None
-            stages = [*stages[:-1], joined] if joined else [*stages, stage]
-        return tuple(stages)
+        """The stages that change or measure values, each with its index. A saved transform is made of these."""
+        entries = enumerate(self.entries)
+        return [(at, entry) for at, entry in entries if isinstance(entry.stage, ColumnStage | Geometry)]

@@ -10,6 +10,8 @@ from zeromean.core.stage import Stage, about
 class Write(Stage, frozen=True, kw_only=True):
     """Write the build folder."""
 
+    path_options = ("path",)
+
     path: Annotated[str, about("The build's folder or URL.")]
     format: Annotated[Literal["parquet", "npz"], about("The format of the parts.")] = "parquet"
     dtype: Annotated[Literal["float16", "float32", "float64"], about("The type of scaled values.")] = "float32"

@@ -1,25 +1,70 @@
-"""One build, from its pipeline to its published folder."""
+"""One build, from its pipeline to its published folder: a loop over the passes that the planner derives."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack
+from importlib import import_module
 
 from zeromean.core.errors import ZeromeanError
 from zeromean.core.hashing import digest
-from zeromean.core.schema import Schema
-from zeromean.core.source import Source
+from zeromean.core.source import Input
 from zeromean.engines import Runner
 from zeromean.engines.local import LocalEngine
+from zeromean.plan.passes import Pass
 from zeromean.publish import claim
 from zeromean.record import files, manifest
-from zeromean.record.manifest import File, Manifest
+from zeromean.record.manifest import File, Manifest, Split
 from zeromean.record.params import ParamsFile
 from zeromean.routing.pipeline import Pipeline
-from zeromean.run import loading, making, space, verifying, workspace
+from zeromean.run import chunks, read, space, verifying, workspace
+from zeromean.run import hash as hashing
 from zeromean.run.cache import open_cache
 from zeromean.run.identity import Identity
-from zeromean.run.opening import SavedFit, open_input, planned
+from zeromean.run.job import Job, SavedFit, open_job
 from zeromean.run.result import Build
 from zeromean.system import storage
+
+
+def build(pipeline: Pipeline, engine: Runner, saved: SavedFit | None = None) -> Build:
+    path = storage.resolve(pipeline.base, pipeline.write.path)
+    with ExitStack() as stack:
+        target = stack.enter_context(claim(path))
+        stack.callback(engine.stop)  # no task may write while a folder is cleaned up or unlocked
+        if saved and saved.applies and target.previous and "" not in target.previous.splits:
+            raise ZeromeanError(
+                "is a build, which `apply` would replace.", "Choose another --out.", place=storage.shown(path)
+            )
+        engine.check_reach(target.scratch)
+        job = open_job(pipeline, engine, target.scratch, saved)
+        if pipeline.plugins or _repays_processes(engine, len(job.source.pieces), len(job.plan.loaded)):
+            engine.isolate(len(job.source.pieces))
+
+        root = workspace.work_folder(pipeline, engine.is_remote)
+        folder = stack.enter_context(workspace.cache_folder(pipeline, root)) if root else job.cache.folder
+        stack.callback(engine.stop)
+        engine.check_reach(folder)
+        identity = Identity.of(job)
+        job.staging, (job.cache, reason) = target.staging, open_cache(folder, identity.recipe)
+
+        for step in job.passes():
+            if step.kind == "hash" and target.previous and _is_up_to_date(job, identity, path, target.previous):
+                return Build(path, ParamsFile.read(path), target.previous, up_to_date=True, ignored=job.source.ignored)
+            if step.kind == ("decode" if job.source.file_columns else "read"):
+                space.check_estimate(job, path)
+            run_pass(job, step)
+
+        params, record = _recorded(job, identity)
+        target.publish(record, engine)
+        reason = reason if pipeline.cache else "the cache is off"
+        return Build(path, params, record, False, job.decoded, job.reused, reason, job.source.ignored, job.rates)
+
+
+def run_pass(job: Job, step: Pass) -> None:
+    """Each kind of pass has the file of its name, which is imported only if a pipeline needs it."""
+    carry_out = import_module(f"zeromean.run.{step.kind}").run
+    if step.at:
+        carry_out(job, step.at)
+    else:
+        carry_out(job)
 
 
 def _repays_processes(engine: Runner, pieces: int, columns: int) -> bool:
@@ -27,75 +72,38 @@ def _repays_processes(engine: Runner, pieces: int, columns: int) -> bool:
     return (pieces - 1) * max(columns, 16) > (200 if isinstance(engine, LocalEngine) and engine.forks else 5000)
 
 
-def build(pipeline: Pipeline, engine: Runner, saved: SavedFit | None = None) -> Build:
-    path, applies = storage.resolve(pipeline.base, pipeline.write.path), bool(saved and saved.inspect)
-    with ExitStack() as stack:
-        target = stack.enter_context(claim(path))
-        stack.callback(engine.stop)  # no task may write while a folder is cleaned up or unlocked
-        if applies and target.previous and "" not in target.previous.splits:
-            raise ZeromeanError(
-                f"{storage.shown(path)}: is a build, which `apply` would replace. Choose another --out."
-            )
-        engine.check_reach(target.scratch)
-        source, first = open_input(pipeline, engine, target.scratch, saved)
-        source.cut()
-        making.check_splits(pipeline, first, list(dict.fromkeys(piece.split for piece in source.pieces)))
-        if pipeline.plugins or _repays_processes(engine, len(source.pieces), len(first.loaded)):
-            engine.isolate(len(source.pieces))
+def _inputs(job: Job) -> Iterator[Input]:
+    if job.source.file_columns:
+        from zeromean.run.decode import file_inputs
 
-        root = workspace.work_folder(pipeline, engine.is_remote)
-        folder = stack.enter_context(workspace.cache_folder(pipeline, root)) if root else f"{target.scratch}/cache"
-        stack.callback(engine.stop)
-        engine.check_reach(folder)
-        identity = Identity.of(pipeline, source, saved)
-        cache, reason = open_cache(folder, identity.recipe)
-        is_warm = bool(cache.entries())
-        # With nothing to reuse, each file is hashed as it is decoded, and so read only once.
-        digests = loading.identify_all(source, engine) if is_warm or target.previous else None
-        previous = None if applies else target.previous
-        if (
-            previous
-            and digests
-            and _same_work(previous, identity, source, digests)
-            and not verifying.problems(path, previous, engine)
-        ):
-            return Build(path, ParamsFile.read(path), previous, up_to_date=True, ignored=source.ignored)
-
-        def scaled(schema: Schema) -> set[str]:
-            return planned(pipeline, schema, saved).reads(as_numbers=True)
-
-        output_bytes, work_bytes = space.estimate(source, first, pipeline.write)
-        space.check_room({path: output_bytes, folder: 0 if is_warm else work_bytes})
-        loaded = loading.load_all(source, pipeline.load, engine, cache, digests, scaled, one_size=not first.reshapes)
-        made = making.make(pipeline, source, loaded.splits, loaded.size, saved, engine, target)
-        params, record = _recorded(pipeline, identity, source, loaded, made, target.staging)
-        target.publish(record, engine)
-        decoded, reason = loaded.count - loaded.reused, reason if pipeline.cache else "the cache is off"
-        return Build(path, params, record, False, decoded, loaded.reused, reason, source.ignored)
+        yield from file_inputs(job)
+    yield from job.source.inputs()
 
 
-def _same_work(previous: Manifest, identity: Identity, source: Source, digests: Sequence[bytes]) -> bool:
-    keys = [piece.key(own) for piece, own in zip(source.pieces, digests, strict=True)]
-    return previous.fingerprint == identity.fingerprint(keys, manifest.digest_inputs(source.inputs(digests))[0].hash)
+def _is_up_to_date(job: Job, identity: Identity, path: str, previous: Manifest) -> bool:
+    hashing.hash_files(job)
+    job.table_keys = job.table_keys or list(read.keys_of(job))
+    fingerprint = identity.fingerprint(job, manifest.digest_inputs(_inputs(job))[0].hash)
+    return previous.fingerprint == fingerprint and not verifying.problems(path, previous, job.engine)
 
 
-def _recorded(
-    pipeline: Pipeline, identity: Identity, source: Source, loaded: loading.Loaded, made: making.Made, staging: str
-) -> tuple[ParamsFile, Manifest]:
+def _recorded(job: Job, identity: Identity) -> tuple[ParamsFile, Manifest]:
     """Writes every record but the manifest, which publishing writes last."""
-    inputs, input_list = manifest.digest_inputs(source.inputs(loaded.digests), f"{staging}/{files.INPUTS}")
-    skipped, skip_list = manifest.list_skipped(loaded.faults, staging)
-    params = files.encoded(made.params)
-    storage.write(f"{staging}/{files.PARAMS}", params)
+    inputs, input_list = manifest.digest_inputs(_inputs(job), f"{job.staging}/{files.INPUTS}")
+    skipped, skip_list = manifest.list_skipped(job.faults, job.staging)
+    rows = {name: chunks.count(pieces) for name, pieces in job.splits.items()}
+    train_rows = job.saved.params.train_rows if job.saved else rows.get("train", 0)
+    params = files.encoded(ParamsFile.of(job.pipeline, job.plan, job.written, job.source.found, train_rows))
+    storage.write(f"{job.staging}/{files.PARAMS}", params)
     record = Manifest(
-        fingerprint=identity.fingerprint(loaded.keys, inputs.hash),
+        fingerprint=identity.fingerprint(job, inputs.hash),
         libraries=identity.libraries,
-        plugins=pipeline.plugins,
+        plugins=job.pipeline.plugins,
         inputs=inputs,
-        splits=made.splits,
+        splits={name: Split(rows[name], job.classes.get(name, {}), job.dropped.get(name, {})) for name in rows},
         skipped=skipped,
-        duplicates=made.duplicates,
-        notes=made.notes,
-        outputs={**made.parts, files.INPUTS: input_list, **skip_list, files.PARAMS: File(digest(params), len(params))},
+        duplicates=job.duplicates,
+        notes=job.notes,
+        outputs={**job.parts, files.INPUTS: input_list, **skip_list, files.PARAMS: File(digest(params), len(params))},
     )
     return files.decoded(params, ParamsFile), record.sealed()

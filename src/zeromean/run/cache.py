@@ -6,7 +6,7 @@ after the chunks, so an interrupted build leaves only finished work behind. Noth
 
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import msgspec
@@ -19,7 +19,7 @@ from zeromean.system import storage
 _RECIPE, _ENTRY = "recipe.json", ".entry"
 
 
-class Entry(msgspec.Struct):
+class CachedPiece(msgspec.Struct):
     key: str
     findings: Findings
     chunks: list[Chunk]
@@ -30,15 +30,17 @@ class Cache:
     folder: str
     #: The hash of the recipe.
     recipe: str
+    #: Whether it had any piece when the run began.
+    is_warm: bool = False
 
     def name(self, key: str) -> str:
         return f"{self.recipe[:8]}-{digest_of(self.recipe, key)}{_ENTRY}"
 
-    def put(self, entry: Entry) -> None:
+    def put(self, entry: CachedPiece) -> None:
         data = msgspec.msgpack.encode(entry)
         storage.write(f"{self.folder}/{self.name(entry.key)}", digest(data).encode() + data)
 
-    def get(self, key: str) -> Entry | None:
+    def get(self, key: str) -> CachedPiece | None:
         """The entry, if it and its chunks are whole."""
         with suppress(FileNotFoundError):
             entry = _decoded(storage.read(f"{self.folder}/{self.name(key)}"))
@@ -53,22 +55,23 @@ class Cache:
         """The names of the entries that this recipe made."""
         return [name for name in self._files() if name.startswith(self.recipe[:8]) and name.endswith(_ENTRY)]
 
-    def holders(self, names: Sequence[str]) -> dict[str, str]:
-        """For the hash of each sample in these entries, the key of an entry that has it."""
+    def holders(self, current: Sequence[str]) -> dict[str, str]:
+        """For the hash of each file in a piece that has none of the `current` keys, the key of such a piece."""
+        names = sorted(set(self.entries()) - set(map(self.name, current)))
         contents = storage.at(self.folder).read_each([f"{self.folder}/{name}" for name in names])
         entries = (_decoded(data) for data in contents if isinstance(data, bytes))
         return {each: entry.key for entry in entries if entry for each in apart(entry.findings.digests)}
 
-    def keep_only(self, entries: Iterable[Entry]) -> None:
+    def keep_only(self, entries: Iterable[CachedPiece]) -> None:
         kept = {name for entry in entries for name in (self.name(entry.key), *(chunk.name for chunk in entry.chunks))}
         unused = (name for name in self._files() if name not in kept and name != _RECIPE)
         storage.at(self.folder).remove(f"{self.folder}/{name}" for name in unused)
 
 
-def _decoded(data: bytes) -> Entry | None:
+def _decoded(data: bytes) -> CachedPiece | None:
     with suppress(msgspec.MsgspecError):
         if digest(data[32:]).encode() == data[:32]:
-            return msgspec.msgpack.decode(data[32:], type=Entry)
+            return msgspec.msgpack.decode(data[32:], type=CachedPiece)
     return None
 
 
@@ -86,4 +89,4 @@ def open_cache(folder: str, recipe: Mapping[str, Any]) -> tuple[Cache, str]:
         if old is not None:
             cache.keep_only([])  # no build of this pipeline can use it, and the disk may be needed
         storage.write(location, msgspec.json.format(msgspec.json.encode(plain)))
-    return cache, reason
+    return replace(cache, is_warm=bool(cache.entries())), reason

@@ -1,21 +1,24 @@
-"""Rows in the work folder. Tables are Arrow files, and images are raw arrays with an index at the end."""
+"""Rows in the work folder. A chunk is a file of batches, and a pass names some of its rows without copying them."""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import accumulate, chain, count, pairwise
+from itertools import accumulate, chain, pairwise
+from math import ceil
 from typing import NamedTuple
 
 import msgspec
 import numpy as np
 
-from zeromean.core.batch import Batch, concatenate
-from zeromean.core.source import Conform
+from zeromean.core import ipc
+from zeromean.core.batch import ROW_KEY, Array, Batch, concatenate, is_bookkeeping
+from zeromean.core.conform import Types, conformed
+from zeromean.run.keys import keys_of_cells
 from zeromean.system import storage
 from zeromean.system.cancel import checkpoint
 
-_BYTES, _ALIGN = 16 << 20, 64
-#: For each batch, its columns and then its validity: name, type, shape and offset.
-_Index = list[tuple[list[tuple[str, str, tuple[int, ...], int]], ...]]
+_BYTES = 16 << 20
+#: The mark of a row that belongs to no split.
+_GONE = 255
 
 
 class Chunk(msgspec.Struct, array_like=True):
@@ -23,8 +26,15 @@ class Chunk(msgspec.Struct, array_like=True):
     digest: str
     bytes: int
     rows: int
-    #: The first image of each of the first two sizes: height, width and id.
-    sizes: list[tuple[int, int, str]]
+
+
+class Form(NamedTuple):
+    """What stored rows are read as."""
+
+    #: The settled type of each column, in order. With None, all are as they were stored.
+    types: Types | None = None
+    #: The columns that ROW_KEY is made from.
+    key_columns: tuple[str, ...] = ()
 
 
 class Rows(NamedTuple):
@@ -33,6 +43,7 @@ class Rows(NamedTuple):
     location: str
     length: int
     bytes: int
+    form: Form = Form()
     #: A file with one byte a row, and the byte that the rows in question have.
     marks: tuple[str, int] | None = None
     #: Which of those rows are meant: `length` of them from here.
@@ -43,107 +54,89 @@ class Rows(NamedTuple):
             start=self.start + start, length=stop - start, bytes=self.bytes * (stop - start) // self.length
         )
 
+    def numbers(self) -> Array:
+        """Where they are in the chunk."""
+        if self.marks is None:
+            return np.arange(self.start, self.start + self.length)
+        marks = np.frombuffer(storage.read(self.marks[0]), np.uint8)
+        return np.flatnonzero(marks == self.marks[1])[self.start : self.start + self.length]
 
-def whole(folder: str, chunk: Chunk) -> Rows:
-    return Rows(f"{folder}/{chunk.name}", chunk.rows, chunk.bytes)
+
+def whole(folder: str, chunk: Chunk, form: Form | None = None) -> Rows:
+    return Rows(f"{folder}/{chunk.name}", chunk.rows, chunk.bytes, form or Form())
+
+
+def count(pieces: Iterable[Rows]) -> int:
+    return sum(rows.length for rows in pieces)
+
+
+def marked(rows: Rows, marks: Array, groups: int, location: str) -> list[Rows]:
+    """The rows that have each of the marks below `groups`. The marks are written to `location`."""
+    numbers = rows.numbers()
+    of_chunk = np.full(numbers[-1] + 1, _GONE, np.uint8)
+    of_chunk[numbers] = marks
+    storage.write(location, of_chunk.tobytes())
+    lengths = np.bincount(marks, minlength=groups)[:groups].tolist()
+    return [rows.part(0, length)._replace(marks=(location, mark), start=0) for mark, length in enumerate(lengths)]
 
 
 def store(folder: str, stem: str, batches: Iterable[Batch]) -> list[Chunk]:
-    chunks, remaining = [], iter(batches)
-    for number in count():
-        if (first := next(remaining, None)) is None:
-            break
-        is_table = not isinstance(next(iter(first.columns.values())), np.ndarray)
-        name = f"{stem}-{number}.{'arrow' if is_table else 'arrays'}"
+    chunks: list[Chunk] = []
+    remaining = iter(batches)
+    for first in remaining:
+        name, rows = f"{stem}-{len(chunks)}.arrows", 0
         with storage.create(f"{folder}/{name}") as file:
-            rows, sizes = (
-                (_write_table(file, first), []) if is_table else _write_arrays(file, chain([first], remaining))
-            )
-        chunks.append(Chunk(name, file.digest, file.size, rows, sizes))
+            for batch in chain([first], remaining):
+                ipc.write_batch(file, batch)
+                rows += len(batch)
+                if file.size >= _BYTES:
+                    break
+        chunks.append(Chunk(name, file.digest, file.size, rows))
+        del first, batch  # so that they are not held while the next is made
     return chunks
 
 
-def _write_table(file: storage.Writer, batch: Batch) -> int:
-    import pyarrow as pa
-
-    from zeromean.core import arrow
-
-    table = pa.RecordBatch.from_arrays(list(batch.columns.values()), list(batch.columns))
-    with arrow.buffered(file) as stream, pa.ipc.new_file(stream, table.schema) as writer:
-        writer.write_batch(table)
-    return len(table)
-
-
-def _write_arrays(file: storage.Writer, batches: Iterator[Batch]) -> tuple[int, list[tuple[int, int, str]]]:
-    def placed(name: str, array: np.ndarray) -> tuple[str, str, tuple[int, ...], int]:
-        file.write(bytes(-file.size % _ALIGN))
-        offset = file.size
-        file.write(np.ascontiguousarray(array).reshape(-1).view(np.uint8))
-        return name, array.dtype.str, array.shape, offset
-
-    index: _Index = []
-    rows, sizes = 0, dict[tuple[int, ...], str]()
-    for batch in batches:
-        index.append(tuple([placed(*each) for each in arrays.items()] for arrays in (batch.columns, batch.valid)))
-        sizes.setdefault(batch.columns["image"].shape[1:3], str(batch.columns["id"][0]))
-        rows += len(batch)
-        if file.size >= _BYTES:
-            break
-    footer = msgspec.msgpack.encode(index)
-    file.write(footer + len(footer).to_bytes(8))
-    return rows, [(height, width, name) for (height, width), name in list(sizes.items())[:2]]
-
-
-def batches_in(location: str, names: Sequence[str] | None = None) -> Iterator[Batch]:
-    """Views of a chunk's batches: a column costs nothing until it is touched."""
-    checkpoint()
-    data = storage.at(location).mapped(location)
-    if location.endswith(".arrow"):
-        import pyarrow as pa
-
-        table = pa.ipc.open_file(pa.py_buffer(data), options=pa.ipc.IpcReadOptions(use_threads=False)).get_batch(0)
-        # The first column is kept in any case, to tell the number of rows.
-        wanted = None if names is None else set(names)
-        places = (each for each in enumerate(table.schema.names) if wanted is None or each[1] in wanted or not each[0])
-        yield Batch({name: table.column(at) for at, name in places})
-        return
-    for entries in msgspec.msgpack.decode(data[-8 - int.from_bytes(data[-8:]) : -8], type=_Index):
-        yield Batch(
-            *({name: np.ndarray(shape, dtype, data, offset) for name, dtype, shape, offset in each} for each in entries)
-        )
-
-
-def read(pieces: Iterable[Rows], conform: Conform, names: Sequence[str] | None = None) -> Iterator[Batch]:
+def read(pieces: Iterable[Rows], names: Sequence[str] | None = None, also: Sequence[str] = ()) -> Iterator[Batch]:
+    """The named columns, or all, in their settled types. ROW_KEY is made only if it is named, here or in `also`."""
     for rows in pieces:
-        chosen = None
-        if rows.marks:
-            chosen = np.flatnonzero(np.frombuffer(storage.read(rows.marks[0]), np.uint8) == rows.marks[1])
-            chosen = chosen[rows.start : rows.start + rows.length]
-        stop = 0
-        for batch in batches_in(rows.location, names):
-            start, stop = stop, stop + len(batch)
+        checkpoint()
+        chosen, stop = rows.numbers() if rows.marks else None, 0
+        for stored in ipc.read_batches(storage.at(rows.location).mapped(rows.location)):
+            start, stop = stop, stop + len(stored)
             if chosen is None:
                 low, high = max(rows.start - start, 0), min(rows.start + rows.length, stop) - start
                 if low < high:
-                    yield conform(batch if high - low == len(batch) else batch.take(slice(low, high)), names)
-            elif len(own := chosen[slice(*np.searchsorted(chosen, [start, stop]))]):
-                yield conform(batch, names).take(own - start)
+                    yield _columns(stored, low, high, rows.form, names, also)
+            elif len(within := chosen[slice(*np.searchsorted(chosen, [start, stop]))]):
+                yield _columns(stored, 0, len(stored), rows.form, names, also).take(within - start)
+
+
+def _columns(
+    stored: ipc.StoredBatch, start: int, stop: int, form: Form, names: Sequence[str] | None, also: Sequence[str]
+) -> Batch:
+    if names is None:
+        names = stored.names if form.types is None else [*form.types, *filter(is_bookkeeping, stored.names)]
+    names, types = [*names, *also], form.types or {}
+    batch = conformed(stored.read(names, start, stop), stop - start, types, names)
+    if ROW_KEY in names and ROW_KEY not in batch.columns:
+        cells = conformed(stored.read(form.key_columns, start, stop), stop - start, types, form.key_columns)
+        batch.columns[ROW_KEY] = keys_of_cells(cells)
+    return batch if batch.columns else Batch({"\x1frow": np.arange(start, stop)})  # which tells how many rows there are
 
 
 def capped(batches: Iterable[Batch], rows: int) -> Iterator[Batch]:
     """The same rows, with each batch that has well over `rows` cut into equal parts."""
     for batch in batches:
-        step = -(-len(batch) // -(-len(batch) // (rows + rows // 2)))
-        yield from (
-            [batch] if step == len(batch) else (batch.take(slice(at, at + step)) for at in range(0, len(batch), step))
-        )
+        parts = ceil(len(batch) / (rows + rows // 2))
+        step = ceil(len(batch) / parts)
+        yield from [batch] if parts == 1 else (batch.take(slice(at, at + step)) for at in range(0, len(batch), step))
 
 
 def resized(batches: Iterable[Batch], rows: int) -> Iterator[Batch]:
     """The same rows in batches of about `rows`. One that is near enough is not copied."""
     held: list[Batch] = []
     for batch in batches:
-        if held and (3 * len(batch) >= rows or _form(batch) != _form(held[0])):
+        if held and (3 * len(batch) >= rows or _shapes(batch) != _shapes(held[0])):
             yield concatenate(held)
             held = []
         for part in capped([batch], rows):
@@ -155,8 +148,8 @@ def resized(batches: Iterable[Batch], rows: int) -> Iterator[Batch]:
         yield concatenate(held)
 
 
-def _form(batch: Batch) -> object:
-    return batch.columns["image"].shape[1:] if isinstance(batch.columns.get("image"), np.ndarray) else None
+def _shapes(batch: Batch) -> list[tuple[int, ...]]:
+    return [cells.shape[1:] for cells in batch.columns.values() if isinstance(cells, np.ndarray)]
 
 
 def spans(pieces: Sequence[Rows], most_bytes: float) -> list[list[Rows]]:

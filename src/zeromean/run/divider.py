@@ -7,15 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from zeromean.core.batch import Array, Batch, Cells, concatenate
+from zeromean.core.batch import ROW_KEY, Array, concatenate
 from zeromean.core.errors import ZeromeanError, listed, suggestion
 from zeromean.core.hashing import mixed, text_keys
-from zeromean.core.schema import Schema
-from zeromean.core.source import Conform
+from zeromean.core.schema import id_in
+from zeromean.core.stage import GridStage, ImageStage
+from zeromean.plan.planner import Plan
 from zeromean.routing.pipeline import Pipeline
 from zeromean.routing.split import Split
 from zeromean.run import chunks
 from zeromean.run.chunks import Rows
+from zeromean.run.keys import texts_of
 
 
 @dataclass(frozen=True)
@@ -31,19 +33,17 @@ class Divider:
     columns: tuple[str, ...]
 
     @classmethod
-    def of(cls, pipeline: Pipeline, schema: Schema) -> "Divider | None":
+    def of(cls, pipeline: Pipeline, plan: Plan) -> "Divider | None":
         if (split := pipeline.find(Split)) is None:
             return None
-        place = next(str(entry) for entry in pipeline.entries if entry.stage is split)
-        tiled = any(stage.tiles for stage in pipeline.geometry) or any(
-            each.word.endswith(".py") for each in pipeline.early
-        )
-        images = any(column.is_image for column in schema.values())
+        place, schema = next(str(entry) for entry in pipeline.entries if entry.stage is split), plan.loaded
+        # A stage that sees the pixels may make several pictures of one without saying so.
+        early = (step.stage for step in plan.early)
+        tiled = any(isinstance(stage, ImageStage) or (isinstance(stage, GridStage) and stage.tiles) for stage in early)
         scalars = [name for name, column in schema.items() if not column.shape]
-        key = "scene" if images else next((name for name, column in schema.items() if column.role == "id"), None)
-        pattern, classes = None, None
+        key, pattern, classes = id_in(schema), None, None
         if split.group in scalars:
-            key = "scene" if images and split.group == "id" else split.group
+            key = split.group
         elif (pattern := split.group) is not None:
             if key is None:
                 raise ZeromeanError(
@@ -79,21 +79,21 @@ class Divider:
         shares = np.array([self.split.shares[name] for name in self.names])
         return shares / shares.sum()  # type: ignore[no-any-return]
 
-    def read(self, rows: Rows, conform: Conform) -> tuple[Array, list[Any]]:
+    def read(self, rows: Rows) -> tuple[Array, list[Any]]:
         """Each row's random but fixed number, and its class."""
-        names = [name for name in (self.key, self.classes) if name] if self.key else list(self.columns)
-        batch = concatenate(list(chunks.read([rows], conform, names)))
+        names = [self.key or ROW_KEY, *filter(None, [self.classes])]
+        batch = concatenate(list(chunks.read([rows], names)))
         if self.key is None:
-            keys = _keys_of_cells(batch)
+            keys = batch.columns[ROW_KEY]
         else:
-            texts = _texts(batch.columns[self.key])
+            texts = texts_of(batch.columns[self.key])
             if None in texts:
                 raise ZeromeanError(
                     f"{self.place}: some rows have no {self.key!r} to be split by. Fill it in, or use another column."
                 )
             keys = text_keys(map(self._group, texts) if self.pattern else texts)
         seed = mixed(np.array([(self.split.seed + 1) % 2**64], np.uint64))
-        return mixed(keys ^ seed), _texts(batch.columns[self.classes]) if self.classes else []
+        return mixed(keys ^ seed), texts_of(batch.columns[self.classes]) if self.classes else []
 
     def _group(self, name: str) -> str:
         if not (match := re.search(self.pattern or "", name)):
@@ -102,35 +102,3 @@ class Divider:
                 f"{self.place}: `group` is no column, and as a pattern does not match the id {name!r}. {hint}"
             )
         return "\0".join(filter(None, match.groups())) or match[0]
-
-
-def _texts(cells: Cells) -> list[Any]:
-    if isinstance(cells, np.ndarray):
-        return list(cells.astype(str).tolist())
-    import pyarrow as pa
-
-    from zeromean.core import arrow
-
-    try:
-        return list(arrow.text(cells).to_pylist())
-    except pa.ArrowException:  # bytes, UUIDs, lists
-        return [None if cell is None else str(cell) for cell in cells.to_pylist()]
-
-
-def _keys_of_cells(batch: Batch) -> Array:
-    """The order of the columns does not matter, nor whether a number is held as an integer."""
-    import pyarrow as pa
-
-    from zeromean.core import arrow
-
-    keys = np.zeros(len(batch), np.uint64)
-    for (name, cells), salt in zip(batch.columns.items(), text_keys(batch.columns), strict=True):
-        if arrow.dtype_of(cells.type) is not None:
-            values = batch.floats([name])[:, 0] + 0.0
-            own, absent = values.view(np.uint64), np.isnan(values)
-        else:
-            castable = not (pa.types.is_nested(cells.type) or "binary" in str(cells.type))
-            texts = _texts(cells) if castable else cells.to_pylist()
-            own, absent = text_keys(map(str, texts)), arrow.flags(cells.is_null())
-        keys += np.where(absent, np.uint64(0), mixed(own ^ salt))
-    return keys

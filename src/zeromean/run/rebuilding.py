@@ -13,7 +13,7 @@ from zeromean.record.manifest import Manifest
 from zeromean.routing.pipeline import Pipeline
 from zeromean.run import build as building
 from zeromean.run import verifying
-from zeromean.run.opening import SavedFit
+from zeromean.run.job import SavedFit
 from zeromean.system import storage
 
 

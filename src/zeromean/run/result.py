@@ -21,6 +21,8 @@ class Build:
     reason: str = ""
     #: Files that hold no data.
     ignored: list[str] = field(default_factory=list, repr=False)
+    #: After `apply`: how each column of the new data compares with train.
+    rates: dict[str, Any] = field(default_factory=dict, repr=False)
 
     @property
     def fitted(self) -> dict[str, dict[str, dict[str, Any]]]:

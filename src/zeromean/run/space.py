@@ -7,45 +7,47 @@ import numpy as np
 
 from zeromean.core.errors import ZeromeanError
 from zeromean.core.schema import Schema
-from zeromean.core.source import Source
 from zeromean.plan.output import Output, values_in
-from zeromean.plan.planner import Plan
-from zeromean.routing.write import Write
+from zeromean.run import chunks
+from zeromean.run.job import Job
 from zeromean.system import storage
 
 
-def sized(schema: Schema, size: tuple[int, int]) -> Schema:
-    """The schema with every image length that is still open taken from `size`."""
-    return {
-        name: column.but(shape=(column.shape[0] or size[0], column.shape[1] or size[1], column.shape[2]))
-        if column.is_image
-        else column
-        for name, column in schema.items()
-    }
+def sized(schema: Schema, sizes: Mapping[str, tuple[int, ...]]) -> Schema:
+    """The schema with the lengths that are still open taken from `sizes`, which leave out the channels."""
+    result = dict(schema)
+    for name, column in schema.items():
+        if size := sizes.get(name) or sizes.get(column.follows or ""):
+            lengths = (known or found for known, found in zip(column.shape[:-1], size, strict=False))
+            result[name] = column if column.is_ragged else column.but(shape=(*lengths, column.shape[-1]))
+    return result
 
 
 def output_bytes(output: Output, loaded: Schema, rows: int) -> int:
     """Errs low, since it is used to refuse. A dictionary stores an 8-bit pixel in about 10 bits."""
-    write, size = output.write, rows * output.row_bytes()
+    write, row_bytes = output.write, output.row_bytes()
     if write.format == "parquet":
-        dense = sum(
-            values_in(c) * np.dtype(output.dtype(c)).itemsize
-            for c in output.schema.values()
-            if c.scaled and c.role == "feature"
-        )
-        image = output.schema.get("image")
-        size = rows * (
-            values_in(image) * np.dtype(loaded["image"].dtype).itemsize if image and image.is_image else dense
-        )
-    return size if write.compression in (None, "none") else size // 10
+        row_bytes = 0
+        for name, column in output.schema.items():
+            if column.is_image and name in loaded:
+                row_bytes += values_in(column) * np.dtype(loaded[name].dtype).itemsize
+            elif column.scaled and column.role == "feature":
+                row_bytes += values_in(column) * np.dtype(output.dtype(column)).itemsize
+    return rows * row_bytes // (1 if write.compression in (None, "none") else 10)
 
 
-def estimate(source: Source, plan: Plan, write: Write) -> tuple[int, int]:
-    """The bytes of the build and of the work files, before any data is read."""
-    kept = sized(plan.early[-1].outputs if plan.early else plan.loaded, source.first_size if not plan.early else (1, 1))
-    work = sum(values_in(column) * (np.dtype(column.dtype).itemsize if column.shape else 8) for column in kept.values())
-    size = (1, 1) if plan.early else source.first_size
-    return output_bytes(Output(write, sized(plan.written, size)), plan.loaded, source.rows()), source.rows() * work
+def estimate(job: Job) -> tuple[int, int]:
+    """The bytes of the build and of the work files, before the data is parsed or decoded."""
+    plan, sizes = job.plan, {} if job.plan.early else job.first_look.sizes
+    rows = sum(map(chunks.count, job.splits.values())) if job.splits else job.source.rows()
+    stored = sized(plan.decoded, sizes).values()
+    work = sum(values_in(column) * (np.dtype(column.dtype).itemsize if column.shape else 8) for column in stored)
+    return output_bytes(Output(job.pipeline.write, sized(plan.written, sizes)), plan.loaded, rows), rows * work
+
+
+def check_estimate(job: Job, path: str) -> None:
+    built, work = estimate(job)
+    check_room({path: built, job.cache.folder: 0 if job.cache.is_warm else work})
 
 
 def check_room(needs: Mapping[str, int]) -> None:

@@ -25,7 +25,7 @@ def of_arrays(plan: Plan, output: Output, given: Mapping[str, Any]) -> dict[str,
     if len(leading) > 1:
         raise ZeromeanError(f"`invert`: {listed(changed)} differ in their number of rows. Invert them one at a time.")
     result = {name: value for name, value in given.items() if name not in rows}
-    for name, cells in _laid_out(inverted(plan, Batch(rows)), output).columns.items():
+    for name, cells in _laid_out(inverted(plan, Batch(rows)), plan, output).columns.items():
         values = cells if isinstance(cells, np.ndarray) else np.array(cells.to_pylist(), object)
         result[name] = values.reshape((*next(iter(leading)), *values.shape[1:]))[()]
     return result
@@ -39,10 +39,10 @@ def of_table(plan: Plan, written: Schema, output: Output, table: Any) -> Any:
     columns, changed = dict(frame.columns), _changed(plan, frame.columns)
     for name in changed:
         column, values = written[name], frames.to_floats(name, columns[name])
-        if column.is_image and values[:1].size == np.prod(shape := [length or 0 for length in column.shape]):
-            values = values.reshape(-1, *output.laid_out(name, np.empty((0, *shape))).shape[1:])
+        if column.is_dense and values[:1].size == np.prod(shape := [length or 0 for length in column.shape]):
+            values = values.reshape(-1, *output.laid_out(column, np.empty((0, *shape))).shape[1:])
         columns[name] = _checked(name, values, column, output)
-    result = _laid_out(inverted(plan, Batch(columns)), output)
+    result = _laid_out(inverted(plan, Batch(columns)), plan, output)
     return frame.like(result, plan.loaded, untouched=columns.keys() - changed)
 
 
@@ -67,16 +67,15 @@ def _numbers(name: str, values: Any) -> Array:
 def _checked(name: str, rows: Array, column: Column, output: Output) -> Array:
     """The rows with their channels last, if they have the written shape."""
     if rows.ndim == 1 + len(column.shape):
-        turned = output.restored(name, rows) if column.is_image else rows
+        turned = output.restored(column, rows)
         if turned.shape[1:][-1:] == column.shape[-1:]:
             return turned
     wanted = f"{column.shape[-1]} values" if len(column.shape) == 1 else "one value"
-    wanted = f"{column.shape[-1]} channels, laid out {output.write.layout}" if column.is_image else wanted
+    wanted = f"{column.shape[-1]} channels, laid out {output.write.layout}" if column.is_dense else wanted
     raise ZeromeanError(f"`invert`: a row of {name!r} has the shape {rows.shape[1:]}, but was written with {wanted}.")
 
 
-def _laid_out(batch: Batch, output: Output) -> Batch:
-    images = {
-        name: output.laid_out(name, cells) for name, cells in batch.columns.items() if getattr(cells, "ndim", 1) == 4
-    }
-    return Batch(batch.columns | images, batch.valid)
+def _laid_out(batch: Batch, plan: Plan, output: Output) -> Batch:
+    columns = plan.written | plan.loaded
+    arrays = {name: cells for name, cells in batch.columns.items() if getattr(cells, "ndim", 1) > 2}
+    return Batch(batch.columns | {name: output.laid_out(columns[name], arrays[name]) for name in arrays}, batch.valid)

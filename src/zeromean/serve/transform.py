@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from zeromean.core.batch import Array
-from zeromean.core.errors import ZeromeanError
-from zeromean.core.schema import Schema
-from zeromean.core.stage import ColumnStage
+from zeromean.core.batch import PLACE, Batch
+from zeromean.core.errors import ZeromeanError, listed
+from zeromean.core.schema import Column, Schema
+from zeromean.core.stage import ColumnStage, RowStage
 from zeromean.plan.output import Output
 from zeromean.plan.planner import Plan
 from zeromean.plan.program import Program
+from zeromean.plan.step import without
 from zeromean.record.journal import whole_build
 from zeromean.record.params import ParamsFile
 from zeromean.record.restore import restore
@@ -22,8 +23,8 @@ from zeromean.system import storage
 
 if TYPE_CHECKING:
     from zeromean.serve.estimator import FittedTransformer
-    from zeromean.serve.pictures import PictureReader
     from zeromean.serve.rows import RowReader
+    from zeromean.serve.samples import SampleReader
 
 
 class Transform:
@@ -31,7 +32,9 @@ class Transform:
 
     def __init__(self, params: ParamsFile, pipeline: Pipeline, plan: Plan) -> None:
         self.params, self.pipeline, self.plan = params, pipeline, plan
-        self.takes_images = any(column.is_image for column in params.loaded.values())
+        self.takes_images = any(column.is_dense for column in params.loaded.values())
+        #: For rows that lack some columns, the work that the others allow.
+        self._narrowed: dict[frozenset[str], Program] = {}
         self._output = Output(pipeline.write, plan.written)
         self._program = Program(plan.steps, self._output)
 
@@ -56,30 +59,73 @@ class Transform:
     @property
     def irreversible(self) -> list[str]:
         """The stages that `invert` cannot undo."""
-        steps = (step for step in (*self.plan.early, *self.plan.steps) if not step.measures)
+        steps = sorted((*self.plan.early, *self.plan.steps), key=lambda step: step.at)
+        steps = [step for step in steps if not step.measures and not isinstance(step.stage, RowStage)]
         lost = (step.at for step in steps if not (isinstance(step.stage, ColumnStage) and step.stage.invertible()))
         return [self.pipeline.entries[at].word for at in dict.fromkeys(lost)]
 
     def apply(self, sample: Any, mask: Any = None) -> dict[str, Any]:
-        """One image, as a path, bytes, a Pillow image or an array with its channels last; or one row, as a dict.
+        """Transforms one row.
+
+        Args:
+            sample: A dict of the row's columns, or its image alone. An image is a path, bytes, a Pillow image or an
+                array with its channels last. An image alone gives the columns that come from it alone.
+            mask: The mask of an image that is given alone.
 
         A pipeline that cuts tiles gives all of them along a first axis, and their places under `place`.
         """
+        is_row = hasattr(sample, "items") and not hasattr(sample, "columns")  # a pandas Series is a row too
         if self.takes_images:
-            return self._apply_picture(sample, mask)
-        if not hasattr(sample, "items") or hasattr(sample, "columns"):  # a pandas Series is a row too
-            raise ZeromeanError(f"`apply` takes one row as a dict, not {type(sample).__name__}. See `apply_table`.")
+            return self._apply_to_tensors(
+                self._with_mask(dict(sample) if is_row else self._alone(sample), mask), is_row
+            )
+        if not is_row:
+            raise ZeromeanError(f"`apply` takes one row as a dict, not {type(sample).__name__}.", "See `apply_table`.")
         batch, untouched = self._rows.row(sample)
         return self._rows.as_row(self._program(batch), untouched)
 
     __call__ = apply
 
-    def _apply_picture(self, sample: Any, mask: Any) -> dict[str, Array]:
-        batch = self._pictures.picture(sample, mask)
-        columns = {name: np.require(cells, None, ["C", "W"]) for name, cells in self._program(batch).columns.items()}
-        if len(columns["image"]) == 1 and not self.pipeline.tiles:
-            return {name: cells[0] for name, cells in columns.items()}
-        return columns | {"place": (Program(self.plan.steps)(batch) if self.plan.reshapes else batch).columns["place"]}
+    def _alone(self, sample: Any) -> dict[str, Any]:
+        return {next(iter(self._samples.columns)): sample}
+
+    def _with_mask(self, row: dict[str, Any], mask: Any) -> dict[str, Any]:
+        if mask is None:
+            return row
+        if not (masks := [name for name, column in self._samples.columns.items() if column.kind == "labels"]):
+            raise ZeromeanError("this transform was fitted without masks.", "Leave `mask` out.")
+        return row | {masks[0]: mask}
+
+    def _apply_to_tensors(self, row: dict[str, Any], has_cells: bool) -> dict[str, Any]:
+        dense = self._samples.columns
+        tensors = {name: row[name] for name in dense if row.get(name) is not None}
+        tensors |= {} if has_cells else row  # so that whatever was given in place of an image is named
+        if needed := [name for name, column in dense.items() if name not in tensors and column.role != "target"]:
+            raise ZeromeanError(f"the column {listed(needed)} is missing.", "Give `apply` a dict with each image.")
+        batch, untouched = self._samples.batch(tensors), dict[str, Any]()
+        if has_cells:
+            cells, untouched = self._rows.row(row)
+            batch.columns.update(cells.take(np.zeros(len(batch), np.intp)).columns)  # one for each tile
+        result = self._program_for(batch)(batch)
+        arrays = {name: cells for name, cells in result.columns.items() if self._is_dense(name)}
+        arrays = {name: np.require(cells, None, ["C", "W"]) for name, cells in arrays.items()}
+        others = self._rows.as_row(result.only(result.columns.keys() - arrays.keys()), untouched) if has_cells else {}
+        if len(result) == 1 and not self.plan.tiles:
+            return others | {name: cells[0] for name, cells in arrays.items()}
+        return others | arrays | {"place": np.array(result.columns[PLACE].to_pylist())}
+
+    def _is_dense(self, name: str) -> bool:
+        return name in self.plan.written and self.plan.written[name].is_dense
+
+    def _program_for(self, batch: Batch) -> Program:
+        absent = frozenset(self.plan.loaded.keys() - batch.columns.keys())
+        if absent not in self._narrowed:
+            steps, lacking = without(self.plan.steps, absent)
+            written = {name: column for name, column in self.plan.written.items() if name not in lacking}
+            # The places of tiles are kept, as a column of the result.
+            output = Output(self.pipeline.write, written | {PLACE: Column(kind="text")})
+            self._narrowed[absent] = Program(steps, output)
+        return self._narrowed[absent]
 
     def apply_table(self, table: Any) -> Any:
         """An Arrow, pandas or Polars table in, and the same kind out."""
@@ -89,8 +135,8 @@ class Transform:
             raise ZeromeanError("this transform is for images. Call `apply` for each.")
         frame = Frame(table)
         batch, absent = self._rows.table(frame.columns)
-        result = self._program(batch)
-        result = result.only(name for name in result.columns if name not in absent)
+        result, lacking = self._program(batch), without(self.plan.steps, absent)[1] if absent else ()
+        result = result.only(name for name in result.columns if name not in lacking)
         return frame.like(result, self.plan.written, untouched=self.plan.loaded.keys() - self.plan.reads())
 
     def invert(self, values: Any) -> Any:
@@ -116,10 +162,10 @@ class Transform:
         return FittedTransformer(self)
 
     @cached_property
-    def _pictures(self) -> "PictureReader":
-        from zeromean.serve.pictures import PictureReader
+    def _samples(self) -> "SampleReader":
+        from zeromean.serve.samples import SampleReader
 
-        return PictureReader(self.pipeline, self.plan)
+        return SampleReader(self.pipeline.load, self.plan)
 
     @cached_property
     def _rows(self) -> "RowReader":

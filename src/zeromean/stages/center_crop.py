@@ -1,26 +1,19 @@
 from collections.abc import Iterator
 
-from zeromean.core.picture import Picture
-from zeromean.core.stage import ImageStage, Size, sides
+from zeromean.core.stage import GridStage, Size, sides
+from zeromean.core.warp import Warp
 
 
-class CenterCrop(ImageStage, frozen=True):
+class CenterCrop(GridStage, frozen=True):
     """Keep the middle, at torchvision's offsets. A smaller image is padded."""
 
-    keeps_values = True
+    keeps_values, crops = True, True
 
     size: Size
 
-    def box(self, height: int, width: int) -> tuple[int, int, int, int]:
-        """Top, left, height and width. Python rounds a half to even, and so does torchvision."""
-        top, left = (
-            round((have - want) / 2) if have >= want else -((want - have) // 2)
-            for have, want in zip((height, width), sides(self.size), strict=True)
-        )
-        return top, left, *sides(self.size)
-
-    def apply(self, picture: Picture) -> Iterator[Picture]:
-        yield picture.window(*self.box(*picture.size))
+    def warps(self, height: int, width: int) -> Iterator[Warp]:
+        rows, columns = sides(self.size)
+        yield Warp((height, width), (_offset(height, rows), _offset(width, columns), rows, columns))
 
     def size_after(self, height: int | None, width: int | None) -> tuple[int, int]:
         return sides(self.size)
@@ -30,3 +23,8 @@ class CenterCrop(ImageStage, frozen=True):
 
     def formula(self) -> str:
         return "the middle {} x {}".format(*sides(self.size))
+
+
+def _offset(length: int, kept: int) -> int:
+    """Python rounds a half to even, and so does torchvision."""
+    return round((length - kept) / 2) if length >= kept else -((kept - length) // 2)

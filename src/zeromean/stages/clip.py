@@ -4,8 +4,10 @@ import numpy as np
 from msgspec import Meta
 
 from zeromean.core.batch import Floats
+from zeromean.core.graph import Graph
 from zeromean.core.schema import Column, Range
 from zeromean.core.stage import Params, ValueStage, about
+from zeromean.core.wording import number
 from zeromean.summaries import Quantiles
 
 Share = Annotated[float, Meta(ge=0, le=1)]
@@ -44,8 +46,20 @@ class Clip(ValueStage, frozen=True):
     def apply(self, values: Floats, low: Floats, high: Floats) -> Floats:
         return np.clip(values, low, high)
 
+    def elementwise(self) -> bool:
+        return True
+
+    def onnx(self, graph: Graph, values: str, column: Column, low: Floats, high: Floats) -> str:
+        """Runtimes disagree on what Clip makes of NaN."""
+        raised = graph.op("Where", graph.op("Less", values, low), low, values)
+        return graph.op("Where", graph.op("Greater", raised, high), high, raised)
+
     def range_after(self, before: Range | None) -> Range | None:
         return before if self.quantiles else self._bounds()
 
     def formula(self) -> str:
-        return "min(max(x, low), high)" + (f", at the quantiles {list(self.quantiles)}" if self.quantiles else "")
+        if self.to is None:
+            return f"min(max(x, low), high), at the quantiles {list(self.quantiles or ())}"
+        low, high = self.to
+        raised = "x" if low is None else f"max(x, {number(low)})"
+        return raised if high is None else f"min({raised}, {number(high)})"

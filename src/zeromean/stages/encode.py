@@ -8,8 +8,10 @@ from msgspec import Meta, field
 
 from zeromean.core.batch import Array, Batch, Cells, Flags
 from zeromean.core.errors import BadValues, listed
+from zeromean.core.graph import Graph, text_constant
 from zeromean.core.schema import Column, Schema
-from zeromean.core.stage import ColumnStage, Params, TableStage, about
+from zeromean.core.stage import ColumnStage, Coverage, Params, TableStage, about
+from zeromean.stages._target_encoding import TargetEncoding
 from zeromean.summaries import Vocabulary, vocabulary
 
 _REMEDY = "Raise `max-categories`, choose `columns`, or `drop` it in load."
@@ -24,19 +26,26 @@ class Encode(TableStage, frozen=True):
     """Turn categories into numbers, by the sorted values of train. A text target becomes class numbers."""
 
     as_: Annotated[
-        Literal["one-hot", "ordinal"], about("Columns named `NAME=value`, or one number. Unseen: all zeros, or -1.")
+        Literal["one-hot", "ordinal", "target"],
+        about(
+            "Columns named `NAME=value`, one number, or the mean of the target. Unseen: zeros, -1, the overall mean."
+        ),
     ] = field(default="one-hot", name="as")
+    smooth: Annotated[float, Meta(ge=0), about("target: the weight of the overall mean, in rows.")] = 10.0
+    folds: Annotated[int, Meta(ge=2, le=100), about("target: train rows are encoded by the other folds.")] = 5
     max_categories: Annotated[int, Meta(ge=1, le=200_000), about("A feature with more is an error.")] = 100
     same_as: Annotated[dict[str, str] | None, about("Other spellings, each mapped to the value that it means.")] = None
 
-    def parts(self) -> tuple[ColumnStage, ...]:
+    def parts(self, schema: Schema) -> tuple[ColumnStage, ...]:
+        if self.as_ == "target":
+            return (TargetEncoding.of(schema, self.smooth, self.folds),)
         return self, _EncodeTarget(columns=self.columns, as_="ordinal", max_categories=200_000, same_as=self.same_as)
 
     def accepts(self, column: Column) -> bool:
         return _is_scalar(column) and not column.scaled and column.role != "target"
 
     def by_default(self, column: Column) -> bool:
-        return column.kind == "text" and column.role != "id"
+        return column.kind == "text" and column.role not in ("id", "key")
 
     def needs(self, column: Column) -> type[Vocabulary]:
         return Vocabulary
@@ -95,6 +104,24 @@ class Encode(TableStage, frozen=True):
             raise BadValues(0, "cannot be decoded from some of its one-hot columns. Give all of them.")
         texts = arrow.strings(categories).take(arrow.from_numpy(np.where(known, codes, 0).astype(np.int64), known))
         return {name: texts.cast(column.dtype) if column.kind == "number" else texts}
+
+    def invertible(self) -> bool:
+        return self.as_ != "target"
+
+    def coverage(self, fitted: Params) -> Coverage:
+        return Coverage(list(vocabulary.codes(fitted["categories"], self.same_as)), sum(fitted["counts"]))
+
+    def onnx(self, graph: Graph, values: dict[str, str], columns: Schema, categories: list[str]) -> list[str]:
+        [(name, cells)] = values.items()
+        codes, is_number = vocabulary.codes(categories, self.same_as), columns[name].kind == "number"
+        missing = graph.op("IsNaN", cells) if is_number else graph.op("Equal", cells, text_constant(""))
+        spellings = np.array(list(codes), float if is_number else object)
+        matches = graph.cast(graph.op("Equal", graph.op("Unsqueeze", cells, [1]), spellings))
+        code = graph.op("Sub", graph.op("MatMul", matches, np.add(list(codes.values()), 1.0)), 1.0)
+        results = [code]
+        if self.as_ == "one-hot":
+            results = [graph.cast(graph.op("Equal", code, float(number))) for number in range(len(categories))]
+        return results if "" in codes else [graph.op("Where", missing, np.nan, result) for result in results]
 
 
 class _EncodeTarget(Encode, frozen=True):

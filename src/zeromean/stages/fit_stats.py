@@ -18,6 +18,9 @@ class FitStats(ValueStage, frozen=True):
     def needs(self, column: Column) -> type[Moments]:
         return Moments
 
+    def prefers_images(self) -> bool:
+        return self.per != "channel"
+
     def pooling(self) -> Literal["channel", "pixel", "all"]:
         return self.per
 

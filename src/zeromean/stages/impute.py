@@ -4,6 +4,7 @@ import numpy as np
 from msgspec import field
 
 from zeromean.core.batch import Batch, Floats
+from zeromean.core.graph import Graph, text_constant
 from zeromean.core.schema import Column, Range, Schema
 from zeromean.core.stage import ColumnStage, Params, TableStage, ValueStage, about
 from zeromean.summaries import Moments, Quantiles, Vocabulary
@@ -26,7 +27,7 @@ class Impute(ValueStage, frozen=True):
         if isinstance(self.with_, float) and not np.isfinite(self.with_):
             raise ValueError("`with` must be a finite number.")
 
-    def parts(self) -> tuple[ColumnStage, ...]:
+    def parts(self, schema: Schema) -> tuple[ColumnStage, ...]:
         marking = (_MarkMissing(columns=self.columns),) if self.indicator else ()
         texts = (_FillText(columns=self.columns),) if self.with_ == "most-frequent" else ()
         return (*marking, self, *texts)
@@ -46,6 +47,12 @@ class Impute(ValueStage, frozen=True):
 
     def apply(self, values: Floats, fill: Floats) -> Floats:
         return np.where(np.isnan(values), fill, values)
+
+    def elementwise(self) -> bool:
+        return True
+
+    def onnx(self, graph: Graph, values: str, column: Column, fill: Floats) -> str:
+        return graph.fill(values, fill)
 
     def range_after(self, before: Range | None) -> Range | None:
         if before is None or isinstance(self.with_, str):
@@ -81,6 +88,10 @@ class _FillText(TableStage, frozen=True):
         [(name, cells)] = batch.columns.items()
         return batch if fill is None else Batch({name: arrow.text(cells).fill_null(arrow.strings([fill])[0])})
 
+    def onnx(self, graph: Graph, values: dict[str, str], columns: Schema, fill: str | None) -> list[str]:
+        [texts] = values.values()
+        return [graph.op("Where", graph.op("Equal", texts, text_constant("")), text_constant(fill or ""), texts)]
+
 
 class _MarkMissing(TableStage, frozen=True):
     def accepts(self, column: Column) -> bool:
@@ -100,3 +111,7 @@ class _MarkMissing(TableStage, frozen=True):
         [name] = batch.columns
         flags = {f"{name}_missing": np.isnan(batch.floats([name])[:, 0]).astype(np.float64)} if missing else {}
         return Batch(batch.columns | flags, batch.valid)
+
+    def onnx(self, graph: Graph, values: dict[str, str], columns: Schema, missing: int) -> list[str]:
+        [numbers] = values.values()
+        return [numbers, graph.cast(graph.op("IsNaN", numbers))] if missing else [numbers]

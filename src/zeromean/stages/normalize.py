@@ -1,12 +1,13 @@
 import math
-import warnings
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 
 from zeromean.core.batch import Floats
+from zeromean.core.graph import Graph, NoOperator
 from zeromean.core.schema import Column, Range
 from zeromean.core.stage import Params, ValueStage, about, divisor
+from zeromean.core.wording import number, shifted_and_scaled
 from zeromean.summaries import Moments, Quantiles
 
 FORMULAS = {
@@ -71,6 +72,9 @@ class Normalize(ValueStage, frozen=True):
     def elementwise(self) -> bool:
         return self.per == "dataset" and self.method != "unit-length"
 
+    def prefers_images(self) -> bool:
+        return not self.elementwise() or self.constants is not None
+
     def invertible(self) -> bool:
         return self.elementwise()
 
@@ -106,8 +110,8 @@ class Normalize(ValueStage, frozen=True):
     def _of_samples(self, samples: Floats) -> Params:
         """The centre and scale of each row of `samples`."""
         if self.method == "robust":
-            with warnings.catch_warnings(action="ignore"):  # a sample with no values stays missing
-                return _robust(np.nanquantile(samples, _QUARTILES, axis=1))
+            is_empty = np.isnan(samples).all(1, keepdims=True)  # it stays missing, and NumPy would warn of it
+            return _robust(np.nanquantile(np.where(is_empty, 0.0, samples), _QUARTILES, axis=1))
         if self.method == "unit-length":
             sizes = np.nan_to_num(abs(samples))
             largest = divisor(sizes.max(1))
@@ -134,8 +138,50 @@ class Normalize(ValueStage, frozen=True):
         bounded = {"min-max": self.range, "mean": (-1.0, 1.0), "max-abs": (-1.0, 1.0), "unit-length": (-1.0, 1.0)}
         return bounded.get(self.method)
 
+    def outcome(self) -> str:
+        known = {"z-score": "mean 0, std 1", "robust": "median 0, interquartile range 1"}
+        return "" if self.constants else known.get(self.method, "")
+
     def formula(self) -> str:
-        return FORMULAS[self.method] + (", for each sample alone" if self.per == "sample" else "")
+        if self.constants:
+            return shifted_and_scaled(*self.constants)
+        low, high = self.range
+        stretch = "" if self.range == (0, 1) else f"{number(low)} + {number(high - low)} "
+        rule = f"{stretch}(x - min) / (max - min)" if self.method == "min-max" else FORMULAS[self.method]
+        return rule + (", for each sample alone" if self.per == "sample" else "")
+
+    def onnx(self, graph: Graph, values: str, column: Column, center: Any = None, scale: Any = None) -> str:
+        if not self.elementwise():
+            center, scale = self._onnx_of_samples(graph, values, list(range(1, len(column.shape) + 1)))
+            scale = graph.op("Where", graph.op("Equal", scale, 0.0), 1.0, scale)
+        result = graph.op("Div", graph.op("Sub", values, center), scale)
+        low, high = map(float, self.range)
+        return result if (low, high) == (0, 1) else graph.op("Add", graph.op("Mul", result, high - low), low)
+
+    def _onnx_of_samples(self, graph: Graph, x: str, axes: list[int]) -> tuple[Any, str]:
+        """Each sample's own centre and scale, over the values that it has."""
+
+        def reduced(kind: str, values: str, neutral: float = 0.0) -> str:
+            return graph.op(f"Reduce{kind}", graph.fill(values, neutral), axes)
+
+        def average(values: str) -> str:
+            return graph.op("Div", reduced("Sum", values), reduced("Sum", graph.cast(graph.op("Equal", x, x))))
+
+        method = self.norm if self.method == "unit-length" else self.method
+        if method == "robust":
+            raise NoOperator("it has no quantiles for `per: sample`")
+        if method in ("max", "max-abs", "l1"):
+            return 0.0, reduced("Sum" if method == "l1" else "Max", graph.op("Abs", x))
+        if method == "l2":
+            return 0.0, graph.op("Sqrt", reduced("Sum", graph.op("Mul", x, x)))
+        low, high = reduced("Min", x, np.inf), reduced("Max", x, -np.inf)
+        if method == "min-max":
+            return low, graph.op("Sub", high, low)
+        mean = graph.op("Add", low, average(graph.op("Sub", x, low)))  # exact for a constant sample
+        if method == "mean":
+            return mean, graph.op("Sub", high, low)
+        centred = graph.op("Sub", x, mean)
+        return mean, graph.op("Sqrt", average(graph.op("Mul", centred, centred)))
 
 
 def _robust(quartiles: Floats) -> Params:

@@ -1,23 +1,23 @@
 from collections.abc import Iterator
 
 from zeromean.core.errors import BadInput
-from zeromean.core.picture import Picture
-from zeromean.core.stage import ImageStage, Size, sides
+from zeromean.core.stage import GridStage, Size, sides
+from zeromean.core.warp import Warp
 
 
-class Pad(ImageStage, frozen=True):
+class Pad(GridStage, frozen=True):
     """Centre the image on a larger canvas. Padding never enters a statistic."""
 
     keeps_values = True
 
     size: Size
 
-    def apply(self, picture: Picture) -> Iterator[Picture]:
-        (height, width), (rows, columns) = sides(self.size), picture.size
-        if rows > height or columns > width:
-            fact = f"is {rows} x {columns}, too large to pad to {height} x {width}."
+    def warps(self, height: int, width: int) -> Iterator[Warp]:
+        rows, columns = sides(self.size)
+        if height > rows or width > columns:
+            fact = f"is {height} x {width}, too large to pad to {rows} x {columns}."
             raise BadInput(fact, "Raise pad's `size`, or use `center-crop`, which crops and pads.")
-        yield picture.window(-((height - rows) // 2), -((width - columns) // 2), height, width)
+        yield Warp((height, width), (-((rows - height) // 2), -((columns - width) // 2), rows, columns))
 
     def size_after(self, height: int | None, width: int | None) -> tuple[int, int]:
         return sides(self.size)

@@ -1,31 +1,53 @@
+import math
 from typing import Annotated
 
 from msgspec import Meta
 
 from zeromean.core.batch import Batch, Cells
+from zeromean.core.graph import Graph, side_by_side
 from zeromean.core.schema import Column, Schema
-from zeromean.core.stage import Params, TableStage, about
+from zeromean.core.stage import Length, Params, TableStage, about
 
 
 class Stack(TableStage, frozen=True):
-    """Join columns into one vector column: by default the numeric features and the encoded categories."""
+    """Join columns into one vector or image: by default the numeric features, booleans and encoded categories."""
 
     together = True
 
     into: Annotated[str, Meta(min_length=1), about("The new column's name.")] = "features"
+    shape: Annotated[
+        Annotated[tuple[Length, ...], Meta(min_length=2, max_length=3)] | None,
+        about("Makes an image of columns of pixels: [height, width], or [height, width, channels]."),
+    ] = None
 
     def accepts(self, column: Column) -> bool:
-        return column.kind == "number" and not column.shape
+        return (column.kind == "number" or column.dtype == "bool") and not column.shape
 
     def by_default(self, column: Column) -> bool:
         return column.role in ("feature", "category")
 
+    def _image_shape(self) -> tuple[int, ...]:
+        return (*self.shape, 1)[:3] if self.shape else ()
+
     def outputs(self, columns: Schema, fitted: Params | None) -> Schema:
-        gaps = any(column.gaps for column in columns.values())
-        return {self.into: Column(kind="number", shape=(len(columns),), scaled=True, gaps=gaps, names=tuple(columns))}
+        stacked = Column(kind="number", scaled=True, gaps=any(column.gaps for column in columns.values()))
+        if self.shape is None:
+            return {self.into: stacked.but(shape=(len(columns),), names=tuple(columns))}
+        if math.prod(self.shape) != len(columns):
+            raise ValueError(
+                f"`shape` takes {math.prod(self.shape):,} columns, but there are {len(columns):,}. "
+                "Choose the pixels with `columns` or `except`."
+            )
+        return {self.into: stacked.but(shape=self._image_shape())}
 
     def apply(self, batch: Batch) -> Batch:
-        return Batch({self.into: batch.floats(list(batch.columns))})
+        values = batch.floats(list(batch.columns))
+        return Batch({self.into: values.reshape(len(batch), *self._image_shape()) if self.shape else values})
 
     def invert(self, batch: Batch, columns: Schema) -> dict[str, Cells]:
-        return dict(zip(columns, batch.columns[self.into].T, strict=True))
+        values = batch.columns[self.into].reshape(len(batch), -1)
+        return dict(zip(columns, values.T, strict=True))
+
+    def onnx(self, graph: Graph, values: dict[str, str], columns: Schema) -> list[str]:
+        matrix = side_by_side(graph, list(values.values()))
+        return [graph.op("Reshape", matrix, [-1, *self._image_shape()]) if self.shape else matrix]

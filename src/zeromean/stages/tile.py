@@ -2,11 +2,11 @@ from collections.abc import Iterator
 from typing import Annotated, Literal
 
 from zeromean.core.errors import BadInput
-from zeromean.core.picture import Picture
-from zeromean.core.stage import ImageStage, Length, Pair, Size, about, sides
+from zeromean.core.stage import GridStage, Length, Pair, Size, about, sides
+from zeromean.core.warp import Warp
 
 
-class Tile(ImageStage, frozen=True):
+class Tile(GridStage, frozen=True):
     """Cut a scene into tiles, row by row. The id gains the tile's top and left, as in `a.tif#y00256-x00512`."""
 
     keeps_values, tiles = True, True
@@ -20,17 +20,15 @@ class Tile(ImageStage, frozen=True):
         end = length - size + 1 if self.edge == "drop" else min(max(length - size, 0) + stride, length)
         return range(0, end, stride)
 
-    def apply(self, picture: Picture) -> Iterator[Picture]:
+    def warps(self, height: int, width: int) -> Iterator[Warp]:
         size = sides(self.size)
-        tops, lefts = map(self._starts, picture.size, size, sides(self.stride or size))
+        tops, lefts = map(self._starts, (height, width), size, sides(self.stride or size))
         if not tops or not lefts:
-            raise BadInput("is {} x {}, smaller than one tile.".format(*picture.size), "Set `edge: pad`.")
-        digits = max(5, len(str(max(picture.size))))
+            raise BadInput(f"is {height} x {width}, smaller than one tile.", "Set `edge: pad`.")
+        digits = max(5, len(str(max(height, width))))
         for top in tops:
             for left in lefts:
-                yield picture.window(top, left, *size)._replace(
-                    place=f"{picture.place}#y{top:0{digits}}-x{left:0{digits}}"
-                )
+                yield Warp((height, width), (top, left, *size), place=f"#y{top:0{digits}}-x{left:0{digits}}")
 
     def size_after(self, height: int | None, width: int | None) -> tuple[int, int]:
         return sides(self.size)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import ClassVar, Self
+from typing import Self
 
 import numpy as np
 
@@ -26,9 +26,6 @@ def levels(dtype: np.dtype[np.generic] | str, channels: int, chosen: Array | Non
 @dataclass(frozen=True)
 class Histogram:
     """How often each level occurs. It stands in for the values in any other summary."""
-
-    bulky: ClassVar[bool] = False
-    of_text: ClassVar[bool] = False
 
     #: A column for each channel. A row for each of `present`, and a last one for missing values.
     counts: Array

@@ -20,8 +20,7 @@ class Moments:
     array([100.])
     """
 
-    bulky: ClassVar[bool] = False
-    of_text: ClassVar[bool] = False
+    weighted: ClassVar[bool] = True
 
     count: Array
     missing: Array

@@ -100,7 +100,7 @@ class Quantiles:
     """
 
     bulky: ClassVar[bool] = True
-    of_text: ClassVar[bool] = False
+    weighted: ClassVar[bool] = True
 
     channels: tuple[_Sketch, ...]
 

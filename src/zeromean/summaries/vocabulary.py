@@ -15,13 +15,12 @@ LIMIT = 200_000
 class Vocabulary:
     """How often each value occurs, by its text. Past `LIMIT` values it keeps nothing, so memory stays flat."""
 
-    bulky: ClassVar[bool] = False
     of_text: ClassVar[bool] = True
 
     _counts: Counter[str] | None
 
     @classmethod
-    def of(cls, values: Cells, weights: None = None) -> Self:
+    def of(cls, values: Cells) -> Self:
         found = values.value_counts()
         counts = Counter(dict(zip(found.field("values").to_pylist(), found.field("counts").to_pylist(), strict=True)))
         counts.pop(None, None)

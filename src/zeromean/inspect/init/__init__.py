@@ -6,6 +6,7 @@ from itertools import count
 from pathlib import PurePosixPath
 
 from zeromean.core.errors import ZeromeanError
+from zeromean.core.schema import images_in
 from zeromean.engines import Runner
 from zeromean.inspect import scanning
 from zeromean.inspect.init import images, tables
@@ -22,7 +23,7 @@ def draft_for(load: Load, engine: Runner) -> Draft:
             try:
                 source = open_source(draft.load, context)
                 source.cut()
-                survey = images.survey if source.has_samples else tables.survey
+                survey = images.survey if images_in(source.schema) else tables.survey
                 survey(source, context, draft)
             except ZeromeanError as error:
                 if not draft.take(error.cure):

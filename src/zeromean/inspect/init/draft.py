@@ -9,10 +9,10 @@ import yaml
 from msgspec import structs
 
 from zeromean.core.errors import ZeromeanError, listed
+from zeromean.core.wording import one_line
 from zeromean.inspect.scanning import Scan
-from zeromean.inspect.wording import one_line
 from zeromean.routing.load import Load
-from zeromean.run.loading import check_faults
+from zeromean.run.faults import check_faults
 
 #: With fewer rows, a share of a tenth may well get none.
 LEAST_TO_SPLIT = 20
@@ -77,16 +77,16 @@ class Draft:
 
     def skip_faults(self, scan: Scan[Any]) -> None:
         """Bad files and rows are skipped, in plain sight. If most are bad, an option is wrong instead."""
-        if not scan.faults:
+        if not scan.job.faults:
             return
-        share, (_, first) = len(scan.faults) / scan.total, scan.faults[0]
+        share, (_, first) = len(scan.job.faults) / scan.job.count, scan.job.faults[0]
         if share <= 0.5:
-            self.set("on_error", "skip", f"{len(scan.faults):,} bad, such as {first.place()!r}: {first.fact}")
+            self.set("on_error", "skip", f"{len(scan.job.faults):,} bad, such as {first.place()!r}: {first.fact}")
             self.set(
                 "max_skipped", max(math.floor(share * 100 + 1) / 100, self.load.max_skipped), f"{share:.1%} is bad"
             )
-            self.facts.append(f"{len(scan.faults):,} cannot be read, and will be skipped")
-        check_faults(scan.faults, scan.total, self.load)
+            self.facts.append(f"{len(scan.job.faults):,} cannot be read, and will be skipped")
+        check_faults(scan.job, self.load)
 
     def yaml(self) -> str:
         lines = [*(f"# {one_line(fact)}" for fact in self.facts), "#"]

@@ -3,17 +3,18 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
 from zeromean.core.batch import Batch
 from zeromean.core.errors import ZeromeanError, listed
-from zeromean.core.schema import FULL_SCALE
+from zeromean.core.schema import FULL_SCALE, images_in
 from zeromean.core.source import Context, Source
+from zeromean.core.wording import counted
 from zeromean.inspect import scanning
 from zeromean.inspect.init.draft import Draft
 from zeromean.inspect.masks import with_masks
-from zeromean.inspect.wording import counted
 
 #: About as many as `Dataset.batches` mixes at a time from a build that is not shuffled.
 _FEW_CLASSES = 16
@@ -38,10 +39,10 @@ class _Seen:
             counts.update(getattr(other, name))
 
 
-def _of_batches(batches: Iterator[Batch]) -> _Seen:
+def _of_batches(name: str, batches: Iterator[Batch]) -> _Seen:
     seen = _Seen()
     for batch in batches:
-        image, valid = batch.columns["image"], batch.valid.get("image", True)
+        image, valid = batch.columns[name], batch.valid.get(name, True)
         rows, height, width, channels = image.shape
         seen.sizes[height, width] += rows
         seen.modes[channels] += rows
@@ -59,12 +60,14 @@ def survey(source: Source, context: Context, draft: Draft) -> None:
     if (paired := with_masks(draft.load, source)) and draft.set("masks", paired[1], "paired with the images by name"):
         draft.set("path", paired[0], "relative to this file")
         return
-    scan = scanning.scan(source, context, _of_batches, lambda schema: set())
+    scan = scanning.scan(
+        draft.load, source, context, partial(_of_batches, images_in(source.schema)[0]), lambda schema: set()
+    )
     seen, splits = _Seen(), Counter[str]()
-    for piece, own in zip(source.pieces, scan.results, strict=True):
+    for split, own in scan.results:
         seen.add(own)
-        splits[piece.split] += own.sizes.total()
-    if any(draft.take(fault.cure) for _, fault in scan.faults) or _set_nodata(seen, draft):
+        splits[split] += own.sizes.total()
+    if any(draft.take(fault.cure) for _, fault in scan.job.faults) or _set_nodata(seen, draft):
         return
     draft.facts.append(f"{counted(splits.total(), 'image')}: " + ", ".join(f"{n:,} in {s}" for s, n in splits.items()))
     draft.skip_faults(scan)

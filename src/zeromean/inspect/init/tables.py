@@ -10,9 +10,9 @@ from zeromean.core.batch import Batch, Cells
 from zeromean.core.errors import ZeromeanError, listed
 from zeromean.core.schema import Column, Schema
 from zeromean.core.source import Context, Source
+from zeromean.core.wording import counted
 from zeromean.inspect import scanning
 from zeromean.inspect.init.draft import LEAST_TO_SPLIT, Draft
-from zeromean.inspect.wording import counted
 
 _MOST_VALUES, _MOST_CATEGORIES = 100, 30
 _NUMBER = "^[-+\u2212]?[0-9.,' \u00a0\u202f]*[0-9][.,]?([eE][-+]?[0-9]+)?$"
@@ -77,13 +77,13 @@ def survey(source: Source, context: Context, draft: Draft) -> None:
         mostly_numbers.extend(scanning.numeric(schema))
         return set()
 
-    scan = scanning.scan(source, context, _of_batches, scale_nothing)
-    seen = _merged(scan.results)
-    if any(draft.take(fault.cure) for _, fault in scan.faults):
+    scan = scanning.scan(draft.load, source, context, _of_batches, scale_nothing)
+    seen = _merged(columns for _, columns in scan.results)
+    if any(draft.take(fault.cure) for _, fault in scan.job.faults):
         return
     if _mend({name: seen[name] for name in mostly_numbers}, source, draft):
         return
-    rows, schema, splits = scan.total - len(scan.faults), source.schema, scanning.splits_of(source.pieces)
+    rows, schema, splits = scan.job.count - len(scan.job.faults), source.schema, scanning.splits_of(source.pieces)
     draft.facts += _facts(source, rows, splits)
     draft.skip_faults(scan)
     if not rows:
@@ -94,7 +94,7 @@ def survey(source: Source, context: Context, draft: Draft) -> None:
     in_part = draft.add_split(splits, rows, stratify=bool(classes) and len(draft.load.targets) == 1)
     train = seen
     if len(splits) > 1 and "train" in splits:
-        train = _merged(own for piece, own in zip(source.pieces, scan.results, strict=True) if piece.split == "train")
+        train = _merged(columns for split, columns in scan.results if split == "train")
     for name in classes.copy():
         if unseen := sorted(seen[name].values - train[name].values):
             draft.facts.append(f"{name!r} is not encoded: train lacks {listed(unseen)}. See `same-as` in encode.")

@@ -9,8 +9,8 @@ import numpy as np
 
 from zeromean.core.batch import Array, Floats
 from zeromean.core.errors import ZeromeanError
-from zeromean.core.schema import Schema
-from zeromean.inspect.wording import channel_names
+from zeromean.core.schema import Schema, images_in
+from zeromean.core.wording import channel_names
 from zeromean.plan.output import values_in
 from zeromean.record.manifest import Manifest
 from zeromean.record.params import ParamsFile
@@ -93,7 +93,7 @@ class Measured:
     def __init__(self, location: str, plugins: str | None) -> None:
         self.location, self.params, self.manifest = location, ParamsFile.read(location), Manifest.read(location)
         self.written: Schema = self.params.written
-        self.has_images = any(column.is_image for column in self.written.values())
+        self.has_images = "image" in images_in(self.written)
         #: Why the values cannot be shown as they were before, if so.
         self.no_before = ""
         self.transform: Transform | None = None

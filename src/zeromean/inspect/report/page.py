@@ -12,11 +12,10 @@ import msgspec
 import numpy as np
 
 from zeromean.core.errors import listed
-from zeromean.inspect.formulas import formula
+from zeromean.core.wording import abridged, counted, number
 from zeromean.inspect.report import charts
 from zeromean.inspect.report.measuring import Measured
 from zeromean.inspect.report.samples import samples
-from zeromean.inspect.wording import abridged, counted, number
 from zeromean.pipeline.names import STAGES
 from zeromean.record.params import StageRecord, stage_of
 from zeromean.run.space import in_units
@@ -91,7 +90,7 @@ def _stage(measured: Measured, at: int, record: StageRecord) -> dict[str, Any]:
 def _formula(measured: Measured, at: int, record: StageRecord) -> str:
     """With its constants, where the transform could be loaded."""
     steps = (*measured.transform.plan.early, *measured.transform.plan.steps) if measured.transform else ()
-    if rules := dict.fromkeys(filter(None, (formula(step) for step in steps if at and step.at == at))):
+    if rules := dict.fromkeys(filter(None, (step.formula() for step in steps if at and step.at == at))):
         return "; ".join(rules)
     if record.stage not in STAGES:
         return "A project's own stage."

@@ -2,19 +2,20 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
-from functools import partial
+from collections.abc import Iterator, Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
 
 from zeromean.core.batch import Array
-from zeromean.core.errors import ZeromeanError, listed, suggestion
+from zeromean.core.errors import OptionError, ZeromeanError, listed, suggestion
+from zeromean.core.schema import pixels
 from zeromean.core.source import Context
-from zeromean.readers.images.samples import Label, Run, numbered
 from zeromean.readers.images.stored import Stored, arrays_in
 from zeromean.readers.layout import arrange, splits_of_files
 from zeromean.readers.listing import Listing, list_path, suffix_of
+from zeromean.readers.runs import Label, Run, Runs, file_and_row, numbered
 from zeromean.routing.load import Load
 
 _LABEL_WORDS = ("label", "target")
@@ -22,21 +23,32 @@ _LABEL_WORDS = ("label", "target")
 _FEW = 4
 
 
-class _Rows(NamedTuple):
-    array: Stored
-    channels_first: bool
-    start: int
-    stop: int
+class ArrayRows(NamedTuple):
+    """The rows of some arrays as a file set. Each array comes with whether its channels are first."""
 
-    def contents(self) -> Iterator[Array]:
-        rows = self.array.rows(self.start, self.stop)
-        return iter(np.moveaxis(rows, 1, 3) if self.channels_first else rows)
+    arrays: dict[str, tuple[Stored, bool]]
+
+    def only(self, names: Sequence[str]) -> "ArrayRows":
+        return ArrayRows({array: self.arrays[array] for array in {file_and_row(name)[0] for name in names}})
+
+    def size(self, name: str) -> int:
+        return self.arrays[file_and_row(name)[0]][0].row_bytes
+
+    def read_each(self, names: Sequence[str]) -> Iterator[Array]:
+        """Neighbouring rows are read together."""
+        starts = ((array, row - number) for number, (array, row) in enumerate(map(file_and_row, names)))
+        done = 0
+        for (name, offset), neighbours in groupby(starts):
+            count, (array, channels_first) = len(list(neighbours)), self.arrays[name]
+            rows = array.rows(offset + done, offset + done + count)
+            yield from np.moveaxis(rows, 1, 3) if channels_first else rows
+            done += count
 
 
-def list_arrays(load: Load, listings: list[Listing], context: Context, notes: list[str]) -> list[Run]:
-    runs = []
+def list_arrays(load: Load, listings: list[Listing], context: Context) -> Runs:
+    found = Runs([], {"image": pixels("uint8", (None, None, None))})
     for listing in listings:
-        arrays = arrays_in(listing, context)
+        arrays, files = arrays_in(listing, context), ArrayRows({})
         images = [array for array in arrays if len(array.shape) in (3, 4)]
         others = [array for array in arrays if len(array.shape) not in (3, 4)]
         if not images:
@@ -47,16 +59,15 @@ def list_arrays(load: Load, listings: list[Listing], context: Context, notes: li
             )
         for array, split in zip(images, _splits(images, listing, context.one_split), strict=True):
             _check(array, load)
-            reader, ids = partial(_Rows, array, _channels_first(array, load)), numbered(array.name, 0, array.shape[0])
+            name = array.name.encode(errors="backslashreplace").decode()
+            files.arrays[name], ids = (array, _channels_first(array, load)), numbered(name, 0, array.shape[0])
             labels = _label_array(array, split, others, load, context)
-            runs.append(Run(split, listing.folder, ids, _values(labels, len(ids)), reader, array.row_bytes))
+            found.runs.append(Run(split, listing.folder, ids, _values(labels, len(ids)), {"image": (files, ids)}))
             if labels is None and (fitting := [each.name for each in others if each.shape == array.shape[:1]]):
-                notes.append(f"{array.name} has no labels; to use {listed(fitting)}, name it in `labels`")
-    if isinstance(load.labels, dict) and (unknown := sorted(set(load.labels) - {run.split for run in runs})):
-        raise ZeromeanError(
-            f"load: for arrays, `labels` is a file or key, or one a split. {listed(unknown)} is no split."
-        )
-    return runs
+                found.notes.append(f"{array.name} has no labels; to use {listed(fitting)}, name it in `labels`")
+    if isinstance(load.labels, dict) and (unknown := sorted(set(load.labels) - {run.split for run in found.runs})):
+        raise OptionError(f"for arrays, `labels` is a file or key, or one a split. {listed(unknown)} is no split.")
+    return found
 
 
 def _splits(images: list[Stored], listing: Listing, one_split: bool) -> list[str]:
@@ -108,7 +119,7 @@ def _label_array(images: Stored, split: str, others: list[Stored], load: Load, c
     if named in keys:
         return keys[named]
     if named and images.key and not suffix_of(named):
-        raise ZeromeanError(f"load: `labels` names {named!r}, which is no array there. {suggestion(named, keys)}")
+        raise OptionError(f"`labels` names {named!r}, which is no array there.", suggestion(named, keys))
     if named:
         found = arrays_in(list_path(named, split, context, (), "array"), context)
     else:

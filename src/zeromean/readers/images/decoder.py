@@ -1,51 +1,42 @@
-"""From a file or an array to the upright picture that `load`'s options ask for."""
+"""From one file or array to the upright pixels that `load`'s options ask for."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from zeromean.core.batch import Array
 from zeromean.core.errors import BadInput
-from zeromean.core.picture import Picture
-from zeromean.core.stage import ImageStage
-from zeromean.readers.images import codecs, levels
+from zeromean.geometry.warping import upright
+from zeromean.readers.images import codecs, levels, masks
 from zeromean.readers.images.codecs import pillow
-from zeromean.readers.images.codecs.exif import UPRIGHT
 from zeromean.readers.images.raster import Gate, Raster
 from zeromean.routing.load import Load
+from zeromean.routing.mask_values import MaskValues
 
 
 @dataclass(frozen=True)
 class Decoder:
-    load: Load
-    #: The first stage, which may allow a JPEG to be decoded smaller.
-    first: ImageStage | None = None
-    masked: bool = False
+    """Its methods take a file's bytes, a Pillow image, or an array with its channels last."""
 
-    def picture(self, content: Any, mask: Any = None, gate: Gate | None = None) -> Picture:
-        """`content` is a file's bytes, a Pillow image, or an array with its channels last."""
-        load = self.load
-        gate = gate or Gate(load.max_pixels)
+    load: Load
+    #: How small an image of a given size may be decoded.
+    least_size: Callable[[int, int], tuple[int, int]] | None = None
+
+    def image(self, content: Any, gate: Gate) -> Raster:
+        """The result is upright. Its `orientation` is the one that was undone."""
         if isinstance(content, bytes):
-            # Masks and nodata match pixel for pixel, so they need the full size.
-            smaller = self.first.least_size if self.first and not self.masked and load.nodata is None else None
-            raster = codecs.read(content, gate, load.frame, smaller)
+            raster = codecs.read(content, gate, self.load.frame, self.least_size)
         else:
             raster = _of_array(content) if isinstance(content, np.ndarray) else pillow.of_image(content)
-        picture = self._developed(raster)
-        if mask is None:
-            return picture
-        try:
-            if isinstance(mask, bytes):
-                labels = codecs.read(mask, gate, load.frame, None, indices=True)
-            else:
-                labels = Raster(np.atleast_3d(np.asarray(mask)))
-        except BadInput as error:
-            raise BadInput(f"has a mask that {error.fact}", error.remedy).cured_by(error.cure) from None
-        return picture._replace(mask=_mask(labels, raster.orientation, picture.size))
+        self._develop(raster)
+        if raster.orientation != 1:
+            raster.pixels, raster.valid = upright(raster.pixels, raster.valid, raster.orientation)
+        return raster
 
-    def _developed(self, raster: Raster) -> Picture:
+    def _develop(self, raster: Raster) -> None:
         load, pixels, alpha, valid = self.load, raster.pixels, raster.alpha, None
         if not pixels.size:
             raise BadInput("has no pixels.", "Remove it.")
@@ -63,31 +54,44 @@ class Decoder:
             valid = None if valid is None else np.broadcast_to(np.delete(valid, alpha, 2), pixels.shape)
         if load.color in ("rgb", "gray"):
             pixels, valid = levels.recoloured(pixels, valid, load.color)
-        if load.depth:
-            pixels = levels.at_depth(pixels, load.depth)
-        picture = Picture(pixels, valid)
-        return picture.moved(UPRIGHT[raster.orientation]) if raster.orientation in UPRIGHT else picture
+        raster.pixels, raster.valid = levels.at_depth(pixels, load.depth) if load.depth else pixels, valid
+
+    @cached_property
+    def _mask_values(self) -> MaskValues | None:
+        return MaskValues.parse(self.load.mask_values) if self.load.mask_values else None
+
+    def mask(self, content: Any, gate: Gate, image: Raster) -> Array:
+        """The class numbers of an image's mask, as (height, width, 1)."""
+        try:
+            labels = self._labels(content, gate)
+        except BadInput as error:
+            raise BadInput(f"has a mask that {error.fact}", error.remedy, cure=error.cure) from None
+        if labels.shape[:2] != image.pixels.shape[:2]:
+            turned = " once its EXIF orientation is applied" if image.orientation > 4 else ""
+            fact = "is {} x {}{}, but its mask is {} x {}.".format(*image.pixels.shape[:2], turned, *labels.shape[:2])
+            raise BadInput(fact, "Give both the same size.")
+        return labels
+
+    def _labels(self, content: Any, gate: Gate) -> Array:
+        by_colour = self._mask_values is not None and self._mask_values.by_colour
+        if isinstance(content, BadInput):
+            raise content
+        if isinstance(content, bytes):
+            raster = codecs.read(content, gate, self.load.frame, None, indices=not by_colour)
+        elif by_colour and not isinstance(content, np.ndarray):
+            raster = pillow.of_image(content)
+        else:
+            raster = Raster(np.atleast_3d(np.asarray(content)))
+        stored = raster.pixels if raster.alpha is None else np.delete(raster.pixels, raster.alpha, 2)
+        stored = stored.view(np.uint8) if stored.dtype == bool else native(stored)
+        return upright(masks.class_numbers(stored, self._mask_values), None, raster.orientation)[0]
 
 
-def _native(values: Array) -> Array:
+def native(values: Array) -> Array:
+    """In this machine's byte order."""
     return values if values.dtype.isnative else values.astype(values.dtype.newbyteorder("="))
 
 
 def _of_array(pixels: Array) -> Raster:
-    pixels = pixels * np.uint8(255) if pixels.dtype.kind == "b" else _native(pixels)
+    pixels = pixels * np.uint8(255) if pixels.dtype.kind == "b" else native(pixels)
     return Raster(pixels[..., None] if pixels.ndim == 2 else pixels)
-
-
-def _mask(raster: Raster, image_orientation: int, size: tuple[int, int]) -> Array:
-    labels = raster.pixels if raster.alpha is None else np.delete(raster.pixels, raster.alpha, 2)
-    if labels.shape[2] > 1 and (labels == labels[..., :1]).all():
-        labels = labels[..., :1]
-    if labels.shape[2] > 1:
-        raise BadInput("has a mask in colour.", "Save masks as grey or palette images, with one number a class.")
-    if raster.orientation in UPRIGHT:
-        labels = UPRIGHT[raster.orientation](labels)
-    if labels.shape[:2] != size:
-        turned = " once its EXIF orientation is applied" if image_orientation > 4 else ""
-        fact = "is {} x {}{}, but its mask is {} x {}.".format(*size, turned, *labels.shape[:2])
-        raise BadInput(fact, "Give both the same size.")
-    return _native(labels)

@@ -1,29 +1,70 @@
-"""Picture files in folders and archives, with their labels and masks."""
+"""Picture files in folders and archives, with their labels, masks and boxes."""
 
-from contextlib import suppress
 from itertools import groupby, islice
 
-from zeromean.core.errors import ZeromeanError, listed
-from zeromean.core.source import Context, Input
+import pyarrow as pa
+
+from zeromean.core import arrow
+from zeromean.core.errors import OptionError, ZeromeanError, listed
+from zeromean.core.schema import Column, mask_of, pixels
+from zeromean.core.source import Context
 from zeromean.readers.images import labels as labelling
 from zeromean.readers.images.pairing import partners, plain
-from zeromean.readers.images.piece import Files
-from zeromean.readers.images.samples import Label, Run, qualified_ids
 from zeromean.readers.layout import Group, arrange
 from zeromean.readers.listing import Listing, list_path
 from zeromean.readers.names import Names
-from zeromean.routing.load import Load
+from zeromean.readers.patterns import AS_TYPED
+from zeromean.readers.runs import Label, Run, Runs, qualified_ids
+from zeromean.routing.load import Load, Paths, check_split_name
 
 
-def list_files(
-    load: Load, listings: list[Listing], context: Context, notes: list[str]
-) -> tuple[list[Run], list[Input]]:
-    """One run a split, and the inputs other than pictures."""
-    groups = sorted(arrange(listings, context.one_split), key=lambda group: (group.split != "train", group.split))
-    runs = [_run(split, list(own)) for split, own in groupby(groups, lambda group: group.split)]
-    if load.masks:
+def list_files(load: Load, listings: list[Listing], context: Context) -> Runs:
+    """One run a split."""
+    groups = sorted(_groups(listings, context.one_split), key=lambda group: (group.split != "train", group.split))
+    runs = [_run(split, list(alike)) for split, alike in groupby(groups, lambda group: group.split)]
+    found = Runs(runs, {"image": pixels("uint8", (None, None, None))})
+    if load.masks and not load.masks_have_fields:
+        found.schema["mask"] = mask_of("image")
         _pair_masks(load, runs, context)
-    return runs, labelling.from_table(load, runs, context, notes) if load.labels else []
+    if load.boxes:
+        from zeromean.readers.boxes.listing import add_boxes
+
+        add_boxes(load, found, context)
+    if (load.masks or load.boxes) and len({label for run in runs for label in run.labels}) == 1:
+        for run in runs:  # a lone folder such as `images` is no class
+            run.labels = [None] * len(run.ids)
+    for name in dict.fromkeys(name for run in runs for name in run.columns if name != AS_TYPED):
+        found.schema[name], found.types[name] = Column(kind="text", dtype="string", role="key"), pa.string()
+    if load.labels:
+        labelling.from_table(load, found, context)
+    return found
+
+
+def _groups(listings: list[Listing], one_split: bool) -> list[Group]:
+    """A pattern says what the folders mean. It leaves the splits to them only if it has no `{split}`."""
+    groups = arrange([listing for listing in listings if not _has_split_field(listing)], one_split)
+    for listing in filter(_has_split_field, listings):
+        assert listing.matcher
+        if listing.split:
+            raise OptionError(
+                f"the path of {listing.split} has {{split}} too.", "Write the split's folder in its place."
+            )
+        number, by_split = listing.matcher.fields.index("split"), dict[str, list[str]]()
+        for name in listing.names:
+            by_split.setdefault("train" if one_split else (listing.matcher.fields_of(name) or ())[number], []).append(
+                name
+            )
+        for split, names in by_split.items():
+            try:
+                check_split_name(split)
+            except ValueError as error:
+                raise OptionError(f"{{split}} matches too much: {error}") from None
+            groups.append(Group(listing, split, None, Names.of(names)))
+    return groups
+
+
+def _has_split_field(listing: Listing) -> bool:
+    return listing.matcher is not None and "split" in listing.matcher.fields
 
 
 def _run(split: str, groups: list[Group]) -> Run:
@@ -35,33 +76,44 @@ def _run(split: str, groups: list[Group]) -> Run:
         rows = sorted(zip(map(plain, names), names, labels, strict=True), key=lambda row: row[:2])
         ids, names = Names.of(row[0] for row in rows), Names.of(row[1] for row in rows)
         labels = [row[2] for row in rows]
-    files = Files(listing.tree, names)
-    labels = labelling.from_sidecars(listing, names) or labels
-    return Run(split, listing.folder, ids, labels, files.some, _typical_size(files))
+    run = Run(split, listing.folder, ids, labels, {"image": (listing.tree, names)})
+    if listing.matcher:
+        _read_fields(run, listing, names)
+    run.labels = labelling.from_sidecars(listing, names) or run.labels
+    return run
 
 
-def _typical_size(files: Files) -> int:
-    sizes = []
-    for at in range(0, len(files.names), len(files.names) // 8 + 1):
-        with suppress(OSError):  # the read will name the file
-            sizes.append(files.tree.size(files.names[at]))
-    return sum(sizes) // max(len(sizes), 1)
+def _read_fields(run: Run, listing: Listing, names: Names) -> None:
+    """`{label}` is the class, and each other field but `{split}` becomes a text column."""
+    assert listing.matcher
+    run.labels = [None] * len(names)
+    rows = (listing.matcher.fields_of(name) or () for name in names)
+    for field, cells in zip(listing.matcher.fields, zip(*rows, strict=True), strict=True):
+        if field in ("id", "image", "mask"):
+            raise OptionError(f"the field {{{field}}} has the name of another column.", "Rename it, as {name}.")
+        if field == "label":
+            run.labels = list(map(plain, cells))
+        if field != "split":
+            # As they are spelled on the disk, since they may go into the names of other files.
+            texts = arrow.binaries([cell.encode(errors="backslashreplace") for cell in cells], pa.string())
+            run.columns[AS_TYPED if field == "label" else field] = texts
+
+
+def by_path(option: str, paths: Paths, runs: list[Run]) -> dict[str, list[Run]]:
+    """The runs that each path of an option is for. It has one path for all splits, or one for some."""
+    splits = [run.split for run in runs]
+    paths = paths if isinstance(paths, dict) else dict.fromkeys(splits, paths)
+    if unknown := sorted(set(paths) - set(splits)):
+        raise OptionError(f"`{option}` names {listed(unknown)}, but the splits are {listed(splits)}.")
+    return {path: [run for run in runs if paths.get(run.split) == path] for path in paths.values()}
 
 
 def _pair_masks(load: Load, runs: list[Run], context: Context) -> None:
-    splits = [run.split for run in runs]
-    paths = load.masks if isinstance(load.masks, dict) else dict.fromkeys(splits, str(load.masks))
-    if unknown := sorted(set(paths) - set(splits)):
-        raise ZeromeanError(f"load: `masks` names {listed(unknown)}, but the splits are {listed(splits)}.")
-    for path in dict.fromkeys(paths.values()):
-        own = [run for run in runs if paths.get(run.split) == path]
+    for path, masked in by_path("masks", load.masks or {}, runs).items():
         masks = list_path(path, None, context, context.excluded, "image")
-        names = iter(_masks_of(qualified_ids(load, own), masks))
-        for run in own:
-            run.masks = Files(masks.tree, Names.of(islice(names, len(run.ids))))
-    if len({label for run in runs for label in run.labels}) == 1:  # a lone folder such as `images` is no class
-        for run in runs:
-            run.labels = [None] * len(run.ids)
+        names = iter(_masks_of(qualified_ids(load, masked), masks))
+        for run in masked:
+            run.files["mask"] = masks.tree, Names.of(islice(names, len(run.ids)))
 
 
 def _masks_of(ids: list[str], masks: Listing) -> list[str]:

@@ -1,15 +1,17 @@
 """Labels that do not come from folders: WebDataset's `.cls` members, or a table."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
+import numpy as np
 from msgspec import structs
 
-from zeromean.core.errors import ZeromeanError, listed, suggestion
-from zeromean.core.source import Context, Fault, Findings, Input, Source
+from zeromean.core import arrow
+from zeromean.core.batch import Cells
+from zeromean.core.errors import OptionError, ZeromeanError, suggestion
+from zeromean.core.source import Context
 from zeromean.readers.images.pairing import partners
-from zeromean.readers.images.samples import Label, Run, qualified_ids
-from zeromean.readers.listing import Listing, list_path
+from zeromean.readers.listing import Listing
+from zeromean.readers.runs import Label, Run, Runs, qualified_ids
 from zeromean.routing.load import Load
 
 
@@ -41,49 +43,58 @@ def _typed(texts: Sequence[str | None]) -> list[Label]:
     return [text or None for text in texts]
 
 
-def from_table(load: Load, runs: list[Run], context: Context, notes: list[str]) -> list[Input]:
-    """Sets the runs' labels, and returns the table's files."""
+def from_table(load: Load, found: Runs, context: Context) -> None:
+    """Gives the runs that the table covers their labels, and its other columns."""
+    from zeromean.readers.lookup_table import LookupTable, free_name
+
     if not isinstance(load.labels, dict) or set(load.labels) != {"path", "id", "column"}:
-        raise ZeromeanError("load: for pictures, `labels` is a table: {path: labels.csv, id: file, column: class}.")
+        raise OptionError("for pictures, `labels` is a table.", "Give {path: labels.csv, id: file, column: class}.")
     path, key, column = load.labels["path"], load.labels["id"], load.labels["column"]
-    table = _open_table(structs.replace(load, path=path, types={key: "text", column: "text"}), path, context)
-    by_name, faults = _pairs(table, path, key, column)
-    if faults and load.on_error == "fail":
-        raise ZeromeanError(f"{table.pieces[0].folder}{faults[0].place()}: {faults[0].fact} {faults[0].remedy}")
-    if faults:  # an image that loses its label this way is an error of its own
-        notes.append(f"bad rows of the label table were skipped: {listed(fault.place() for fault in faults)}")
-    places = partners(qualified_ids(load, runs), by_name)
+    options = structs.replace(load, target=column, types=(load.types or {}) | {key: "text"})
+    table = LookupTable(options, path, [key], context)
+    if column not in table.schema:
+        raise ZeromeanError(f"has no column {column!r}.", suggestion(column, table.schema), place=path)
+    names = table.keys.to_pylist()
+    places = partners(qualified_ids(load, found.runs), names)
     if not (matched := len(places) - places.count(None)):
-        example = f"{next(iter(by_name), '')!r} fits none, or several, of names like {runs[0].ids[0]!r}"
-        raise ZeromeanError(f"{path}: column {key!r} names no image: {example}. Check `id` in `labels`.")
-    if matched < len(by_name):
-        notes.append(f"rows of the label table that name no image: {len(by_name) - matched:,}")
-    labels, remaining = _typed(list(by_name.values())), iter(places)
-    for run in runs:
-        run.labels = [None if (place := next(remaining)) is None else labels[place] for _ in run.ids]
-    return [("labels", name, digest) for _, name, digest in table.inputs([])]
+        example = f"{next(iter(names), '')!r} fits none, or several, of names like {found.runs[0].ids[0]!r}"
+        raise ZeromeanError(f"column {key!r} names no image: {example}.", "Check `id` in `labels`.", place=path)
+    found.notes += table.notes
+    if matched < len(names):
+        found.notes.append(f"rows of the label table that name no image: {len(names) - matched:,}")
+    found.inputs += [("labels", name, digest) for _, name, digest in table.inputs]
+    taken = ["label", *found.schema, *["id"] * (load.id != "id")]
+    others = {name: free_name(name, taken) for name in table.schema if name not in (key, column)}
+    found.schema |= {new: table.schema[old] for old, new in others.items()}
+    found.types |= {new: table.types[old] for old, new in others.items()}
+    labels, start = _labels_in(table.rows.columns[column]), 0
+    for run in found.runs:
+        cells = {new: table.rows.columns[old] for old, new in others.items()}
+        _label_run(run, places[start : start + len(run.ids)], labels, cells)
+        start += len(run.ids)
 
 
-def _open_table(options: Load, path: str, context: Context) -> Source:
-    from zeromean.readers.tables.source import TableSource
-
-    context = replace(context, expected=None, required=frozenset(), found={}, one_split=True)
-    table = TableSource(options, [list_path(path, "train", context, (), "table")], context, check_names=False)
-    for name in options.types or ():
-        if name not in table.schema:
-            raise ZeromeanError(f"{path}: has no column {name!r}. {suggestion(name, table.schema)}")
-    table.cut()
-    return table
+def _labels_in(cells: Cells) -> list[Label]:
+    """Numbers stay numbers, and whole ones are class numbers."""
+    if arrow.dtype_of(cells.type) is None:
+        return _typed(arrow.text(cells).to_pylist())
+    numbers = [None if number != number else number for number in cells.to_pylist()]
+    are_whole = all(number is None or (number % 1 == 0 and abs(number) < 2**63) for number in numbers)
+    return [None if number is None else int(number) for number in numbers] if are_whole else numbers
 
 
-def _pairs(table: Source, path: str, key: str, column: str) -> tuple[dict[str, str | None], list[Fault]]:
-    pairs: dict[str, str | None] = {}
-    faults = []
-    for piece in table.pieces:
-        findings = Findings()
-        for batch in piece.read(findings, lambda digest: None):
-            for name, label in zip(batch.columns[key].to_pylist(), batch.columns[column].to_pylist(), strict=True):
-                if name and pairs.setdefault(name, label) != label:
-                    raise ZeromeanError(f"{path}: {name!r} is both {pairs[name]!r} and {label!r}. Keep one.")
-        faults += findings.faults
-    return pairs, faults
+def _label_run(run: Run, places: list[int | None], labels: list[Label], others: dict[str, Cells]) -> None:
+    if places.count(None) == len(places):
+        # A split that the table does not cover keeps its folders, if those are classes of the table.
+        by_name = {str(label): label for label in set(labels)}
+        has_classes = not by_name.keys().isdisjoint(map(str, set(run.labels) - {None}))
+        run.labels = _typed_like(run.labels, by_name) if has_classes else [None] * len(places)
+        return
+    run.labels = [None if place is None else labels[place] for place in places]
+    rows = np.array([-1 if place is None else place for place in places])
+    run.columns |= {name: cells.take(arrow.from_numpy(rows, rows >= 0)) for name, cells in others.items()}
+
+
+def _typed_like(folders: list[Label], by_name: dict[str, Label]) -> list[Label]:
+    """The folder `3` is the class number 3 of the table."""
+    return [None if folder is None else by_name.get(str(folder), folder) for folder in folders]

@@ -80,6 +80,8 @@ def _simplified(cells: Cells, request: TypeRequest) -> Cells:
         cells = cells.dictionary_decode()
     if pa.types.is_large_string(cells.type) or pa.types.is_string_view(cells.type):
         return cells.cast(_STRING)
+    if request.categories and is_numeric(cells.type):
+        return _respelled(arrow.text(cells), request.categories)
     may_not_fit = request.type == "integer" and (pa.types.is_decimal(cells.type) or cells.type == pa.uint64())
     if not (request.binding and request.type) or (
         request.type != "text" and is_numeric(cells.type) and not may_not_fit
@@ -92,6 +94,14 @@ def _simplified(cells: Cells, request: TypeRequest) -> Cells:
     except pa.ArrowException:  # lists, objects and bytes
         texts = [json.dumps(each, ensure_ascii=False, default=str) for each in cells.to_pylist()]
         return arrow.without(arrow.strings(texts), arrow.flags(cells.is_null()))
+
+
+def _respelled(numbers_as_text: Cells, categories: Sequence[str]) -> Cells:
+    """pandas and Parquet hold the category 007 as the number 7."""
+    spellings = dict(zip(arrow.text(np.array(categories, np.float64)).to_pylist(), categories, strict=True))
+    spellings |= {text: text for text in spellings.keys() & categories}
+    places = pc.index_in(numbers_as_text, arrow.strings(spellings))
+    return pc.coalesce(arrow.strings(spellings.values()).take(places), numbers_as_text)
 
 
 def _evidence_of_parsed(cells: Cells, decimal: str | None) -> Evidence:

@@ -85,7 +85,7 @@ class Cutter:
 
     def preview(self, file: File, reading: Reading) -> TablePiece:
         """The first rows of a file."""
-        common = self._common(file.file, "train", reading)
+        common = self._common(file.file, self._groups[0].split, reading)
         if isinstance(file, ParquetFile):
             first = tuple(islice((at for at, (rows, _) in enumerate(file.groups) if rows), 1))
             return ParquetPiece(*common, file.file, "", first, 0, _PREVIEW_ROWS, preview=True)

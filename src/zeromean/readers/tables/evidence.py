@@ -17,6 +17,8 @@ class TypeRequest(NamedTuple):
     binding: bool = False
     #: Infinity is a fault too.
     finite: bool = False
+    #: The categories of a saved fit that are numbers, such as 007 or 1.0. A cell that holds that number means it.
+    categories: tuple[str, ...] = ()
 
 
 class Evidence(Struct, array_like=True, gc=False):

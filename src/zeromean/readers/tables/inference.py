@@ -11,9 +11,10 @@ import pyarrow as pa
 
 from zeromean.core.errors import ZeromeanError
 from zeromean.core.source import Findings
+from zeromean.core.wording import as_key
 from zeromean.readers.tables.cells import is_numeric
 from zeromean.readers.tables.evidence import Evidence, TypeRequest
-from zeromean.readers.tables.piece import Seen, TablePiece, as_key
+from zeromean.readers.tables.piece import Seen, TablePiece
 
 #: The decimal mark by dialect and column. None where no cell tells.
 Marks: TypeAlias = dict[tuple[str | None, str], str | None]

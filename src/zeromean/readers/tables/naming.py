@@ -5,8 +5,9 @@ from fnmatch import fnmatchcase
 
 from zeromean.core.errors import ZeromeanError, listed, suggestion
 from zeromean.core.source import Context
+from zeromean.core.stage import several
 from zeromean.readers.tables.header import UNNAMED
-from zeromean.routing.load import Load, several
+from zeromean.routing.load import Load
 
 
 def kept(names: Iterable[str], load: Load) -> list[str]:

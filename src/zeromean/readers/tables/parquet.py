@@ -56,23 +56,20 @@ def is_parquet(tree: Tree, name: str) -> bool:
         return file.read(4) == b"PAR1"
 
 
-def image_column(listing: Listing, load: Load) -> str | None:
-    """The column of encoded images, if the first file has one and the options do not ask for a table."""
+def picture_columns(listing: Listing, load: Load) -> list[str]:
+    """The first file's columns of encoded images, without those that are dropped."""
     location = listing.tree.location(listing.names[0])
-    if not location or load.id or load.target or load.drop or not is_parquet(listing.tree, listing.names[0]):
-        return None
+    if not location or not is_parquet(listing.tree, listing.names[0]):
+        return []
     with opened(location) as file:
-        fields = [field for field in file.schema_arrow if _holds_pictures(field)]
-    if len(fields) > 1 and "image" not in (names := [field.name for field in fields]):
-        raise ZeromeanError(f"{listing.shown}: has the image columns {listed(names)}. Name the one to read 'image'.")
-    return next((field.name for field in fields if len(fields) == 1 or field.name == "image"), None)
+        return kept([field.name for field in file.schema_arrow if _holds_pictures(field)], load)
 
 
 def _holds_pictures(field: pa.Field) -> bool:
     binary = (pa.binary(), pa.large_binary(), pa.binary_view())
     if pa.types.is_struct(field.type):
         return any(each.name == "bytes" and each.type in binary for each in field.type)
-    return field.type in binary and field.name.lower() in ("image", "img", "jpg", "png")
+    return field.type in binary and field.name.lower() in ("image", "img", "jpg", "png", "mask")
 
 
 def open_parquet(tree: Tree, name: str, scratch: str, load: Load) -> ParquetFile:

@@ -12,7 +12,8 @@ import pyarrow as pa
 from zeromean.core.batch import Batch
 from zeromean.core.errors import ZeromeanError
 from zeromean.core.hashing import digest_of
-from zeromean.core.source import Fault, Findings, Piece, Recall
+from zeromean.core.source import Fault, Findings, Locate, Piece, without_rows
+from zeromean.core.wording import as_key
 from zeromean.readers.tables.cells import Typed, Typer, is_numeric
 from zeromean.readers.tables.dialect import skipped_lines
 from zeromean.readers.tables.evidence import Evidence, TypeRequest
@@ -26,11 +27,6 @@ EMPTY = "is empty.", "Remove it, or name a file with rows."
 def given_decimal(load: Load) -> str | None:
     """The decimal mark that the options state or imply."""
     return load.decimal or {".": ",", ",": "."}.get(load.thousands or "")
-
-
-def as_key(name: str) -> str:
-    """A column's name as it would be typed in YAML."""
-    return name if name.isidentifier() else "'" + name.replace("'", "''") + "'"
 
 
 class Seen(msgspec.Struct, array_like=True):
@@ -85,10 +81,10 @@ class TablePiece(Piece):
         """Pieces of one dialect share their decimal marks. None means that a point is decimal."""
         return None
 
-    def key(self, digests: bytes) -> str:
+    def key(self) -> str:
         return digest_of(self.content(), self.names, self.requests)
 
-    def read(self, findings: Findings, recall: Recall) -> Iterator[Batch]:
+    def read(self, findings: Findings) -> Iterator[tuple[Batch, Locate]]:
         typer, seen = Typer(self.load.thousands, self.dialect() in (None, ",")), []
         unrequested = TypeRequest(decimal=given_decimal(self.load))
         for parsed in self.parse(findings.faults):
@@ -102,13 +98,12 @@ class TablePiece(Piece):
             bad = parsed.inspect(batch) if parsed.inspect else {}
             bad = self._bad_cells(parsed, typed) | bad
             findings.faults += [Fault(*parsed.place(row), *bad[row]) for row in sorted(bad)]
-            if bad:
-                batch = batch.take(np.setdiff1d(np.arange(len(batch)), list(bad)))
+            batch, locate = without_rows(batch, parsed.place, bad)
             findings.count += len(batch)
             schema = pa.schema([(name, each.cells.type) for name, each in typed.items()])
             seen.append(Seen(schema.serialize().to_pybytes(), [each.evidence for each in typed.values()]))
             if len(batch):
-                yield batch
+                yield batch, locate
         findings.count += len(findings.faults)
         findings.faults.sort(key=lambda fault: (fault.name, fault.line or 0))
         findings.evidence = msgspec.msgpack.encode(seen)

@@ -4,19 +4,18 @@ The types are first guessed from a preview at the start of a file, which lets cl
 Once every piece has been read they are settled by all the data, and the pieces that disagree are read again.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import partial
-from typing import Literal, NamedTuple, TypeVar, cast
+from typing import NamedTuple, TypeVar, cast
 
 import pyarrow as pa
-from msgspec import structs
 
 from zeromean.core import arrow
 from zeromean.core.batch import Batch
 from zeromean.core.errors import ZeromeanError, listed
-from zeromean.core.schema import Column, Schema
-from zeromean.core.source import Conform, Context, Findings, Input, Source
+from zeromean.core.schema import Column, Kind, Schema
+from zeromean.core.source import Context, Findings, Input, Piece, Source
+from zeromean.core.wording import as_key
 from zeromean.readers.listing import Listing, suffix_of
 from zeromean.readers.tables import cutting, digits, inference, naming, numbers
 from zeromean.readers.tables.cells import is_numeric
@@ -24,7 +23,8 @@ from zeromean.readers.tables.cutting import File, Reading
 from zeromean.readers.tables.evidence import TypeRequest
 from zeromean.readers.tables.header import UNNAMED
 from zeromean.readers.tables.inference import FLOAT, STRING, InferredType, Marks, Tally
-from zeromean.readers.tables.piece import TablePiece, as_key, given_decimal
+from zeromean.readers.tables.piece import TablePiece, given_decimal
+from zeromean.readers.tables.requests import requests_for
 from zeromean.readers.tables.textfile import EXCEL
 from zeromean.routing.load import Load
 
@@ -42,27 +42,33 @@ class _Preview(NamedTuple):
 
 
 class TableSource(Source):
-    has_samples = False
-
     def __init__(self, load: Load, listings: list[Listing], context: Context, check_names: bool = True) -> None:
         super().__init__()
         has_excel = any(suffix_of(name) in EXCEL for listing in listings for name in listing.names[:100])
         self.libraries = ("python-calamine",) if has_excel else ()
-        self._load, self._context = structs.replace(load, path=""), context
+        self._load, self._context = load.without_paths(), context
         self._decimal = given_decimal(load)
         self._pinned = _pinned(load, context)
-        self._types: dict[str, pa.DataType] = {}
+        self._tallies: dict[str, Tally] = {}
         self._cutter = cutting.Cutter(self._load, listings, context)
         first = self._cutter.first
         header, self._place = cutting.column_names(first), self._cutter.shown(first)
         self._matcher = naming.Matcher(load, context, header, self._place)
-        self._first = self._preview(first, self._matcher.match(header, self._place, "train"))
+        self._first_names = self._matcher.match(header, self._place, "train")
+        self._first = self._preview(first, self._first_names)
+        # A key with fractions or gaps is read as text from the start, so that it stays as typed.
+        if as_typed := [key for key in context.keys if key in self._first.inferred and self._is_text(key)]:
+            self._pinned |= dict.fromkeys(as_typed, TypeRequest("text", binding=True))
+            self._first = self._preview(first, self._first_names)
         self._unchecked = check_names and context.expected is None
         if not header and not self._first.inferred:
             self._refuse_first()
         if header or self._cutter.previews_all(first):  # later lines of JSON may bring more keys
             self._check_options(header or list(self._first.inferred))
-        self.schema = context.expected or self._schema(self._first.inferred)
+        self.schema = dict(context.expected or self._schema(self._first.inferred))
+
+    def _is_text(self, name: str) -> bool:
+        return bool(self._first.inferred[name].type == STRING)
 
     def _refuse_first(self) -> None:
         """The start of a JSON file gave no column."""
@@ -77,6 +83,9 @@ class TableSource(Source):
 
     def rows(self) -> int:
         return self._cutter.rows_like(self._first.findings.count)
+
+    def preview(self) -> Piece:
+        return self._cutter.preview(self._cutter.first, Reading(self._first_names, self._first.requests))
 
     def cut(self) -> None:
         requests = {cutting.form(self._cutter.first): self._first.requests}
@@ -98,7 +107,7 @@ class TableSource(Source):
 
     def _preview(self, file: File, names: dict[str, str | None]) -> _Preview:
         piece, findings = self._cutter.preview(file, Reading(names, self._pinned)), Findings()
-        batches = list(piece.read(findings, lambda digest: None))
+        batches = [batch for batch, _ in piece.read(findings)]
         tallies = inference.tally([piece], [findings])
         inferred = self._judged(tallies)
         floats = [
@@ -113,8 +122,10 @@ class TableSource(Source):
         return _Preview(findings, inferred, _shared(requests), _amounts(batches[0]) if batches else {})
 
     def _judged(self, tallies: dict[str, Tally]) -> dict[str, InferredType]:
-        pinned, id = self._pinned, self._load.id
-        return {name: inference.judge(name, own, pinned.get(name), name == id) for name, own in tallies.items()}
+        pinned, as_typed = self._pinned, {self._load.id, *self._context.keys}
+        return {
+            name: inference.judge(name, tally, pinned.get(name), name in as_typed) for name, tally in tallies.items()
+        }
 
     def _marks(self, tallies: dict[str, Tally], numeric: list[str]) -> Marks:
         return inference.decimal_marks(tallies, numeric, self._decimal, self._usual_mark)
@@ -123,20 +134,22 @@ class TableSource(Source):
         saved = self._context.found
         return "." if dialect in (None, ",") else saved.get("decimal") if saved.get("delimiter") == dialect else None
 
-    def settle(self, findings: Sequence[Findings], scaled: Callable[[Schema], set[str]]) -> list[int]:
-        pieces = cast(list[TablePiece], self.pieces)
-        tallies = inference.tally(pieces, findings)
-        self._check_options(list(tallies))
+    def propose(self, findings: Sequence[Findings]) -> Schema:
+        self._tallies = inference.tally(cast(list[TablePiece], self.pieces), findings)
+        self._check_options(list(self._tallies))
+        return self._schema(self._wanted(self._judged(self._tallies)))
+
+    def settle(self, findings: Sequence[Findings], as_numbers: set[str]) -> list[int]:
+        pieces, tallies = cast(list[TablePiece], self.pieces), self._tallies
         inferred = self._wanted(self._judged(tallies))
-        to_scale = scaled(self._schema(inferred))
         for name, inferred_type in inferred.items():
             # A target with fractions is an amount, which `encode` must not take for classes.
-            is_amount = name in to_scale or (name in self._load.targets and inferred_type.total.fractions)
+            is_amount = name in as_numbers or (name in self._load.targets and inferred_type.total.fractions)
             if inferred_type.partly_numeric and not is_amount:
                 inferred[name] = InferredType(STRING, inferred_type.total)
         self.schema = self._schema(inferred)
         stand_ins = {name: FLOAT if column.kind == "number" else STRING for name, column in self.schema.items()}
-        self._types = _shared(
+        self.types = _shared(
             {name: inferred[name].type if name in inferred else each for name, each in stand_ins.items()}
         )
         marks = self._marks(
@@ -146,7 +159,7 @@ class TableSource(Source):
         self._record(marks)
         self._note_numbers_in_text(inferred)
         self._note_gaps(pieces, findings)
-        return self._rebind(pieces, findings, marks, to_scale)
+        return self._rebind(pieces, findings, marks, as_numbers)
 
     def _wanted(self, inferred: dict[str, InferredType]) -> dict[str, InferredType]:
         """In the build's order, and without the blank columns of a spreadsheet, which have neither name nor value."""
@@ -168,16 +181,19 @@ class TableSource(Source):
         found |= {
             name: found[name].but(kind="other") for name in found.keys() & expected if expected[name].kind == "other"
         }
-        return {name: found.get(name) or column.but(gaps=True) for name, column in expected.items()}
+        return {
+            name: found[name].but(role=column.role) if name in found else column.but(gaps=True)
+            for name, column in expected.items()
+        }
 
     def _rebind(
-        self, pieces: list[TablePiece], findings: Sequence[Findings], marks: Marks, to_scale: set[str]
+        self, pieces: list[TablePiece], findings: Sequence[Findings], marks: Marks, as_numbers: set[str]
     ) -> list[int]:
         """Binds the pieces that were read in another way to the settled types, and returns their places."""
-        types, again = self._types, []
+        types, again = self.types, []
         final = {
             dialect: {
-                name: inference.binding_request(type, marks.get((dialect, name)), name in to_scale)
+                name: inference.binding_request(type, marks.get((dialect, name)), name in as_numbers)
                 for name, type in types.items()
             }
             for dialect in {piece.dialect() for piece in pieces}
@@ -186,7 +202,9 @@ class TableSource(Source):
             requests = final[piece.dialect()]
             seen = (each for each in inference.columns_seen(found) if each[0] in types)
             if not all(inference.agrees(type, evidence, types[name], requests[name]) for name, type, evidence in seen):
-                pieces[at] = replace(piece, requests=requests)
+                # What a saved fit asks of its text still holds.
+                pinned = {name: pin for name, pin in self._pinned.items() if pin.categories}
+                pieces[at] = replace(piece, requests=requests | pinned)
                 again.append(at)
         return again
 
@@ -223,10 +241,7 @@ class TableSource(Source):
             optional |= self.schema.keys() - self._context.required
         self.lacking = {split: optional - own for split, own in present.items()}
 
-    def conformer(self) -> Conform:
-        return partial(_conform, self._types)
-
-    def inputs(self, digests: Iterable[bytes]) -> Iterator[Input]:
+    def inputs(self) -> Iterator[Input]:
         return iter(self._cutter.inputs)
 
 
@@ -239,23 +254,17 @@ def _shared(by_name: dict[str, Value]) -> dict[str, Value]:
 def _pinned(load: Load, context: Context) -> dict[str, TypeRequest]:
     """The types that the options or a saved fit have fixed."""
     pins = {name: TypeRequest(type, binding=True) for name, type in (load.types or {}).items()}
-    for name, column in (context.expected or {}).items():
-        if column.kind == "text":
-            pins[name] = TypeRequest("text", binding=True)
-        elif column.kind == "number" and name in context.required:
-            pins[name] = TypeRequest("number", binding=True, finite=True)
-    return pins
+    return pins | requests_for(context.expected or {}, context.required, context.categories)
 
 
-def _column(name: str, inferred_type: InferredType, load: Load) -> Column:
-    type, total, _ = inferred_type
-    kind: Literal["number", "text", "other"] = "number" if is_numeric(type) else "text" if type == STRING else "other"
-    return Column(
-        kind=kind,
-        dtype=dtype.name if (dtype := arrow.dtype_of(type)) else str(type),
-        role="id" if name == load.id else "target" if name in load.targets else "feature",
-        gaps=total.gaps > 0 or (kind == "number" and total.markers > 0),
-    )
+def column_of(type: pa.DataType) -> Column:
+    kind: Kind = "number" if is_numeric(type) else "text" if type == STRING else "other"
+    return Column(kind=kind, dtype=dtype.name if (dtype := arrow.dtype_of(type)) else str(type))
+
+
+def _column(name: str, inferred: InferredType, load: Load) -> Column:
+    column, total = column_of(inferred.type), inferred.total
+    return column.but(role=load.role_of(name), gaps=total.gaps > 0 or (column.kind == "number" and total.markers > 0))
 
 
 def _amounts(batch: Batch) -> dict[str, str]:
@@ -265,19 +274,3 @@ def _amounts(batch: Batch) -> dict[str, str]:
         for name, cells in texts.items()
         if (found := digits.matching(cells, numbers.WITH_UNIT)).sum() * 2 > len(cells)
     }
-
-
-def _conform(types: dict[str, pa.DataType], batch: Batch, names: Iterable[str] | None) -> Batch:
-    rows, columns = len(batch), {}
-    for name in types if names is None else names:
-        cells, type = batch.columns.get(name), types[name]
-        if cells is None:
-            cells = pa.nulls(rows, type)
-        try:
-            columns[name] = cells if cells.type == type else cells.cast(type, safe=not pa.types.is_floating(type))
-        except pa.ArrowException:
-            fact = (
-                f"column {name!r} holds {cells.type} in one file and {type} in another, which cannot hold its values."
-            )
-            raise ZeromeanError(f"{fact}\n  Set `types: {{{as_key(name)}: text}}`, or `drop` it.") from None
-    return Batch(columns)

@@ -10,6 +10,11 @@ from zeromean.core.batch import Array, Flags
 HAS_FAST = find_spec("cykooz_resizer") is not None
 
 
+def is_fast(filter: str, exact: bool) -> bool:
+    """Whether these options allow the fast resampler, and it is installed."""
+    return HAS_FAST and filter == "bilinear" and not exact
+
+
 def suits_fast(image: Array, size: tuple[int, int], box: tuple[int, int, int, int]) -> bool:
     """Over a handful of pixels, the fast resampler's other rounding would not average out."""
     (rows, columns, _), (_, _, height, width) = image.shape, box

@@ -1,21 +1,18 @@
 """Divides the train rows. A chunk is not copied: a small file marks each of its rows with a split."""
 
 from collections import Counter
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from zeromean.core.source import Conform, Engine
-from zeromean.run import stratifying
+from zeromean.run import chunks, stratifying
 from zeromean.run.chunks import Rows
 from zeromean.run.divider import Divider
-from zeromean.system import storage
+from zeromean.run.job import Job
 
 
 class _Task(NamedTuple):
     rows: Rows
-    conform: Conform
     divider: Divider
     marks: str = ""
     #: For `stratify`: the rows of each class that go to each split, or the sorted keys of groups and their splits.
@@ -23,13 +20,13 @@ class _Task(NamedTuple):
 
 
 def _count(task: _Task) -> Counter[Any]:
-    keys, classes = task.divider.read(task.rows, task.conform)
+    keys, classes = task.divider.read(task.rows)
     return Counter(zip(keys.tolist(), classes, strict=True) if task.divider.grouped else classes)
 
 
-def _mark(task: _Task) -> list[int]:
+def _mark(task: _Task) -> list[Rows]:
     divider = task.divider
-    keys, classes = divider.read(task.rows, task.conform)
+    keys, classes = divider.read(task.rows)
     if task.quotas is None:
         edges = divider.shares.cumsum()[:-1]
         marks = np.searchsorted(edges, (keys >> np.uint64(11)) / 2.0**53, "right")
@@ -41,21 +38,20 @@ def _mark(task: _Task) -> list[int]:
         quotas = np.array(list(task.quotas.values()))
         order = np.lexsort((keys, np.fromiter(map(numbers.__getitem__, classes), np.intp)))
         marks[order] = np.repeat(np.tile(np.arange(quotas.shape[1]), len(quotas)), quotas.ravel())
-    storage.write(task.marks, marks.astype(np.uint8).tobytes())
-    return list(np.bincount(marks, minlength=len(divider.names)).tolist())
+    return chunks.marked(task.rows, marks, len(divider.names), task.marks)
 
 
-def divide(
-    train: Sequence[Rows], divider: Divider, conform: Conform, engine: Engine, scratch: str
-) -> dict[str, list[Rows]]:
-    tasks = [_Task(rows, conform, divider, f"{scratch}/marks-{at}") for at, rows in enumerate(train)]
+def run(job: Job, at: int) -> None:
+    divider = Divider.of(job.pipeline, job.plan)
+    assert divider is not None
+    tasks = [_Task(rows, divider, f"{job.scratch}/marks-{number}") for number, rows in enumerate(job.splits["train"])]
     if divider.classes:
         share_out = stratifying.place_groups if divider.grouped else stratifying.deal_rows
-        quotas = share_out(engine.map("classes", _count, tasks), divider)
-        tasks = [task._replace(quotas=own) for task, own in zip(tasks, quotas, strict=True)]
-    splits: dict[str, list[Rows]] = {name: [] for name in divider.names}
-    for task, lengths in zip(tasks, engine.map("split", _mark, tasks), strict=True):
-        for mark, (name, length) in enumerate(zip(splits, lengths, strict=True)):
-            if length:
-                splits[name].append(task.rows.part(0, length)._replace(marks=(task.marks, mark)))
-    return splits
+        quotas = share_out(job.engine.map("classes", _count, tasks), divider)
+        tasks = [task._replace(quotas=quota) for task, quota in zip(tasks, quotas, strict=True)]
+    divided: dict[str, list[Rows]] = {name: [] for name in divider.names}
+    for shares in job.engine.map("split", _mark, tasks):
+        for name, rows in zip(divided, shares, strict=True):
+            divided[name] += [rows] * bool(rows.length)
+    job.splits = divided | {name: pieces for name, pieces in job.splits.items() if name != "train"}
+    job.source.lacking |= {name: set(job.source.lacking.get("train", ())) for name in divided}

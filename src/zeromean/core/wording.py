@@ -35,3 +35,20 @@ def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
     """A table with names on the left and figures on the right."""
     first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
     return ["  ".join([name.ljust(min(first, 40)), *map(str.rjust, cells, widths)]) for name, *cells in rows]
+
+
+def shifted_and_scaled(center: Any, scale: Any) -> str:
+    """The formula (x - center) / scale, with constants that may be one a channel."""
+    if not np.any(center):
+        return f"x / {_constant(scale)}"
+    shift = f"+ {number(-center)}" if np.ndim(center) == 0 and center < 0 else f"- {_constant(center)}"
+    return f"(x {shift}) / {_constant(scale)}"
+
+
+def _constant(value: Any) -> str:
+    return f"[{', '.join(number(each, 10) for each in value)}]" if np.ndim(value) else number(value, 10)
+
+
+def as_key(name: str) -> str:
+    """A column's name as it would be typed in YAML."""
+    return name if name.isidentifier() else "'" + name.replace("'", "''") + "'"

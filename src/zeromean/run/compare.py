@@ -1,17 +1,16 @@
-"""How new data compares with train: its rates of missing, unseen and out-of-range values."""
+"""The pass that compares new data with train: its rates of missing, unseen and out-of-range values."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from zeromean.core.batch import Array, Batch
-from zeromean.core.source import Conform, Engine
+from zeromean.plan.planner import Plan
 from zeromean.record import files
 from zeromean.record.params import ParamsFile
 from zeromean.run import chunks
 from zeromean.run.chunks import Rows
-from zeromean.summaries import vocabulary
+from zeromean.run.job import Job
 
 
 class Rates(NamedTuple):
@@ -25,7 +24,6 @@ class Rates(NamedTuple):
 
 class _Task(NamedTuple):
     pieces: list[Rows]
-    conform: Conform
     ranges: dict[str, tuple[Array, Array]]
     categories: dict[str, list[str]]
 
@@ -59,7 +57,7 @@ def _against_categories(batch: Batch, name: str, known: list[str]) -> _Counts:
 def _count(task: _Task) -> Array:
     """One row of counts for each column, those with ranges first."""
     counts = np.zeros((len(task.ranges) + len(task.categories), 3), np.int64)
-    for batch in chunks.read(task.pieces, task.conform, [*task.ranges, *task.categories]):
+    for batch in chunks.read(task.pieces, [*task.ranges, *task.categories]):
         counts += [
             *(_against_range(batch, name, *bounds) for name, bounds in task.ranges.items()),
             *(_against_categories(batch, name, known) for name, known in task.categories.items()),
@@ -67,38 +65,39 @@ def _count(task: _Task) -> Array:
     return counts
 
 
-def compare(params: ParamsFile, pieces: Sequence[Rows], conform: Conform, engine: Engine) -> dict[str, Rates]:
+def run(job: Job) -> None:
+    assert job.saved is not None
     try:
-        ranges, categories, gaps = _of_train(params)
+        ranges, categories, gaps = _of_train(job.saved.params, job.plan)
     except (LookupError, TypeError, ValueError, ZeroDivisionError) as error:
         raise files.damaged(files.PARAMS, f"its figures of train: {error}") from None
+    lacking = job.source.lacking.get("train", set())
+    ranges = {name: bounds for name, bounds in ranges.items() if name in job.plan.loaded and name not in lacking}
+    categories = {name: known for name, known in categories.items() if name not in lacking}
     if not ranges and not categories:
-        return {}
-    tasks = [_Task(span, conform, ranges, categories) for span in chunks.spans(pieces, 32 << 20)]
-    counts, rates = np.sum(list(engine.map("compare", _count, tasks)), 0), {}
+        return
+    tasks = [_Task(span, ranges, categories) for span in chunks.spans(job.splits["train"], 32 << 20)]
+    counts = np.sum(list(job.engine.map("compare", _count, tasks)), 0)
     for name, (total, missing, uncovered) in zip([*ranges, *categories], counts.tolist(), strict=True):
-        kind = "out_of_range" if name in ranges else "unseen"
-        rates[name] = Rates(missing / total, gaps[name], **{kind: uncovered / total})
-    return rates
+        if missing < total or job.plan.loaded[name].role != "target":  # new data need not have a target
+            kind = "out_of_range" if name in ranges else "unseen"
+            job.rates[name] = Rates(missing / total, gaps[name], **{kind: uncovered / total})
 
 
 def _of_train(
-    params: ParamsFile,
+    params: ParamsFile, plan: Plan
 ) -> tuple[dict[str, tuple[Array, Array]], dict[str, list[str]], dict[str, float | None]]:
     """The range or else the categories of each column that the stages read, and its share of missing values."""
-    profile, categories, gaps = params.stages[0].fitted, {}, dict[str, float | None]()
-    for name, own in profile.items():
-        gaps[name] = float(np.sum(own["missing"]) / (np.sum(own["missing"]) + np.sum(own["count"])))
-    for stage in params.stages:
-        for name, own in stage.fitted.items():
-            if stage.stage == "impute":
-                gaps.setdefault(name, None)  # `encode` then counts the filled cells too
-            elif stage.stage == "encode" and name in params.loaded:
-                categories[name] = list(vocabulary.codes(own["categories"], stage.options.get("same-as")))
-                gaps.setdefault(name, 1 - sum(own["counts"]) / params.train_rows)
+    profile, gaps = params.stages[0].fitted, dict[str, float | None]()
+    for name, figures in profile.items():
+        gaps[name] = float(np.sum(figures["missing"]) / (np.sum(figures["missing"]) + np.sum(figures["count"])))
+    for name, coverage in plan.coverage.items():
+        # If an earlier stage has the column, it may have filled the gaps before they were counted.
+        is_first = sum(name in step.inputs and not step.measures for step in plan.steps) == 1
+        gaps.setdefault(name, 1 - coverage.filled / params.train_rows if is_first else None)
     ranges = {
-        name: (np.array(own["min"], float), np.array(own["max"], float))
-        for name, own in profile.items()
-        if name not in categories
+        name: (np.array(figures["min"], float), np.array(figures["max"], float))
+        for name, figures in profile.items()
+        if name not in plan.coverage
     }
-    return ranges, categories, gaps
+    return ranges, {name: coverage.known for name, coverage in plan.coverage.items()}, gaps

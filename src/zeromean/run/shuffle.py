@@ -12,53 +12,62 @@ import numpy as np
 
 from zeromean.core.batch import concatenate
 from zeromean.core.hashing import text_keys
-from zeromean.core.source import Conform, Engine
-from zeromean.run import chunks
+from zeromean.core.source import Engine
+from zeromean.routing.shuffle import Shuffle
+from zeromean.run import census, chunks
 from zeromean.run.chunks import Rows
+from zeromean.run.job import Job
 from zeromean.system import storage
 
 _PILE_BYTES, _MOST_PILES = 16 << 20, 64
 
 
-class _Hand(NamedTuple):
+class _Task(NamedTuple):
     pieces: list[Rows]
-    conform: Conform
     folder: str
     #: Names the output and seeds the draw.
     seed: tuple[int, ...]
     piles: int
 
 
-def _deal(hand: _Hand) -> list[list[Rows]]:
-    """The hand's rows on each pile, in a random order."""
-    random = np.random.default_rng(hand.seed)
-    batch = concatenate(list(chunks.read(hand.pieces, hand.conform)))
+def _deal(task: _Task) -> list[list[Rows]]:
+    """The task's rows on each pile, in a random order."""
+    random = np.random.default_rng(task.seed)
+    batch = concatenate(list(chunks.read(task.pieces)))
     order = random.permutation(len(batch))
-    stops = random.multinomial(len(batch), [1 / hand.piles] * hand.piles).cumsum()
-    is_images = isinstance(batch.columns.get("image"), np.ndarray)
-    step = max((1 << 20) * len(batch) // batch.nbytes, 1) if is_images else len(batch)
+    stops = random.multinomial(len(batch), [1 / task.piles] * task.piles).cumsum()
+    # Large rows are stored a few at a time, as they were decoded, so that reading some copies few.
+    is_dense = any(getattr(cells, "ndim", 1) > 2 for cells in batch.columns.values())
+    step = max((1 << 20) * len(batch) // batch.nbytes, 1) if is_dense else len(batch)
     mixed = (batch.take(order[at : at + step]) for at in range(0, len(batch), step))
     stored = [
-        chunks.whole(hand.folder, each) for each in chunks.store(hand.folder, "-".join(map(str, hand.seed)), mixed)
+        chunks.whole(task.folder, each, task.pieces[0].form)
+        for each in chunks.store(task.folder, "-".join(map(str, task.seed)), mixed)
     ]
     return chunks.cut(stored, [0, *stops.tolist()])
 
 
-def shuffle(
-    pieces: Sequence[Rows], seed: int, split: str, conform: Conform, engine: Engine, scratch: str
-) -> list[Rows]:
+def run(job: Job) -> None:
+    stage = job.pipeline.find(Shuffle)
+    assert stage is not None
+    job.sizes = census.sizes(job) if job.sizes is None else job.sizes  # a pile holds one size
+    for name, pieces in job.splits.items():
+        job.splits[name] = shuffle(pieces, stage.seed, name, job.engine, job.scratch) if pieces else []
+
+
+def shuffle(pieces: Sequence[Rows], seed: int, split: str, engine: Engine, scratch: str) -> list[Rows]:
     piles, folder, salt = [list(pieces)], f"{scratch}/shuffle", int(text_keys([split])[0])
     for depth in count():
         # The last round deals each pile onto one, which permutes it.
         is_last = not any(map(_is_large, piles))
-        hands = {}
+        tasks = {}
         for at, pile in enumerate(piles):
             if is_last or _is_large(pile):
                 spans, shares = ([pile], 1) if is_last else (chunks.spans(pile, _PILE_BYTES), _shares(pile))
                 for number, span in enumerate(spans):
-                    hands[at, number] = _Hand(span, conform, folder, (seed, salt, depth, at, number), shares)
+                    tasks[at, number] = _Task(span, folder, (seed, salt, depth, at, number), shares)
         dealt: dict[int, list[list[Rows]]] = {}
-        for (at, _), found in zip(hands, engine.map("shuffle", _deal, list(hands.values())), strict=True):
+        for (at, _), found in zip(tasks, engine.map("shuffle", _deal, list(tasks.values())), strict=True):
             for pile, rows in zip(dealt.setdefault(at, [[] for _ in found]), found, strict=True):
                 pile += rows
         old = {rows.location for pile in piles for rows in pile if rows.location.startswith(folder)}

@@ -1,0 +1,34 @@
+"""What a stage needs to state itself as ONNX operators."""
+
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+import numpy as np
+
+from zeromean.core.errors import ZeromeanError
+
+
+class Graph(Protocol):
+    """A graph under construction. A value is known by its name. Numbers are float64; missing is NaN or empty text."""
+
+    def op(self, kind: str, *operands: Any, **attributes: Any) -> str:
+        """Adds an operator. An operand is the name of a value, or a constant."""
+
+    def cast(self, value: str, dtype: Any = np.float64) -> str: ...
+
+    def fill(self, value: str, filler: Any) -> str:
+        """`filler` where the value is NaN."""
+
+
+class NoOperator(ZeromeanError):
+    """ONNX cannot do what a stage does. The fact says why."""
+
+
+def text_constant(text: str) -> Any:
+    """Text as an operand, where a plain string would name a value."""
+    return np.array([text], object)
+
+
+def side_by_side(graph: Graph, values: Sequence[str]) -> str:
+    """Scalar columns as one (rows, columns) matrix."""
+    return graph.op("Concat", *(graph.op("Unsqueeze", value, [1]) for value in values), axis=1)

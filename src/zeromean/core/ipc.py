@@ -1,0 +1,73 @@
+"""The work format: batches as Arrow IPC streams, end to end.
+
+Each batch is a stream of its own, since neighbouring pictures may differ in size. A NumPy column is a list of its
+values, with its shape in the field's metadata and its validity as Arrow's nulls. Reading copies no values.
+"""
+
+import json
+from collections.abc import Collection, Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from zeromean.core import arrow
+from zeromean.core.batch import Array, Batch, Flags
+
+_SHAPE = b"zeromean-shape"
+_READING = pa.ipc.IpcReadOptions(use_threads=False)
+
+
+def write_batch(file: Any, batch: Batch) -> None:
+    arrays, fields = [], []
+    for name, cells in batch.columns.items():
+        metadata = None
+        if isinstance(cells, np.ndarray):
+            metadata = {_SHAPE: json.dumps(cells.shape[1:])}
+            cells = _as_lists(cells, batch.valid.get(name))
+        arrays.append(cells)
+        fields.append(pa.field(name, cells.type, metadata=metadata))
+    table = pa.RecordBatch.from_arrays(arrays, schema=pa.schema(fields))
+    with arrow.buffered(file) as stream, pa.ipc.new_stream(stream, table.schema) as writer:
+        writer.write_batch(table)
+
+
+def _as_lists(values: Array, valid: Flags | None) -> pa.Array:
+    offsets = np.arange(len(values) + 1, dtype=np.int64) * values[:1].size
+    flat = arrow.from_numpy(values.reshape(-1), None if valid is None else valid.reshape(-1))
+    return pa.LargeListArray.from_arrays(arrow.from_numpy(offsets), flat)
+
+
+class StoredBatch:
+    """A batch whose columns cost nothing until they are asked for."""
+
+    def __init__(self, table: pa.RecordBatch) -> None:
+        self._table = table
+        self.names: list[str] = table.schema.names
+
+    def __len__(self) -> int:
+        return int(self._table.num_rows)
+
+    def read(self, names: Collection[str] | None = None, start: int = 0, stop: int | None = None) -> Batch:
+        """Those of the named columns that it has, or all, for some rows."""
+        table = self._table.slice(start, (len(self) if stop is None else stop) - start)
+        schema, wanted = table.schema, None if names is None else set(names)
+        columns, valid = {}, {}
+        for number, name in enumerate(self.names):
+            if wanted is not None and name not in wanted:
+                continue
+            columns[name] = cells = table.column(number)
+            if isinstance(cells, pa.LargeListArray) and _SHAPE in (metadata := schema.field(number).metadata or {}):
+                shape = len(cells), *json.loads(metadata[_SHAPE])
+                first, last = arrow.numbers(cells.offsets)[0][[0, -1]].tolist()
+                values, flags = arrow.numbers(cells.values.slice(first, last - first))
+                columns[name] = values.reshape(shape)
+                if flags is not None:
+                    valid[name] = flags.reshape(shape)
+        return Batch(columns, valid)
+
+
+def read_batches(data: memoryview) -> Iterator[StoredBatch]:
+    source = pa.BufferReader(pa.py_buffer(data))
+    while source.tell() < len(data):
+        yield from map(StoredBatch, list(pa.ipc.open_stream(source, options=_READING)))

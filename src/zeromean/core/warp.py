@@ -1,0 +1,57 @@
+"""Geometry as data: what happens to a picture's grid, whatever lies on it."""
+
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from zeromean.core.batch import Array, Flags
+
+#: Top, left, height and width.
+Window: TypeAlias = tuple[int, int, int, int]
+
+
+class Warp(NamedTuple):
+    """Turns a picture upright, resamples all of it to `size`, and keeps `window` of the result.
+
+    >>> Warp.whole((256, 341)).then(Warp((256, 341), (16, 58, 224, 224))).window
+    (16, 58, 224, 224)
+    """
+
+    size: tuple[int, int]
+    #: Where it reaches past the edges, the result is padding.
+    window: Window
+    #: Pillow's name of the filter, and whether the result must be Pillow's very pixels.
+    filter: str = "bilinear"
+    exact: bool = False
+    #: A tile's place in its scene, which is added to the id.
+    place: str = ""
+    #: The EXIF orientation that is undone, from 1 to 8.
+    turn: int = 1
+
+    @classmethod
+    def whole(cls, size: tuple[int, int], filter: str = "bilinear", exact: bool = False, turn: int = 1) -> "Warp":
+        """A warp that keeps all of the picture."""
+        return cls(size, (0, 0, *size), filter, exact, "", turn)
+
+    @property
+    def output_size(self) -> tuple[int, int]:
+        return self.window[2], self.window[3]
+
+    def then(self, crop: "Warp") -> "Warp":
+        """A resize and the crop after it as one warp, which resamples only the pixels that the crop keeps."""
+        return Warp(self.size, crop.window, self.filter, self.exact, crop.place, self.turn)
+
+
+def cut(plane: Array, valid: Flags | None, window: Window) -> tuple[Array, Flags | None]:
+    """A rectangle of a (height, width, channels) array and of its validity. Padding is zero, and not valid."""
+    top, left, height, width = window
+    rows, columns = slice(max(top, 0), top + height), slice(max(left, 0), left + width)
+    inside = plane[rows, columns]
+    inside_valid = None if valid is None else valid[rows, columns]
+    if inside.shape[:2] == (height, width):
+        return inside, inside_valid
+    if inside_valid is None:
+        inside_valid = np.ones(inside.shape, bool)
+    below, right = top + height - plane.shape[0], left + width - plane.shape[1]
+    margins = (max(-top, 0), max(below, 0)), (max(-left, 0), max(right, 0)), (0, 0)
+    return np.pad(inside, margins), np.pad(inside_valid, margins)

@@ -1,0 +1,27 @@
+"""Boxes under a warp. They are (count, 4) arrays of x1, y1, x2, y2, measured from the top left corner in pixels."""
+
+import numpy as np
+
+from zeromean.core.batch import Array, Flags
+from zeromean.core.warp import Warp
+
+#: The EXIF orientations that are undone by swapping the axes, and then by mirroring x, and y.
+_SWAPS, _MIRRORS_X, _MIRRORS_Y = (5, 6, 7, 8), (2, 3, 6, 7), (3, 4, 7, 8)
+
+
+def warped(boxes: Array, size: tuple[int, int], warp: Warp) -> tuple[Array, Flags]:
+    """The boxes of a picture of `size`, clipped to the warp's window, and which of them have anything left.
+
+    >>> warped(np.array([[10, 20, 110, 30]]), (100, 200), Warp((50, 100), (0, 50, 50, 50)))[0].tolist()
+    [[0.0, 10.0, 5.0, 15.0]]
+    """
+    corners, extent = boxes.reshape(-1, 2, 2).astype(np.float64), np.array(size[::-1])
+    if warp.turn in _SWAPS:
+        corners, extent = corners[..., ::-1], extent[::-1]
+    mirrored = [warp.turn in _MIRRORS_X, warp.turn in _MIRRORS_Y]
+    corners = np.sort(np.where(mirrored, extent - corners, corners), axis=1)
+    top, left, height, width = warp.window
+    corners = corners * warp.size[::-1] / extent - (left, top)
+    corners = corners.clip(0, (width, height)).astype(np.float32)
+    kept = (corners[:, 1] > corners[:, 0]).all(1)
+    return corners[kept].reshape(-1, 4), kept

@@ -1,0 +1,124 @@
+"""Runs geometry stages on samples. Decoding, serving and the stages that come late all use this one executor."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain
+from typing import NamedTuple, Protocol
+
+from zeromean.core.errors import BadInput
+from zeromean.core.schema import Schema, images_in, with_followers
+from zeromean.core.stage import GridStage, ImageStage, RowStage, Stage
+from zeromean.core.warp import Warp
+from zeromean.geometry.pictures import PictureLink
+from zeromean.geometry.sample import Sample
+from zeromean.geometry.warping import apply_warp
+
+
+class Bound(Protocol):
+    """A stage with its columns, as the planner gives it."""
+
+    @property
+    def at(self) -> int: ...
+    @property
+    def place(self) -> str: ...
+    @property
+    def stage(self) -> Stage: ...
+    @property
+    def needed(self) -> Schema: ...
+
+
+def measure_column(at: int, name: str) -> str:
+    """Where a batch keeps what the row stage at `at` measured of an image."""
+    return f"\x1fmeasure-{at}-{name}"
+
+
+class _WarpLink(NamedTuple):
+    stage: GridStage
+    #: For each image, the columns on its grid.
+    grids: dict[str, Schema]
+    #: The crop after a resize, which joins it.
+    crop: GridStage | None = None
+
+    def _warps(self, size: tuple[int, int]) -> Iterable[Warp]:
+        warps = self.stage.warps(*size)
+        if self.crop is None:
+            return warps
+        return [resize.then(crop) for resize in warps for crop in self.crop.warps(*resize.size)]
+
+    def __call__(self, sample: Sample) -> Iterator[Sample]:
+        sizes = {name: sample.values[name].shape[:2] for name in self.grids if name in sample.values}
+        if self.stage.tiles and len(set(sizes.values())) > 1:
+            shown = " and ".join(f"{name} of {height} x {width}" for name, (height, width) in sizes.items())
+            raise BadInput(f"has {shown}, whose tiles would not match.", "Put `resize` before `tile`.")
+        for warps in zip(*map(self._warps, sizes.values()), strict=True):
+            result = Sample(dict(sample.values), dict(sample.valid), sample.place + warps[0].place)
+            for (name, size), warp in zip(sizes.items(), warps, strict=True):
+                apply_warp(warp, size, self.grids[name], result)
+            yield result
+
+
+class _MeasureLink(NamedTuple):
+    stage: RowStage
+    #: For each image or mask, the column that its measures go into.
+    columns: dict[str, str]
+
+    def __call__(self, sample: Sample) -> Iterator[Sample]:
+        for name, column in self.columns.items():
+            if name in sample.values:
+                sample.values[column] = self.stage.measure(sample.values[name], sample.valid.get(name))
+        yield sample
+
+
+class Chain:
+    """Geometry stages in order, and between them the measures that row stages take."""
+
+    def __init__(self, steps: Sequence[Bound] = (), measuring: bool = True) -> None:
+        """Without `measuring` the measures are not taken. The pixels are the same either way."""
+        links: list[_WarpLink | _MeasureLink | PictureLink] = []
+        for step in steps:
+            link = _link(step)
+            if links and isinstance(links[-1], _WarpLink) and _joins(links[-1], link):
+                assert isinstance(link, _WarpLink)
+                link = links.pop()._replace(crop=link.stage)  # type: ignore[call-arg]
+            links.append(link)
+        self._first = links[0] if links else None
+        self.links: list[Callable[[Sample], Iterable[Sample]]] = [
+            link for link in links if measuring or not isinstance(link, _MeasureLink)
+        ]
+
+    def resizer_of(self, image: str) -> GridStage | None:
+        """The stage that gets this image as it is decoded, if that stage may allow a reduced decode."""
+        first = self._first
+        return first.stage if isinstance(first, _WarpLink) and image in first.grids else None
+
+    @property
+    def measures(self) -> list[str]:
+        """The columns that it adds."""
+        return [column for link in self.links if isinstance(link, _MeasureLink) for column in link.columns.values()]
+
+    @property
+    def changes_pixels(self) -> bool:
+        """Whether a stage sees the pixels, and so may change their channels."""
+        return any(isinstance(link, PictureLink) for link in self.links)
+
+    def __call__(self, sample: Sample) -> Iterable[Sample]:
+        """What the stages make of a sample. Tiles come one at a time, so that they need not all be in memory."""
+        samples: Iterable[Sample] = (sample,)
+        for link in self.links:
+            samples = chain.from_iterable(map(link, samples))
+        return samples
+
+
+def _link(step: Bound) -> _WarpLink | _MeasureLink | PictureLink:
+    stage, columns = step.stage, step.needed
+    if isinstance(stage, RowStage):
+        return _MeasureLink(stage, {name: measure_column(step.at, name) for name in columns if columns[name].on_grid})
+    grids = {image: with_followers(columns, [image]) for image in images_in(columns)}
+    if isinstance(stage, GridStage):
+        return _WarpLink(stage, grids)
+    assert isinstance(stage, ImageStage)
+    return PictureLink(stage, step.place, {image: next(iter(list(grid)[1:]), None) for image, grid in grids.items()})
+
+
+def _joins(resize: _WarpLink, following: object) -> bool:
+    is_crop = isinstance(following, _WarpLink) and following.stage.crops and list(following.grids) == list(resize.grids)
+    return resize.stage.resamples and resize.crop is None and is_crop

@@ -1,0 +1,1 @@
+"""Turns the file columns of a table into tensors."""

@@ -1,0 +1,152 @@
+"""Reads, hashes and decodes the files that some rows name, and packs the samples into batches."""
+
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from zeromean.core import arrow
+from zeromean.core.batch import CONTENT, LINE, Array, Batch, Cells
+from zeromean.core.errors import BadInput
+from zeromean.core.hashing import digest, digest_of
+from zeromean.core.source import Fault, FileSet, Findings
+from zeromean.geometry.sample import Sample, to_batch
+from zeromean.readers.decoding.forms import Forms
+from zeromean.readers.decoding.row import RowDecoder
+from zeromean.readers.images.pairing import plain
+from zeromean.readers.images.raster import Gate
+from zeromean.readers.listing import UNREAD
+from zeromean.system import memory
+
+_BATCH_BYTES = 1 << 20  # small enough that a batch of floats made from it stays in the processor's cache
+_UNREAD = frozenset(UNREAD.split())
+#: The samples that an earlier build made from files with these hashes, if they are at hand.
+Recall = Callable[[str], Sequence[Sample] | None]
+
+
+def file_names(cells: Cells) -> list[str]:
+    """The cells of a file column. They are bytes, since a file's name need not be UTF-8."""
+    return [cell.decode(errors="surrogatepass") for cell in cells.to_pylist()]
+
+
+class FileRows:
+    """Rows whose file columns are yet to be decoded. `typical_bytes` is the size of one row's files."""
+
+    def __init__(self, rows: Batch, file_sets: Mapping[str, FileSet], typical_bytes: int = 0) -> None:
+        self._rows, self._file_sets, self._typical_bytes = rows, file_sets, typical_bytes
+        self.names = {column: file_names(rows.columns[column]) for column in file_sets}
+        self._first_column = next(iter(file_sets))
+
+    def contents(self) -> Generator[tuple[dict[str, Any], str], None, None]:
+        """Each row's contents by column, and their hashes joined."""
+        with memory.Reservation("files") as reservation:
+            reservation.wait_for(self._typical_bytes)
+            readers = {column: files.read_each(self.names[column]) for column, files in self._file_sets.items()}
+            for _ in range(len(self._rows)):
+                contents = {column: next(reader) for column, reader in readers.items()}
+                yield contents, "".join(map(_digest, contents.values()))
+                del contents  # so that they are not held while the next are read
+
+    def digests(self) -> bytes:
+        """The hashes of all files, with nothing decoded."""
+        return bytes.fromhex("".join(digests for _, digests in self.contents()))
+
+    def key(self, digests: bytes) -> str:
+        """Changes with any cell and any file."""
+        cells = {
+            name: _digest(cells) if isinstance(cells, np.ndarray) else cells.to_pylist()
+            for name, cells in self._rows.columns.items()
+        }
+        return digest(msgspec.msgpack.encode((cells, digests), enc_hook=repr))
+
+    def decode(self, decoder: RowDecoder, findings: Findings, recall: Recall) -> Iterator[Batch]:
+        """The rows with tensors in place of their files. A row's other cells are repeated for each of its tiles."""
+        forms, digests = Forms(), list[str]()
+        others = self._rows.only(name for name in self._rows.columns if name != LINE and name not in self._file_sets)
+        for rows, samples in _packed(self._samples(decoder, digests, findings.faults, recall), decoder.ragged):
+            decoded = to_batch(samples, decoder.ragged)
+            forms.note(decoded, decoder.columns, plain(self.names[self._first_column][rows[0]]) + samples[0].place)
+            is_run = rows == list(range(rows[0], rows[-1] + 1))
+            cells = others.take(slice(rows[0], rows[-1] + 1) if is_run else np.array(rows))
+            contents = {CONTENT: arrow.strings([digests[row] for row in rows])}
+            yield Batch(decoded.columns | cells.columns | contents, decoded.valid | cells.valid)
+        findings.count, findings.digests = len(self._rows), bytes.fromhex("".join(digests))
+        findings.evidence = msgspec.msgpack.encode(forms)
+
+    def _samples(
+        self, decoder: RowDecoder, digests: list[str], faults: list[Fault], recall: Recall
+    ) -> Iterator[tuple[int, Sample]]:
+        with closing(self.contents()) as all_contents, memory.Reservation("pixels") as reservation:
+            # Twice the pixels: their validity, or a converted copy, is in memory with them.
+            gate = Gate(decoder.max_pixels, lambda header: reservation.wait_for(2 * header.bytes))
+            for row, name in enumerate(self.names[self._first_column]):
+                contents, joined_digests = next(all_contents)
+                digests.append(joined_digests)
+                try:
+                    if name.rpartition(".")[2].lower() in _UNREAD:
+                        raise BadInput("is a picture in a format that is not read.", "Convert it to PNG or TIFF.")
+                    samples: Iterable[Sample] | None = recall(joined_digests) or decoder.samples(contents, gate)
+                    contents.clear()
+                    for sample in samples or ():
+                        yield row, _detached(sample) if reservation.is_held else sample
+                except BadInput as error:
+                    faults.append(self.fault(row, error))
+                if reservation.is_held:
+                    samples = sample = None  # type: ignore[assignment]
+                    contents.clear()
+                    reservation.release()
+
+    def fault(self, row: int, error: BadInput) -> Fault:
+        """Names the row's line where it has one, and the bad file."""
+        column = error.place or self._first_column
+        name = plain(self.names[column][row])
+        if LINE not in self._rows.columns:
+            if column == self._first_column:
+                return Fault(name, None, error.fact, error.remedy, error.cure)
+            place = plain(self.names[self._first_column][row])
+        else:
+            place = self._rows.columns[LINE][row].as_py()
+        return Fault(place, None, f"its {column} {name!r} {error.fact}", error.remedy, error.cure)
+
+
+def _detached(sample: Sample) -> Sample:
+    """A tile that is a view would keep its whole scene in memory."""
+
+    def copies(arrays: dict[str, Array]) -> dict[str, Array]:
+        return {name: array.copy() if array.nbytes < memory.LARGE else array for name, array in arrays.items()}
+
+    return Sample(copies(sample.values), copies(sample.valid), sample.place)
+
+
+def _digest(content: Any) -> str:
+    if isinstance(content, bytes):
+        return digest(content)
+    if isinstance(content, BadInput):
+        return digest(content.fact.encode())
+    if isinstance(content, np.ndarray):
+        return digest_of(content.dtype.str, content.shape, digest(content.tobytes()))
+    return str(content.digest)
+
+
+def _packed(samples: Iterator[tuple[int, Sample]], ragged: frozenset[str]) -> Iterator[tuple[list[int], list[Sample]]]:
+    """Neighbours of the same shapes and types, up to a batch's size, with the row that each came from."""
+    rows: list[int] = []
+    held: list[Sample] = []
+    form, capacity = None, 0
+    for row, sample in samples:
+        next_form = [(values.shape, values.dtype) for name, values in sample.values.items() if name not in ragged]
+        if next_form != form:
+            if held:
+                yield rows, held
+            size = sum(values.nbytes for values in sample.values.values())
+            rows, held, form, capacity = [], [], next_form, max(_BATCH_BYTES // max(size, 1), 1)
+        rows.append(row)
+        held.append(sample)
+        del sample
+        if len(held) == capacity:
+            yield rows, held
+            rows, held = [], []
+    if held:
+        yield rows, held

@@ -1,0 +1,64 @@
+"""Rows that a listing gives, one for each picture or each row of an array, before they are cut into pieces."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+from zeromean.core.batch import Cells
+from zeromean.core.schema import Schema
+from zeromean.core.source import FileSet, Input
+from zeromean.readers.names import Names
+from zeromean.routing.load import Load
+
+#: A class's name or number, a measurement, or None for a row that has none.
+Label: TypeAlias = str | int | float | None
+
+
+@dataclass
+class Run:
+    """Neighbouring rows of one split."""
+
+    split: str
+    #: Goes before a name in a message.
+    folder: str
+    ids: Names
+    labels: list[Label]
+    #: For each file column, where its files are and each row's name there. The runs of a split share their file sets.
+    files: dict[str, tuple[FileSet, Names]]
+    #: Other columns, as Arrow arrays.
+    columns: dict[str, Cells] = field(default_factory=dict)
+    #: Reads more columns, on a worker. Such a run is not cut.
+    read_more: Callable[[], dict[str, Cells]] | None = None
+    #: The names of the class numbers, where the input has them.
+    classes: Sequence[str] = ()
+
+
+@dataclass
+class Runs:
+    """All that one kind of input has listed."""
+
+    runs: list[Run]
+    #: The tensor columns and the other columns, but not the id or the label. And the Arrow types of the others.
+    schema: Schema
+    types: dict[str, Any] = field(default_factory=dict)
+    #: The files other than those of the file columns, such as a table of labels.
+    inputs: list[Input] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    #: As for `Source`.
+    divisible: bool = True
+
+
+def qualified_ids(load: Load, runs: Sequence[Run]) -> list[str]:
+    """Ids that tell the splits apart, as those below the paths of a mapping need not."""
+    return [f"{run.split}/{name}" if isinstance(load.path, dict) else name for run in runs for name in run.ids]
+
+
+def numbered(name: str, start: int, stop: int) -> Names:
+    """Ids for the rows of one file, which sort in row order."""
+    return Names.of(f"{name}#{row:09}" for row in range(start, stop))
+
+
+def file_and_row(name: str) -> tuple[str, int]:
+    """The inverse of `numbered`, for one id."""
+    file, _, row = name.rpartition("#")
+    return file, int(row)

@@ -1,0 +1,45 @@
+"""A saved fit on new data: a build that learns nothing and keeps every row, in order."""
+
+from dataclasses import replace
+
+from msgspec import structs
+
+from zeromean.engines import Runner
+from zeromean.record.params import ParamsFile
+from zeromean.routing.load import DELIMITERS
+from zeromean.routing.pipeline import Entry, Pipeline
+from zeromean.routing.shuffle import Shuffle
+from zeromean.routing.split import Split
+from zeromean.run.build import build
+from zeromean.run.job import SavedFit
+from zeromean.run.result import Build
+
+_REORDERING = Split, Shuffle
+
+
+def for_new_data(pipeline: Pipeline, source: str, out: str) -> Pipeline:
+    """The saved pipeline without the options and stages that would drop, divide or reorder rows."""
+    saved = pipeline.load
+    load = structs.replace(
+        saved,
+        path=source,
+        on_error="fail",
+        skip_rows=None,
+        skip_last=0 if saved.skip_last == 0 else None,  # 0 keeps a row that looks like totals
+        # New data may have another delimiter than train had, where a file shows it by itself.
+        delimiter=None if saved.separator in (*DELIMITERS, " ") else saved.delimiter,
+        sheet=None,
+    )
+    # A row stage stays, though it has no pass: where it stands decides how the pictures are decoded.
+    between = (entry for entry in pipeline.entries[1:-1] if not isinstance(entry.stage, _REORDERING))
+    write = structs.replace(pipeline.write, path=out)
+    return replace(
+        pipeline, entries=(Entry("load", load, "apply"), *between, Entry("write", write, "apply")), cache=False
+    )
+
+
+def apply(params: ParamsFile, pipeline: Pipeline, engine: Runner) -> Build:
+    """`pipeline` comes from `for_new_data`."""
+    reordering = [kind.word() for kind in _REORDERING]
+    fitted = [stage.fitted for stage in params.stages if stage.stage not in reordering]
+    return build(pipeline, engine, SavedFit(params, dict(enumerate(fitted)), applies=True))

@@ -1,0 +1,87 @@
+"""The pass of a stage that chooses rows. No chunk is copied: a small file marks the rows that stay."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from zeromean.core.batch import PLACE, Array, Batch
+from zeromean.core.errors import ZeromeanError, suggestion
+from zeromean.core.stage import RowStage
+from zeromean.geometry.chain import measure_column
+from zeromean.geometry.sample import from_batch
+from zeromean.plan.program import Program
+from zeromean.plan.step import Step, upstream
+from zeromean.run import chunks
+from zeromean.run.chunks import Rows
+from zeromean.run.job import Job
+
+
+class _Task(NamedTuple):
+    rows: Rows
+    #: The row stage's step comes last, after the work that leads up to it.
+    steps: list[Step]
+    names: list[str]
+    #: Whether its images were measured as they were decoded.
+    is_measured: bool
+    on_train: bool
+
+
+def _describe(task: _Task) -> Array:
+    step, program = task.steps[-1], Program(task.steps, on_train=task.on_train)
+    assert isinstance(step.stage, RowStage)
+    pictures = [name for name, column in step.reads.items() if column.on_grid]
+    measures = {name: measure_column(step.at, name) for name in pictures if task.is_measured}
+    described = []
+    for batch in map(program, chunks.read([task.rows], [*task.names, *measures.values(), PLACE])):
+        # PLACE is there for a stage that tells the tiles of a scene apart.
+        given = batch.only([*step.reads, PLACE]) if step.reads or PLACE in batch.columns else batch
+        for name in pictures:
+            given.valid.pop(name, None)
+            given.columns[name] = _measures(step, batch, name, measures.get(name))
+        with step.blamed():
+            described.append(np.asarray(step.stage.describe(given)))
+        if len(described[-1]) != len(batch):
+            raise ZeromeanError(f"judges {len(described[-1]):,} rows of {len(batch):,}.", place=step.place)
+    return np.concatenate(described)
+
+
+def _measures(step: Step, batch: Batch, name: str, stored: str | None) -> Array:
+    assert isinstance(step.stage, RowStage)
+    if name not in batch.columns:
+        remedy = "Name the splits that have it in `splits`."
+        raise ZeromeanError(f"looks at {name!r}, which a split does not have.", remedy, place=step.place)
+    if stored:
+        return np.asarray(batch.columns[stored])
+    samples = from_batch(batch, [name])
+    return np.array([step.stage.measure(sample.values[name], sample.valid.get(name)) for sample in samples])
+
+
+def run(job: Job, at: int) -> None:
+    step = next(step for step in job.plan.steps if step.at == at)
+    stage, is_measured = step.stage, any(early.at == at for early in job.plan.early)
+    assert isinstance(stage, RowStage)
+    for name in stage.acts_on():
+        if name not in job.splits:
+            remedy = f"{suggestion(name, job.splits)} A split that `split` makes is there only after that stage."
+            raise ZeromeanError(f"there is no split {name!r} here.", remedy, place=step.place)
+    steps, names = upstream(job.remaining, [step])
+    splits = sorted(stage.acts_on() or job.splits, key=lambda name: name == "train")
+    runs = [(split, rows) for split in splits for rows in job.splits[split]]
+    tasks = [_Task(rows, steps, names, is_measured, split == "train" and not job.saved) for split, rows in runs]
+
+    def described() -> Iterator[tuple[str, Array]]:
+        return zip((split for split, _ in runs), job.engine.map("choose", _describe, tasks), strict=True)
+
+    word = job.pipeline.entries[at].word
+    job.splits |= {split: [] for split in splits}
+    for number, ((split, rows), flags) in enumerate(zip(runs, stage.choose(described()), strict=True)):
+        if flags.all():
+            job.splits[split].append(rows)
+            continue
+        [kept] = chunks.marked(rows, np.where(flags, 0, 1), 1, f"{job.scratch}/kept-{at}-{number}")
+        job.splits[split] += [kept] * bool(kept.length)
+        dropped = job.dropped.setdefault(split, {})
+        dropped[word] = dropped.get(word, 0) + rows.length - kept.length
+    if not any(job.splits.values()):
+        raise ZeromeanError("leaves no rows.", "Check its options.", place=step.place)

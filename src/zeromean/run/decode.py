@@ -1,0 +1,218 @@
+"""The pass that turns file columns into tensors. Content that an earlier build decoded is taken from the cache."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import repeat
+from typing import Any, NamedTuple
+
+import msgspec
+
+from zeromean.core.batch import CONTENT, LINE, Batch, concatenate
+from zeromean.core.errors import listed
+from zeromean.core.hashing import apart
+from zeromean.core.source import FileSet, Findings, Input
+from zeromean.core.stage import Geometry, RowStage
+from zeromean.geometry.chain import Chain
+from zeromean.geometry.sample import Sample, from_batch
+from zeromean.readers.decoding.forms import Forms
+from zeromean.readers.decoding.row import RowDecoder
+from zeromean.readers.decoding.rows import FileRows, file_names
+from zeromean.readers.images.pairing import plain
+from zeromean.run import chunks, faults, read
+from zeromean.run.cache import Cache, CachedPiece
+from zeromean.run.chunks import Rows
+from zeromean.run.job import Job
+from zeromean.run.read import Outcome, Summarize
+
+_PIECE_BYTES, _PIECE_ROWS, _LEAST_PIECES = 8 << 20, 1024, 32
+
+
+class FilePiece(NamedTuple):
+    """The rows whose files one task reads."""
+
+    split: str
+    folder: str
+    rows: list[Rows]
+    file_sets: dict[str, FileSet]
+    typical_bytes: int
+    #: The table's columns that the task needs.
+    names: list[str]
+
+    def opened(self) -> FileRows:
+        return FileRows(concatenate(list(chunks.read(self.rows, self.names))), self.file_sets, self.typical_bytes)
+
+    def __str__(self) -> str:
+        return listed((self.folder + name for name in _names(self.rows, next(iter(self.file_sets)))), 64)
+
+
+def _names(rows: Sequence[Rows], column: str) -> list[str]:
+    return [name for batch in chunks.read(rows, [column]) for name in file_names(batch.columns[column])]
+
+
+def pieces_of(job: Job) -> list[FilePiece]:
+    """Cuts the rows by the input alone, so that no result depends on the workers, and train on no other split."""
+    if job.file_pieces:
+        return job.file_pieces
+    job.table_keys += [repr(job.dropped), [fault for _, fault in job.faults]]
+    source, train_rows = job.source, chunks.count(next(iter(job.splits.values())))
+    for split, pieces in job.splits.items():
+        if not (total := chunks.count(pieces)):
+            continue
+        file_sets, typical = source.files[split], _typical_bytes(pieces, source.files[split])
+        most = -(-(train_rows if split == "train" else job.count) // _LEAST_PIECES)
+        step = max(min(most, _PIECE_ROWS, _PIECE_BYTES // max(typical, 1)), 1)
+        runs = chunks.cut(pieces, [*range(0, total, step), total]) if source.divisible else [[rows] for rows in pieces]
+        names = [name for name in (*source.types, LINE) if name in file_sets or name not in source.file_columns]
+        for rows in runs:
+            needed = {column: files.only(_LazyNames(rows, column)) for column, files in file_sets.items()}
+            job.file_pieces.append(FilePiece(split, job.folders[split], rows, needed, typical, names))
+    return job.file_pieces
+
+
+class _LazyNames(Sequence[str]):
+    """Most file sets need no names to serve a worker, and then the driver reads none."""
+
+    def __init__(self, rows: list[Rows], column: str) -> None:
+        self._rows, self._column = rows, column
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(_names(self._rows, self._column))
+
+    def __len__(self) -> int:
+        return chunks.count(self._rows)
+
+    def __getitem__(self, at: Any) -> Any:
+        return list(self)[at]
+
+
+def _typical_bytes(pieces: list[Rows], file_sets: dict[str, FileSet]) -> int:
+    """The size of the first file column, by eight of its files."""
+    (column, files), total, sizes = next(iter(file_sets.items())), chunks.count(pieces), []
+    for row in range(0, total, total // 8 + 1):
+        with suppress(OSError):  # the read will name the file
+            sizes.append(files.size(_names(chunks.cut(pieces, [row, row + 1])[0], column)[0]))
+    return sum(sizes) // max(len(sizes), 1)
+
+
+def hash_piece(piece: FilePiece) -> tuple[str, bytes]:
+    """Its key and the hashes of its files, with nothing decoded."""
+    rows = piece.opened()
+    digests = rows.digests()
+    return rows.key(digests), digests
+
+
+def file_inputs(job: Job) -> Iterator[Input]:
+    """Every file that was named, with its hash. Those of a row's first column go by its split, and others by column."""
+    for piece, (_, digests) in zip(job.file_pieces, job.hashes or (), strict=True):
+        hashes, width = apart(digests), len(piece.file_sets)
+        for number, column in enumerate(piece.file_sets):
+            names = _names(piece.rows, column)
+            names = names if "".join(names).isascii() else list(map(plain, names))
+            yield from zip(repeat(column if number else piece.split), names, hashes[number::width])
+
+
+class _Task(NamedTuple):
+    piece: FilePiece
+    decoder: RowDecoder
+    cache: Cache
+    #: Known unless the piece is sure to be new.
+    key: str | None
+    #: For the hash of each of its files that an earlier piece held, that piece's key.
+    holders: dict[str, str]
+    stem: str
+    summarize: Summarize | None
+
+    def __str__(self) -> str:
+        return str(self.piece)
+
+
+class _Recall:
+    """The samples of earlier pieces, by the hashes of their files. Neighbours mostly share a piece, so one is held."""
+
+    def __init__(self, task: _Task) -> None:
+        self._task, self._key, self.count = task, "", 0
+        #: By content and then by place, since two rows may have one content.
+        self._samples: dict[str, dict[str, Sample]] = {}
+
+    def __call__(self, digests: str) -> list[Sample] | None:
+        if (key := self._task.holders.get(digests[:32])) is None:
+            return None
+        if key != self._key:
+            self._key, self._samples = key, {}
+            for batch in self._batches(key):
+                decoded = [name for name in batch.columns if name in self._task.decoder.outputs]
+                for content, sample in zip(batch.columns[CONTENT].to_pylist(), from_batch(batch, decoded), strict=True):
+                    self._samples.setdefault(content, {}).setdefault(sample.place, sample)
+        self.count += digests in self._samples
+        return list(self._samples.get(digests, {}).values())
+
+    def _batches(self, key: str) -> Iterator[Batch]:
+        cache = self._task.cache
+        cached = cache.get(key)
+        return chunks.read(chunks.whole(cache.folder, chunk) for chunk in (cached.chunks if cached else ()))
+
+
+def _decode(task: _Task) -> Outcome:
+    if task.key and (cached := task.cache.get(task.key)):
+        return Outcome(cached, cached.findings.count)
+    rows, findings, recall = task.piece.opened(), Findings(), _Recall(task)
+    batches = rows.decode(task.decoder, findings, recall)
+    if task.summarize:
+        return Outcome(CachedPiece("", findings, []), summary=task.summarize(batches))
+    stored = chunks.store(task.cache.folder, task.stem, batches)
+    task.cache.put(piece := CachedPiece(task.key or rows.key(findings.digests), findings, stored))
+    return Outcome(piece, recall.count)
+
+
+def _tasks(job: Job, summarize: Summarize | None) -> list[_Task]:
+    pieces, run_name, files = pieces_of(job), os.urandom(6).hex(), job.source.file_columns
+    schema = job.saved.params.loaded if job.saved else job.source.schema
+    columns = {name: column for name, column in schema.items() if name in files or column.follows in files}
+    decoder = RowDecoder(job.pipeline.load, columns, Chain(job.plan.early, not job.applies), job.saved is not None)
+    hashes: Sequence[tuple[str | None, bytes]] = job.hashes or [(None, b"")] * len(pieces)
+    # A file that has moved, or whose row was edited, was in a piece that is no more.
+    holders = job.cache.holders([key for key, _ in job.hashes]) if job.hashes else {}
+    tasks = []
+    for number, (piece, (key, digests)) in enumerate(zip(pieces, hashes, strict=True)):
+        held = {digest: holders[digest] for digest in apart(digests) if digest in holders} if holders else {}
+        tasks.append(_Task(piece, decoder, job.cache, key, held, f"{run_name}-{number}", summarize))
+    return tasks
+
+
+def run(job: Job, summarize: Summarize | None = None) -> list[Any]:
+    """Returns each piece's summary, if there is a `summarize`. Its images then need not agree with each other."""
+    tasks, forms, outcomes = _tasks(job, summarize), Forms(), []
+    # A later stage may yet give the pictures one size, or drop those that differ.
+    later = [step for step in job.plan.steps if step.at not in job.plan.before_decoding]
+    is_final = not any(isinstance(step.stage, Geometry | RowStage) for step in later)
+    for task, outcome in zip(tasks, job.engine.map("decode", _decode, tasks), strict=True):
+        outcomes.append(outcome)
+        job.faults += [(task.piece.split, fault) for fault in outcome.piece.findings.faults]
+        if not summarize:
+            forms.merge(msgspec.msgpack.decode(outcome.piece.findings.evidence, type=Forms), task.piece.folder)
+            if is_final:
+                forms.check_one_size(job.source.schema)
+            faults.stop_at_many(job, job.faults)
+    if not summarize:
+        _keep(job, [outcome.piece for outcome in outcomes], forms)
+        job.reused = sum(outcome.reused for outcome in outcomes)
+        job.decoded = sum(outcome.piece.findings.count for outcome in outcomes) - job.reused
+        job.sizes = forms.first_sizes() if is_final else None
+    return [outcome.summary for outcome in outcomes]
+
+
+def _keep(job: Job, decoded: list[CachedPiece], forms: Forms) -> None:
+    """Settles the tensors' types, and makes the decoded rows the job's."""
+    job.cache.keep_only([*job.cached, *decoded])
+    faults.check_faults(job)
+    job.hashes = [(piece.key, piece.findings.digests) for piece in decoded]
+    source, saved = job.source, job.saved.params.loaded if job.saved else {}
+    types = {name: source.types.get(name) for name in source.schema} | dict.fromkeys(source.file_columns)
+    for name in forms.kinds:
+        source.schema[name], types[name] = forms.settled(name, source.schema[name], saved.get(name))
+    form = chunks.Form(types, job.file_pieces[0].rows[0].form.key_columns)
+    job.splits = {split: [] for split in job.splits}
+    for piece, cached in zip(job.file_pieces, decoded, strict=True):
+        job.splits[piece.split] += [chunks.whole(job.cache.folder, chunk, form) for chunk in cached.chunks]
+    read.settle_plan(job)

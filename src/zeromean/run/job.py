@@ -1,0 +1,157 @@
+"""What the passes of one run share, and the check of a pipeline against the first rows of its input."""
+
+import os
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from zeromean.core.errors import Mistakes, OptionError, ZeromeanError, listed
+from zeromean.core.schema import Schema
+from zeromean.core.source import Context, Fault, Peek, Source
+from zeromean.engines import Runner
+from zeromean.plan import passes
+from zeromean.plan.passes import Pass
+from zeromean.plan.planner import Plan, plan
+from zeromean.plan.step import Fits, Step
+from zeromean.readers import open_source
+from zeromean.record.manifest import File, Listed
+from zeromean.record.params import ParamsFile
+from zeromean.routing.pipeline import Pipeline
+from zeromean.run import workspace
+from zeromean.run.cache import Cache, CachedPiece
+from zeromean.run.chunks import Rows
+from zeromean.run.divider import Divider
+from zeromean.system import storage
+
+
+@dataclass(frozen=True)
+class SavedFit:
+    """An earlier fit, which a run keeps."""
+
+    params: ParamsFile
+    fits: Fits
+    #: For `apply`: all input is one split, and every row is kept.
+    applies: bool = False
+
+
+@dataclass
+class Job:
+    """Each pass takes the rows as the last one left them, and adds what it found."""
+
+    pipeline: Pipeline
+    source: Source
+    #: It is made anew whenever the schema or the fits gain something.
+    plan: Plan
+    engine: Runner
+    #: Room for what is not kept, for what is kept between builds, and for the parts.
+    scratch: str
+    cache: Cache
+    staging: str = ""
+    saved: SavedFit | None = None
+    first_look: Peek = field(default_factory=lambda: Peek({}, None))
+
+    splits: dict[str, list[Rows]] = field(default_factory=dict)
+    #: The stored rows hold the results of the stages before this index, and of the early ones.
+    computed: int = 0
+    #: The lengths of each tensor's axes, but for its channels. None while they may still differ between rows.
+    sizes: dict[str, tuple[int, ...]] | None = None
+    #: By split: what goes before a file's name in a message, and the rows that each stage dropped.
+    folders: dict[str, str] = field(default_factory=dict)
+    dropped: dict[str, dict[str, int]] = field(default_factory=dict)
+    #: Bad files and rows, each with its split.
+    faults: list[tuple[str, Fault]] = field(default_factory=list)
+    #: The rows that the input has, bad ones too. And those that were parsed or decoded, and taken from the cache.
+    count: int = 0
+    decoded: int = 0
+    reused: int = 0
+
+    #: For each piece of files, its key and the hashes of its files. The hash pass knows them before any is decoded.
+    hashes: list[tuple[str, bytes]] | None = None
+    #: What `decode` cut the rows into, and what the cache must keep.
+    file_pieces: list[Any] = field(default_factory=list)
+    cached: list[CachedPiece] = field(default_factory=list)
+    #: The keys of the table's pieces, and what became of its rows before any was decoded.
+    table_keys: list[object] = field(default_factory=list)
+
+    notes: list[str] = field(default_factory=list)
+    duplicates: Listed = field(default_factory=lambda: Listed(0, []))
+    classes: dict[str, dict[str, int]] = field(default_factory=dict)
+    rates: dict[str, Any] = field(default_factory=dict)
+    written: Schema = field(default_factory=dict)
+    parts: dict[str, File] = field(default_factory=dict)
+
+    @property
+    def applies(self) -> bool:
+        return self.saved is not None and self.saved.applies
+
+    def passes(self) -> list[Pass]:
+        derive = passes.applying_passes if self.applies else passes.building_passes
+        return derive(self.pipeline, self.plan, bool(self.source.file_columns))
+
+    def planned(self, schema: Schema) -> Plan:
+        """The plan for these loaded columns, before anything is learned."""
+        has_train = not self.splits or "train" in self.splits
+        return plan(self.pipeline, schema, self.saved.fits if self.saved else None, has_train and not self.saved)
+
+    @property
+    def remaining(self) -> list[Step]:
+        """The steps whose results the stored rows do not hold."""
+        return [step for step in self.plan.steps if step.at >= self.computed]
+
+
+def open_job(pipeline: Pipeline, engine: Runner, scratch: str, saved: SavedFit | None = None) -> Job:
+    """Raises all that can be known before the data is read. `check` ends here."""
+    target = storage.resolve(pipeline.base, pipeline.write.path)
+    for path in pipeline.load.paths:
+        if (storage.resolve(pipeline.base, path) + "/").startswith((f"{target}/", target + os.sep)):
+            fact = f"the input lies in {storage.shown(target)}."
+            raise ZeromeanError(fact, "Write somewhere else.", place=str(pipeline.entries[-1]))
+    excluded = (target, *filter(None, [workspace.work_folder(pipeline)]))
+    context = Context(pipeline.base, scratch, engine, excluded)
+    if saved:
+        context = _expecting(context, pipeline, saved)
+    try:
+        job = job_for(pipeline, open_source(pipeline.load, context), engine, scratch, saved)
+        job.source.cut()
+    except ZeromeanError as error:
+        for each in error.errors if isinstance(error, Mistakes) else [error]:
+            each.place = str(pipeline.entries[0]) if isinstance(each, OptionError) else each.place
+        raise
+    _check_splits(job)
+    return job
+
+
+def job_for(pipeline: Pipeline, source: Source, engine: Runner, scratch: str, saved: SavedFit | None = None) -> Job:
+    """Its cache is in `scratch`, until a build gives it a lasting one."""
+    first_look = Peek({}, None)
+    if source.file_columns:
+        from zeromean.readers.decoding.peek import peek
+
+        first_look = peek(source, pipeline.load, engine)
+    loaded = saved.params.loaded if saved else source.schema
+    first_plan = plan(pipeline, loaded, saved.fits if saved else None, profiled=not saved)
+    Divider.of(pipeline, first_plan)  # for its checks
+    return Job(pipeline, source, first_plan, engine, scratch, Cache(f"{scratch}/cache", ""), "", saved, first_look)
+
+
+def _expecting(context: Context, pipeline: Pipeline, saved: SavedFit) -> Context:
+    fitted = plan(pipeline, saved.params.loaded, saved.fits, profiled=False)
+    return replace(
+        context,
+        expected=saved.params.loaded,
+        required=frozenset(fitted.reads(choosing=not saved.applies)),
+        categories={name: coverage.known for name, coverage in fitted.coverage.items()},
+        found=saved.params.stages[0].found,
+        one_split=saved.applies,
+    )
+
+
+def _check_splits(job: Job) -> None:
+    names = list(dict.fromkeys(piece.split for piece in job.source.pieces))
+    if divider := Divider.of(job.pipeline, job.plan):
+        divider.check_names(names)
+    if "train" not in names and any(step.wave and step.at for step in job.plan.steps):
+        raise ZeromeanError(
+            f"fits come from the split train, but there is only {listed(names)}.",
+            "Name one train, as in `path: {train: ...}`, or keep an earlier fit with `params`.",
+            place=str(job.pipeline.entries[0]),
+        )

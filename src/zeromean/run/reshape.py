@@ -1,0 +1,42 @@
+"""The pass for geometry after a value stage. Parts can be cut only once the rows and their size are known."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from zeromean.core.batch import ROW_KEY
+from zeromean.core.stage import Geometry
+from zeromean.plan.program import Program
+from zeromean.plan.step import Step, without
+from zeromean.run import chunks
+from zeromean.run.chunks import Chunk, Rows
+from zeromean.run.job import Job
+
+
+class _Task(NamedTuple):
+    rows: Rows
+    steps: Sequence[Step]
+    on_train: bool
+    folder: str
+    stem: str
+
+
+def _reshape(task: _Task) -> list[Chunk]:
+    # The keys are stored too, since the cells that they come from may change here.
+    batches = chunks.read([task.rows], also=[ROW_KEY])
+    return chunks.store(task.folder, task.stem, map(Program(task.steps, on_train=task.on_train), batches))
+
+
+def run(job: Job, stop: int) -> None:
+    """Stores the results of the stages up to the last geometry stage before `stop`."""
+    end = 1 + max(step.at for step in job.remaining if isinstance(step.stage, Geometry) and step.at < stop)
+    steps, tasks, owners = [step for step in job.remaining if step.at < end], list[_Task](), []
+    for split, pieces in job.splits.items():
+        needed, job.source.lacking[split] = without(steps, job.source.lacking.get(split, ()))
+        for rows in pieces:
+            tasks.append(
+                _Task(rows, needed, split == "train" and not job.saved, job.scratch, f"grid-{end}-{len(tasks)}")
+            )
+            owners.append(split)
+    job.splits, job.computed, job.sizes = {split: [] for split in job.splits}, end, None
+    for split, stored in zip(owners, job.engine.map("reshape", _reshape, tasks), strict=True):
+        job.splits[split] += [chunks.whole(job.scratch, chunk) for chunk in stored]

@@ -1,0 +1,98 @@
+"""The images, masks and arrays of one new row, decoded and shaped as a build would."""
+
+import io
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from zeromean.core.batch import PLACE, Batch
+from zeromean.core.conform import conformed
+from zeromean.core.errors import BadInput
+from zeromean.core.schema import Column
+from zeromean.geometry.chain import Chain
+from zeromean.geometry.sample import to_batch
+from zeromean.plan.planner import Plan
+from zeromean.readers.decoding.forms import Forms
+from zeromean.readers.decoding.row import RowDecoder
+from zeromean.readers.images.raster import Gate
+from zeromean.routing.load import Load
+from zeromean.system import storage
+
+
+class SampleReader:
+    def __init__(self, load: Load, plan: Plan) -> None:
+        self._load = load
+        self.columns = {name: column for name, column in plan.loaded.items() if column.is_dense}
+        self._decoder = RowDecoder(load, self.columns, Chain(plan.early, measuring=False), is_fitted=True)
+        # Once glibc has freed a block this large, it reuses smaller ones. Otherwise every picture's buffers are
+        # fresh pages, and their faults take a third of the time.
+        np.empty(16 << 20, np.uint8)
+
+    def batch(self, given: Mapping[str, Any]) -> Batch:
+        """One row, or one for each tile. `given` has some of `columns`."""
+        names = {name: _shown(name, value) for name, value in given.items()}
+        contents = {name: self._content(self.columns[name], value) for name, value in given.items()}
+        try:
+            samples = list(self._decoder.samples(contents, Gate(self._load.max_pixels)))
+            if not samples:
+                raise BadInput("gives no picture.", "Is it smaller than a tile?")
+        except BadInput as error:
+            raise BadInput(error.fact, error.remedy, place=names[error.place or next(iter(names))]) from None
+        batch, types = to_batch(samples), {}
+        for name in given.keys() & batch.columns.keys():
+            forms, saved = Forms(), self.columns[name]
+            forms.note(batch, {name: saved}, names[name])
+            types[name] = forms.settled(name, saved, saved)[1]
+        return conformed(batch, len(batch), types, [*types, PLACE])
+
+    def _content(self, column: Column, value: Any) -> Any:
+        """A fault takes the place of the content, as it does in a build."""
+        shape = tuple(getattr(value, "shape", ()))
+        if not column.on_grid:
+            return _array(column, value)
+        is_turned = len(shape) == 3 and shape[0] == column.shape[2] and shape[2] > max(shape[0], 4)
+        if is_turned and column.is_image and not self._load.bands:
+            return BadInput(f"has the shape {shape}.", "Put the channels last: transpose(1, 2, 0).")
+        try:
+            return _picture(value)
+        except BadInput as error:
+            return error
+
+
+def _shown(column: str, value: Any) -> str:
+    return storage.shown(os.fspath(value)) if isinstance(value, str | os.PathLike) else f"the {column}"
+
+
+def _array(column: Column, value: Any) -> Any:
+    """A signal or a volume. One of a single channel may leave that axis out."""
+    with suppress(ValueError, TypeError):
+        array = np.asarray(value)
+        array = array[..., None] if array.ndim == len(column.axes) - 1 else array
+        if array.ndim == len(column.axes) and array.dtype.kind in "buif":
+            return array.astype(column.dtype) if np.dtype(column.dtype).kind == "f" else array
+    return BadInput(f"is no array of numbers with the axes ({', '.join(column.axes)}).", "Give one, channels last.")
+
+
+def _picture(sample: Any) -> Any:
+    if isinstance(sample, str | os.PathLike):
+        try:
+            return storage.read(os.fspath(sample))
+        except OSError as error:
+            raise BadInput(f"cannot be read: {error.strerror or 'there is no such file'}.", "Check the path.") from None
+    if isinstance(sample, io.IOBase):
+        return _picture(sample.read())
+    if isinstance(sample, bytearray | memoryview):
+        return bytes(sample)
+    if isinstance(sample, bytes) or hasattr(sample, "getbands"):
+        return sample
+    with suppress(ValueError, TypeError):
+        if (array := np.asarray(sample)).ndim in (2, 3) and array.dtype.kind in "buif":
+            return array
+    shape = f" of shape {tuple(sample.shape)}" if hasattr(sample, "shape") else ""
+    raise BadInput(
+        f"is {type(sample).__name__}{shape}.",
+        "Give a path, bytes, a Pillow image, or a (height, width, channels) array.",
+    )
