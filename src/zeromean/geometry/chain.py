@@ -1,8 +1,9 @@
 """Runs geometry stages on samples. Decoding, serving and the stages that come late all use this one executor."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import chain
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 from zeromean.core.errors import BadInput
 from zeromean.core.schema import Schema, images_in, with_followers
@@ -31,7 +32,8 @@ def measure_column(at: int, name: str) -> str:
     return f"\x1fmeasure-{at}-{name}"
 
 
-class _WarpLink(NamedTuple):
+@dataclass(frozen=True)
+class _WarpLink:
     stage: GridStage
     #: For each image, the columns on its grid.
     grids: dict[str, Schema]
@@ -56,7 +58,8 @@ class _WarpLink(NamedTuple):
             yield result
 
 
-class _MeasureLink(NamedTuple):
+@dataclass(frozen=True)
+class _MeasureLink:
     stage: RowStage
     #: For each image or mask, the column that its measures go into.
     columns: dict[str, str]
@@ -75,11 +78,11 @@ class Chain:
         """Without `measuring` the measures are not taken. The pixels are the same either way."""
         links: list[_WarpLink | _MeasureLink | PictureLink] = []
         for step in steps:
-            link = _link(step)
-            if links and isinstance(links[-1], _WarpLink) and _joins(links[-1], link):
-                assert isinstance(link, _WarpLink)
-                link = links.pop()._replace(crop=link.stage)  # type: ignore[call-arg]
-            links.append(link)
+            link, last = _link(step), links[-1] if links else None
+            if isinstance(last, _WarpLink) and isinstance(link, _WarpLink) and _joins(last, link):
+                links[-1] = replace(last, crop=link.stage)
+            else:
+                links.append(link)
         self._first = links[0] if links else None
         self.links: list[Callable[[Sample], Iterable[Sample]]] = [
             link for link in links if measuring or not isinstance(link, _MeasureLink)
@@ -119,6 +122,7 @@ def _link(step: Bound) -> _WarpLink | _MeasureLink | PictureLink:
     return PictureLink(stage, step.place, {image: next(iter(list(grid)[1:]), None) for image, grid in grids.items()})
 
 
-def _joins(resize: _WarpLink, following: object) -> bool:
-    is_crop = isinstance(following, _WarpLink) and following.stage.crops and list(following.grids) == list(resize.grids)
-    return resize.stage.resamples and resize.crop is None and is_crop
+def _joins(resize: _WarpLink, crop: _WarpLink) -> bool:
+    return (
+        resize.stage.resamples and resize.crop is None and crop.stage.crops and list(resize.grids) == list(crop.grids)
+    )

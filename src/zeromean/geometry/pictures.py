@@ -2,8 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from itertools import zip_longest
-from typing import NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,8 @@ from zeromean.geometry.sample import Sample
 _KEEP_IN_STEP = "Make the result with `picture._replace(image=...)`, `picture.moved` or `picture.window`."
 
 
-class PictureLink(NamedTuple):
+@dataclass(frozen=True)
+class PictureLink:
     stage: ImageStage
     place: str
     #: Each image, with the name of its mask if it has one.
