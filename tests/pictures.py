@@ -39,6 +39,18 @@ def tiff(pixels, nodata=None, **options):
     return buffer.getvalue()
 
 
+def dicom(pixels, bits=None, photometric="MONOCHROME2", syntax=None, **elements):
+    from pydicom import Dataset, uid
+
+    dataset = Dataset()
+    dataset.SOPClassUID = uid.SecondaryCaptureImageStorage
+    dataset.set_pixel_data(pixels, photometric, bits or 8 * pixels.itemsize)
+    dataset.update(elements)
+    dataset.file_meta.TransferSyntaxUID = syntax or uid.ExplicitVRLittleEndian
+    dataset.save_as(buffer := io.BytesIO(), enforce_file_format=True)
+    return buffer.getvalue()
+
+
 def npy(array):
     np.save(buffer := io.BytesIO(), array)
     return buffer.getvalue()

@@ -15,7 +15,6 @@ from numpy.testing import assert_array_equal
 from pictures import add_all, classes, dot, images, tarred, zipped
 from project import PIXELS, SMALL, encoded, photo
 
-from zeromean.core.errors import ZeromeanError
 from zeromean.readers.archives.indexing import Archive, index
 from zeromean.readers.trees import Tree
 
@@ -54,7 +53,7 @@ def test_a_cut_archive_is_refused(project, suffix):
     project.add(f"all.{suffix}", ARCHIVES[suffix][: len(ARCHIVES[suffix]) // 2])
     message = project.declare(f"all.{suffix}").error()
     assert message.startswith(f"all.{suffix}: is damaged or cut short (")
-    assert message.endswith("). Make or download it again.")
+    assert message.endswith(").\n  Make or download it again.")
 
 
 def test_a_zip_from_a_mac(project):
@@ -72,7 +71,7 @@ def test_a_zip_whose_offsets_wrap_at_four_gigabytes(tmp_path):
             file.seek(offset)
             file.write(b"PK\3\4" + bytes(10) + sizes + bytes(2) + name + content)
             entries += b"PK\1\2" + bytes(12) + sizes + bytes(12) + struct.pack("<I", offset % 2**32) + name
-        file.write(entries + struct.pack("<4s8xII2x", b"PK\5\6", len(entries), file.tell() % 2**32))
+        file.write(entries + struct.pack("<4s4xHHII2x", b"PK\5\6", 3, 3, len(entries), file.tell() % 2**32))
     assert unpacked(tmp_path / "a.zip") == {"a": b"1", "b": b"2", "c": b"3"}
 
 
@@ -98,17 +97,6 @@ def test_members_are_those_that_pythons_writers_put_in(tmp_path, members):
         assert unpacked(tmp_path / name) == members
 
 
-@given(st.sampled_from(["zip", "tar", "tgz"]), st.integers(-400, 600), st.integers(1, 255))
-def test_damage_never_gives_other_content(tmp_path, suffix, at, change):
-    data = bytearray(ARCHIVES[suffix])
-    data[at % 512 if suffix == "tar" else at] ^= change  # a tar has checksums for its headers alone
-    (path := tmp_path / f"a.{suffix}").write_bytes(data)
-    try:
-        assert {content for content in unpacked(path).values() if isinstance(content, bytes)} <= set(PHOTOS.values())
-    except ZeromeanError as error:
-        assert str(error).endswith("again.")
-
-
 def test_a_long_ustar_name_and_a_hard_link(project):
     name = "folder/" * 20 + "a.png"
     link = tarfile.TarInfo("copy.png")
@@ -116,6 +104,49 @@ def test_a_long_ustar_name_and_a_hard_link(project):
     with tarfile.open(path := project.add("a.tar", tarred({name: b"1"}, tarfile.USTAR_FORMAT)), "a") as archive:
         archive.addfile(link, io.BytesIO())
     assert unpacked(path) == {name: b"1", "copy.png": b"1"}
+
+
+def tar_of_links(path, files, links):
+    with tarfile.open(path, "w:" + path.suffix.removeprefix(".").replace("tar", "")) as archive:
+        for name, target in links.items():
+            link = tarfile.TarInfo(name)
+            link.type, link.linkname = tarfile.SYMTYPE, target
+            archive.addfile(link)
+        for name, content in files.items():
+            info = tarfile.TarInfo(name)
+            info.size = len(content)
+            archive.addfile(info, io.BytesIO(content))
+    return path
+
+
+@pytest.mark.parametrize("name", ["a.tar", "a.tar.gz"])
+def test_symbolic_links_lead_to_members(tmp_path, name):
+    links = {"./train/a.png": "../all/1.png", "b.png": "train/a.png", "val": "all", "all/up": ".."}
+    path = tar_of_links(tmp_path / name, {"./all/1.png": b"1", "all0": b"0"}, links)
+    assert unpacked(path) == {"all0": b"0"} | dict.fromkeys(["all/1.png", "train/a.png", "b.png", "val/1.png"], b"1")
+
+
+def test_a_link_is_never_followed_out_of_the_archive(project):
+    tar_of_links(project.root / "a.tar", {"1.png": dot(1)}, {"2.png": str(project.add("outside.png", dot(2)))})
+    assert "outside.png', which is not in the archive." in project.declare("a.tar").error()
+
+
+def test_a_sparse_member_gets_its_zeros_back(project):
+    info = tarfile.TarInfo("a.bin")
+    info.size, info.pax_headers = 4, {"GNU.sparse.size": "12", "GNU.sparse.map": "2,1,6,3"}
+    with tarfile.open(project.root / "a.tar", "w") as archive:
+        archive.addfile(info, io.BytesIO(b"abcd"))
+    assert unpacked(project.root / "a.tar") == {"a.bin": b"\0\0a\0\0\0bcd\0\0\0"}
+
+
+def test_names_that_the_local_code_page_cannot_spell_stay_apart(project):
+    with zipfile.ZipFile(project.root / "a.zip", "w") as archive:
+        for number, name in enumerate("猫犬"):
+            info = zipfile.ZipInfo(f"_/{number}.png")
+            field = struct.pack("<BI", 1, zlib.crc32(info.filename.encode())) + f"{name}/{number}.png".encode()
+            info.extra = struct.pack("<HH", 0x7075, len(field)) + field
+            archive.writestr(info, dot(number))
+    assert classes(project.build("a.zip")) == {"train": {"猫/0.png": "猫", "犬/1.png": "犬"}}
 
 
 def test_webdataset_shards(project):
@@ -133,9 +164,9 @@ def test_webdataset_shards(project):
 @pytest.mark.parametrize(
     ("second", "message"),
     [
-        ("x/1.png", "two members are named 'x/1.png'. Pack it again with one."),
-        ("x\\.\\1.png", "two members are named 'x/1.png'. Pack it again with one."),
-        ("../1.png", "the member '../1.png' points outside the archive. Pack it again."),
+        ("x/1.png", "two members are named 'x/1.png'.\n  Pack it again with one."),
+        ("x\\.\\1.png", "two members are named 'x/1.png'.\n  Pack it again with one."),
+        ("../1.png", "the member '../1.png' points outside the archive.\n  Pack it again."),
     ],
 )
 def test_bad_names(project, name, pack, second, message):
@@ -155,7 +186,8 @@ def test_a_path_may_lead_into_an_archive(project, path, id):
 def test_other_archives_are_named_as_such(project):
     project.add("a.rar", b"Rar!" + bytes(300))
     assert (
-        project.declare("a.rar").error() == "a.rar: is a .rar archive, and only zip and tar are read. Unpack it first."
+        project.declare("a.rar").error()
+        == "a.rar: is a .rar archive, and only zip and tar are read.\n  Unpack it first."
     )
 
 

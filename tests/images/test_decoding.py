@@ -20,6 +20,8 @@ from PIL import Image, ImageOps
 from project import encoded, photo
 
 from zeromean.core.errors import BadInput
+from zeromean.readers.images import codecs
+from zeromean.readers.images.raster import Gate
 
 RANDOM = np.random.default_rng(0)
 RED_AND_BLUE = Image.fromarray(np.array([[[255, 0, 0], [0, 0, 255]]], np.uint8))
@@ -189,7 +191,13 @@ def test_sixteen_bits_in_other_formats():
     pixels = RANDOM.integers(65536, size=(8, 8, 4), dtype=np.uint16)
     assert_array_equal(decoded(imagecodecs.jpeg2k_encode(pixels, codecformat="j2k", reversible=True)).image, pixels)
     assert values(b"P5 1 1 65535\n\1\2") == [[[258]]]
-    assert refusal(b"P6 1 1 65535\n" + bytes(6)) == "is a PPM of more than 8 bits. Convert it to PNG or TIFF."
+    assert values(b"P6 1 1 65535\n\1\2\0\3\xff\xff") == [[[258, 3, 65535]]]
+
+
+@pytest.mark.parametrize("data", [b"P5 4 1 3\n\0\1\2\3", b"P2\n# made by hand\n4 1\n3\n0 1 # a remark\n2 3\n"])
+def test_a_pgm_is_stretched_as_an_image_and_not_as_a_mask(data):
+    picture = decoded(data, data)
+    assert (picture.image.ravel().tolist(), picture.mask.ravel().tolist()) == ([0, 85, 170, 255], [0, 1, 2, 3])
 
 
 def test_an_mpo_photo_gives_its_first_frame():
@@ -330,9 +338,9 @@ def test_damage_to_any_byte_of_a_pngs_pixels_is_noticed():
 
 def test_many_damaged_pngs_do_not_end_the_process():
     """imagecodecs drops a reference to None for each, and Python 3.11 aborts when the last is gone."""
-    half, before = encoded(photo(1, (16, 16)))[:200], sys.getrefcount(None)
+    data, before = encoded(Image.fromarray(photo(1, (16, 16))).quantize(4)), sys.getrefcount(None)
     for _ in range(2000):
-        refusal(half)
+        refusal(data[:-30] + bytes(10) + data[-20:])
     assert sys.getrefcount(None) > before - 1000
 
 
@@ -340,3 +348,30 @@ def test_a_mask_of_four_bits_keeps_its_numbers():
     header = chunk(b"IHDR", struct.pack(">IIBBBBB", 2, 1, 4, 0, 0, 0, 0))
     mask = b"\x89PNG\r\n\x1a\n" + header + chunk(b"IDAT", zlib.compress(b"\0\x13")) + chunk(b"IEND", b"")
     assert decoded(encoded([[0, 0]]), mask).mask.ravel().tolist() == [1, 3]
+
+
+@pytest.mark.parametrize("colour", [(255, 0, 0), (0, 0, 255), (0, 0, 0)])
+@pytest.mark.parametrize("spacing", [4, 37])
+def test_a_jpeg_of_thin_lines_is_not_halved(colour, spacing):
+    pixels = np.full((256, 256, 3), 255)
+    pixels[:, 3::spacing] = colour
+    data = encoded(pixels, "JPEG", quality=92)
+    raster = codecs.read(data, Gate(10**6), None, lambda height, width: (32, 32))
+    assert_array_equal(raster.pixels, Image.open(io.BytesIO(data)))
+
+
+@pytest.mark.parametrize(
+    ("format", "options", "lossy"),
+    [
+        ("JPEG", {}, True),
+        ("WEBP", {}, True),
+        ("WEBP", {"lossless": True}, False),
+        ("TIFF", {"compression": "jpeg"}, True),
+        ("TIFF", {}, False),
+        ("JPEG2000", {"irreversible": True}, True),
+        ("JPEG2000", {}, False),
+        ("PNG", {}, False),
+    ],
+)
+def test_a_codec_tells_whether_it_loses_values(format, options, lossy):
+    assert codecs.read(encoded(photo(1), format, **options), Gate(10**6), None, None, indices=True).lossy == lossy

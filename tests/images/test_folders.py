@@ -134,13 +134,13 @@ def test_folders_that_do_not_fit_together(project, files, message):
     assert add_all(project, files).declare("in").error() == message
 
 
-BAD = {"b.jpg": b"", "c.dcm": bytes(128) + b"DICM", "d.NEF": tiff(np.zeros((1, 1), "u1")), "e.jpg": b"<html>"}
+BAD = {"b.jpg": b"", "c.psd": b"8BPS", "d.NEF": tiff(np.zeros((1, 1), "u1")), "e.jpg": b"<html>"}
 
 
 def test_one_run_lists_every_bad_file(project):
     assert add_all(project, {"a.png": dot(1), **BAD}).declare("in").error() == (
         "in/b.jpg: is empty.\n  Replace or remove it.\n"
-        "in/c.dcm: is a picture in a format that is not read.\n  Convert it to PNG or TIFF.\n"
+        "in/c.psd: is a picture in a format that is not read.\n  Convert it to PNG or TIFF.\n"
         "in/d.NEF: is a picture in a format that is not read.\n"
         "in/e.jpg: is not a picture in a format that is read.\n  Convert it to PNG or TIFF, or remove it.\n"
         "There are 4 bad files. To leave bad input out, set `on-error: skip` in load."

@@ -79,7 +79,7 @@ def test_resize_joined_with_a_crop_equals_the_two(size, shorter, side):
         assert_array_equal(getattr(actual, plane), getattr(expected, plane))
 
 
-@pytest.mark.parametrize(("size", "scale"), [((256, 384), 4), ((250, 382), 2), ((255, 384), 1), ((120, 384), 1)])
+@pytest.mark.parametrize(("size", "scale"), [((256, 384), 2), ((250, 382), 2), ((255, 384), 1), ((120, 384), 1)])
 @pytest.mark.parametrize("orientation", [1, 6])
 def test_a_large_jpeg_is_decoded_smaller_while_four_times_the_target_remains(size, scale, orientation):
     (tags := Image.Exif())[274] = orientation

@@ -96,7 +96,7 @@ def zip_claiming(size, content):
     [
         ("a.zip", zip_claiming(3 << 30, 3 << 30), "a.zip/a.png: claims to unpack to 3,221,225,472 bytes."),
         ("a.zip", zip_claiming(100, 3 << 30), "a.zip/a.png: is damaged in its archive."),
-        ("a.tar", tar_header(1 << 70) + dot(1), "a.tar: is damaged or cut short (its end marker is missing)."),
+        ("a.tar", tar_header(1 << 70) + dot(1), "a.tar: is damaged or cut short (unexpected end of data)."),
         (
             "a.tar",
             tar_header(1 << 32, tarfile.XHDTYPE),
@@ -105,7 +105,7 @@ def zip_claiming(size, content):
         (
             "a.tar.gz",
             gzip.compress(tar_header(3 << 30)) + gzip.compress(bytes(1 << 20)) * 3072,
-            "a.tar.gz: 'a.png' claims to unpack to 3,221,225,472 bytes. If it does, unpack the archive first.",
+            "a.tar.gz: 'a.png' claims to unpack to 3,221,225,472 bytes.\n  If it does, unpack the archive first.",
         ),
         (
             "a.npy",

@@ -55,10 +55,11 @@ def run(arguments: list[str]) -> int:
 
 
 def main() -> NoReturn:
-    from zeromean.system import platform
+    from zeromean.system import platform, quiet
 
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # nothing here uses its threads, and they are slow to start
     platform.keep_freed_memory()
+    quiet.silence_codecs()
     gc.set_threshold(100_000)
     warnings.showwarning = lambda message, *where, **more: say(f"warning: {message}", error=True)
     for each in (signal.SIGINT, signal.SIGTERM):

@@ -14,7 +14,7 @@ from typing import Any, Self
 
 from zeromean.core.source import Result, Task
 from zeromean.engines import Progress, died, guarded, silent
-from zeromean.system import cancel, platform
+from zeromean.system import cancel, platform, quiet
 
 
 class LocalEngine:
@@ -100,6 +100,7 @@ def _start_worker(parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the driver ends its workers itself
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     platform.keep_freed_memory()
+    quiet.silence_codecs()
     gc.freeze()
 
     def end_with_parent() -> None:

@@ -21,10 +21,10 @@ from zeromean.readers.walking import clutter, inside_archive, walk
 from zeromean.routing.load import Load
 from zeromean.system import storage
 
-_READ = "jpg jpeg jpe jfif mpo png apng webp bmp gif tif tiff heic heif hif avif jp2 j2k ppm pgm pbm pnm"
+_READ = "jpg jpeg jpe jfif mpo png apng webp bmp gif tif tiff heic heif hif avif jp2 j2k ppm pgm pbm pnm dcm dicom ima"
 #: Pictures that no decoder here reads. They are bad files, and never left out in silence.
 UNREAD = (
-    "dcm dicom ima nii nrrd mha czi nd2 lif fits psd jxl jxr exr hdr svg tga ico pcx dds qoi "
+    "nii nrrd mha czi nd2 lif fits psd jxl jxr exr hdr svg tga ico pcx dds qoi "
     "dng cr2 cr3 crw nef nrw arw sr2 srf orf raf rw2 rwl pef srw x3f 3fr iiq erf kdc mrw"
 )
 _SUFFIXES = {

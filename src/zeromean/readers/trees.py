@@ -18,6 +18,7 @@ class Tree:
     members: dict[str, Member] | None = None
 
     def only(self, names: Sequence[str]) -> "Tree":
+        """The same tree, with no more than it needs to read `names`."""
         return self if self.members is None else Tree(self.root, {name: self.members[name] for name in names})
 
     def location(self, name: str) -> str | None:

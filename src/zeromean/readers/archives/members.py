@@ -12,67 +12,124 @@ from msgspec import Struct
 from zeromean.core.errors import BadInput
 from zeromean.system import storage
 
-_BLOCK = 1 << 20
 InflateError: type[Exception] = isal_zlib.error  # type: ignore[assignment]
-_DAMAGED = "is damaged in its archive.", "Make or download the archive again."
-_STORED, _DEFLATED, ENCRYPTED = 0, 8, -1
+#: How a member is packed, in a zip's numbers.
+STORED, DEFLATED, ENCRYPTED = 0, 8, -1
+
+_BLOCK = 1 << 20
+#: The signature of the header before a zip member's content, and the lengths of the name and the extra field.
+_LOCAL_HEADER = struct.Struct("<4s22xHH")
 
 
-def is_absurd(size: int, packed_size: int) -> bool:
-    """No real file of this size shrinks so well. Zeros, the stuff of bombs, shrink at least 220-fold."""
+def is_bomb(size: int, packed_size: int) -> bool:
+    """Real data of this size hardly shrinks so well. Zeros, the stuff of bombs, shrink at least 220-fold."""
     return size > 256 << 20 and size > 200 * packed_size
 
 
+def _damaged() -> BadInput:
+    return BadInput("is damaged in its archive.", "Make or download the archive again.")
+
+
 class Member(Struct, frozen=True, gc=False):
-    """Where an archive keeps one file."""
+    """One file in an archive. As it stands, this is a tar's: `size` bytes at `offset`."""
 
     archive: str
     offset: int
     stored_size: int
     size: int
-    #: A zip's method and CRC-32. There `offset` points at the member's header.
-    method: int | None = None
-    crc: int = 0
+    method: int
 
     def start(self, file: BinaryIO) -> int:
-        if self.method is None:
-            return self.offset
-        file.seek(self.offset)
-        header = file.read(30)
-        if len(header) < 30 or not header.startswith(b"PK\3\4"):
-            raise BadInput(*_DAMAGED)
-        name_size, extra_size = struct.unpack_from("<HH", header, 26)
-        return int(self.offset + 30 + name_size + extra_size)
+        """Where the stored bytes begin."""
+        return self.offset
 
     def read(self, file: BinaryIO) -> bytes:
-        if is_absurd(self.size, self.stored_size):
-            raise BadInput(f"claims to unpack to {self.size:,} bytes.", "If it does, unpack the archive first.")
-        if self.method is not None:
-            return b"".join(self.blocks(file))
-        file.seek(self.offset)
-        return file.read(self.size)
+        return b"".join(self.blocks(file))
 
     def blocks(self, file: BinaryIO) -> Iterator[bytes]:
         """The content, which is never allowed to outgrow the size that the archive states."""
-        if self.method not in (None, _STORED, _DEFLATED):
-            raise BadInput("is encrypted, or packed with a method other than deflate.", "Unpack the archive first.")
+        if is_bomb(self.size, self.stored_size):
+            raise BadInput(f"claims to unpack to {self.size:,} bytes.", "If it does, unpack the archive first.")
         file.seek(self.start(file))
-        inflater, left, size, crc = isal_zlib.decompressobj(-15), self.stored_size, 0, 0
-        try:
-            while size <= self.size and (data := file.read(min(left, _BLOCK))):
-                left -= len(data)
-                while data and size <= self.size:
-                    block = inflater.decompress(data, 16 * _BLOCK) if self.method else data
-                    data = inflater.unconsumed_tail if self.method else b""
-                    size, crc = size + len(block), isal_zlib.crc32(block, crc)
-                    yield block
-            if self.method and size < self.size and (block := inflater.flush()):
-                size, crc = size + len(block), isal_zlib.crc32(block, crc)
-                yield block
-        except InflateError:
-            size = -1
-        if size != self.size or (self.method is not None and crc != self.crc):
-            raise BadInput(*_DAMAGED)
+        size = 0
+        for block in self._content(file):
+            size += len(block)
+            if size > self.size:
+                break
+            yield block
+        if size != self.size:
+            raise _damaged()
+
+    def _content(self, file: BinaryIO) -> Iterator[bytes]:
+        return _next_bytes(file, self.stored_size)
+
+
+class ZipMember(Member, frozen=True, gc=False):
+    """Here `offset` points at a header, which repeats the name that the zip's directory gives."""
+
+    crc: int
+    name_crc: int
+
+    def start(self, file: BinaryIO) -> int:
+        file.seek(self.offset)
+        signature, name_size, extra_size = _LOCAL_HEADER.unpack(file.read(_LOCAL_HEADER.size).ljust(_LOCAL_HEADER.size))
+        if signature != b"PK\3\4" or isal_zlib.crc32(file.read(name_size)) != self.name_crc:
+            raise _damaged()
+        return int(self.offset + _LOCAL_HEADER.size + name_size + extra_size)
+
+    def _content(self, file: BinaryIO) -> Iterator[bytes]:
+        if self.method not in (STORED, DEFLATED):
+            raise BadInput("is encrypted, or packed with a method other than deflate.", "Unpack the archive first.")
+        stored, crc = _next_bytes(file, self.stored_size), 0
+        for block in _inflated(stored) if self.method == DEFLATED else stored:
+            crc = isal_zlib.crc32(block, crc)
+            yield block
+        if crc != self.crc:
+            raise _damaged()
+
+
+class SparseMember(Member, frozen=True, gc=False):
+    """A tar's file that is stored without its runs of zeros."""
+
+    #: The start and length of each stored part, within the content.
+    parts: tuple[tuple[int, int], ...]
+
+    def _content(self, file: BinaryIO) -> Iterator[bytes]:
+        position = 0
+        for start, length in (*self.parts, (self.size, 0)):
+            for hole in range(position, start, _BLOCK):
+                yield bytes(min(start - hole, _BLOCK))
+            yield from _next_bytes(file, length)
+            position = start + length
+
+
+class BrokenLink(Member, frozen=True, gc=False):
+    """A tar's link to something that the tar does not hold."""
+
+    target: str
+
+    def _content(self, file: BinaryIO) -> Iterator[bytes]:
+        remedy = "Pack it again with `tar --dereference`."
+        raise BadInput(f"is a link to {self.target!r}, which is not in the archive.", remedy)
+
+
+def _next_bytes(file: BinaryIO, count: int) -> Iterator[bytes]:
+    while count > 0 and (block := file.read(min(count, _BLOCK))):
+        count -= len(block)
+        yield block
+
+
+def _inflated(blocks: Iterator[bytes]) -> Iterator[bytes]:
+    inflater = isal_zlib.decompressobj(-15)
+    try:
+        for block in blocks:
+            while block and not inflater.eof:
+                yield inflater.decompress(block, 16 * _BLOCK)
+                block = inflater.unconsumed_tail
+        if not inflater.eof:
+            yield inflater.flush()
+    except InflateError:
+        raise _damaged() from None
 
 
 def read_members(members: list[Member]) -> Iterator[bytes | BadInput]:
@@ -86,6 +143,8 @@ def read_members(members: list[Member]) -> Iterator[bytes | BadInput]:
 
 
 class MemberStream(io.RawIOBase):
+    """A member's content as a file that is read in order."""
+
     def __init__(self, member: Member) -> None:
         self._file = storage.at(member.archive).open(member.archive)
         self._blocks, self._rest = filter(None, member.blocks(self._file)), memoryview(b"")

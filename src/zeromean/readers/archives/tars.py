@@ -1,99 +1,116 @@
-"""A tar's headers. `tarfile` takes longer for one header than a codec does for a small picture."""
+"""A tar's members, by `tarfile`, which by itself takes a damaged header for the end of the archive."""
 
-import re
-import zlib
+import posixpath
+import tarfile
+from bisect import bisect_left
 from collections.abc import Callable, Iterator
+from typing import BinaryIO
 
-from zeromean.readers.archives.members import Member
+from zeromean.core.errors import BadInput
+from zeromean.readers.archives.members import STORED, BrokenLink, Member, SparseMember, is_bomb
 
-_BLOCK, _LONGEST_NOTE = 512, 1 << 20
-_END = bytes(_BLOCK)
-# The kinds of header: POSIX's ustar and pax, and GNU's.
-_FILES, _HARD_LINK, _SYMLINK, _FOLDER, _SPARSE, _PAX = b"0\x007", ord("1"), ord("2"), ord("5"), ord("S"), ord("x")
-_LONG_TEXTS = {ord("L"): b"path", ord("K"): b"linkpath"}
-_PAX_KEYS = re.compile(rb" (?:path|linkpath|size)=| GNU\.sparse")
+_BLOCK = 1 << 20
+_MOST_LINKS_IN_A_ROW = 40  # as on Linux
 
 
-def members(
-    read: Callable[[int], bytes], skip: Callable[[bytes, int], object], location: str
-) -> Iterator[tuple[str, Member]]:
-    """`skip` passes over so many bytes of the named member. Raises ValueError for damage.
+class Tape:
+    """A tar as `tarfile` sees it: read from start to end, with a memory of the last block.
 
-    A hard link shares the content of an earlier member. A symbolic link reads as an empty file.
+    Args:
+        size: That of the file, packed as it is.
+        copy: For a compressed tar, which can only be read in order: takes all that is read.
     """
-    seen: dict[bytes, Member] = {}
-    #: What the headers before have said of the next member.
-    notes: dict[bytes, bytes] = {}
-    offset = 0
-    while (header := read(_BLOCK)) != _END:
-        _check(header)
-        offset, kind, size = offset + _BLOCK, header[156], _number(header[124:136])
-        if kind == _PAX or kind in _LONG_TEXTS:
-            if size > _LONGEST_NOTE:
-                raise ValueError(f"a header claims {size:,} bytes")
-            text = read(size + -size % _BLOCK)
-            offset += len(text)
-            notes |= _pax(text[:size]) if kind == _PAX else {_LONG_TEXTS[kind]: text.partition(b"\0")[0]}
-            continue
-        name = notes.get(b"path") or _name(header)
-        if kind == _SPARSE or (notes and any(key.startswith(b"GNU.sparse") for key in notes)):
-            raise ValueError(f"{name.decode(errors='replace')!r} is a sparse file")
-        if b"size" in notes:
-            size = _number(notes[b"size"], 10)
-        if kind in (_HARD_LINK, _SYMLINK, _FOLDER):
-            size = 0
-        member = Member(location, offset, size, size)
-        if kind == _HARD_LINK:
-            member = seen.get(notes.get(b"linkpath") or header[157:257].partition(b"\0")[0], member)
-        if (kind in _FILES or kind in (_HARD_LINK, _SYMLINK)) and not name.endswith(b"/"):
-            seen[name] = member
-            yield name.decode(errors="surrogateescape"), member
-        padded = size + -size % _BLOCK
-        skip(name, padded)
-        offset, notes = offset + padded, {}
+
+    def __init__(self, stream: BinaryIO, size: int, copy: Callable[[bytes], object] | None = None) -> None:
+        self._stream, self._copy, self._position = stream, copy, 0
+        self.size, self.last_read = size, b""
+
+    def tell(self) -> int:
+        return self._position
+
+    def read(self, count: int) -> bytes:
+        if not 0 <= count <= _BLOCK:  # only a long name or a pax header is read in one piece
+            raise ValueError(f"a header claims {count:,} bytes")
+        self.last_read = self._stream.read(count)
+        self._position += len(self.last_read)
+        if self._copy:
+            self._copy(self.last_read)
+        return self.last_read
+
+    def seek(self, position: int) -> None:
+        if position < self._position:
+            raise ValueError("a header is broken")
+        if self._copy is None:
+            self._position = self._stream.seek(min(position, self.size))
+            return
+        while self._position < position and self.read(min(position - self._position, _BLOCK)):
+            pass
+
+    def refuse_bomb(self, entry: tarfile.TarInfo) -> None:
+        if self._copy and is_bomb(entry.size, self.size):
+            fact = f"{entry.name!r} claims to unpack to {entry.size:,} bytes."
+            raise BadInput(fact, "If it does, unpack the archive first.")
 
 
-def check_end(read: Callable[[int], bytes]) -> None:
-    """Only zeros follow the end marker. A header that was wiped looks like one."""
-    while rest := read(1 << 20):
+def members(tape: Tape, location: str) -> Iterator[tuple[str, Member]]:
+    """The files, and what links lead to, as they would be once unpacked. Raises ValueError for damage."""
+    files: dict[str, Member] = {}
+    links: dict[str, str] = {}
+    for entry in _entries(tape):
+        path = posixpath.normpath(entry.name)
+        if entry.issym():
+            links[path] = posixpath.normpath(posixpath.join(posixpath.dirname(path), entry.linkname))
+        elif entry.islnk():
+            links[path] = posixpath.normpath(entry.linkname)
+        elif entry.isreg() and not entry.name.endswith("/"):
+            files[path] = _member(entry, location)
+            yield entry.name, files[path]
+    if links:
+        yield from _linked(links, files, location)
+
+
+def _entries(tape: Tape) -> Iterator[tarfile.TarInfo]:
+    try:
+        archive = tarfile.TarFile(fileobj=tape, encoding="utf-8")  # type: ignore[arg-type]
+        while entry := archive.next():
+            tape.refuse_bomb(entry)
+            yield entry
+            archive.members.clear()  # type: ignore[attr-defined]  # it would keep every header
+    except (tarfile.TarError, RecursionError, IndexError) as error:
+        raise ValueError(error) from None
+    if len(tape.last_read) < tarfile.BLOCKSIZE:
+        raise ValueError("its end marker is missing")
+    if any(tape.last_read):
+        raise ValueError("a header is broken")
+    # A header that was wiped looks like the end marker. Reading on also reaches a compressed tar's checksum.
+    while rest := tape.read(_BLOCK):
         if rest.strip(b"\0"):
             raise ValueError("it goes on past its end marker, as do two tars joined with cat")
 
 
-def _check(header: bytes) -> None:
-    if len(header) < _BLOCK:
-        raise ValueError("its end marker is missing")
-    # The checksum adds up all bytes, its own as spaces. Adler-32's low half is one more than such a sum, modulo 65521.
-    total = (zlib.adler32(header[:148] + b"        " + header[156:]) & 0xFFFF) - 1
-    if (_number(header[148:156]) - total) % 65521:
-        raise ValueError("a header is broken")
+def _member(entry: tarfile.TarInfo, location: str) -> Member:
+    if entry.sparse is None:
+        return Member(location, entry.offset_data, entry.size, entry.size, STORED)
+    runs: list[tuple[int, int]] = entry.sparse  # type: ignore[assignment]
+    parts = tuple((start, length) for start, length in runs if length)
+    return SparseMember(location, entry.offset_data, sum(length for _, length in parts), entry.size, STORED, parts)
 
 
-def _number(field: bytes, base: int = 8) -> int:
-    if field.startswith(b"\x80"):  # GNU's form for 8 GB and more
-        return int.from_bytes(field[1:])
-    try:
-        if (number := int(field.strip(b" \0") or b"0", base)) >= 0:
-            return number
-    except ValueError:
-        pass
-    raise ValueError("a header is broken")
-
-
-def _name(header: bytes) -> bytes:
-    name = header[:100].partition(b"\0")[0]
-    has_prefix = header[345] and header.startswith(b"ustar\0", 257)
-    return header[345:500].partition(b"\0")[0] + b"/" + name if has_prefix else name
-
-
-def _pax(text: bytes) -> dict[bytes, bytes]:
-    """Records of the form `LENGTH KEY=VALUE\\n`. Most headers hold only times, which are of no use here."""
-    records: dict[bytes, bytes] = {}
-    at = 0 if _PAX_KEYS.search(text) else len(text)
-    while at < len(text):
-        length = _number(text[at : at + 20].partition(b" ")[0], 10)
-        key, equals, value = text[at : at + length].partition(b" ")[2].partition(b"=")
-        if not equals:
-            raise ValueError("a header is broken")
-        records[key], at = value[:-1], at + length
-    return records
+def _linked(links: dict[str, str], files: dict[str, Member], location: str) -> Iterator[tuple[str, Member]]:
+    """A link is never followed out of the archive."""
+    paths = sorted(files)
+    for link, target in links.items():
+        for _ in range(_MOST_LINKS_IN_A_ROW):
+            if target not in links:
+                break
+            target = links[target]
+        if target in files:
+            yield link, files[target]
+            continue
+        if target == "." or link.startswith(f"{target}/"):  # a folder above the link: its files are there already
+            continue
+        in_folder = paths[bisect_left(paths, f"{target}/") : bisect_left(paths, f"{target}0")]  # "0" follows "/"
+        for path in in_folder:
+            yield link + path.removeprefix(target), files[path]
+        if not in_folder:
+            yield link, BrokenLink(location, 0, 0, 0, STORED, target)

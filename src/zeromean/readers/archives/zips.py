@@ -1,71 +1,106 @@
-"""A zip's directory. `zipfile` takes several times as long, and cannot read what macOS writes past 4 GB."""
+"""A zip's members, by `zipfile`, with the checks of its directory that `zipfile` leaves out."""
 
 import os
 import struct
-from collections.abc import Iterator
+import zipfile
+import zlib
+from collections import Counter
 from typing import BinaryIO
 
-from zeromean.readers.archives.members import ENCRYPTED, Member
+from zeromean.core.errors import BadInput
+from zeromean.readers.archives.members import ENCRYPTED, ZipMember
 
-# The records of PKWARE's APPNOTE.TXT, 4.3.12 to 4.3.16, less the fields that are not needed.
-_ENTRY = struct.Struct("<4s4xHH4xIIIHHH8xI")
-_END = struct.Struct("<12xII2x")
-_END64 = struct.Struct("<4s36xQQ20x")  # with its locator
-_LONGEST_COMMENT, _WRAP = 0xFFFF, 1 << 32
-_IN_EXTRA = _WRAP - 1
+# From PKWARE's APPNOTE.TXT, sections 4.3.14 to 4.3.16, 4.4.4 and 4.6.9.
+_END_SIGNATURE, _END_BYTES, _TO_COUNT = b"PK\5\6", 22, 10
+_END64_SIGNATURE, _END64_BYTES, _TO_COUNT64 = b"PK\6\6", 76, 32
+_LONGEST_COMMENT = 0xFFFF
+_IS_ENCRYPTED, _IS_UTF8 = 0x1, 0x800
+_UNICODE_PATH = 0x7075
+_FOUR_GB = 1 << 32
 
 
-def members(file: BinaryIO, location: str) -> Iterator[tuple[str, Member]]:
-    """Raises ValueError or struct.error for damage."""
-    start, length, stated_start, is_zip64 = _find_directory(file)
-    # Archive Utility on macOS has let offsets wrap at 4 GB, in place of using zip64.
-    wraps = not is_zip64 and start >= _WRAP
-    shift = (start - stated_start) % _WRAP if wraps else start - stated_start
-    file.seek(start)
-    directory, at, previous = file.read(length), 0, 0
-    while at < length:
-        mark, flags, method, crc, packed, size, name_size, extra_size, comment_size, offset = _ENTRY.unpack_from(
-            directory, at
-        )
-        if mark != b"PK\1\2":
-            raise ValueError("its directory is broken")
-        name_at = at + _ENTRY.size
-        extra_at = name_at + name_size
-        at = extra_at + extra_size + comment_size
-        if _IN_EXTRA in (size, packed, offset):
-            size, packed, offset = _widened((size, packed, offset), directory[extra_at : extra_at + extra_size])
-        if wraps and offset < previous:
-            shift += _WRAP
-        previous = offset
-        if not 0 <= offset + shift < start:
+def members(file: BinaryIO, location: str) -> list[tuple[str, ZipMember]]:
+    """Raises ValueError for damage."""
+    entries = _directory(file)
+    stated_count, is_zip64 = _end_record(file)
+    if (len(entries) - stated_count) % 0x10000:  # without zip64 the count wraps
+        raise ValueError(f"its directory lists {len(entries):,} of {stated_count:,} members")
+    size = file.seek(0, os.SEEK_END)
+    if size > _FOUR_GB and not is_zip64:
+        _unwrap_offsets(entries)
+    found = []
+    entries.reverse()
+    while entries:  # each entry is freed as its smaller member is made
+        entry = entries.pop()
+        if not 0 <= entry.header_offset < size:
             raise ValueError("its directory points outside it")
-        try:
-            name = directory[name_at:extra_at].decode()  # macOS writes UTF-8 and does not say so
-        except UnicodeDecodeError:
-            name = directory[name_at:extra_at].decode("cp437")
-        if not name.endswith(("/", "\\")):
-            yield name, Member(location, offset + shift, packed, size, ENCRYPTED if flags & 1 else method, crc)
+        stored_name = entry.orig_filename.encode("utf-8" if entry.flag_bits & _IS_UTF8 else "cp437")
+        method = ENCRYPTED if entry.flag_bits & _IS_ENCRYPTED else entry.compress_type
+        name_crc = zlib.crc32(stored_name)
+        member = ZipMember(
+            location, entry.header_offset, entry.compress_size, entry.file_size, method, entry.CRC, name_crc
+        )
+        found.append((_name(stored_name, entry.extra), member))
+    _check_odd_names(found, file)
+    return [(name, member) for name, member in found if not name.endswith(("/", "\\"))]
 
 
-def _find_directory(file: BinaryIO) -> tuple[int, int, int, bool]:
-    """Where it starts, its length, where the zip says that it starts, and whether that is said in 64 bits."""
-    tail_at = max(file.seek(0, os.SEEK_END) - _LONGEST_COMMENT - _END.size - _END64.size, 0)
-    file.seek(tail_at)
+def _directory(file: BinaryIO) -> list[zipfile.ZipInfo]:
+    try:
+        with zipfile.ZipFile(file) as archive:
+            return archive.infolist()
+    except (zipfile.BadZipFile, NotImplementedError) as error:
+        raise ValueError(f"its directory cannot be read: {error}") from None
+
+
+def _end_record(file: BinaryIO) -> tuple[int, bool]:
+    """How many members the zip says it has, and whether it says so in 64 bits."""
+    size = file.seek(0, os.SEEK_END)
+    file.seek(max(size - _LONGEST_COMMENT - _END_BYTES - _END64_BYTES, 0))
     tail = file.read()
-    if (end := tail.rfind(b"PK\5\6", 0, len(tail) - _END.size + 4)) < 0:
-        raise ValueError("it has no directory at its end")
-    length, stated_start = _END.unpack_from(tail, end)
-    if is_zip64 := end >= _END64.size and tail.startswith(b"PK\6\6", end - _END64.size):
-        end -= _END64.size
-        _, length, stated_start = _END64.unpack_from(tail, end)
-    if length > tail_at + end:
-        raise ValueError("its directory is broken")
-    return tail_at + end - length, length, stated_start, is_zip64
+    end = tail.rindex(_END_SIGNATURE, 0, len(tail) - _END_BYTES + len(_END_SIGNATURE))
+    if end >= _END64_BYTES and tail.startswith(_END64_SIGNATURE, end - _END64_BYTES):
+        return struct.unpack_from("<Q", tail, end - _END64_BYTES + _TO_COUNT64)[0], True
+    return struct.unpack_from("<H", tail, end + _TO_COUNT)[0], False
 
 
-def _widened(numbers: tuple[int, ...], extra: bytes) -> list[int]:
-    """The numbers, with those too large for 32 bits taken from the zip64 field."""
-    while extra and not extra.startswith(b"\1\0"):
-        extra = extra[4 + int.from_bytes(extra[2:4], "little") :]
-    wide = iter(struct.unpack_from(f"<{numbers.count(_IN_EXTRA)}Q", extra, 4))
-    return [next(wide) if number == _IN_EXTRA else number for number in numbers]
+def _unwrap_offsets(entries: list[zipfile.ZipInfo]) -> None:
+    """Archive Utility on macOS lets offsets wrap at 4 GB, in place of using zip64. It lists members in file order."""
+    previous = 0
+    for entry in entries:
+        previous += (entry.header_offset - previous) % _FOUR_GB
+        entry.header_offset = previous
+
+
+def _name(stored: bytes, extra: bytes) -> str:
+    """Windows stores a name in the local code page, and may add it in UTF-8 as an extra field."""
+    while len(extra) >= 4:
+        kind, length = struct.unpack_from("<HH", extra)
+        field, extra = extra[4 : 4 + length], extra[4 + length :]
+        # The CRC tells that no other program has renamed the member since.
+        if kind == _UNICODE_PATH and field[5:] and field[:5] == struct.pack("<BI", 1, zlib.crc32(stored)):
+            return field[5:].decode()
+    try:
+        return stored.decode()  # macOS writes UTF-8 and does not say so
+    except UnicodeDecodeError:
+        return stored.decode("cp437")
+
+
+def _check_odd_names(found: list[tuple[str, ZipMember]], file: BinaryIO) -> None:
+    """A member's name is compared with its header when it is read. But damage to a name may get it ignored.
+
+    Such a name is the only one of its folder, suffix or hiddenness, so those are compared now. Comparing all would
+    take a request for each member of a remote zip.
+    """
+    kinds = Counter(_kind(name) for name, member in found if member.size)
+    for name, member in found:
+        if member.size and kinds[_kind(name)] == 1:
+            try:
+                member.start(file)
+            except BadInput:
+                raise ValueError(f"its directory does not match the member {name!r}") from None
+
+
+def _kind(name: str) -> tuple[str, str, bool]:
+    folder, _, base = name.replace("\\", "/").rpartition("/")
+    return folder, base.rpartition(".")[2], base.startswith((".", "~")) or "\0" in base

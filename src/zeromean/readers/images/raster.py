@@ -25,6 +25,10 @@ class Raster(Struct, gc=False):
     nodata: float | None = None
     #: (height, width, 1), if the file tells which pixels are valid in another way than by `nodata`.
     valid: Flags | None = None
+    #: The value of white, where the file states another than the type's largest: 4095 for 12 bits.
+    full_scale: int | None = None
+    #: Whether the compression has changed values. In a mask it makes new classes along every edge.
+    lossy: bool = False
 
 
 class Header(Struct, frozen=True):
@@ -57,13 +61,26 @@ class Gate:
 
 
 def pick_frame(count: int, wanted: Frame) -> int:
-    if count > 1 and not isinstance(wanted, int):
+    if count <= 1:
+        return 0
+    if not isinstance(wanted, int):
         remedy = "Choose one with `frame: 0`, or for a TIFF's pages `frame: bands`."
-        raise BadInput(f"holds {count} frames.", remedy).cured_by({"frame": 0})
-    if count > 1 and isinstance(wanted, int) and wanted >= count:
+        raise BadInput(f"holds {count} frames.", remedy, cure={"frame": 0})
+    if wanted >= count:
         raise BadInput(f"holds {count} frames, numbered from 0, so it has no frame {wanted}.", "Lower `frame`.")
-    return wanted if count > 1 and isinstance(wanted, int) else 0
+    return wanted
+
+
+def full_scale_of(bits: int, pixels: Array) -> int | None:
+    """The value of white at a stated depth, if that depth does not fill the pixels' type."""
+    return 2**bits - 1 if pixels.dtype.kind == "u" and bits < 8 * pixels.itemsize else None
+
+
+def needs_extra(format: str, name: str) -> BadInput:
+    remedy = f"It needs the extra zeromean[{name}]. In zeromean's folder, run: pip install '.[{name}]'"
+    return BadInput(f"is a {format} picture.", remedy)
 
 
 def damaged(reason: object) -> BadInput:
-    return BadInput(f"is damaged or cut short ({reason}).", "Replace or remove it.")
+    on_one_line = " ".join(str(reason).split())
+    return BadInput(f"is damaged or cut short ({on_one_line}).", "Replace or remove it.")

@@ -15,6 +15,8 @@ UPRIGHT: dict[int, Callable[[Array], Array]] = {
     7: lambda pixels: pixels.swapaxes(0, 1)[::-1, ::-1],
     8: lambda pixels: pixels.swapaxes(0, 1)[::-1],
 }
+#: The orientations that swap height and width.
+SIDEWAYS = (5, 6, 7, 8)
 _LONG = 4
 _PADDING, _EXIF, _PIXELS = 0xFF, 0xE1, 0xDA
 
@@ -26,10 +28,10 @@ def orientation(exif: bytes) -> int:
         order = {b"II": "<", b"MM": ">"}[tiff[:2]]
         [start] = struct.unpack_from(f"{order}I", tiff, 4)
         [count] = struct.unpack_from(f"{order}H", tiff, start)
-        for at in range(start + 2, start + 2 + 12 * count, 12):
-            tag, kind = struct.unpack_from(f"{order}HH", tiff, at)
+        for entry in range(start + 2, start + 2 + 12 * count, 12):
+            tag, kind = struct.unpack_from(f"{order}HH", tiff, entry)
             if tag == ORIENTATION:
-                [value] = struct.unpack_from(order + ("I" if kind == _LONG else "H"), tiff, at + 8)
+                [value] = struct.unpack_from(order + ("I" if kind == _LONG else "H"), tiff, entry + 8)
                 return int(value) if value in UPRIGHT else 1
     except (KeyError, struct.error):
         pass
@@ -37,10 +39,11 @@ def orientation(exif: bytes) -> int:
 
 
 def of_jpeg(data: bytes) -> int:
-    at = 2
-    while at + 4 < len(data) and data[at] == 0xFF and (marker := data[at + 1]) != _PIXELS:
-        end = at + 1 if marker == _PADDING else at + 2 + (data[at + 2] << 8 | data[at + 3])
-        if marker == _EXIF and data.startswith(b"Exif\0", at + 4):
-            return orientation(data[at + 10 : end])
-        at = end
+    start = 2
+    while start + 4 < len(data) and data[start] == 0xFF and data[start + 1] != _PIXELS:
+        marker, length = data[start + 1], data[start + 2] << 8 | data[start + 3]
+        end = start + 1 if marker == _PADDING else start + 2 + length
+        if marker == _EXIF and data.startswith(b"Exif\0", start + 4):
+            return orientation(data[start + 10 : end])
+        start = end
     return 1

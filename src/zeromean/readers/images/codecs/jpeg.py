@@ -1,37 +1,109 @@
-"""JPEG, at a reduced scale where that is allowed."""
+"""JPEG, decoded strictly, and at half its size where that is allowed.
 
+libjpeg only warns of corrupt data, and fills in what is lost. Here every warning refuses the file, once the flaws that
+cannot touch a pixel have been taken out of it.
+"""
+
+import io
+import re
 from collections.abc import Callable
+from contextlib import suppress
 
+import kornia_rs
+import numpy as np
 import simplejpeg
 
-from zeromean.readers.images.codecs import exif, pillow
+from zeromean.core.batch import Array
+from zeromean.readers.images.codecs import exif, jpeg_segments, pillow
 from zeromean.readers.images.raster import Gate, Raster
 
+#: From an upright picture's height and width to the least that the stages after it need.
 LeastSize = Callable[[int, int], tuple[int, int]]
+
+_INKS = ("CMYK", "YCCK")
+_UNREAD_BEFORE_END = re.compile(r"(\d+) extraneous bytes before marker 0xd9")
+_RARE_SAMPLING = "Could not determine subsampling"
+# Steps between neighbouring pixels, in levels. Photos have few sharp ones, and charts and text have little else.
+_VISIBLE_STEP, _SHARP_STEP, _MOST_SHARP_SHARE = 4, 48, 0.11
+_LINE_SPACING = 29  # a prime, so that the sampled lines do not keep in step with a grid
 
 
 def read(data: bytes, gate: Gate, least_size: LeastSize | None) -> Raster:
-    orientation = exif.of_jpeg(data)
+    try:
+        return _decoded(data, gate, least_size)
+    except ValueError:
+        data = checked(data, gate)
+    with suppress(ValueError):
+        return _decoded(data, gate, least_size)
+    return pillow.read(data, gate, 0)  # it takes any sampling of the colours
+
+
+def checked(data: bytes, gate: Gate) -> bytes:
+    """The file without its harmless flaws. Raises ValueError if it has any other.
+
+    They are taken out, not overlooked, because libjpeg tells only its first warning.
+    """
+    data = jpeg_segments.tidied(data)
     try:
         height, width, space, _ = simplejpeg.decode_jpeg_header(data)
-        if space in ("CMYK", "YCCK"):
-            return pillow.read(data, gate, 0)
-        gate.admit(height, width, 1 if space == "Gray" else 3, "uint8")
-        scale = _scale(height, width, orientation, least_size) if least_size else 1
-        smaller = {"min_height": height // scale, "min_width": width // scale} if scale > 1 else {}
-        pixels = simplejpeg.decode_jpeg(data, "GRAY" if space == "Gray" else "RGB", **smaller)
-        return Raster(pixels, orientation=orientation)
-    except ValueError as error:
-        # Pillow reads odd samplings and stray bytes, but would fill lost data with grey and say nothing.
-        if any(word in str(error).lower() for word in ("premature", "huffman", "instead of rst")):
+        gate.admit(height, width, 1, "uint8")
+        simplejpeg.decode_jpeg(data, "CMYK" if space in _INKS else "GRAY", min_height=1, min_width=1)
+    except ValueError as warning:
+        if _RARE_SAMPLING in str(warning):
+            _check_rare_sampling(data, gate)
+            return data
+        unread = _UNREAD_BEFORE_END.search(str(warning))
+        if not unread:
             raise
-        return pillow.read(data, gate, 0)
+        # Cameras pad with zeros. Other bytes are pixel data that the decoder did not reach, having lost its way.
+        padding_start = len(data) - len(jpeg_segments.END) - int(unread[1])
+        if data[padding_start:].lstrip(b"\0") != jpeg_segments.END:
+            raise
+        return data[:padding_start] + jpeg_segments.END
+    return data
 
 
-def _scale(height: int, width: int, orientation: int, least_size: LeastSize) -> int:
-    """How many times smaller a JPEG may be decoded. Only a scale that divides both sides keeps pixels in place."""
-    rows, columns = least_size(width, height)[::-1] if orientation > 4 else least_size(height, width)
-    for scale in (8, 4, 2):
-        if height >= scale * rows and width >= scale * columns and height % scale == width % scale == 0:
-            return scale
-    return 1
+def _check_rare_sampling(data: bytes, gate: Gate) -> None:
+    """simplejpeg takes only the usual samplings of colour, and Pillow hides warnings. kornia-rs does neither."""
+    from PIL.JpegImagePlugin import JpegImageFile
+
+    header = JpegImageFile(io.BytesIO(data))
+    gate.admit(header.height, header.width, 3, "uint8")
+    try:
+        kornia_rs.io.decode_image_jpegturbo(data, "rgb")
+    except Exception:  # it raises no narrower kind, and gives no reason
+        raise ValueError("libjpeg finds corrupt data") from None
+
+
+def _decoded(data: bytes, gate: Gate, least_size: LeastSize | None) -> Raster:
+    height, width, space, _ = simplejpeg.decode_jpeg_header(data)
+    if space in _INKS:
+        gate.admit(height, width, 4, "uint8")
+        return pillow.read(checked(data, gate), gate, 0)
+    is_grey = space == "Gray"
+    gate.admit(height, width, 1 if is_grey else 3, "uint8")
+    mode, orientation = "GRAY" if is_grey else "RGB", exif.of_jpeg(data)
+    if least_size and _may_halve(height, width, orientation, least_size):
+        half = simplejpeg.decode_jpeg(data, mode, min_height=height // 2, min_width=width // 2)
+        if _is_soft(half):
+            return Raster(half, orientation=orientation, lossy=True)
+    return Raster(simplejpeg.decode_jpeg(data, mode), orientation=orientation, lossy=True)
+
+
+def _may_halve(height: int, width: int, orientation: int, least_size: LeastSize) -> bool:
+    """Only even sides keep the pixels in place. At a quarter, thin lines would blur before `_is_soft` saw them."""
+    if orientation in exif.SIDEWAYS:
+        height, width = width, height
+    least_height, least_width = least_size(height, width)
+    return height >= 2 * least_height and width >= 2 * least_width and height % 2 == width % 2 == 0
+
+
+def _is_soft(pixels: Array) -> bool:
+    """Whether the halved picture can stand in for the whole one, judged by a sample of its rows and columns.
+
+    At a sharp edge the full decode overshoots and is clipped to 0 and 255, which the halved one does not repeat.
+    """
+    along_rows = np.diff(pixels[::_LINE_SPACING].astype(np.int16), axis=1)
+    along_columns = np.diff(pixels[:, ::_LINE_SPACING].astype(np.int16), axis=0)
+    steps = np.abs(np.concatenate([along_rows, along_columns], axis=None))
+    return bool(np.count_nonzero(steps > _SHARP_STEP) <= _MOST_SHARP_SHARE * np.count_nonzero(steps > _VISIBLE_STEP))

@@ -1,63 +1,72 @@
 """The other formats, and what the faster codecs cannot read."""
 
 import io
-import warnings
 from typing import Any
 
-import imagecodecs
 import numpy as np
 
-from zeromean.core.errors import BadInput, ZeromeanError, extra
+from zeromean.core.errors import BadInput
 from zeromean.readers.images.codecs import exif
-from zeromean.readers.images.raster import Frame, Gate, Raster, pick_frame
+from zeromean.readers.images.raster import Frame, Gate, Raster, needs_extra, pick_frame
 
-_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "AVIF", "PPM", "JPEG2000")
+_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "AVIF", "PPM")
+_LOSSY_FORMATS = ("JPEG", "MPO", "AVIF", "HEIF")
 
 
 def read(data: bytes, gate: Gate, frame: Frame, indices: bool = False) -> Raster:
+    is_heic = data[4:8] == b"ftyp" and b"avif" not in data[8:32]
+    image = _open_heic(data) if is_heic else _open(data)
+    gate.admit(image.height, image.width, len(image.getbands()), "uint8")
+    if image.format not in ("MPO", "HEIF"):  # their other frames are previews and depth maps
+        image.seek(pick_frame(getattr(image, "n_frames", 1), frame))
+    raster = of_image(image, indices)
+    raster.lossy |= image.format == "WEBP" and _is_lossy_webp(data)
+    return raster
+
+
+def _open(data: bytes) -> Any:
     from PIL import Image, UnidentifiedImageError
 
-    formats: tuple[str, ...] = _FORMATS
-    if data[4:8] == b"ftyp" and b"avif" not in data[8:32]:
-        try:
-            extra("pillow_heif", "heic", "It").register_heif_opener()
-        except ZeromeanError as error:
-            raise BadInput("is a HEIC picture.", str(error)) from None
-        formats = ("HEIF",)
-    with warnings.catch_warnings(action="ignore"):
-        try:
-            image = Image.open(io.BytesIO(data), formats=formats)
-        except UnidentifiedImageError:
-            raise BadInput(
-                "is not a picture in a format that is read.", "Convert it to PNG or TIFF, or remove it."
-            ) from None
-        except Image.DecompressionBombError:
-            fact = "claims more pixels than this format's decoder takes, whatever `max-pixels` is."
-            raise BadInput(fact, "If it has them, convert it to PNG or TIFF.") from None
-        gate.admit(image.height, image.width, len(image.getbands()), "uint8")
-        if image.format == "JPEG2000":  # Pillow cuts its 16-bit colour to 8
-            has_alpha = image.mode in ("LA", "RGBA") and b"cdef" in data.partition(b"jp2c")[0]  # the box that says so
-            return Raster(np.atleast_3d(imagecodecs.jpeg2k_decode(data)), -1 if has_alpha else None)
-        if image.format == "PPM" and image.mode == "RGB" and _ppm_maximum(image) > 255:
-            raise BadInput("is a PPM of more than 8 bits.", "Convert it to PNG or TIFF.")
-        if image.format not in ("MPO", "HEIF"):  # their other frames are previews and depth maps
-            image.seek(pick_frame(getattr(image, "n_frames", 1), frame))
-        return of_image(image, indices)
+    try:
+        return Image.open(io.BytesIO(data), formats=_FORMATS)
+    except UnidentifiedImageError:
+        remedy = "Convert it to PNG or TIFF, or remove it."
+        raise BadInput("is not a picture in a format that is read.", remedy) from None
+    except Image.DecompressionBombError:
+        fact = "claims more pixels than this format's decoder takes, whatever `max-pixels` is."
+        raise BadInput(fact, "If it has them, convert it to PNG or TIFF.") from None
 
 
-def _ppm_maximum(image: Any) -> int:
-    return 255 if image.tile[0].codec_name == "raw" else int(image.tile[0].args[-1])
+def _open_heic(data: bytes) -> Any:
+    try:
+        from pillow_heif import HeifImageFile
+    except ImportError:
+        raise needs_extra("HEIC", "heic") from None
+    # Registering the format with Pillow would change what the host program can open.
+    return HeifImageFile(io.BytesIO(data))  # type: ignore[no-untyped-call]
+
+
+def _is_lossy_webp(data: bytes) -> bool:
+    position = 12  # behind the RIFF header, chunks follow: a kind, a length, and content padded to an even length
+    while position < len(data) and not data.startswith((b"VP8 ", b"VP8L"), position):
+        length = int.from_bytes(data[position + 4 : position + 8], "little")
+        position += 8 + length + length % 2
+    return data.startswith(b"VP8 ", position)
 
 
 def of_image(image: Any, indices: bool = False) -> Raster:
+    """The pixels of a Pillow image. With `indices`, a palette is not looked up."""
     image.load()
-    orientation = exif.orientation(image.info.get("exif") or b"")
+    alpha = None
     if indices and image.mode in ("1", "P", "L"):
-        return Raster(np.atleast_3d(np.asarray(image)).astype(np.uint8), orientation=orientation)
-    if image.mode.startswith(("I", "F")):
-        pixels = np.atleast_3d(np.asarray(image))
-        sixteen = image.mode.startswith("I;16") or image.format == "PPM"
-        return Raster(pixels.astype(np.uint16) if sixteen else pixels, orientation=orientation)
-    mode = ("L" if image.mode in ("1", "L", "LA") else "RGB") + ("A" if image.has_transparency_data else "")
-    pixels = np.atleast_3d(np.asarray(image if image.mode == mode else image.convert(mode)))
-    return Raster(pixels, len(mode) - 1 if mode.endswith("A") else None, orientation=orientation)
+        pixels = np.asarray(image).astype(np.uint8)
+    elif image.mode.startswith(("I", "F")):
+        has_16_bits = image.mode.startswith("I;16") or (image.mode, image.format) == ("I", "PPM")
+        pixels = np.asarray(image).astype(np.uint16) if has_16_bits else np.asarray(image)
+    else:
+        mode = "L" if image.mode in ("1", "L", "LA") else "RGB"
+        if image.has_transparency_data:
+            mode, alpha = f"{mode}A", len(mode)
+        pixels = np.asarray(image if image.mode == mode else image.convert(mode))
+    orientation = exif.orientation(image.info.get("exif") or b"")
+    return Raster(np.atleast_3d(pixels), alpha, orientation=orientation, lossy=image.format in _LOSSY_FORMATS)

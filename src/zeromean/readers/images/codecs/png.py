@@ -1,63 +1,103 @@
-"""PNG at its full depth."""
+"""PNG at its full depth.
 
-import ctypes
-import logging
+kornia-rs takes plain grey, RGB and RGBA, and checks the CRC of their chunks. Every other file, and every mask, is
+checked here first, by its CRCs and by the Adler sum of its compressed pixels.
+"""
+
 import struct
+from collections.abc import Iterator
 from contextlib import suppress
 
-import imagecodecs
 import kornia_rs
 import numpy as np
+from isal import isal_zlib
 
-from zeromean.core.batch import Array
 from zeromean.core.errors import BadInput
 from zeromean.readers.images.codecs import exif, pillow
 from zeromean.readers.images.raster import Frame, Gate, Raster
 
-# libpng warns of harmless things, such as a colour profile, once for every file.
-logging.getLogger("imagecodecs").setLevel(logging.ERROR)
-
+_SIGNATURE = b"\x89PNG\r\n\x1a\n"
+_HEADER, _CHUNK_HEADER, _CRC_BYTES = struct.Struct(">16xIIBB"), struct.Struct(">I4s"), 4
+_END = b"\0\0\0\0IEND\xaeB`\x82"
+_GREY, _IS_ANCILLARY = 0, 0x20
+# By colour type.
 _CHANNELS = {0: 1, 2: 3, 3: 3, 4: 2, 6: 4}
-_MODES = {0: "mono", 2: "rgb", 6: "rgba"}
-_DECODERS = {8: kornia_rs.io.decode_image_png_u8, 16: kornia_rs.io.decode_image_png_u16}
-_HEADER, _CHUNK, _END_BYTES = struct.Struct(">16xIIBB"), struct.Struct(">I4s"), 12
+_PLAIN_MODES = {0: "mono", 2: "rgb", 6: "rgba"}
+_PLAIN_DECODERS = {8: kornia_rs.io.decode_image_png_u8, 16: kornia_rs.io.decode_image_png_u16}
+_PIXEL_CHUNKS = (b"IHDR", b"PLTE", b"tRNS", b"IDAT")
+_INFLATE_BYTES = 1 << 18
 
 
 def read(data: bytes, gate: Gate, frame: Frame, indices: bool) -> Raster:
     width, height, bits, color = _HEADER.unpack_from(data)
-    if indices and bits < 16:
-        raster = pillow.read(data, gate, frame, indices)
-        if bits in (2, 4) and not color:  # Pillow stretches these to 255
-            raster.pixels //= 255 // (2**bits - 1)
-        return raster
     gate.admit(height, width, _CHANNELS.get(color, 4), "uint16" if bits == 16 else "uint8")
-    at, end, orientation, mode = 33, len(data) - _END_BYTES, 1, _MODES.get(color) if bits >= 8 else None
-    while at < end:
-        length, kind = _CHUNK.unpack_from(data, at)
-        if kind == b"acTL" and int.from_bytes(data[at + 8 : at + 12]) > 1:
-            if bits == 16 and color:
-                raise BadInput("is an animation in 16-bit colour.", "Export one frame.")
-            return pillow.read(data, gate, frame)
+    orientation, is_animated = 1, False
+    is_plain = color in _PLAIN_MODES and bits in _PLAIN_DECODERS and not indices
+    for kind, start, end in _chunks(data):
+        if kind[0] & _IS_ANCILLARY:  # kornia-rs would skip a damaged one, which may be the orientation
+            _check_crc(data, kind, start, end)
         if kind == b"eXIf":
-            orientation = exif.orientation(data[at + 8 : at + 8 + length])
+            orientation = exif.orientation(data[start:end])
         elif kind == b"tRNS":
-            mode = None
-        elif kind == b"IEND":
-            break
-        at += length + 12
-    pixels = _pixels(data, (height, width), bits, mode)
-    return Raster(pixels, None if pixels.shape[2] & 1 else pixels.shape[2] - 1, False, orientation)
+            is_plain = False
+        elif kind == b"acTL" and int.from_bytes(data[start : start + 4]) > 1:
+            is_plain, is_animated = False, True
+    pixels = None
+    if is_plain:
+        with suppress(Exception):  # it raises no narrower kind; the check below names the damage
+            pixels = _PLAIN_DECODERS[bits](data, (height, width), _PLAIN_MODES[color])
+    if pixels is None:
+        still = _checked(data, most_bytes=8 * (height + 8) * (width + 8))
+        if is_animated and bits == 16 and color != _GREY:
+            raise BadInput("is an animation in 16-bit colour.", "Export one frame.")
+        if is_animated or (indices and bits < 16):
+            raster = pillow.read(data if is_animated else still, gate, frame, indices)
+            if indices and bits in (2, 4) and color == _GREY:  # Pillow stretches these to 255
+                raster.pixels //= 255 // (2**bits - 1)
+            raster.orientation = orientation
+            return raster
+        import imagecodecs
+
+        pixels = np.atleast_3d(imagecodecs.png_decode(still))
+    has_alpha = pixels.shape[2] in (2, 4)
+    return Raster(pixels, pixels.shape[2] - 1 if has_alpha else None, False, orientation)
 
 
-def _pixels(data: bytes, size: tuple[int, int], bits: int, mode: str | None) -> Array:
-    """kornia-rs takes plain grey, RGB and RGBA. libpng takes the rest, and judges the files that it finds flawed."""
-    if mode:
-        with suppress(Exception):  # it raises no narrower kind
-            pixels: Array = _DECODERS[bits](data, size, mode)
-            return pixels
-    try:
-        return np.atleast_3d(imagecodecs.png_decode(data))
-    except imagecodecs.PngError:
-        # imagecodecs 2026.3 drops a reference to None here. On Python 3.11, some thousands of those end the process.
-        ctypes.pythonapi.Py_IncRef(ctypes.py_object(None))
-        raise
+def _chunks(data: bytes) -> Iterator[tuple[bytes, int, int]]:
+    """Each chunk's kind, and where its content starts and ends."""
+    position = len(_SIGNATURE)
+    while position + _CHUNK_HEADER.size <= len(data):
+        length, kind = _CHUNK_HEADER.unpack_from(data, position)
+        if kind == b"IEND":
+            return
+        start = position + _CHUNK_HEADER.size
+        yield kind, start, start + length
+        position = start + length + _CRC_BYTES
+    raise ValueError("its end marker is missing")
+
+
+def _check_crc(data: bytes, kind: bytes, start: int, end: int) -> None:
+    if isal_zlib.crc32(memoryview(data)[start - len(kind) : end]) != int.from_bytes(data[end : end + _CRC_BYTES]):
+        raise ValueError(f"its chunk {kind.decode('latin-1')!r} fails its CRC")
+
+
+def _checked(data: bytes, most_bytes: int) -> bytes:
+    """The chunks that make the pixels, as a PNG. Of the rest, such as a colour profile, libpng would only complain."""
+    if not data.startswith(_SIGNATURE):
+        raise ValueError("its signature is broken")
+    view, kept = memoryview(data), []
+    inflater = isal_zlib.decompressobj()
+    for kind, start, end in _chunks(data):
+        _check_crc(data, kind, start, end)
+        if kind in _PIXEL_CHUNKS:
+            kept.append(view[start - _CHUNK_HEADER.size : end + _CRC_BYTES])
+        compressed = data[start:end] if kind == b"IDAT" else b""
+        while compressed and not inflater.eof:
+            most_bytes -= len(inflater.decompress(compressed, _INFLATE_BYTES))
+            compressed = inflater.unconsumed_tail
+            if most_bytes < 0:
+                raise ValueError("it holds more pixels than its header says")
+    inflater.flush()
+    if not inflater.eof:
+        raise ValueError("its pixels end too soon")
+    return b"".join([_SIGNATURE, *kept, _END])

@@ -1,7 +1,8 @@
 """TIFF at any depth and band count."""
 
 import io
-import logging
+import math
+import struct
 import sys
 from contextlib import suppress
 
@@ -10,43 +11,83 @@ import tifffile
 
 from zeromean.core.batch import Array, Flags
 from zeromean.core.errors import BadInput
+from zeromean.readers.images.codecs import jpeg
 from zeromean.readers.images.codecs.exif import ORIENTATION
-from zeromean.readers.images.raster import Frame, Gate, Raster, damaged, pick_frame
-
-logging.getLogger("tifffile").setLevel(logging.CRITICAL)
+from zeromean.readers.images.raster import Frame, Gate, Raster, damaged, full_scale_of, pick_frame
 
 _NODATA = 42113
 _WHITE_IS_ZERO, _PALETTE, _CMYK, _YCBCR = 0, 3, 5, 6
 _PREMULTIPLIED, _STRAIGHT = 1, 2
+_OLD_JPEG, _JPEG = 6, 7
+_LOSSY_COMPRESSIONS = (_OLD_JPEG, _JPEG, 34892)
+#: The tags that say how to read the pixels. A broken tag of any other kind does no harm.
+_PIXEL_TAGS = {254, 256, 257, 258, 259, 262, 266, 273, 274, 277, 278, 279, 284, 317, 320, 322, 323, 324, 325, 338, 339}
 _NATIVE = "<" if sys.byteorder == "little" else ">"
 
 
 def read(data: bytes, gate: Gate, frame: Frame, indices: bool) -> Raster:
     # tifffile's objects refer to each other, and would keep an open stream's bytes until the next collection.
     with io.BytesIO(data) as stream, tifffile.TiffFile(stream) as tiff:
-        full_size = [page for each in tiff.pages if not (page := each.aspage()).is_reduced]
+        full_size = [page for page in _whole_pages(tiff, data) if not page.is_reduced]
         pages = _chosen([page for page in full_size if not page.is_mask], frame, is_canon_raw=data[8:10] == b"CR")
-        page = pages[0]
-        if (page.is_imagej or "truncated" in page.description) and tiff.series[0].is_truncated and frame != 0:
+        first = pages[0]
+        if (first.is_imagej or "truncated" in first.description) and tiff.series[0].is_truncated and frame != 0:
             fact = "is a stack with a header for its first frame alone."
-            raise BadInput(fact, "Set `frame: 0`, or export a frame.").cured_by({"frame": 0})
+            raise BadInput(fact, "Set `frame: 0`, or export a frame.", cure={"frame": 0})
         # A tile is decoded whole, however small the image.
-        height, width = max(page.imagelength, page.tilelength), max(page.imagewidth, page.tilewidth)
-        gate.admit(height, width, page.samplesperpixel * len(pages), np.dtype(page.dtype).name)
-        stored = _stored(page, data) if len(pages) == 1 else np.concatenate([_stored(each, data) for each in pages], 2)
-        orientation = int(page.tags.valueof(ORIENTATION, 1))
+        height, width = max(first.imagelength, first.tilelength), max(first.imagewidth, first.tilewidth)
+        gate.admit(height, width, first.samplesperpixel * len(pages), np.dtype(first.dtype).name)
+        planes = [_stored(page, data, gate) for page in pages]
+        stored = planes.pop() if len(pages) == 1 else np.concatenate(planes, 2)
+        del planes
         if indices:
-            return Raster(stored.astype(np.uint8) if stored.dtype == bool else stored, orientation=orientation)
-        raster = Raster(_colours(page, stored), orientation=orientation, nodata=_nodata(page))
-        raster.valid = _marked_valid(page, [each for each in full_size if each.is_mask], data)
-        if raster.pixels is not stored and raster.nodata is not None:  # it is an index or an ink, and no colour
-            has_data = np.any(stored != raster.nodata, 2, keepdims=True)
-            raster.valid, raster.nodata = has_data if raster.valid is None else has_data & raster.valid, None
-        for at, meaning in enumerate(page.extrasamples, raster.pixels.shape[2] - len(page.extrasamples)):
-            if meaning in (_PREMULTIPLIED, _STRAIGHT) and len(pages) == 1:
-                raster.alpha, raster.premultiplied = at, meaning == _PREMULTIPLIED
-                break
+            raster = Raster(stored.astype(np.uint8) if stored.dtype == bool else stored)
+        else:
+            marked = _marked_valid(first, [page for page in full_size if page.is_mask], data, gate)
+            raster = _picture(first, stored, marked, may_have_alpha=len(pages) == 1)
+        raster.orientation = int(first.tags.valueof(ORIENTATION, 1))
+        raster.lossy = first.compression in _LOSSY_COMPRESSIONS
         return raster
+
+
+def _whole_pages(tiff: tifffile.TiffFile, data: bytes) -> list[tifffile.TiffPage]:
+    """Every page. tifffile only logs a broken tag or a lost page, and goes on without it."""
+    pages: dict[int, tifffile.TiffPage] = {}
+    layout, next_page = tiff.tiff, 0
+    for listed_page in tiff.pages:
+        page = listed_page.aspage()
+        if page.offset in pages:  # tifffile would go round for ever
+            raise damaged("its pages form a loop")
+        pages[page.offset] = page
+        [tag_count] = struct.unpack_from(layout.tagnoformat, data, page.offset)
+        start = page.offset + layout.tagnosize
+        end = start + tag_count * layout.tagsize
+        for entry in range(start, end, layout.tagsize):
+            [code] = struct.unpack_from(f"{tiff.byteorder}H", data, entry)
+            if (code in _PIXEL_TAGS or code == _NODATA) and code not in page.tags:
+                raise damaged(f"its tag {code} is broken")
+        next_page = int.from_bytes(data[end : end + layout.offsetsize])
+        if end + layout.offsetsize > len(data):
+            raise damaged("its list of pages is broken")
+        if any(offset + size > len(data) for offset, size in zip(page.dataoffsets, page.databytecounts, strict=True)):
+            raise damaged("its pixels reach past the end of the file")
+    if next_page:
+        raise damaged(f"the page after its first {len(pages)} is missing")
+    return list(pages.values())
+
+
+def _picture(page: tifffile.TiffPage, stored: Array, marked: Flags | None, may_have_alpha: bool) -> Raster:
+    raster = Raster(_colours(page, stored), nodata=_nodata(page), valid=marked)
+    if page.bitspersample > 8 and page.photometric != _PALETTE:
+        raster.full_scale = full_scale_of(page.bitspersample, raster.pixels)
+    if raster.pixels is not stored and raster.nodata is not None:  # it is an index or an ink, and no colour
+        has_data = np.any(stored != raster.nodata, 2, keepdims=True)
+        raster.valid, raster.nodata = has_data if marked is None else has_data & marked, None
+    for channel, meaning in enumerate(page.extrasamples, raster.pixels.shape[2] - len(page.extrasamples)):
+        if meaning in (_PREMULTIPLIED, _STRAIGHT) and may_have_alpha:
+            raster.alpha, raster.premultiplied = channel, meaning == _PREMULTIPLIED
+            break
+    return raster
 
 
 def _chosen(frames: list[tifffile.TiffPage], frame: Frame, is_canon_raw: bool) -> list[tifffile.TiffPage]:
@@ -62,10 +103,12 @@ def _chosen(frames: list[tifffile.TiffPage], frame: Frame, is_canon_raw: bool) -
     return pages
 
 
-def _stored(page: tifffile.TiffPage, data: bytes) -> Array:
+def _stored(page: tifffile.TiffPage, data: bytes, gate: Gate) -> Array:
     """The page's values, bands last."""
-    if any(at + size > len(data) for at, size in zip(page.dataoffsets, page.databytecounts, strict=True)):
-        raise damaged("its pixels reach past the end of the file")
+    if len(page.dataoffsets) < math.prod(page.chunked) and not page.is_contiguous:  # tifffile would fill in zeros
+        raise damaged("some of its strips or tiles are missing")
+    if page.compression == _JPEG and page.bitspersample == 8 and page.shaped[4] in (1, 3, 4):
+        _check_jpeg_tiles(page, data, gate)
     separate, _, height, width, interleaved = page.shaped
     if page.is_final and page.parent.byteorder == _NATIVE:  # a view spares a large scene one copy
         values = np.frombuffer(data, page.dtype, page.size, page.dataoffsets[0])
@@ -75,16 +118,23 @@ def _stored(page: tifffile.TiffPage, data: bytes) -> Array:
     return values[0] if separate == 1 else np.moveaxis(values[..., 0], 0, 2)
 
 
+def _check_jpeg_tiles(page: tifffile.TiffPage, data: bytes, gate: Gate) -> None:
+    """tifffile's decoder passes over corrupt data. The tiles may share tables, which are a JPEG with no pixels."""
+    for offset, size in zip(page.dataoffsets, page.databytecounts, strict=True):
+        if tile := data[offset : offset + size]:
+            jpeg.checked(page.jpegtables[:-2] + tile[2:] if page.jpegtables else tile, gate)
+
+
 def _nodata(page: tifffile.TiffPage) -> float | None:
     with suppress(AttributeError, ValueError):
         return float(page.tags.valueof(_NODATA).replace(",", "."))
     return None
 
 
-def _marked_valid(page: tifffile.TiffPage, masks: list[tifffile.TiffPage], data: bytes) -> Flags | None:
+def _marked_valid(page: tifffile.TiffPage, masks: list[tifffile.TiffPage], data: bytes, gate: Gate) -> Flags | None:
     """GDAL keeps validity in a page of its own where lossy compression would blur a nodata value."""
     if len(masks) == 1 and masks[0].shape == (page.imagelength, page.imagewidth):
-        return _stored(masks[0], data).astype(bool, copy=False)
+        return _stored(masks[0], data, gate).astype(bool, copy=False)
     return None
 
 
@@ -97,13 +147,16 @@ def _colours(page: tifffile.TiffPage, pixels: Array) -> Array:
         )
     if page.bitspersample < 8:
         pixels = (pixels * (255 / (2**page.bitspersample - 1))).round().astype(np.uint8)
-    if page.photometric == _YCBCR and page.compression not in (6, 7):  # the JPEG codec has given RGB already
+    if page.photometric == _YCBCR and page.compression not in (
+        _OLD_JPEG,
+        _JPEG,
+    ):  # the JPEG codec has given RGB already
         from PIL import Image
 
         return np.asarray(Image.frombytes("YCbCr", pixels.shape[1::-1], pixels.tobytes()).convert("RGB"))
     if pixels.dtype.kind != "u":
         return pixels
-    top = np.iinfo(pixels.dtype).max
+    top = 2 ** max(page.bitspersample, 8) - 1
     if page.photometric == _WHITE_IS_ZERO:
         return np.concatenate([top - pixels[..., :1], pixels[..., 1:]], 2)
     if page.photometric == _CMYK:
