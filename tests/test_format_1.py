@@ -51,3 +51,15 @@ def test_every_command_opens_them(released, kind, source, format):
     assert "Wrote 3 rows" in released.run("apply", build, source, "--out", "applied")
     released.run("build", f"{kind}.yaml", "--set", f"params={build}")
     assert "fitted" not in released.call("diff", build, "out").out
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [('"layout": "chw", ', ""), ('"method": "z-score"', '"method": "min-max"'), ('"count": [12', '"count": [13')],
+)
+def test_damage_is_still_noticed(released, old, new):
+    path = released.root / "images-npz/params.json"
+    assert old in path.read_text()
+    path.write_text(path.read_text().replace(old, new))
+    with pytest.raises(zeromean.ZeromeanError, match="is damaged"):
+        zeromean.Transform.load(path)

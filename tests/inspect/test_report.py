@@ -37,7 +37,7 @@ def test_image_figures_are_those_of_the_files(project, format, layout):
     written = green / 127.5 - 1
     assert_allclose(train.figures["green"], [120, 0, written.mean(), written.std(), written.min(), written.max()], 1e-6)
     assert_allclose(train.before["green"], green, atol=1e-4)
-    assert_allclose(train.examples[3].before, pixels[3], atol=1e-4)
+    assert_allclose(train.examples[3].before["image"], pixels[3], atol=1e-4)
 
 
 def test_stacked_columns_are_measured_and_undone_by_name(project):

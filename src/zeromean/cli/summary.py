@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 
 from zeromean.core.errors import listed
+from zeromean.core.stage import ColumnStage
 from zeromean.core.wording import abridged
-from zeromean.record.params import ParamsFile
+from zeromean.pipeline.names import STAGES
+from zeromean.record.params import ParamsFile, stage_of
 from zeromean.run.compare import Rates
 from zeromean.run.result import Build
 from zeromean.run.space import in_units
@@ -46,8 +48,9 @@ def _written(build: Build) -> Facts:
 
 def _fitted(params: ParamsFile) -> Facts:
     for stage in params.stages[1:]:
-        if stage.stage == "normalize" and stage.options.get("method") != "robust":
-            continue  # it follows from fit-stats or from the options
+        options = stage_of(stage, STAGES[stage.stage]) if stage.stage in STAGES else None
+        if isinstance(options, ColumnStage) and not options.shows_fit():
+            continue
         for at, (name, values) in enumerate(islice(stage.fitted.items(), _COLUMNS)):
             figures = "  ".join(f"{key} {_figure(value)}" for key, value in values.items() if key not in _UNSHOWN)
             yield "" if at else stage.stage.rpartition("/")[2], f"{name}: {figures}"

@@ -58,6 +58,8 @@ class Stage(Struct, frozen=True, rename="kebab", forbid_unknown_fields=True):
 
     #: Other words that people use for an option's value, each with the reply that it gets.
     confusions: ClassVar[Mapping[str, str]] = {}
+    #: For an option that chooses among methods, the formula of each.
+    choices: ClassVar[Mapping[str, Mapping[str, str]]] = {}
     #: A mapping option that collects the keys which are not options themselves.
     rest: ClassVar[str | None] = None
     #: The options that are not recorded, since a build's bytes must not depend on where anything lies.
@@ -98,6 +100,19 @@ class Geometry(Stage, frozen=True):
         return False
 
 
+class Standard(NamedTuple):
+    """A resize or a centre crop, in the terms that torchvision and Hugging Face share."""
+
+    kind: Literal["resize", "crop"]
+    #: Height and width, or else the length of the shorter side.
+    size: tuple[int, int] | None
+    shorter: int | None = None
+    filter: str = "bilinear"
+    exact: bool = False
+    #: Whether a crop's offsets are rounded down, as by Hugging Face, and not to even, as by torchvision.
+    rounds_down: bool = False
+
+
 class GridStage(Geometry, frozen=True, kw_only=True):
     """Resizes, crops or tiles. It sees only a size, and its warps move the pixels, masks and boxes alike."""
 
@@ -114,6 +129,10 @@ class GridStage(Geometry, frozen=True, kw_only=True):
     def least_size(self, height: int, width: int) -> tuple[int, int]:
         """How small an image of this size may be decoded."""
         return height, width
+
+    def standard(self) -> Standard | None:
+        """The same for an export, if other libraries have it."""
+        return None
 
 
 class ImageStage(Geometry, frozen=True):
@@ -212,6 +231,10 @@ class ColumnStage(Stage, frozen=True, kw_only=True):
         """Parameters that need no look at the data. Scalar columns come as one vector column."""
         return {}
 
+    def shows_fit(self) -> bool:
+        """Whether a build's summary prints its parameters. They need not be if they repeat another stage's."""
+        return True
+
     def coverage(self, fitted: Params) -> Coverage | None:
         """For a stage that tells values apart: those that it knows, against which new data is matched."""
         return None
@@ -259,6 +282,10 @@ class ValueStage(ColumnStage, frozen=True):
 
     def invertible(self) -> bool:
         return type(self).invert is not ValueStage.invert
+
+    def affine(self, /, *args: Any, **fitted: Any) -> tuple[Floats, Floats] | None:
+        """The centre and the scale, if `apply` is (x - center) / scale. Exports need them."""
+        return None
 
     def onnx(self, graph: Graph, values: str, column: Column, /, *args: Any, **fitted: Any) -> str:
         """`apply` as operators."""

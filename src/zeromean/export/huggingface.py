@@ -6,11 +6,9 @@ from typing import Any
 
 from PIL import Image
 
-from zeromean.core.stage import sides
 from zeromean.export.files import Export, refusal
 from zeromean.export.recipe import differences, recipe_of
 from zeromean.serve.transform import Transform
-from zeromean.stages.center_crop import CenterCrop
 
 FILE_NAME = "preprocessor_config.json"
 MARK = b'"exported_by": "zeromean"'
@@ -30,23 +28,23 @@ def export(transform: Transform) -> Export:
         "image_mean": recipe.mean.tolist(),
         "image_std": recipe.std.tolist(),
     }
-    for stage in recipe.geometry:
-        is_crop = isinstance(stage, CenterCrop)
+    for word, stage in recipe.geometry:
+        is_crop = stage.kind == "crop"
         if config["do_center_crop"] or (config["do_resize"] and not is_crop):
-            raise refusal(stage.word(), "huggingface", "it resizes once, and then crops once")
-        if isinstance(stage, CenterCrop):
+            raise refusal(word, "huggingface", "it resizes once, and then crops once")
+        if is_crop:
             config |= {"do_center_crop": True, "crop_size": _size(stage.size)}
         elif stage.filter == "box":
-            raise refusal("resize", "huggingface", "its default backend has no box filter")
+            raise refusal(word, "huggingface", "its default backend has no box filter")
         else:
             size = _size(stage.size) if stage.size else {"shortest_edge": stage.shorter}
             config |= {"do_resize": True, "size": size, "resample": Image.Resampling[stage.filter.upper()].value}
     notes = differences(transform, recipe, math.floor)
-    if config["do_center_crop"]:
+    if any(stage.kind == "crop" and not stage.rounds_down for _, stage in recipe.geometry):
         notes.insert(
             1,
             "Hugging Face floors the crop offset, where the build rounds it to even: "
-            "a margin of 3, 7, 11... pixels shifts the picture by one.",
+            "a margin of 3, 7, 11... pixels shifts the picture by one. `round: down` in center-crop mends that.",
         )
     notes.append(f"Give it upright, opaque Pillow images of mode {recipe.mode}: it does not read EXIF or transparency.")
     if config["do_resize"]:
@@ -54,5 +52,5 @@ def export(transform: Transform) -> Export:
     return Export(json.dumps(config, indent=2).encode() + b"\n", notes)
 
 
-def _size(size: int | tuple[int, ...]) -> dict[str, int]:
-    return dict(zip(("height", "width"), sides(size), strict=True))
+def _size(size: tuple[int, int] | None) -> dict[str, int]:
+    return dict(zip(("height", "width"), size or (), strict=True))

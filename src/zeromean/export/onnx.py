@@ -6,7 +6,7 @@ import numpy as np
 
 from zeromean.core.batch import Array, Batch
 from zeromean.core.errors import ZeromeanError, listed
-from zeromean.core.schema import Column
+from zeromean.core.schema import Column, images_in
 from zeromean.core.stage import Geometry, ImageStage, RowStage
 from zeromean.export.files import Export, refusal
 from zeromean.export.graph import Graph
@@ -42,18 +42,18 @@ def export(transform: Transform) -> Export:
     return Export(model.SerializeToString(), [*notes, _measured(transform, model, outputs)])
 
 
-def _shape(transform: Transform, column: Column) -> list[Any]:
+def _shape(column: Column) -> list[Any]:
     if not column.is_image:
         return ["rows", *column.shape]
-    height, width, channels = transform.plan.written["image"].shape
+    height, width, channels = column.shape
     return ["rows", height or "height", width or "width", channels]
 
 
 def _input(graph: Graph, transform: Transform, name: str) -> str:
-    column, nodata = transform.plan.loaded[name], transform.pipeline.load.nodata
+    column, nodata = transform.plan.decoded[name], transform.pipeline.load.nodata
     if not column.is_image:
-        return graph.input(name, np.float64 if column.kind == "number" else object, _shape(transform, column))
-    pixels = graph.cast(graph.input(name, column.dtype, _shape(transform, column)))
+        return graph.input(name, np.float64 if column.kind == "number" else object, _shape(column))
+    pixels = graph.cast(graph.input(name, column.dtype, _shape(column)))
     if nodata is None:
         return pixels
     marker = float(np.array(nodata).astype(column.dtype)) if column.dtype.startswith("float") else float(nodata)
@@ -62,29 +62,28 @@ def _input(graph: Graph, transform: Transform, name: str) -> str:
 
 def _output(graph: Graph, transform: Transform, name: str, value: str) -> str:
     column, write = transform.plan.written[name], transform.pipeline.write
-    shape = _shape(transform, column)
-    if column.is_image:
+    shape = _shape(column)
+    if column.is_dense:
         value = graph.fill(value, float(write.fill))
         if write.layout == "chw":
-            value, shape = graph.op("Transpose", value, perm=[0, 3, 1, 2]), [shape[at] for at in (0, 3, 1, 2)]
+            order = [0, len(shape) - 1, *range(1, len(shape) - 1)]
+            value, shape = graph.op("Transpose", value, perm=order), [shape[axis] for axis in order]
     if column.kind != "number":
         return graph.output(name, value, object, shape)
     return graph.output(name, value, write.dtype if column.scaled else np.float64, shape)
 
 
 def _usage(transform: Transform, inputs: list[str]) -> list[str]:
-    pipeline, load = transform.pipeline, transform.pipeline.load
-    if transform.takes_images:
-        notes = [f"It takes 'image' as {transform.plan.loaded['image'].dtype} (rows, height, width, channels)."]
-        if early := [step.stage.word() for step in transform.plan.early if isinstance(step.stage, Geometry)]:
-            notes.append(f"Not in the graph, so do them first: {', '.join(early)}. It scales padding like any pixel.")
-    else:
-        notes = [f"It takes {listed(inputs)}, each as float64 or text. Missing is NaN or empty text."]
-        if load.missing:
+    plan, notes = transform.plan, []
+    images = [name for name in inputs if name in images_in(plan.loaded)]
+    notes += [f"It takes {name!r} as {plan.loaded[name].dtype} (rows, height, width, channels)." for name in images]
+    if early := [step.stage.word() for step in plan.early if isinstance(step.stage, Geometry)]:
+        notes.append(f"Not in the graph, so do them first: {', '.join(early)}. It scales padding like any pixel.")
+    if cells := [name for name in inputs if name not in images]:
+        notes.append(f"It takes {listed(cells)}, each as float64 or text. Missing is NaN or empty text.")
+        if transform.pipeline.load.missing:
             notes.append("Not in the graph: the markers under `missing` in load. Replace them first.")
-    if any(entry.word == "log1p" for entry in pipeline.entries):
-        notes.append("Where log1p would refuse a value, the result is not finite.")
-    return notes
+    return [*notes, "Where a stage would refuse a value, the result is not finite."]
 
 
 def _measured(transform: Transform, model: Any, outputs: dict[str, str]) -> str:
@@ -96,7 +95,9 @@ def _measured(transform: Transform, model: Any, outputs: dict[str, str]) -> str:
     probes = {name: _probe(transform, name) for name in plan.reads()}
     cells = {name: arrow.strings(own.tolist()) if own.dtype == object else own for name, own in probes.items()}
     nodata = transform.pipeline.load.nodata
-    valid = {} if nodata is None else {"image": probes["image"] != nodata}
+    valid = (
+        {} if nodata is None else {name: probes[name] != nodata for name in images_in(plan.loaded) if name in probes}
+    )
     ours = Program(plan.steps, Output(transform.pipeline.write, plan.written))(Batch(cells, valid))
     feeds = {each.name: probes.get(each.name, probes.get("")) for each in model.graph.input}
     with np.errstate(all="ignore"):
@@ -116,12 +117,13 @@ def _probe(transform: Transform, name: str) -> Array:
     """Made-up values of one loaded column, among those that train has."""
     column, random = transform.plan.loaded[name], np.random.default_rng(list(name.encode()))
     fits = [stage.fitted[name] for stage in transform.params.stages if name in stage.fitted]
-    if categories := next((own["categories"] for own in fits if "categories" in own), None):
+    if name in transform.plan.coverage:
+        categories = transform.plan.coverage[name].known
         return random.choice(np.array(categories, float if column.kind == "number" else object), _PROBES)
     if column.kind != "number":
         return np.full(_PROBES, "text", object)
     low, high = (np.nan_to_num(np.array(fits[0].get(key) if fits else 0, float)) for key in ("min", "max"))
     if not column.is_image:
         return random.uniform(low, high, (_PROBES, *(length or 1 for length in column.shape)))
-    shape = [length or 1 for length in transform.params.written["image"].shape]
+    shape = [length or 1 for length in (transform.params.written.get(name) or transform.plan.decoded[name]).shape]
     return random.uniform(low, high, (1, *shape)).astype(column.dtype)

@@ -1,11 +1,9 @@
 """A small Python file with a torchvision `Compose`. It holds numbers and fixed words, and no name from the data."""
 
-from zeromean.core.stage import sides
+from zeromean.core.stage import Standard
 from zeromean.export.files import Export
 from zeromean.export.recipe import differences, recipe_of
 from zeromean.serve.transform import Transform
-from zeromean.stages.center_crop import CenterCrop
-from zeromean.stages.resize import Resize
 
 FILE_NAME = "transform.py"
 MARK = b"# Exported by zeromean."
@@ -34,7 +32,7 @@ transform = transforms.Compose([
 
 def export(transform: Transform) -> Export:
     recipe = recipe_of(transform, "torchvision")
-    calls = [*map(_call, recipe.geometry), "ToTensor()" if recipe.scales else "PILToTensor()"]
+    calls = [*(_call(stage) for _, stage in recipe.geometry), "ToTensor()" if recipe.scales else "PILToTensor()"]
     if recipe.scales and (recipe.mean.any() or (recipe.std != 1).any()):
         calls.append(f"Normalize(mean={recipe.mean.tolist()}, std={recipe.std.tolist()})")
     notes = differences(transform, recipe, round)
@@ -48,7 +46,7 @@ def export(transform: Transform) -> Export:
     return Export(text.encode(), notes)
 
 
-def _call(stage: Resize | CenterCrop) -> str:
-    if isinstance(stage, CenterCrop):
-        return f"CenterCrop({sides(stage.size)})"
+def _call(stage: Standard) -> str:
+    if stage.kind == "crop":
+        return f"CenterCrop({stage.size})"
     return f"Resize({stage.shorter or stage.size}, transforms.InterpolationMode.{stage.filter.upper()})"

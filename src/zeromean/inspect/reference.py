@@ -12,7 +12,6 @@ from msgspec import Meta, structs
 from zeromean.core.stage import Stage
 from zeromean.pipeline.names import STAGES
 from zeromean.pipeline.options import described
-from zeromean.stages.normalize import FORMULAS
 
 
 class Option(NamedTuple):
@@ -47,8 +46,7 @@ def as_text(words: Sequence[str] = ()) -> str:
             usual = f" ({default})" if default == "required" else f" (default: {default})" if default else ""
             text = f"{name:15} {meaning} Takes {takes}{usual}.".replace("`", "")
             lines += textwrap.wrap(text, 110, initial_indent="  ", subsequent_indent=" " * 18, break_on_hyphens=False)
-            if (word, name) == ("normalize", "method"):
-                lines += [f"{'':20}{method:12} {rule}" for method, rule in FORMULAS.items()]
+            lines += [f"{'':20}{method:12} {rule}" for method, rule in STAGES[word].choices.get(name, {}).items()]
         lines.append("")
     return "\n".join(lines).rstrip()
 
@@ -69,7 +67,7 @@ def as_markdown() -> str:
         for name, takes, default, meaning in options(stage):
             usual = default if default in ("", "required") else f"`{default}`"
             lines.append(row(f"`{name}`", takes, usual, meaning))
-        if word == "normalize":
-            lines += ["", row("Method", "Formula"), "|---|---|"]
-            lines += [row(f"`{method}`", rule) for method, rule in FORMULAS.items()]
+        for name, formulas in stage.choices.items():
+            lines += ["", row(name.capitalize(), "Formula"), "|---|---|"]
+            lines += [row(f"`{method}`", rule) for method, rule in formulas.items()]
     return "\n".join(lines)

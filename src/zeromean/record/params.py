@@ -8,11 +8,10 @@ from msgspec import Struct
 
 from zeromean.core.hashing import digest
 from zeromean.core.schema import Schema
-from zeromean.core.stage import Stage
 from zeromean.plan.planner import Plan
 from zeromean.plan.step import Fits
 from zeromean.record import files
-from zeromean.routing.pipeline import Entry, Pipeline
+from zeromean.routing.pipeline import Entry, Kind, Pipeline
 from zeromean.system import storage
 
 
@@ -83,7 +82,7 @@ class ParamsFile(Struct, rename="kebab"):
         return next(stage.options for stage in self.stages if stage.stage == word)
 
 
-def stage_of(record: StageRecord, kind: type[Stage]) -> Stage:
+def stage_of(record: StageRecord, kind: type[Kind]) -> Kind:
     """The stage with its saved options. No path is saved, so load and write get an empty one."""
     paths = {"path": ""} if "path" in kind.path_options else {}
     return msgspec.convert(record.options | paths, kind, strict=False)

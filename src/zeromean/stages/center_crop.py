@@ -1,6 +1,7 @@
 from collections.abc import Iterator
+from typing import Annotated, Literal
 
-from zeromean.core.stage import GridStage, Size, sides
+from zeromean.core.stage import GridStage, Size, Standard, about, sides
 from zeromean.core.warp import Warp
 
 
@@ -10,10 +11,21 @@ class CenterCrop(GridStage, frozen=True):
     keeps_values, crops = True, True
 
     size: Size
+    round: Annotated[
+        Literal["even", "down"], about("How half a pixel of offset is rounded: as by torchvision, or by Hugging Face.")
+    ] = "even"
 
     def warps(self, height: int, width: int) -> Iterator[Warp]:
         rows, columns = sides(self.size)
-        yield Warp((height, width), (_offset(height, rows), _offset(width, columns), rows, columns))
+        yield Warp((height, width), (self._offset(height, rows), self._offset(width, columns), rows, columns))
+
+    def _offset(self, length: int, kept: int) -> int:
+        if self.round == "down":
+            return (length - kept) // 2
+        return round((length - kept) / 2) if length >= kept else -((kept - length) // 2)  # Python rounds to even
+
+    def standard(self) -> Standard:
+        return Standard("crop", sides(self.size), rounds_down=self.round == "down")
 
     def size_after(self, height: int | None, width: int | None) -> tuple[int, int]:
         return sides(self.size)
@@ -23,8 +35,3 @@ class CenterCrop(GridStage, frozen=True):
 
     def formula(self) -> str:
         return "the middle {} x {}".format(*sides(self.size))
-
-
-def _offset(length: int, kept: int) -> int:
-    """Python rounds a half to even, and so does torchvision."""
-    return round((length - kept) / 2) if length >= kept else -((kept - length) // 2)

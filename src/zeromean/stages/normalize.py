@@ -29,13 +29,14 @@ _WHICH = "means different formulas to different people. Choose one:" + "".join(
 )
 _VAGUE = ("normalization", "normalisation", "normalize", "normalise", "scaling", "归一化", "正则化", "规范化")
 _STANDARD = ("standardization", "standardisation", "standardize", "standardise", "standard", "标准化")
+_CHOICES = {"method": FORMULAS}
 _CONFUSIONS = dict.fromkeys(_VAGUE, _WHICH) | dict.fromkeys(_STANDARD, "is called z-score here: (x - mean) / std.")
 
 
 class Normalize(ValueStage, frozen=True):
     """Centre and scale: (x - center) / scale."""
 
-    confusions = _CONFUSIONS
+    confusions, choices = _CONFUSIONS, _CHOICES
 
     method: Annotated[
         Literal["z-score", "min-max", "mean", "max-abs", "robust", "unit-length"], about("Which centre and scale.")
@@ -137,6 +138,15 @@ class Normalize(ValueStage, frozen=True):
     def range_after(self, before: Range | None) -> Range | None:
         bounded = {"min-max": self.range, "mean": (-1.0, 1.0), "max-abs": (-1.0, 1.0), "unit-length": (-1.0, 1.0)}
         return bounded.get(self.method)
+
+    def affine(self, center: Any = None, scale: Any = None) -> tuple[Floats, Floats] | None:
+        if not self.elementwise():
+            return None
+        low, high = self.range
+        return center - low * scale / (high - low), scale / (high - low)
+
+    def shows_fit(self) -> bool:
+        return self.method == "robust"  # the others follow from fit-stats or from the options
 
     def outcome(self) -> str:
         known = {"z-score": "mean 0, std 1", "robust": "median 0, interquartile range 1"}

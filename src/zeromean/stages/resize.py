@@ -2,7 +2,7 @@ from collections.abc import Iterator
 from typing import Annotated, Literal
 
 from zeromean.core.errors import BadInput
-from zeromean.core.stage import GridStage, Length, about, sides
+from zeromean.core.stage import GridStage, Length, Standard, about, sides
 from zeromean.core.warp import Warp
 from zeromean.geometry import resample
 
@@ -13,15 +13,19 @@ class Resize(GridStage, frozen=True):
     resamples = True
 
     shorter: Annotated[Length | None, about("The new length of the shorter side.")] = None
+    longer: Annotated[Length | None, about("The new length of the longer side. With `pad`, a letterbox.")] = None
     size: Annotated[tuple[Length, Length] | None, about("The new [height, width].")] = None
     filter: Annotated[Literal["bilinear", "bicubic", "lanczos", "box", "nearest"], about("Pillow's name.")] = "bilinear"
     exact: Annotated[bool, about("Pillow's very pixels, more slowly.")] = False
 
     def __post_init__(self) -> None:
-        if (self.shorter is None) == (self.size is None):
-            raise ValueError("give either `shorter: 256` or `size: [height, width]`.")
+        if [self.shorter, self.longer, self.size].count(None) != 2:
+            raise ValueError("give either `shorter: 256` or `size: [height, width]`, or `longer: 640`.")
 
     def _target(self, height: int, width: int) -> tuple[int, int]:
+        if self.longer is not None:
+            longest = max(height, width)
+            return max(int(self.longer * height / longest), 1), max(int(self.longer * width / longest), 1)
         if self.shorter is None:
             return sides(self.size or 0)
         return int(self.shorter * height / min(height, width)), int(self.shorter * width / min(height, width))
@@ -41,9 +45,13 @@ class Resize(GridStage, frozen=True):
         rows, columns = self._target(height, width)
         return 4 * rows, 4 * columns
 
+    def standard(self) -> Standard | None:
+        return None if self.longer else Standard("resize", self.size, self.shorter, self.filter, self.exact)
+
     def facts(self) -> dict[str, str]:
         return {"resizer": "cykooz.resizer" if resample.is_fast(self.filter, self.exact) else "pillow"}
 
     def formula(self) -> str:
-        target = f"the shorter side to {self.shorter}" if self.shorter else "to {} x {}".format(*sides(self.size or 0))
-        return f"{target}, {self.filter}"
+        if self.size:
+            return "to {} x {}, {}".format(*self.size, self.filter)
+        return f"the {'shorter' if self.shorter else 'longer'} side to {self.shorter or self.longer}, {self.filter}"

@@ -48,6 +48,9 @@ class ToUnitRange(ValueStage, frozen=True):
     def elementwise(self) -> bool:
         return True
 
+    def affine(self, low: Floats, high: Floats) -> tuple[Floats, Floats]:
+        return low, divisor(high - low)
+
     def onnx(self, graph: Graph, values: str, column: Column, low: Floats, high: Floats) -> str:
         return graph.op("Div", graph.op("Sub", values, low), divisor(high - low))
 

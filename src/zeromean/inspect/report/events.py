@@ -9,7 +9,7 @@ import numpy as np
 
 from zeromean.core.batch import Floats
 from zeromean.inspect.report import charts
-from zeromean.inspect.report.measuring import Measured, Split
+from zeromean.inspect.report.measuring import Measured, SplitFigures
 from zeromean.inspect.report.samples import samples
 
 
@@ -26,16 +26,15 @@ def write_events(measured: Measured, folder: str) -> None:
             writer.close()
 
 
-def _values(measured: Measured, split: Split) -> Iterator[dict[str, Any]]:
+def _values(measured: Measured, split: SplitFigures) -> Iterator[dict[str, Any]]:
     for name in measured.charted:
         for when, values in (("before", split.before.get(name)), ("after", split.after.get(name))):
             if values is not None and len(values):
                 yield {"tag": f"{name}/{when}", "histo": _histogram(values)}
     for at, sample in enumerate(samples(measured, split) if measured.has_images else ()):
-        for when, picture in (("before", sample.before), ("after", sample.after)):
-            if picture is not None:
-                form = {"height": picture.height, "width": picture.width, "colorspace": len(picture.getbands())}
-                yield {"tag": f"samples-{when}/{at:02}", "image": form | {"encoded_image_string": charts.png(picture)}}
+        for title, picture in sample.panels.items():
+            form = {"height": picture.height, "width": picture.width, "colorspace": len(picture.getbands())}
+            yield {"tag": f"samples-{title}/{at:02}", "image": form | {"encoded_image_string": charts.png(picture)}}
 
 
 def _histogram(values: Floats) -> dict[str, Any]:

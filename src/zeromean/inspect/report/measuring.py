@@ -11,9 +11,10 @@ from zeromean.core.batch import Array, Floats
 from zeromean.core.errors import ZeromeanError
 from zeromean.core.schema import Schema, images_in
 from zeromean.core.wording import channel_names
-from zeromean.plan.output import values_in
+from zeromean.plan.output import Output, values_in
 from zeromean.record.manifest import Manifest
-from zeromean.record.params import ParamsFile
+from zeromean.record.params import ParamsFile, stage_of
+from zeromean.routing.write import Write
 from zeromean.serve.dataset import Dataset
 from zeromean.serve.transform import Transform
 from zeromean.summaries import Moments
@@ -23,6 +24,7 @@ Blocks = Iterator[tuple[tuple[str, ...], Floats]]
 
 _BATCH_VALUES, _SAMPLE_VALUES, _SAMPLE_ROWS = 1 << 21, 1 << 22, 100_000
 _SAMPLE_IMAGES, _SAMPLE_PIXELS, _THUMBNAIL = 512, 1 << 18, 160
+_LARGEST_SAMPLE = 1024
 _EXAMPLES, _CHARTS, _MOST_CLASSES = 12, 12, 50
 
 
@@ -38,13 +40,14 @@ class Figures(NamedTuple):
 
 
 class Example(NamedTuple):
-    """One row. An image has its channels last, and is thinned out to about a thumbnail's size."""
+    """One row. Its images and masks have their channels last, and are thinned out to about a thumbnail's size."""
 
     written: dict[str, Any]
-    before: Array | None
+    #: Each image with its scaling undone.
+    before: dict[str, Array]
 
 
-class Split(NamedTuple):
+class SplitFigures(NamedTuple):
     rows: int
     #: By channel or column, like the samples of the values: as written, and with the scaling undone.
     figures: dict[str, Figures]
@@ -64,8 +67,10 @@ class _Tally:
 
     def measure(self, blocks: Blocks) -> None:
         for names, values in blocks:
-            own = Moments.of(values)
-            self._moments[names] = self._moments[names].merge(own) if names in self._moments else own
+            step = max(_BATCH_VALUES // len(names), 1)  # a large image is never float64 all at once
+            for start in range(0, len(values), step):
+                found = Moments.of(_floats(values[start : start + step]))
+                self._moments[names] = self._moments[names].merge(found) if names in self._moments else found
 
     def count(self, labels: Array, most: int) -> None:
         """Past `most` values it gives up: they are no classes."""
@@ -93,7 +98,9 @@ class Measured:
     def __init__(self, location: str, plugins: str | None) -> None:
         self.location, self.params, self.manifest = location, ParamsFile.read(location), Manifest.read(location)
         self.written: Schema = self.params.written
-        self.has_images = "image" in images_in(self.written)
+        self.images = images_in(self.written)
+        self.has_images = bool(self.images)
+        self._layout = Output(stage_of(self.params.stages[-1], Write), self.written)
         #: Why the values cannot be shown as they were before, if so.
         self.no_before = ""
         self.transform: Transform | None = None
@@ -101,8 +108,9 @@ class Measured:
             self.transform = Transform.load(location, plugins)
         except ZeromeanError as error:
             self._without_before(error)
-        numbers = [name for name, each in self.written.items() if each.kind == "number" and each.role != "id"]
-        self._numeric = ["image"] if self.has_images else numbers
+        numbers = {name: each for name, each in self.written.items() if each.kind == "number" and each.role != "id"}
+        # Beside images, a class number is no measurement.
+        self._numeric = [name for name in numbers if not (self.has_images and name == self._target)]
         names = sorted(self.manifest.splits, key=lambda name: (name != "train", name == "test"))
         self.splits = {name or "written": self._read(name) for name in names}
         self.train = next(iter(self.splits.values()))
@@ -118,7 +126,8 @@ class Measured:
             return [name]
         length = column.shape[-1] or 1
         if column.is_image:
-            return channel_names(length)
+            is_first = name in self.images[:1] or not self.images
+            return [channel if is_first else f"{name}: {channel}" for channel in channel_names(length)]
         return list(column.names) or [f"{name}[{at}]" for at in range(length)]
 
     @cached_property
@@ -150,14 +159,14 @@ class Measured:
         chosen = set(sorted(self.features, key=self.drift, reverse=True)[:most])
         return [name for name in self.features if name in chosen]
 
-    def _read(self, name: str) -> Split:
+    def _read(self, name: str) -> SplitFigures:
         dataset, width = Dataset(self.location, split=name), sum(map(values_in, self.written.values()))
         wanted = _SAMPLE_IMAGES if self.has_images else min(_SAMPLE_ROWS, max(_SAMPLE_VALUES // width, _EXAMPLES))
         sampled = np.sort(np.random.default_rng(0).choice(len(dataset), min(len(dataset), wanted), replace=False))
         shown = sampled[np.linspace(0, len(sampled) - 1, _EXAMPLES).astype(int)]
         tally, examples, start = _Tally(_SAMPLE_PIXELS // len(sampled) if self.has_images else 1), [], 0
         for batch in dataset.batches(max(_BATCH_VALUES // width, 1)):
-            numbers = {key: _floats(batch[key]) for key in self._numeric if key in batch}
+            numbers = {key: self._channels_last(key, batch[key]) for key in self._numeric if key in batch}
             tally.measure(self._blocks(numbers))
             if self._target in batch:
                 tally.count(batch[self._target], max(len(self.written[self._target].names), _MOST_CLASSES))
@@ -165,16 +174,17 @@ class Measured:
             start += len(rows)
             if not len(places := np.flatnonzero(np.isin(rows, sampled))):
                 continue
-            picked = {key: values[places] for key, values in numbers.items()}
+            picked = {key: _floats(self._sparse(key, values)[places]) for key, values in numbers.items()}
             undone = self._undone(picked)
             tally.sample(tally.after, self._blocks(picked), len(places))
             tally.sample(tally.before, self._blocks(undone), len(places))
             for at in np.flatnonzero(np.isin(rows[places], shown)):
-                row = {key: self._thinned(key, cells[places[at]]) for key, cells in batch.items()}
-                before = self._thinned("image", undone["image"][at]) if self.has_images and undone else None
-                examples.append(Example(row, before))
+                row = {key: cells[places[at]] for key, cells in batch.items()}
+                examples.append(self._example(row, {key: undone[key][at] for key in self.images if key in undone}))
         classes = self.manifest.splits[name].classes or self._named(tally.classes)
-        return Split(len(dataset), tally.figures(), _joined(tally.after), _joined(tally.before), examples, classes)
+        return SplitFigures(
+            len(dataset), tally.figures(), _joined(tally.after), _joined(tally.before), examples, classes
+        )
 
     @cached_property
     def _target(self) -> str:
@@ -194,30 +204,49 @@ class Measured:
             return {}
         try:
             with np.errstate(all="ignore"):
-                loaded = self.transform.invert(columns)
+                laid_out = {name: self._layout.laid_out(self.written[name], cells) for name, cells in columns.items()}
+                loaded = self.transform.invert(laid_out)
         except ZeromeanError as error:
             self._without_before(error)
             return {}
-        kinds = {name: column.kind for name, column in self.params.loaded.items()}
-        return {name: _floats(cells) for name, cells in loaded.items() if kinds.get(name) == "number"}
+        numbers = {name: column for name, column in self.params.loaded.items() if column.kind == "number"}
+        return {name: self._layout.restored(numbers[name], _floats(loaded[name])) for name in loaded if name in numbers}
 
-    def _channels_last(self, images: Array) -> Array:
-        return np.moveaxis(images, -3, -1) if self.params.options("write")["layout"] == "chw" else images
+    def _channels_last(self, name: str, cells: Array) -> Array:
+        return self._layout.restored(self.written[name], cells)
 
-    def _thinned(self, name: str, cell: Any) -> Any:
-        if name != "image" or not self.has_images:
-            return cell.copy() if isinstance(cell, np.ndarray) else cell
-        image = self._channels_last(cell)
-        step = max(max(image.shape[:2]) // (2 * _THUMBNAIL), 1)
-        return image[::step, ::step].astype(np.float64)
+    def _sparse(self, name: str, cells: Array) -> Array:
+        """Of very large images, every few pixels are enough to draw."""
+        if not self.written[name].on_grid:
+            return cells
+        step = max(max(cells.shape[1:3]) // _LARGEST_SAMPLE, 1)
+        return cells[:, ::step, ::step]
 
-    def _blocks(self, columns: Mapping[str, Floats]) -> Blocks:
+    def _example(self, row: dict[str, Any], before: dict[str, Array]) -> Example:
+        written = {}
+        for name, cell in row.items():
+            column = self.written[name]
+            if column.on_grid:
+                written[name] = _thinned(self._channels_last(name, cell[None])[0])
+            elif column.kind == "boxes":  # as shares of the image, which hold for its thumbnail too
+                height, width, _ = self.written[column.follows or ""].shape
+                written[name] = cell / np.array([width, height] * 2)
+            else:
+                written[name] = cell.copy() if isinstance(cell, np.ndarray) else cell
+        return Example(written, {name: _thinned(image) for name, image in before.items()})
+
+    def _blocks(self, columns: Mapping[str, Array]) -> Blocks:
+        """Tensors come with their channels last."""
         if scalars := {name: values for name, values in columns.items() if values.ndim == 1}:
-            yield tuple(scalars), np.array(list(scalars.values())).T
+            yield tuple(scalars), np.array(list(scalars.values()), np.float64).T
         for name, values in columns.items():
             if values.ndim > 1:
-                values = self._channels_last(values) if values.ndim == 4 else values
                 yield tuple(self.entries(name)), np.moveaxis(values, -1, 0).reshape(values.shape[-1], -1).T
+
+
+def _thinned(image: Array) -> Floats:
+    step = max(max(image.shape[:2]) // (2 * _THUMBNAIL), 1)
+    return image[::step, ::step].astype(np.float64)
 
 
 def _floats(cells: Any) -> Floats:

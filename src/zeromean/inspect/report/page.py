@@ -12,6 +12,7 @@ import msgspec
 import numpy as np
 
 from zeromean.core.errors import listed
+from zeromean.core.stage import Geometry
 from zeromean.core.wording import abridged, counted, number
 from zeromean.inspect.report import charts
 from zeromean.inspect.report.measuring import Measured
@@ -45,7 +46,7 @@ def page(measured: Measured) -> str:
         overview=_overview(measured) if len(measured.features) > len(measured.charted) else None,
         caveats=list(_caveats(measured)),
         samples=list(samples(measured, measured.train)) if measured.has_images else [],
-        rows=[] if measured.has_images else [_row(measured, each.written) for each in measured.train.examples],
+        rows=[_row(measured, each.written) for each in measured.train.examples if _has_cells(measured)],
         classes=_classes(measured),
         drifting=sorted(measured.features, key=measured.drift, reverse=True)[:_DRIFT_ROWS],
         figures={name: figures[name] for name in measured.features} | figures,
@@ -75,8 +76,9 @@ def _near(mean: float, std: float) -> str:
 
 def _stage(measured: Measured, at: int, record: StageRecord) -> dict[str, Any]:
     fitted = record.fitted if at else {}  # load's is in the table of figures
-    if measured.has_images and "image" in fitted:
-        fitted = _by_channel(fitted["image"], measured.entries("image")) or fitted
+    for image in (name for name in measured.images if name in fitted):
+        if by_channel := _by_channel(fitted[image], measured.entries(image)):
+            fitted = {name: figures for name, figures in fitted.items() if name != image} | by_channel
     return {
         "word": record.stage.rpartition("/")[2],
         "formula": _formula(measured, at, record),
@@ -98,11 +100,13 @@ def _formula(measured: Measured, at: int, record: StageRecord) -> str:
 
 
 def _chosen_options(record: StageRecord) -> dict[str, Any]:
-    """Those that are not at their defaults. The shares of split are in its formula."""
+    """Those that are not at their defaults. What stands among the options, as shares do, is in the formula."""
     fields = msgspec.structs.fields(STAGES[record.stage]) if record.stage in STAGES else ()
     usual = {each.encode_name: list(own) if isinstance(own := each.default, tuple) else own for each in fields}
-    options = record.options.items()
-    return {key: value for key, value in options if key != "shares" and value not in (None, usual.get(key))}
+    in_formula = STAGES[record.stage].rest if record.stage in STAGES else None
+    return {
+        key: value for key, value in record.options.items() if key != in_formula and value not in (None, usual.get(key))
+    }
 
 
 def _by_channel(fitted: dict[str, Any], channels: list[str]) -> dict[str, dict[str, Any]]:
@@ -131,14 +135,22 @@ def _caveats(measured: Measured) -> Iterator[str]:
         yield measured.no_before
     elif measured.transform and (lost := measured.transform.irreversible):
         yield f"“Before” is what was written, with the scaling undone. It still shows the effect of {listed(lost)}."
-    words = {record.stage for record in measured.params.stages}
-    if measured.has_images and (words & {"pad", "tile"} or measured.params.loaded["image"].gaps):
+    steps = (*measured.transform.plan.early, *measured.transform.plan.steps) if measured.transform else ()
+    may_pad = any(isinstance(step.stage, Geometry) and step.stage.pads() for step in steps)
+    if may_pad or any(measured.written[name].gaps for name in measured.images):
         yield "Any padding and nodata count here at their fill value, as a model sees them. The fit left them out."
+
+
+def _has_cells(measured: Measured) -> bool:
+    """Whether there is more to a row than its pictures' captions show."""
+    features = (column for column in measured.written.values() if column.role not in ("id", "target"))
+    return not measured.has_images or any(len(column.shape) < 2 for column in features)
 
 
 def _row(measured: Measured, row: dict[str, Any]) -> dict[str, Any]:
     cells: dict[str, Any] = {}
-    for name, cell in islice(row.items(), _TABLE_COLUMNS):
+    flat = {name for name, column in measured.written.items() if not (column.is_dense or column.is_ragged)}
+    for name, cell in islice(((name, cell) for name, cell in row.items() if name in flat), _TABLE_COLUMNS):
         cells |= dict(zip(measured.entries(name), cell, strict=True)) if measured.written[name].shape else {name: cell}
     return dict(islice(cells.items(), _TABLE_COLUMNS))
 
