@@ -92,8 +92,8 @@ def test_id_target_gaps_and_categories(project):
     [
         ("Title\nx,z\n1.5,2\n***,3\n2.5,#DIV/0!\n4,5\n", {"missing": ["#DIV/0!", "***"]}),
         ("x,z\n1.5,2\ninf,3\n2.5,4\n", {"missing": ["inf"]}),
-        ("1.5,7\n2.5,3\n0.5,4\n", {"names": ["c1", "c2"]}),
-        ("x,z\nkg,m/s\n1.5,2\n2,3\n2.5,7\n", {"skip-rows": [2]}),
+        ("1.5,7,2\n2.5,3,1\n0.5,4,8\n", {"header": False}),
+        ("x,z,t\nkg,m/s,h\n1.5,2,1\n2,3,1\n2.5,7,4\n", {}),
         ("x,z\n1.5,2\n2,3+\n2.5,1\n", {"types": {"z": "text"}}),
         ("n,x,z\na,1,2\na,2,3\nb,4,9\nTotal,7,14\n", {"skip-last": 1}),
         ("x,z\n1,2\n3\n4,5\n6,8\n", {"on-error": "skip", "max-skipped": 0.26}),

@@ -8,8 +8,11 @@ CELL = "\n  Add it to `missing`, or set `types: {x: text}`."
 MEND = "\n  Mend the row, or set `on-error: skip`. For notes at the end of the file, set `skip-last`."
 QUOTE = 'a quote opens here and never closes.\n  Close it. Inside a quoted cell, a quote is written twice: "".'
 ENCODING = "\n  Set `encoding` in load to the file's own, such as cp1252, gbk or utf-16."
-NAMES = "\n  Name its 3 columns in load, as in `names: [c1, c2, c3]`. If it is the header, give its own cells."
-TOTALS = "is a row of totals.\n  {}, or set `skip-last: 0` if it is data." + SKIP
+PLAIN_TOTALS = "is a row of totals.\n  Set `skip-last: {}` in load." + SKIP
+SUMS = (
+    "holds the sums of other rows.\n  With `{}` in load, it is left out, as a total.\n"
+    "  With `skip-last: 0` in load, it is a row." + SKIP
+)
 
 #: Rows that are bad wherever they stand.
 ROWS = {
@@ -47,21 +50,27 @@ def test_a_bad_row_anywhere(refusal, small_blocks, kind, before, after):
             "x\n1\n2,5\n",
             {},
             "in.csv:1: names one column, but the rows below it have commas.\n"
-            "  If they are decimal marks, set `decimal: ','`; if they mark thousands, set `delimiter: ';'`.",
+            "  With `delimiter: ';'` in load, they are marks within its numbers.",
         ),
         ('n,"x\na,1\n', {}, f"in.csv:1: {QUOTE}"),
         (
             "x,y,x\n1,2,3\n",
             {},
-            "in.csv:1: the header has 'x' twice.\n  Rename one, or give all `names` with `skip-rows: 1`.",
+            "in.csv:1: the header has 'x' twice.\n  Rename one, or give all `names` with `header: true`.",
         ),
-        ("39,a,7\n50,b,8\n", {}, "in.csv:1: reads as data, not as a header: '39', 'a', '7'." + NAMES),
-        ("1.5,NA,?\n2,3,4\n", {}, "in.csv:1: reads as data, not as a header: '1.5', 'NA', '?'." + NAMES),
-        ("1,2,a\n5,3,b\n4,4,a\n", {}, "in.csv:1: reads as data, not as a header: '1', '2', 'a'." + NAMES),
         (
-            "a,b\n1,2\n",
-            {"names": ["x", "y"]},
-            "in.csv:1: reads as a header, but `names` is set.\n  Add `skip-rows: 1`.",
+            "39,a,7\n50,b,8\n",
+            {},
+            "in.csv:1: could be the header or a row: '39', 'a', '7'.\n"
+            "  With `header: false` in load, it is the first row, and the columns are c1 to c3,"
+            " or as `names` lists them.\n"
+            "  With `header: true` in load, the columns are '39', 'a', '7'.",
+        ),
+        (
+            "1,2,a\n5,3,b\n4,4,a\n",
+            {},
+            "in.csv:1: is a row, so the file has no header: '1', '2', 'a'.\n"
+            "  Set `header: false` in load for the columns c1 to c3, or list their `names`.",
         ),
         ("1,5,3\n", {"names": ["x", "y"]}, "in.csv:1: has 3 cells, but `names` has 2.\n  Name every column."),
         ("1,5\n", {"names": ["x", "x"]}, "in.csv: `names` has 'x' twice.\n  Rename one."),
@@ -75,12 +84,6 @@ def test_a_bad_row_anywhere(refusal, small_blocks, kind, before, after):
             "x\n1\n".encode("utf-16-le"),
             {},
             "in.csv: is not UTF-8 text: it has zero bytes, as UTF-16 and binary files do." + ENCODING,
-        ),
-        (
-            "x,y\nkg,cm\n1,2\n3,4\n",
-            {},
-            f"in.csv:2: column 'x' holds numbers, but this cell is 'kg'.{CELL}"
-            f" If the row holds units, set `skip-rows: [2]`.{SKIP}",
         ),
         (
             "x\n1\n2\n3\n",
@@ -122,28 +125,35 @@ def test_every_wrong_name_in_one_run(refusal):
 
 
 @pytest.mark.parametrize(
-    ("rows", "options", "line", "cure"),
+    ("rows", "options", "line", "message"),
     [
-        ("a,10\nb,20\nc,15\nTotal,45", {}, 5, "Set `skip-last: 1`"),
-        ("a,10\nb,20\nc,15\nSumme:,44", {}, 5, "Set `skip-last: 1`"),
-        ("a,10\nb,20\nc,15\n,45", {}, 5, "Set `skip-last: 1`"),
-        ("a,10\nb,20\nc,15\nTotal 2024,45\nSource: us,", {}, 5, "Set `skip-last: 2`"),
-        ("a,10\nb,20\nc,15\nTotal,45\nSource: us", {"skip_last": 1}, 5, "Set `skip-last: 2`"),
-        ("Total,45\na,10\nb,20\nc,15", {}, 2, "Remove it"),
-        ("a,10\nb,20\nSubtotal,30" + "\nc,15" * 6, {}, 4, "Remove it"),
+        ("a,10\nb,20\nc,15\nTotal,45", {}, 5, PLAIN_TOTALS.format(1)),
+        ("a,10\nb,20\nc,15\nSumme:,44", {}, 5, SUMS.format("skip-last: 1")),
+        ("a,10\nb,20\nc,15\n,45", {}, 5, SUMS.format("skip-last: 1")),
+        ("a,10\nb,20\nc,15\nTotal 2024,45\n\nSource: us,", {}, 5, PLAIN_TOTALS.format(2)),
+        ("a,10\nb,20\nc,15\nTotal,45\nSource: us", {"skip_last": 1}, 5, PLAIN_TOTALS.format(2)),
+        ("Total,45\na,10\nb,20\nc,15", {}, 2, SUMS.format("on-error: skip")),
+        ("a,10\nb,20\nSubtotal,30" + "\nc,15" * 6, {}, 4, SUMS.format("on-error: skip")),
     ],
 )
-def test_totals(refusal, rows, options, line, cure):
-    assert refusal(f"name,x\n{rows}\n", **options) == f"in.csv:{line}: " + TOTALS.format(cure)
+def test_totals(refusal, rows, options, line, message):
+    assert refusal(f"name,x\n{rows}\n", **options) == f"in.csv:{line}: {message}"
 
 
 def test_totals_under_a_large_file(refusal, small_blocks):
     small_blocks(1000)
-    assert refusal("name,x\n" + "a,10\n" * 500 + ",5000\n") == "in.csv:502: " + TOTALS.format("Set `skip-last: 1`")
+    assert refusal("name,x\n" + "a,10\n" * 500 + ",5000\n") == "in.csv:502: " + SUMS.format("skip-last: 1")
 
 
 @pytest.mark.parametrize(
-    "rows", ["a,1\nb,2\n,3", "a,0\nb,1\nc,2\n,3", "Total,7\nShell,3\nBP,9\nTotal,5", "a,4\nTotal Recall,3\nb,9"]
+    "rows",
+    [
+        "a,1\nb,2\n,3",
+        "a,0\nb,1\nc,2\n,3",
+        "Total,7\nShell,3\nBP,9\nTotal,5",
+        "a,4\nTotal Recall,3\nb,9",
+        "BP,5.1\nEni,14.2\nShell,28.5\nTotal,55.0",
+    ],
 )
 def test_rows_that_only_resemble_totals(read, rows):
     assert len(read(f"name,x\n{rows}\n")["x"]) == rows.count("\n") + 1
@@ -155,7 +165,7 @@ def test_a_census_file_builds_by_its_messages(declare, project):
         "census.test": "|a note\n25, cook, 2268, >50K.\n",
     }
     load = {"path": {"train": "census.data", "test": "census.test"}}
-    assert "`names: [c1, c2, c3, c4]`" in declare(files, "encode", "fit-stats", **load).error()
+    assert "c1 to c4, or as `names`" in declare(files, "encode", "fit-stats", **load).error()
     load |= {"names": ["c1", "c2", "c3", "c4"], "target": "c4"}
     assert declare(files, "encode", "fit-stats", **load).error().endswith('add `same-as: {">50K.": ">50K"}`.')
     declare(files, {"encode": {"same-as": {">50K.": ">50K"}}}, "fit-stats", **load).run()

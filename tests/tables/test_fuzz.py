@@ -66,7 +66,7 @@ def test_tidy_restores_the_rows_and_keeps_their_lines(delimiter):
             text += dice.choice(["\n", "\r\n"])
         result = tidy(text.encode(), delimiter, width)
         assert [each for each in parsed(result.data.decode(), delimiter=delimiter) if each[1]] == good, text
-        assert result.misfits == misfits, text
+        assert list(map(tuple, result.misfits)) == misfits, text
         assert row_lines(result.data, delimiter).tolist() == [line for line, _ in good], text
 
 

@@ -66,7 +66,9 @@ class Extensions:
     def __init__(self, load: Load, context: Context) -> None:
         self.file_columns = [FileColumn(name, pattern) for name, pattern in load.file_patterns.items()]
         # These options describe the main table's layout, which another file need not share.
-        options = structs.replace(load, names=None, skip_rows=None, skip_last=None, sheet=None, delimiter=None)
+        options = structs.replace(
+            load, header=None, names=None, skip_rows=None, skip_last=None, sheet=None, delimiter=None
+        )
         self.tables = [(LookupTable(options, path, keys, context), keys) for path, keys in load.joins]
         self.keys = frozenset(key for column in self.file_columns for key in column.keys)
         self.keys |= {key for _, keys in self.tables for key in keys}

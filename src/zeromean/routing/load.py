@@ -21,7 +21,7 @@ ROLE_OPTIONS = ("id", "target", "drop")
 TABLE_OPTIONS = (
     *ROLE_OPTIONS,
     *("types", "missing", "delimiter", "decimal", "thousands", "encoding"),
-    *("names", "skip_rows", "skip_last", "sheet"),
+    *("header", "names", "skip_rows", "skip_last", "sheet"),
 )
 
 #: A field of a pattern. Splitting by it gives the fixed texts and the fields' names in turn. `{000..009}` is a range.
@@ -90,6 +90,7 @@ class Load(Stage, frozen=True, kw_only=True):
     decimal: Annotated[Literal[".", ","] | None, about("Tables: the decimal mark.")] = None
     thousands: Annotated[Literal[".", ",", " ", "'"] | None, about("Tables: the mark between thousands.")] = None
     encoding: Annotated[str, about("Tables: the text encoding, by its Python name.")] = "utf-8"
+    header: Annotated[bool | None, about("Tables: whether the file has a header, if that is unclear.")] = None
     names: Annotated[tuple[str, ...] | None, about("Tables: the column names of a file with no header.")] = None
     skip_rows: Annotated[
         Count | tuple[Annotated[int, Meta(ge=1)], ...] | None,

@@ -24,6 +24,7 @@ def for_new_data(pipeline: Pipeline, source: str, out: str) -> Pipeline:
         saved,
         path=source,
         on_error="fail",
+        header=None if saved.names else saved.header,
         skip_rows=None,
         skip_last=0 if saved.skip_last == 0 else None,  # 0 keeps a row that looks like totals
         # New data may have another delimiter than train had, where a file shows it by itself.

@@ -18,7 +18,7 @@ from zeromean.run.faults import check_faults
 LEAST_TO_SPLIT = 20
 _KEYWORDS = ("null", "none", "true", "false", "yes", "no", "on", "off", "inf", "nan")
 _CURES = {
-    "names": "the file has no header: rename these",
+    "header": "the first line is a row; `names` gives the columns better names",
     "target": "what to predict, since a held-out file lacks it",
     "skip_last": "a row of totals",
     "nodata": "the usual mark of a missing pixel, which would swamp the mean and std",

@@ -12,11 +12,12 @@ from zeromean.readers.listing import Listing
 from zeromean.readers.tables import parquet, segments, textfile
 from zeromean.readers.tables.delimited import CsvPiece
 from zeromean.readers.tables.evidence import TypeRequest
-from zeromean.readers.tables.header import BadLine
 from zeromean.readers.tables.jsonl import JsonPiece
+from zeromean.readers.tables.naming import known_header
 from zeromean.readers.tables.parquet import ParquetFile
 from zeromean.readers.tables.piece import EMPTY, EmptyPiece, Stamped, TablePiece
 from zeromean.readers.tables.row_groups import ParquetPiece, row_group_runs
+from zeromean.readers.tables.sample import BadLine
 from zeromean.readers.tables.segments import Scanned, Segment
 from zeromean.readers.tables.textfile import EmptyFile, Opening, TextFile
 from zeromean.routing.load import Load
@@ -50,6 +51,7 @@ def form(file: File) -> object:
 class Cutter:
     def __init__(self, load: Load, listings: list[Listing], context: Context) -> None:
         self._load, self._context = load, context
+        self._known = known_header(load, context)
         groups = arrange(listings, context.one_split)
         self._groups = sorted(groups, key=lambda group: (group.split != "train", group.split))
         self._folders: dict[str, str] = {}
@@ -69,7 +71,7 @@ class Cutter:
         """Each file with its split. The files of one part are opened by one task."""
         load, scratch, files = self._load, self._context.scratch, []
         tasks = [
-            Opening(group.listing.tree.only(names), names, group.listing.folder, load, scratch, peek)
+            Opening(group.listing.tree.only(names), names, group.listing.folder, load, scratch, peek, self._known)
             for group, names in parts
         ]
         for (group, _), found in zip(parts, list(self._context.engine.map("open", _open, tasks)), strict=True):
@@ -92,6 +94,7 @@ class Cutter:
         lines = file.dialect.lines if file.dialect else 0
         start = Segment(file.file, file.start, file.start + self._preview_size(file), lines, True, False, ())
         if file.dialect:
+            start = start._replace(header=file.dialect.header)
             return CsvPiece(*common, (start,), file.dialect.delimiter, preview=True)
         return JsonPiece(*common, (start,))
 
@@ -158,12 +161,15 @@ class Cutter:
 
     def _text_piece(self, common: _Common, file: TextFile, parts: tuple[Segment, ...]) -> TablePiece:
         if file.dialect:
-            return CsvPiece(*common, parts, file.dialect.delimiter)
+            is_new_data = self._context.expected is not None and self._context.one_split
+            return CsvPiece(*common, parts, file.dialect.delimiter, keeps_empty_rows=is_new_data)
         return JsonPiece(*common, parts, closed=self._context.expected is not None)
 
     def _note_titles(self, file: TextFile) -> None:
         if file.dialect and file.dialect.titles and len(self.notes) < 3:
             self.notes.append(f"{file.file.name}: left out above the table: {' / '.join(file.dialect.titles)[:100]!r}")
+        if file.footnotes and len(self.notes) < 3:
+            self.notes.append(f"{file.file.name}: left out below the table: {' / '.join(file.footnotes)[:100]!r}")
 
 
 _NOTHING = Reading({}, {})

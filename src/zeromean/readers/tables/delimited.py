@@ -1,5 +1,6 @@
 """Parses a piece of CSV: at Arrow's full speed if it is clean, and with care if it is not."""
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -15,13 +16,15 @@ from zeromean.core.batch import Array, Batch
 from zeromean.core.source import Fault
 from zeromean.readers.tables import digits, totals
 from zeromean.readers.tables.lines import Text, TextPiece
-from zeromean.readers.tables.piece import Parsed
+from zeromean.readers.tables.piece import MOST_FAULTS, Parsed
 from zeromean.readers.tables.quoting import UNCLOSED, Quotes
-from zeromean.readers.tables.tidy import row_lines, tidy
+from zeromean.readers.tables.sample import choices
+from zeromean.readers.tables.tidy import row_lines, tidy, with_empty_cells, without_lines
 
 _BLOCK = 1 << 20  # Arrow parses fastest in blocks that fit the processor's cache
 #: Arrow builds a table of the markers for every column, so rarer spellings are left to the careful parse.
 _COMMON_MARKERS = ("", "NA", "N/A", "NaN", "NULL", "n/a", "nan", "null", "?")
+_ADDS_UP = "holds the sums of other rows."
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,8 @@ class CsvPiece(TextPiece):
     delimiter: str
     #: Only a look at the start of a file, which may end in the middle of a row.
     preview: bool = False
+    #: In new data each row gets an answer, so one whose cells are all empty counts too.
+    keeps_empty_rows: bool = False
 
     def dialect(self) -> str:
         return self.delimiter
@@ -37,17 +42,22 @@ class CsvPiece(TextPiece):
         text = Text(self.segments, self.folder)
         multiline = self._check_quotes(text)
         text.check_whole()
-        data, columns = text.data, None
-        with suppress(pa.ArrowInvalid):
-            columns = self._columns(data, multiline, guessed=True)
-        if columns is None or _looks_untidy(columns):
+        data = text.data
+        if self.keeps_empty_rows and len(self.names) == 1:
+            data = with_empty_cells(data, self.delimiter, self.segments[-1].last)
+        is_aligned = self.delimiter == " "  # then a run of spaces could pass for empty cells
+        columns = None if is_aligned else self._as_guessed(data, multiline)
+        parsed = data
+        for header in {segment.header for segment in self.segments} - {""}:
+            if _may_hold(columns, header):
+                data = without_lines(data, header.encode(), self.delimiter)
+        if columns is None or data is not parsed or _looks_untidy(columns):
             text.check_utf8()
-            data, misfits = tidy(data, self.delimiter, len(self.names))
-            faults += [Fault(*text.place(line), *self._misfit(count)) for line, count in misfits]
-            if data is not text.data:
-                columns = None
-                with suppress(pa.ArrowInvalid):
-                    columns = self._columns(data, multiline, guessed=True)
+            data, misfits = tidy(data, self.delimiter, len(self.names), self.keeps_empty_rows)
+            for line, count in misfits[: MOST_FAULTS + 1].tolist():
+                faults.append(Fault(*text.place(line), *_misfit(count, len(self.names))))
+            if data is not parsed or is_aligned:
+                columns = self._as_guessed(data, multiline)
             try:
                 columns = columns or self._columns(data, True, guessed=False)
             except pa.ArrowInvalid as error:
@@ -56,22 +66,23 @@ class CsvPiece(TextPiece):
         inspect = None if self.preview or self.load.skip_last == 0 else partial(self._totals, text, lines)
         yield Parsed(columns, lambda row: text.place(lines()[row]), inspect=inspect)
 
-    def _misfit(self, count: int) -> tuple[str, str]:
-        remedy = "Mend the row, or set `on-error: skip`. For notes at the end of the file, set `skip-last`."
-        return f"has {count} cell{'s' * (count != 1)}, but there are {len(self.names)} columns.", remedy
-
     def _totals(self, text: Text, lines: Callable[[], Array], batch: Batch) -> dict[int, tuple[Any, ...]]:
+        """The fact, the remedy and the cure for each row of totals."""
         starts = np.searchsorted(lines(), text.firsts) if len(self.segments) > 1 else np.zeros(1, np.intp)
-        stops, rows = np.append(starts[1:], len(batch)), totals.within(batch, starts)
-        if self.load.skip_last is None and self.segments[-1].last:
-            rows += totals.at_ends(batch, starts, stops, np.array([each.first for each in self.segments]))
-        faults = {}
-        for row in rows:
-            to_end = int(stops[np.searchsorted(stops, row, "right")]) - row
-            near_end = self.segments[-1].last and to_end < 5 and row > 1
-            cure = {"skip_last": to_end + (self.load.skip_last or 0)} if near_end else None
-            remedy = f"Set `skip-last: {cure['skip_last']}`" if cure else "Remove it"
-            faults[row] = "is a row of totals.", f"{remedy}, or set `skip-last: 0` if it is data.", cure
+        stops = np.append(starts[1:], len(batch))
+        faults: dict[int, tuple[Any, ...]] = {}
+        has_end = self.segments[-1].last and self.load.skip_last is None
+        for row, is_plain in totals.find(batch, starts, self.segments[0].first, has_end):
+            file = int(np.searchsorted(stops, row, "right"))
+            segment = self.segments[file]
+            skip_last = int(stops[file]) - row + (self.load.skip_last or segment.footnotes)
+            if not segment.last or row < stops[file] - 1:
+                faults[row] = _ADDS_UP, _total_or_row("on-error: skip"), None
+            elif is_plain:
+                remedy = f"Set `skip-last: {skip_last}` in load."
+                faults[row] = "is a row of totals.", remedy, {"skip_last": skip_last}
+            else:
+                faults[row] = _ADDS_UP, _total_or_row(f"skip-last: {skip_last}"), None
         return faults
 
     def _check_quotes(self, text: Text) -> bool:
@@ -91,6 +102,11 @@ class CsvPiece(TextPiece):
         if offsets := [offset for offset in faults if offset is not None]:
             raise text.error(min(offsets), *UNCLOSED)
         return True
+
+    def _as_guessed(self, data: bytes, multiline: bool) -> dict[str, pa.Array] | None:
+        with suppress(pa.ArrowInvalid):
+            return self._columns(data, multiline, guessed=True)
+        return None
 
     def _columns(self, data: bytes, one_block: bool, guessed: bool) -> dict[str, pa.Array]:
         """Columns that are `guessed` to hold fractions are parsed as such, and all others as text."""
@@ -119,6 +135,22 @@ class CsvPiece(TextPiece):
             ),
         )
         return dict(zip(kept.values(), map(arrow.whole, table.combine_chunks().columns), strict=True))
+
+
+def _total_or_row(leave_out: str) -> str:
+    return choices({leave_out: "it is left out, as a total", "skip-last: 0": "it is a row"})
+
+
+@cache  # a million bad rows share their message
+def _misfit(count: int, columns: int) -> tuple[str, str]:
+    remedy = "Mend the row, or set `on-error: skip`. For notes at the end of the file, set `skip-last`."
+    return f"has {count} cell{'s' * (count != 1)}, but there are {columns} columns.", remedy
+
+
+def _may_hold(columns: dict[str, pa.Array] | None, header: str) -> bool:
+    """Where a column was parsed as numbers, no row is a header of words. That spares clean files the search."""
+    has_floats = any(cells.type == pa.float64() for cells in (columns or {}).values())
+    return not has_floats or bool(re.search(r'(?:^|[\s",;|])-?\d', header))
 
 
 def _looks_untidy(columns: dict[str, pa.Array]) -> bool:

@@ -1,21 +1,31 @@
 """Parses a piece of JSON Lines: with Arrow, or line by line where a column's type varies or a line is bad."""
 
 import json as standard
+import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
+import msgspec
 import pyarrow as pa
 from pyarrow import json
 
 from zeromean.core.batch import Batch
+from zeromean.core.errors import OptionError
 from zeromean.core.source import Fault
 from zeromean.readers.tables import naming
 from zeromean.readers.tables.lines import Text, TextPiece
-from zeromean.readers.tables.piece import Parsed, given_decimal
+from zeromean.readers.tables.piece import MOST_FAULTS, Parsed, given_decimal
 
 _ARRAY = "Write an array of objects as JSON Lines, one object a line: `jq -c '.[]'` does."
+_SHALLOW = msgspec.json.Decoder(dict[str, msgspec.Raw])
+_KEY = re.compile(rb'"((?:[^"\\]|\\.)*+)"(\s*:)?')
+#: Each key, at any depth, takes a slot in every row of a piece.
+_FEW_KEYS, _MOST_SLOTS = 100, 50_000_000
+#: Arrow's files hold 64 levels, and Parquet takes two or three for each list.
+_MOST_LEVELS = 20
 
 
 @dataclass(frozen=True)
@@ -29,6 +39,7 @@ class JsonPiece(TextPiece):
         text = Text(self.segments, self.folder)
         text.check_whole()
         text.check_utf8()
+        self._limit_keys(text)
         try:
             columns = _with_arrow(text.data)
             declared = set(columns)
@@ -38,11 +49,32 @@ class JsonPiece(TextPiece):
             columns, declared = _columns(list(rows.values()), given_decimal(self.load))
             lines = cache(lambda: list(rows))
         names = self._match(naming.kept(columns, self.load))
+        if self.load.drop and not names and lines():
+            raise OptionError(naming.DROPS_ALL)
         yield Parsed(
             {name: columns[key] for key, name in names.items()},
             lambda row: text.place(lines()[min(row, len(lines()) - 1)]),
             frozenset(name for key, name in names.items() if key in declared),
         )
+
+    def _limit_keys(self, text: Text) -> None:
+        """A look at every 32nd line spares a table with steady keys the full count."""
+        lines = text.data.split(b"\n")
+        if _count_keys(lines[::32]) <= max(_FEW_KEYS, 2 * _count_keys(lines[:1])):
+            return
+        if self.load.drop or self.closed:
+            lines = list(map(self._without_unread_keys, lines))
+            text.data = b"\n".join(lines)
+        if _count_keys(lines) * len(lines) > _MOST_SLOTS:
+            remedy = "Each key takes room in every row. `drop` the object whose keys vary, or store it as text."
+            raise text.error(0, "the lines from here on bring ever new keys.", remedy)
+
+    def _without_unread_keys(self, line: bytes) -> bytes:
+        """Arrow cannot leave a key out, so an object that was dropped would still take its memory."""
+        with suppress(msgspec.DecodeError, RecursionError):
+            row = _SHALLOW.decode(line)
+            return msgspec.json.encode({key: row[key] for key in self._match(naming.kept(row, self.load))})
+        return line
 
     def _match(self, keys: list[str]) -> dict[str, str]:
         """The name in the build of each key that is kept. Another letter case counts if the name itself is absent."""
@@ -56,6 +88,10 @@ class JsonPiece(TextPiece):
         return names
 
 
+def _count_keys(lines: list[bytes]) -> int:
+    return len({key for line in lines for key, colon in _KEY.findall(line) if colon})
+
+
 def _object_lines(data: bytes) -> list[int]:
     return [at for at, line in enumerate(data.split(b"\n")) if line.lstrip().startswith(b"{")]
 
@@ -66,12 +102,13 @@ def _with_arrow(data: bytes) -> dict[str, pa.Array]:
         return json.read_json(pa.BufferReader(data), options, json.ParseOptions(explicit_schema=schema))
 
     table = read(None)
+    for column in table.columns:
+        _check_writable(column)
     # Arrow turns text that looks like a date into a timestamp, and an integer past int64 into a float.
     if dated := [(each.name, type) for each in table.schema if (type := _undated(each.type)) != each.type]:
         table = read(pa.schema(dated)).select(table.column_names)
     columns = {name: cells.combine_chunks() for name, cells in zip(table.column_names, table.columns, strict=True)}
     for cells in columns.values():
-        _check_writable(cells)
         if cells.type == pa.float64() and (abs(Batch({"": cells}).floats([""])) >= 2.0**63).any():
             raise OverflowError
     return columns
@@ -85,7 +122,12 @@ def _undated(type: pa.DataType) -> pa.DataType:
     return pa.string() if pa.types.is_timestamp(type) else type
 
 
-def _check_writable(cells: pa.Array) -> None:
+def _check_writable(cells: pa.Array | pa.ChunkedArray) -> None:
+    level = [cells.type]
+    for _ in range(_MOST_LEVELS):
+        level = [parent.field(index).type for parent in level for index in range(parent.num_fields)]
+    if level:
+        raise pa.ArrowInvalid("it is nested too deeply")
     if "struct<>" in str(cells.type):
         raise pa.ArrowInvalid("Parquet has no object without keys")
 
@@ -106,6 +148,8 @@ def _line_by_line(text: Text, faults: list[Fault]) -> dict[int, dict[str, Any]]:
             reason = getattr(error, "msg", getattr(error, "reason", error))
             remedy = _ARRAY if line.lstrip().startswith(b"[") else "Each line must hold one whole object."
             faults.append(Fault(*text.place(at), f"is not a JSON object ({reason}).", remedy))
+            if len(faults) > MOST_FAULTS:
+                break
         else:
             rows[at] = row
     return rows
@@ -127,6 +171,6 @@ def _columns(rows: list[dict[str, Any]], decimal: str | None) -> tuple[dict[str,
             columns[key] = pa.array(values)
             _check_writable(columns[key])
             declared.add(key)
-        except (pa.ArrowException, OverflowError):
+        except (pa.ArrowException, OverflowError, RecursionError):
             columns[key] = pa.array(list(map(spelled, values)))
     return columns, declared

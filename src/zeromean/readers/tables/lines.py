@@ -27,7 +27,7 @@ class Text:
 
     def error(self, offset: int, fact: str, remedy: str) -> ZeromeanError:
         name, line = self.place(self.data.count(b"\n", 0, offset))
-        return ZeromeanError(f"{self._folder}{name}:{line}: {fact}\n  {remedy}")
+        return ZeromeanError(fact, remedy, place=f"{self._folder}{name}:{line}")
 
     def check_whole(self) -> None:
         if self._segments[-1].overlong:

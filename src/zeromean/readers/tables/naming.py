@@ -3,16 +3,26 @@
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 
-from zeromean.core.errors import ZeromeanError, listed, suggestion
+from zeromean.core.errors import Mistakes, OptionError, ZeromeanError, listed, suggestion
 from zeromean.core.source import Context
 from zeromean.core.stage import several
 from zeromean.readers.tables.header import UNNAMED
 from zeromean.routing.load import Load
 
+DROPS_ALL = "`drop` removes every column. Keep some."
+
 
 def kept(names: Iterable[str], load: Load) -> list[str]:
-    drop = several(load.drop)
-    return [name for name in names if name not in drop and not any(fnmatchcase(name, each) for each in drop)]
+    """An entry of `drop` that is a column's very name, such as `paid?`, is no pattern."""
+    names, drop = list(names), several(load.drop)
+    patterns = set(drop).difference(names)
+    return [name for name in names if name not in drop and not any(fnmatchcase(name, glob) for glob in patterns)]
+
+
+def known_header(load: Load, context: Context) -> frozenset[str]:
+    """The cells by which the header of new data is known, in lower case: those of the data that was fitted."""
+    cells = context.found.get("header", ()) if load.names else context.expected or ()
+    return frozenset(cell.casefold() for cell in cells)
 
 
 def check_options(load: Load, names: Sequence[str], has_header: bool) -> None:
@@ -24,17 +34,19 @@ def check_options(load: Load, names: Sequence[str], has_header: bool) -> None:
         "missing": load.missing if isinstance(load.missing, dict) else (),
         "drop": several(load.drop) if has_header else (),
     }
-    known, mistakes = set(names), []
+    known, remaining, mistakes = set(names), kept(names, load), []
     for option, wanted in named.items():
         for name in wanted:
-            if option in ("id", "target") and not kept([name], load):
-                mistakes.append(f"load: {name!r} is the `{option}`, but `drop` removes it. Keep it.")
+            if option in ("id", "target") and name not in kept([*names, name], load):
+                mistakes.append(OptionError(f"{name!r} is the `{option}`, but `drop` removes it. Keep it."))
             elif name not in known and not (option == "drop" and any(fnmatchcase(each, name) for each in names)):
-                mistakes.append(f"load: `{option}` names {name!r}, which is no column. {suggestion(name, names)}")
-    if names and not kept(names, load):
-        mistakes.append("load: `drop` removes every column. Keep some.")
+                mistakes.append(
+                    OptionError(f"`{option}` names {name!r}, which is no column. {suggestion(name, names)}")
+                )
+    if names and not remaining:
+        mistakes.append(OptionError(DROPS_ALL))
     if mistakes:
-        raise ZeromeanError("\n".join(mistakes))
+        raise Mistakes(mistakes)
 
 
 class Matcher:
@@ -43,6 +55,8 @@ class Matcher:
     def __init__(self, load: Load, context: Context, first_names: Sequence[str], first_file: str) -> None:
         self._load, self._context, self._first_file = load, context, first_file
         self.own = list(context.expected or kept(first_names, load))
+        if first_names and not self.own:
+            raise OptionError(DROPS_ALL)
         self._by_plain = {name.casefold(): name for name in self.own}
         #: The columns that a saved fit does not know.
         self.left_out: dict[str, None] = {}
@@ -77,7 +91,10 @@ class Matcher:
         if needed := [name for name in self.own if name in absent and not name.startswith(UNNAMED)]:
             remedy = "Add it." if context.expected else "Add it, or `drop` it in load."
             remedy = f"It has {listed(extra)}: rename, or add what is missing." if extra else remedy
-            cure = {"target": needed[0]} if len(needed) == 1 and split != "train" and not extra else None
-            raise ZeromeanError(f"{file}: has no column {listed(needed)}. {remedy}").cured_by(cure)
+            cure = None
+            if split != "train" and not (extra or context.expected or self._load.target):
+                cure = {"target": needed[0] if len(needed) == 1 else needed}
+                remedy = f"If that is what to predict, set `target: {needed}`. Otherwise add it, or `drop` it in load."
+            raise ZeromeanError(f"has no column {listed(needed)}. {remedy}", place=file, cure=cure)
         if extra and context.expected is None:
-            raise ZeromeanError(f"{file}: has {listed(extra)}, unlike {self._first_file}. `drop` that in load.")
+            raise ZeromeanError(f"has {listed(extra)}, unlike {self._first_file}. `drop` that in load.", place=file)

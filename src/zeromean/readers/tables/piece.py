@@ -14,14 +14,15 @@ from zeromean.core.errors import ZeromeanError
 from zeromean.core.hashing import digest_of
 from zeromean.core.source import Fault, Findings, Locate, Piece, without_rows
 from zeromean.core.wording import as_key
-from zeromean.readers.tables.cells import Typed, Typer, is_numeric
-from zeromean.readers.tables.dialect import skipped_lines
+from zeromean.readers.tables.cells import Typed, Typer
 from zeromean.readers.tables.evidence import Evidence, TypeRequest
 from zeromean.readers.tables.numbers import is_number
 from zeromean.routing.load import Load
 from zeromean.system import storage
 
 EMPTY = "is empty.", "Remove it, or name a file with rows."
+#: Each bad row is listed, so a piece with more is refused at once.
+MOST_FAULTS = 100_000
 
 
 def given_decimal(load: Load) -> str | None:
@@ -98,6 +99,10 @@ class TablePiece(Piece):
             bad = parsed.inspect(batch) if parsed.inspect else {}
             bad = self._bad_cells(parsed, typed) | bad
             findings.faults += [Fault(*parsed.place(row), *bad[row]) for row in sorted(bad)]
+            if len(findings.faults) > MOST_FAULTS:
+                first = findings.faults[0]
+                fact = f"{first.fact} Over {MOST_FAULTS:,} rows near it are bad too, which is too many to skip."
+                raise ZeromeanError(fact, first.remedy, place=self.folder + first.place())
             batch, locate = without_rows(batch, parsed.place, bad)
             findings.count += len(batch)
             schema = pa.schema([(name, each.cells.type) for name, each in typed.items()])
@@ -116,20 +121,13 @@ class TablePiece(Piece):
                 continue
             holds, wider = ("integers", "number") if self.requests[name].type == "integer" else ("numbers", "text")
             remedy = f"Add it to `missing`, or set `types: {{{as_key(name)}: {wider}}}`."
-            for row in np.flatnonzero(each.bad).tolist():
+            for row in np.flatnonzero(each.bad)[: MOST_FAULTS + 1].tolist():
                 if row not in faults:
                     cell = str(parsed.columns[name][row].as_py())[:80]
                     other_mark = holds == "numbers" and is_number(cell) and ("," in cell or "." in cell)
                     cure = f"Check `decimal` and `thousands`. {remedy}" if other_mark else remedy
                     faults[row] = f"column {name!r} holds {holds}, but this cell is {cell!r}.", cure
-        if 0 in faults and self.dialect() and (line := parsed.place(0)[1]) < 50 and _starts_without_number(typed):
-            lines = sorted({*skipped_lines(self.load), line})
-            faults[0] = faults[0][0], f"{faults[0][1]} If the row holds units, set `skip-rows: {lines}`."
         return faults
-
-
-def _starts_without_number(typed: dict[str, Typed]) -> bool:
-    return not any(is_numeric(each.cells.type) and each.cells[0].is_valid for each in typed.values())
 
 
 @dataclass(frozen=True)

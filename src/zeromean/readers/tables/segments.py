@@ -30,6 +30,9 @@ class Segment(NamedTuple):
     digests: tuple[str, ...]
     #: Cut off in the middle of a row that is past the limit.
     overlong: bool = False
+    #: As in `Dialect`, and the count of the file's footnotes.
+    header: str = ""
+    footnotes: int = 0
 
     def read(self) -> bytes:
         data = storage.read(self.file.location, self.start, self.stop)
@@ -86,7 +89,7 @@ def _count_lines(text: Array) -> int:
 
 def cut(text: TextFile, blocks: list[Scanned], blocks_each: int) -> Iterator[Segment]:
     digests = tuple(block.digest for block in blocks) or (str(text.digest),)
-    lines = text.dialect.lines if text.dialect else 0
+    lines, header = (text.dialect.lines, text.dialect.header) if text.dialect else (0, "")
     cuts, inside = [(text.start, lines)], False
     for at, block in enumerate(blocks):
         offset, before, inside = block.ways[inside]
@@ -97,5 +100,6 @@ def cut(text: TextFile, blocks: list[Scanned], blocks_each: int) -> Iterator[Seg
         # After a quote that never closes, no row starts. The parser names its line, so the rest need not be read.
         overlong = stop - start > blocks_each * BLOCK + ROW_LIMIT
         stop = start + blocks_each * BLOCK + ROW_LIMIT if overlong else stop
-        own = digests[start // BLOCK : (stop - 1) // BLOCK + 1]
-        yield Segment(text.file, start, stop, before, start == text.start, stop == text.stop, own, overlong)
+        hashes = digests[start // BLOCK : (stop - 1) // BLOCK + 1]
+        first, last = start == text.start, stop == text.stop
+        yield Segment(text.file, start, stop, before, first, last, hashes, overlong, header, len(text.footnotes))

@@ -213,6 +213,7 @@ class TableSource(Source):
             used = {mark for (own, _), mark in marks.items() if own == dialect.delimiter and mark}
             decimal = used.pop() if len(used) == 1 else None
             self.found = {"delimiter": dialect.delimiter, "decimal": decimal, "header-lines": dialect.lines}
+            self.found |= {"header": list(dialect.replaced)} if dialect.replaced else {}
 
     def _note_numbers_in_text(self, inferred: dict[str, InferredType]) -> None:
         """A text column that the user may take for numbers is never left unscaled in silence."""

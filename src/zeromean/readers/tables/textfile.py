@@ -2,18 +2,18 @@
 
 import codecs
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import BinaryIO, NamedTuple
 
-import numpy as np
 from msgspec import structs
 
 from zeromean.core.hashing import BLOCK, digest, digest_of
 from zeromean.readers.listing import suffix_of
-from zeromean.readers.tables import quoting
+from zeromean.readers.tables import footer
 from zeromean.readers.tables.dialect import ENCODING, Dialect, sniff
-from zeromean.readers.tables.header import BadLine
+from zeromean.readers.tables.foreign import refuse_other_formats
 from zeromean.readers.tables.piece import Stamped
-from zeromean.readers.tables.quoting import NEWLINE, Quotes
+from zeromean.readers.tables.sample import BadLine
 from zeromean.readers.trees import Tree
 from zeromean.readers.unpacking import COMPRESSED, unpacked
 from zeromean.routing.load import Load
@@ -21,7 +21,7 @@ from zeromean.system import storage
 
 ROW_LIMIT = 64 << 20
 JSON_LINES, EXCEL = ("jsonl", "ndjson", "json"), ("xlsx", "xlsm", "xls", "ods")
-_HEAD = 1 << 18
+_HEAD, _TAIL = 1 << 18, 1 << 16
 
 
 class TextFile(NamedTuple):
@@ -32,6 +32,8 @@ class TextFile(NamedTuple):
     stop: int
     #: The hash of a file of one block.
     digest: str | None
+    #: The lines past `stop` that were left out unasked.
+    footnotes: tuple[str, ...] = ()
 
 
 class EmptyFile(NamedTuple):
@@ -47,6 +49,8 @@ class Opening(NamedTuple):
     scratch: str
     #: Decompress only the start.
     peek: bool
+    #: For new data, the cells that the header of the fit's own data had.
+    known: frozenset[str] = frozenset()
 
     def __str__(self) -> str:
         return f"{self.folder}{self.names[0]}"
@@ -54,7 +58,7 @@ class Opening(NamedTuple):
 
 def open_files(task: Opening) -> list[TextFile | EmptyFile]:
     files: list[TextFile | EmptyFile] = []
-    sniffer = _Sniffer(task.load)
+    sniffer = _Sniffer(task.load, task.known)
     for name in task.names:
         try:
             files.append(_opened(task, name, sniffer))
@@ -66,18 +70,19 @@ def open_files(task: Opening) -> list[TextFile | EmptyFile]:
 class _Sniffer:
     """Files that start alike are sniffed once."""
 
-    def __init__(self, load: Load) -> None:
-        self._load = load
-        self._known: tuple[bytes, Dialect] | None = None
+    def __init__(self, load: Load, known: frozenset[str]) -> None:
+        self._load, self._known = load, known
+        self._last: tuple[bytes, Dialect] | None = None
 
     def dialect(self, file: Stamped, head: bytes, delimiter: str | None) -> Dialect:
-        if self._known and head.startswith(self._known[0]):
-            return self._known[1]
+        if self._last and head.startswith(self._last[0]):
+            return self._last[1]
+        refuse_other_formats(head, is_skipping=bool(self._load.skip_rows))
         load = structs.replace(self._load, delimiter=delimiter) if delimiter else self._load
-        dialect = sniff(whole_lines(file, 0, file.stamp[0], _HEAD), load)
+        dialect = sniff(whole_lines(file, 0, file.stamp[0], _HEAD), load, self._known)
         top = head[: dialect.start]
         # With one column, it is the rows that tell the delimiter.
-        self._known = (top, dialect) if top.endswith(b"\n") and len(dialect.names) > 1 else None
+        self._last = (top, dialect) if top.endswith(b"\n") and len(dialect.names) > 1 else None
         return dialect
 
 
@@ -92,7 +97,9 @@ def _opened(task: Opening, name: str, sniffer: _Sniffer) -> TextFile | EmptyFile
     if suffix in JSON_LINES:
         return TextFile(file, None, start, size, whole)
     dialect = sniffer.dialect(file, head, delimiter)
-    return TextFile(file, dialect, dialect.start, _end(file, dialect, task.load.skip_last), whole)
+    is_cut_short = task.peek and size > 4 * BLOCK
+    stop, footnotes = (size, ()) if is_cut_short else _end(file, head, dialect, task.load)
+    return TextFile(file, dialect, dialect.start, stop, whole, footnotes)
 
 
 def whole_lines(file: Stamped, start: int, stop: int, size: int) -> bytes:
@@ -152,22 +159,18 @@ def _utf8_blocks(stream: BinaryIO, encoding: str | None) -> Iterator[bytes]:
         raise BadLine(None, f"is not {encoding} ({error}).", ENCODING) from None
 
 
-def _end(file: Stamped, dialect: Dialect, skip_last: int | None) -> int:
-    """Where the data ends, before the rows that `skip-last` leaves out."""
-    size, filler = file.stamp[0], f"\r\n\t {dialect.delimiter}".encode()
-    if not skip_last:
-        return size
-    start = max(dialect.start, size - BLOCK)
-    tail = storage.read(file.location, start, size)
-    # A tail that would end inside a quoted cell has begun inside one.
-    inside = start > dialect.start and quoting.ends_inside(tail, dialect.delimiter)[0]
-    ends = Quotes.find(tail, dialect.delimiter, inside).outside(np.frombuffer(tail, np.uint8), NEWLINE) + 1
-    stop = len(tail)
-    for row_start in [*ends.tolist()[::-1], 0]:
-        skip_last -= bool(tail[row_start:stop].strip(filler))
-        stop = row_start
-        if not skip_last:
-            break
-    if skip_last and start > dialect.start:
+def _end(file: Stamped, head: bytes, dialect: Dialect, load: Load) -> tuple[int, tuple[str, ...]]:
+    """Where the rows end, and the footnotes below them. `skip-last` states their number instead."""
+    size = file.stamp[0]
+    if load.skip_last == 0:
+        return size, ()
+    start = max(dialect.start, size - (BLOCK if load.skip_last else _TAIL))
+    tail = head[start:] if len(head) == size else storage.read(file.location, start, size)
+    is_whole = start == dialect.start
+    if load.skip_last is None:
+        notes = footer.footnotes(tail, dialect, is_whole, load)[::-1]
+        return start + notes[0].offset if notes else size, tuple(" ".join(note.row.cells) for note in notes)
+    skipped = list(islice(footer.last_lines(tail, dialect.delimiter, is_whole), min(load.skip_last, len(tail))))
+    if len(skipped) < load.skip_last and not is_whole:
         raise BadLine(None, f"has more than {BLOCK >> 20} MB in its last rows.", "Lower `skip-last`.")
-    return start + stop
+    return start + skipped[-1].offset if skipped else start, ()

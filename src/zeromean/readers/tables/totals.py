@@ -1,85 +1,77 @@
-"""Finds rows of totals, which would otherwise enter the fit as huge samples."""
+"""Finds rows of totals, which would otherwise enter the fit as huge samples.
 
-import re
+By the rule in dialect.py, a row is in doubt only if its numbers are sums of other rows. A firm named Total is a row.
+"""
+
+from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
 
 from zeromean.core import arrow
-from zeromean.core.batch import Array, Batch, Cells, Flags, Floats
+from zeromean.core.batch import Array, Batch, Flags, Floats
 from zeromean.readers.tables import digits
 
-_WORD = "(?:(?:grand|sub)[ -]?)?(?:totals?|totale|totaal|sum|summe|somme|gesamt|合计|总计|合計|итого)"
-_LABEL, _MENTION = re.compile(rf"{_WORD}\s*:?", re.I), rf"(?i)^{_WORD}(?:$|[ :])"
+_WORD = "(?:(?:grand|sub)[ -]?)?(?:totals?|totale|totaal|sum|summe|somme|gesamt|insgesamt|合计|总计|合計|итого)"
+_LABEL = rf"(?i)^{_WORD}(?:$|[ :])"
 #: The first bytes of those words, which spare most cells the pattern.
-_INITIALS = b"gGsStT\xd0\xe5\xe6"
+_INITIALS = b"gGiIsStT\xd0\xe5\xe6"
 _MOST_COLUMNS = 50
 
 
-def _numeric(batch: Batch) -> list[str]:
-    return [name for name, cells in batch.columns.items() if arrow.dtype_of(cells.type) is not None][:_MOST_COLUMNS]
+def find(batch: Batch, starts: Array, has_start: bool, has_end: bool) -> Iterator[tuple[int, bool]]:
+    """Each row that adds up, and whether it is plainly a total: it has that label, and is the exact sum throughout.
 
-
-def _texts(batch: Batch) -> list[Cells]:
-    return [cells for cells in batch.columns.values() if cells.type == pa.string()][:_MOST_COLUMNS]
-
-
-def at_ends(batch: Batch, starts: Array, stops: Array, whole: Flags) -> list[int]:
-    """Among the last rows of files, which lie from `starts` to `stops`, and are there `whole` or not."""
-    starts, stops, whole = (each[stops - starts > 2] for each in (starts, stops, whole))
-    if not (numeric := _numeric(batch)) or not len(stops):
-        return []
-    labelled, blank = np.zeros(len(stops), bool), np.zeros(len(stops), bool)
-    for cells in _texts(batch):
-        for at, text in enumerate(cells.take(arrow.from_numpy(stops - 1)).to_pylist()):
-            blank[at] |= text is None
-            if text and _LABEL.fullmatch(text):  # a category named Total occurs more than once
-                labelled[at] |= cells[starts[at] : stops[at]].to_pylist().count(text) == 1
-    values = batch.floats(numeric)
-    last, bounds = values[stops - 1], np.column_stack([starts, stops - 1]).ravel()
-    with np.errstate(invalid="ignore", over="ignore"):
-        sums = np.add.reduceat(np.nan_to_num(values), bounds)[::2]
-        largest = np.fmax.reduceat(abs(values), bounds)[::2]
-        # Of a large file only the end is here, so its total can only be larger.
-        adds_up = np.where(whole[:, None], _close(last, sums), abs(last) >= abs(sums))
-        # Small numbers add up by chance: 0, 1, 2, 3.
-        telling = (adds_up & (abs(last) > np.where(whole, 1.5, 100)[:, None] * largest)).sum(1)
-    blank |= np.isnan(last).any(1)
-    convincing = np.where(blank, (telling > 0) & (stops - starts > 3), (telling > 1) & (stops - starts > 5))
-    summed = convincing & (adds_up | np.isnan(last)).all(1)
-    return list((stops - 1)[labelled | summed].tolist())
-
-
-def within(batch: Batch, starts: Array) -> list[int]:
-    """Rows anywhere whose first text speaks of a total, and whose numbers are the sums of other rows.
-
-    Those are the rows since the total before, or all rows of the file that are no totals.
+    The batch holds files from the rows `starts` on. Of a large file it holds a part, which may lack its start or end.
     """
-    numeric, texts = _numeric(batch), _texts(batch)
-    if not numeric or not texts or not len(named := _mentions(texts[0])):
-        return []
+    numeric = [name for name, cells in batch.columns.items() if arrow.dtype_of(cells.type) is not None][:_MOST_COLUMNS]
+    texts = [cells for cells in batch.columns.values() if cells.type == pa.string()][:_MOST_COLUMNS]
+    stops = np.append(starts[1:], len(batch))
+    lasts = stops[stops > starts] - 1 if has_end else stops[:0]
+    labelled, blank = np.zeros(len(batch), bool), np.zeros(len(batch), bool)
+    for index, cells in enumerate(texts):
+        # Within a file, only the first text labels a row.
+        hopeful = lasts if index else digits.starting_with(cells, _INITIALS)
+        labelled[hopeful] |= digits.matching(cells.take(arrow.from_numpy(hopeful)), _LABEL)
+        blank[lasts] |= arrow.flags(cells.take(arrow.from_numpy(lasts)).is_null())
+    rows = np.union1d(np.flatnonzero(labelled), lasts)
+    if not numeric or not len(rows):
+        return
     values = batch.floats(numeric)
-    own, values[named] = values[named], 0
+    claimed, terms = values[rows], np.where(labelled[:, None] | ~np.isfinite(values), 0, values)
+    file = np.searchsorted(starts, rows, "right") - 1
+    is_last, has_label = np.isin(rows, lasts), labelled[rows]
+    after_previous = np.maximum(starts[file], np.append(0, rows[:-1] + 1))
     with np.errstate(invalid="ignore", over="ignore"):
-        running = np.vstack([np.zeros(len(numeric)), np.nan_to_num(values).cumsum(0)])
-        file = np.searchsorted(starts, named, "right") - 1
-        start, stop = starts[file], np.append(starts[1:], len(batch))[file]
-        since = np.maximum(start, np.append(0, named[:-1] + 1))
-        of_section = _is_sum(own, running[named] - running[since]) & (named - since > 1)
-        of_file = _is_sum(own, running[stop] - running[start]) & (stop - start > 2)
-    return list(named[of_section | of_file].tolist())
+        running = np.vstack([np.zeros(len(numeric)), terms.cumsum(0)])
+        counts = np.vstack([np.zeros(len(numeric)), (terms != 0).cumsum(0)])
+        numbers = (np.nan_to_num(claimed) != 0).sum(1)
+        doubtful, plain = np.zeros(len(rows), bool), np.zeros(len(rows), bool)
+        for start, stop in ((starts[file], stops[file] - (is_last & ~has_label)), (after_previous, rows)):
+            sums, count = running[stop] - running[start], counts[stop] - counts[start]
+            # Without a label, two numbers add up to a third by chance.
+            enough = (count >= np.where(has_label, 2, 3)[:, None]) & (claimed != 0)
+            exact = enough & (abs(claimed - sums) <= 1e-4 * abs(sums))
+            rounded = enough & (abs(claimed - sums) <= (count + 1) * _last_digits(values) / 2)
+            if not has_start:  # the rows that are not here can only add to it
+                exact |= enough & is_last[:, None] & (abs(claimed) >= abs(terms[:-1]).sum(0))
+            hits = exact.sum(1)
+            throughout = (hits > 0) & (hits == numbers)
+            # Beside a label, other columns may hold rates and means.
+            doubtful |= has_label & (((hits > 0) & (2 * hits >= numbers)) | (is_last & (exact | rounded).any(1)))
+            doubtful |= throughout & (blank[rows] | np.isnan(claimed).any(1) | _is_telling(exact, count))
+            plain |= throughout & has_label & has_start
+    yield from zip(rows[doubtful].tolist(), plain[doubtful].tolist(), strict=True)
 
 
-def _mentions(cells: Cells) -> Array:
-    hopeful = digits.starting_with(cells, _INITIALS)
-    return hopeful[digits.matching(cells.take(arrow.from_numpy(hopeful)), _MENTION)]
+def _is_telling(exact: Flags, count: Array) -> Flags:
+    """With no label and no gap, it takes two long sums: 1, 2, 3, 6 may well be rows."""
+    return (exact & (count > 4)).sum(1) > 1  # type: ignore[no-any-return]
 
 
-def _close(values: Floats, sums: Floats) -> Flags:
-    return abs(values - sums) <= 1e-4 * abs(sums)
-
-
-def _is_sum(rows: Floats, sums: Floats) -> Flags:
-    """At least half of a row's numbers, since some columns hold a rate or a mean."""
-    hits = (_close(rows, sums) & (rows != 0)).sum(1)
-    return (hits > 0) & (hits * 2 >= (np.nan_to_num(rows) != 0).sum(1))  # type: ignore[no-any-return]
+def _last_digits(values: Floats) -> Floats:
+    """The unit to which each column is rounded."""
+    sample, unit = np.nan_to_num(values[-100:]), np.zeros(values.shape[1])
+    for decimals in range(6, -1, -1):
+        unit[(sample.round(decimals) == sample).all(0)] = 10.0**-decimals
+    return unit
