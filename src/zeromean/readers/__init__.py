@@ -53,7 +53,7 @@ def _open(load: Load, listings: list[Listing], context: Context) -> Source:
 
         return ListedSource(load, list_files(load, listings, context), shown, context)
     if kind == "array":
-        from zeromean.readers.images.arrays import list_arrays
+        from zeromean.readers.arrays.listing import list_arrays
 
         return ListedSource(load, list_arrays(load, listings, context), shown, context)
     from zeromean.readers.images.embedded import list_embedded

@@ -12,7 +12,7 @@ from zeromean.core.batch import Array
 from zeromean.core.errors import OptionError, ZeromeanError, listed, suggestion
 from zeromean.core.schema import pixels
 from zeromean.core.source import Context
-from zeromean.readers.images.stored import Stored, arrays_in
+from zeromean.readers.arrays.stored import Stored, arrays_in
 from zeromean.readers.layout import arrange, splits_of_files
 from zeromean.readers.listing import Listing, list_path, suffix_of
 from zeromean.readers.runs import Label, Run, Runs, file_and_row, numbered

@@ -1,0 +1,1 @@
+"""Arrays in npy, npz, IDX, HDF5 and Zarr."""
