@@ -17,7 +17,7 @@ from zeromean.core.batch import ROW_KEY, Array, Batch
 from zeromean.core.errors import ZeromeanError
 from zeromean.core.hashing import mixed
 from zeromean.core.schema import Column, Schema, mask_of, pixels
-from zeromean.core.stage import ColumnStage, Geometry, RowStage, Stage, ValueStage
+from zeromean.core.stage import ColumnStage, DerivingStage, Geometry, RowStage, Stage, ValueStage
 from zeromean.geometry.chain import Chain
 from zeromean.geometry.sample import Sample
 from zeromean.pipeline.plugins import Plugin
@@ -51,6 +51,9 @@ def check_stage(stage: Stage | str | os.PathLike[str], **options: Any) -> None:
         return
     if isinstance(stage, RowStage):
         _check_choice(stage)
+        return
+    if isinstance(stage, DerivingStage):
+        _check_results(stage, _pipeline_of(stage), *next(_samples()))
         return
     assert isinstance(stage, ColumnStage), "it is one of the kinds of stage"
     checked = [_check_columns(stage, schema, batch) for schema, batch in _samples()]
@@ -114,14 +117,21 @@ def _check_columns(stage: ColumnStage, schema: Schema, batch: Batch) -> bool:
     if not usable or (stage.pooling() == "pixel" and "image" not in schema):
         return False
     before = [FitStats(columns=stage.columns)] if stage.needs_stats() else []
-    pipeline = _pipeline_of(*before, stage)
+    _check_results(stage, _pipeline_of(*before, stage), schema, batch)
+    return True
+
+
+def _check_results(stage: Stage, pipeline: Pipeline, schema: Schema, batch: Batch) -> None:
     whole = _fitted(pipeline, schema, [batch])
     program = Program(whole.steps)
     try:
         result = program(batch)
     except ZeromeanError as error:  # the runner checks some promises itself
         raise AssertionError(str(error)) from None
-    assert result.columns.keys() - {ROW_KEY} == whole.written.keys(), "it gives the columns that `outputs` declares"
+    dropped = {name for step in whole.steps if step.drops for name in step.names}
+    assert result.columns.keys() - {ROW_KEY, *dropped} == whole.written.keys(), (
+        "it gives the columns that `outputs` declares"
+    )
     for name, cells in result.only(whole.written).columns.items():
         shape = (_ROWS, *whole.written[name].shape)
         assert getattr(cells, "shape", (len(cells),)) == shape, f"it keeps the rows, and {name!r} has its shape"
@@ -132,9 +142,8 @@ def _check_columns(stage: ColumnStage, schema: Schema, batch: Batch) -> bool:
     _assert_same(Program(in_pieces.steps)(batch), result, "a fit does not depend on how the rows are cut", 1e-9)
     if isinstance(stage, ValueStage) and not stage.measures:
         _check_values(stage, whole, batch, result)
-    if stage.invertible():
+    if isinstance(stage, ColumnStage) and stage.invertible():
         _assert_same(batch, inverted(whole, result), "`invert` undoes `apply`", 1e-7)
-    return True
 
 
 def _check_values(stage: ValueStage, fitted: Plan, batch: Batch, result: Batch) -> None:

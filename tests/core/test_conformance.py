@@ -38,6 +38,13 @@ CASES = {
     "encode": [{}, {"as": "ordinal"}, {"as": "target"}],
     "stack": [{}, {"shape": [1, 3], "columns": ["a", "b", "c"]}],
     "filter": [{"keep": "b > 0.5 or kind == 'x'"}],
+    "derive": [{"expressions": {"a": "log(a)", "d": "a / b if kind == 'x' else None", "kind": "upper(kind)"}}],
+    "dates": [{"columns": "b", "format": "%s", "parts": ["year", "timestamp"], "cyclic": "hour"}],
+    "drop": [{"columns": ["a", "kind"]}],
+    "power": [{}, {"method": "box-cox", "columns": ["a", "b"]}],
+    "quantile-transform": [{"count": 20}, {"to": "normal", "columns": ["a", "b"]}],
+    "bin": [{}, {"count": 3, "strategy": "uniform"}, {"edges": [0.5]}],
+    "pca": [{"columns": ["a", "c"]}, {"columns": ["a", "c"], "components": 2, "whiten": True}],
 }
 
 

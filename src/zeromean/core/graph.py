@@ -32,3 +32,11 @@ def text_constant(text: str) -> Any:
 def side_by_side(graph: Graph, values: Sequence[str]) -> str:
     """Scalar columns as one (rows, columns) matrix."""
     return graph.op("Concat", *(graph.op("Unsqueeze", value, [1]) for value in values), axis=1)
+
+
+def log1p(graph: Graph, values: str) -> str:
+    """ONNX has only Log. Kahan's factor restores the digits of a small x that 1 + x rounds away."""
+    rounded = graph.op("Add", values, 1.0)
+    factor = graph.op("Div", values, graph.op("Sub", rounded, 1.0))
+    logarithm = graph.op("Mul", graph.op("Log", rounded), factor)
+    return graph.op("Where", graph.op("Equal", rounded, 1.0), values, logarithm)

@@ -4,6 +4,7 @@
 |---|---|
 | `ValueStage` | Maps numbers to numbers. |
 | `TableStage` | Replaces or adds columns. |
+| `DerivingStage` | Makes columns of other columns, one after another. |
 | `GridStage` | Says how to resize, crop or tile. |
 | `ImageStage` | Makes pictures of a picture, pixel by pixel. |
 | `RowStage` | Chooses rows. |
@@ -297,6 +298,8 @@ class TableStage(ColumnStage, frozen=True):
 
     #: Takes all of its columns in one call. Otherwise it is fitted and called for each alone.
     together: ClassVar[bool] = False
+    #: Only leaves its columns out, so new rows need not have them. `apply` is never called.
+    drops: ClassVar[bool] = False
 
     def reads(self, schema: Schema) -> tuple[str, ...]:
         """The columns that `apply` gets besides its own. A `together` stage may have only these, and add columns.
@@ -308,6 +311,10 @@ class TableStage(ColumnStage, frozen=True):
     def outputs(self, columns: Schema, fitted: Params | None) -> Schema:
         """The columns that take the place of `columns`. Before fitting, those that are certain."""
         raise NotImplementedError
+
+    def outputs_are_known(self) -> bool:
+        """Whether `outputs` gives all of them before fitting, so that later stages can be checked at once."""
+        return False
 
     def apply(self, batch: Batch, /, *args: Any, **fitted: Any) -> Batch:
         raise NotImplementedError
@@ -322,6 +329,26 @@ class TableStage(ColumnStage, frozen=True):
     def onnx(self, graph: Graph, values: dict[str, str], columns: Schema, /, *args: Any, **fitted: Any) -> list[str]:
         """`apply` as operators: a value for each of the `outputs`, in their order."""
         raise NoOperator("it has no ONNX operators")
+
+
+class Derivation(TableStage, frozen=True, kw_only=True):
+    """Makes one column of others. It replaces the column of that name, if there is one."""
+
+    name: str
+
+    def uses(self) -> tuple[str, ...]:
+        raise NotImplementedError
+
+    def result(self, schema: Schema) -> Column:
+        """The column that it makes. Raise ValueError for a mistake."""
+        raise NotImplementedError
+
+
+class DerivingStage(Stage, frozen=True):
+    """Stands for several derivations, each of which may use what those before it made."""
+
+    def derivations(self) -> Iterable[Derivation]:
+        raise NotImplementedError
 
 
 @cache

@@ -11,6 +11,8 @@ from typing import TypeAlias
 #: Where each directive's field lies in a shape, in bytes.
 Layout: TypeAlias = dict[str, slice]
 
+#: A year of two digits is one of the hundred from this one, as POSIX has it.
+FIRST_YEAR = 1969
 MONTHS = (b"jan", b"feb", b"mar", b"apr", b"may", b"jun", b"jul", b"aug", b"sep", b"oct", b"nov", b"dec")
 _MONTH_NAME = (
     "jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|sep(?:t|tember)?|oct(?:ober)?"

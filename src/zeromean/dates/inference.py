@@ -9,10 +9,12 @@ import numpy as np
 
 from zeromean.core.batch import Cells, Flags
 from zeromean.core.errors import BadValues
-from zeromean.dates.formats import KNOWN, layout
+from zeromean.dates.formats import FIRST_YEAR, KNOWN, layout
 from zeromean.dates.reading import NO_DATE, as_text, is_typed, read_dates
 from zeromean.dates.shapes import Group, groups, read_group
 from zeromean.dates.times import NO_OFFSET, Times, zone_of_offset
+
+_YEAR_2040 = np.datetime64("2040", "us").astype(np.int64)
 
 
 class _Contest(NamedTuple):
@@ -35,14 +37,18 @@ class DateEvidence:
     contests: dict[tuple[str, ...], _Contest] = field(default_factory=dict)
     #: None stands for times that name no zone.
     zones: frozenset[str | None] = frozenset()
+    #: The formats in which a year of two digits comes out as 2040 or later, and so may well be of the last century.
+    far_ahead: frozenset[str] = frozenset()
 
     @classmethod
     def of(cls, cells: Cells, formats: Sequence[str] = (), valid: Flags | None = None) -> Self:
-        """With `formats`, only the zones are left to tell. Raises BadValues for a cell that is in no known format."""
+        """With `formats`, the formats are not in question. Raises BadValues for a cell that is no date."""
         if is_typed(cells):
             return cls(zones=frozenset([getattr(cells.type, "tz", None)]))
         if formats:
-            return cls(zones=_zones(read_dates(cells, formats, valid)))
+            times = read_dates(cells, formats, valid)
+            far_ahead = frozenset(format for format in formats if _is_far_ahead(format, times))
+            return cls(zones=_zones(times), far_ahead=far_ahead)
         return reduce(cls.merge, map(cls._of_group, groups(as_text(cells, valid))), cls())
 
     @classmethod
@@ -51,27 +57,36 @@ class DateEvidence:
         if not candidates:
             remedy = "Give its `format`, as for strftime, or '%s' for seconds since 1970. If it is no date, "
             raise BadValues(0, f"holds {group.text(0)[:60]!r}, which is in no known format.", remedy + NO_DATE.lower())
-        refuted, zones = {}, frozenset[str | None]()
+        refuted, zones, far_ahead = {}, frozenset[str | None](), set()
         for format in candidates:
             times = read_group(group, layout(format, group.shape) or {})
             zones |= _zones(times)
+            if _is_far_ahead(format, times):
+                far_ahead.add(format)
             if not times.present.all():
                 refuted[format] = group.text(int(times.present.argmin()))
         # Whether 1/2/24 could have its year first depends on its padding, but it belongs with 01/02/24.
         rivals = _candidates(_padded(group.shape))
         refuted |= {format: group.text(0) for format in rivals if format not in candidates}
-        return cls({rivals or candidates: _Contest(group.text(0), refuted)}, zones)
+        return cls({rivals or candidates: _Contest(group.text(0), refuted)}, zones, frozenset(far_ahead))
 
     def merge(self, other: Self) -> Self:
         contests = dict(self.contests)
         for rivals, later in other.contests.items():
             earlier = contests.get(rivals, later)
             contests[rivals] = _Contest(earlier.example, later.refuted | earlier.refuted)
-        return type(self)(contests, self.zones | other.zones)
+        return type(self)(contests, self.zones | other.zones, self.far_ahead | other.far_ahead)
 
     def formats(self) -> list[str]:
         """One for each way in which dates are written. Raises BadValues where the dates do not settle it."""
         return sorted({_winner(rivals, contest) for rivals, contest in self.contests.items()})
+
+    def first_year(self, formats: Sequence[str]) -> int:
+        """Of the hundred that a year of two digits can be. Raises BadValues if the dates cast doubt on the usual."""
+        if not self.far_ahead.isdisjoint(formats):
+            remedy = "Set `first-year`: with `first-year: 1930`, they run from 1930 to 2029."
+            raise BadValues(0, "has years of two digits from 40 to 68, which could be of either century.", remedy)
+        return FIRST_YEAR
 
     def zone(self) -> str | None:
         """The one zone of all the dates, or None if they name none. Raises BadValues if they differ."""
@@ -89,6 +104,10 @@ def _candidates(shape: bytes) -> tuple[str, ...]:
 
 def _padded(shape: bytes) -> bytes:
     return b"0" + shape if shape[:2] in (b"0/", b"0-", b"0.") else shape
+
+
+def _is_far_ahead(format: str, times: Times) -> bool:
+    return "%y" in format and bool((times.clock[times.present] >= _YEAR_2040).any())
 
 
 def _zones(times: Times) -> frozenset[str | None]:

@@ -1,14 +1,12 @@
 """The parts of a date, such as its weekday."""
 
 from functools import cache, cached_property
-from typing import Literal, TypeAlias
 
 import numpy as np
 
 from zeromean.core.batch import Array, Floats
 from zeromean.dates.times import DAY, SECOND
 
-CyclicPart: TypeAlias = Literal["quarter", "month", "week", "day", "weekday", "yearday", "hour", "minute", "second"]
 #: How many steps make a full turn. Where that varies, the most, so that no two values share a point.
 PERIODS = {
     "quarter": 4,
@@ -70,4 +68,5 @@ def _part_of_day(name: str, days: Array) -> Array:
 def circle(name: str) -> tuple[Floats, Floats]:
     """The sine and the cosine for each value of a cyclic part."""
     angles = 2 * np.pi * np.arange(PERIODS[name] + 1) / PERIODS[name]
-    return np.sin(angles), np.cos(angles)
+    # Rounded, or noon would have a sine of 1e-16, which `normalize` takes for a spread like any other.
+    return np.sin(angles).round(15) + 0.0, np.cos(angles).round(15) + 0.0

@@ -8,7 +8,7 @@ import pyarrow as pa
 from zeromean.core import arrow
 from zeromean.core.batch import Cells, Flags
 from zeromean.core.errors import BadValues, listed
-from zeromean.dates.formats import PLAIN, layout
+from zeromean.dates.formats import FIRST_YEAR, PLAIN, layout
 from zeromean.dates.shapes import Group, groups, read_group
 from zeromean.dates.times import NO_OFFSET, Times
 
@@ -32,7 +32,9 @@ def as_text(cells: Cells, valid: Flags | None = None) -> Cells:
     return arrow.text(cells, valid)
 
 
-def read_dates(cells: Cells, formats: Sequence[str] = (), valid: Flags | None = None) -> Times:
+def read_dates(
+    cells: Cells, formats: Sequence[str] = (), valid: Flags | None = None, first_year: int = FIRST_YEAR
+) -> Times:
     """The times in a column of text, numbers or timestamps.
 
     Args:
@@ -40,6 +42,7 @@ def read_dates(cells: Cells, formats: Sequence[str] = (), valid: Flags | None = 
         formats: As for strftime. Text that matches none may still be in a form that has only one reading, such as
             ISO 8601 or `3 Feb 2024`.
         valid: False where a cell of a NumPy array is missing.
+        first_year: A year of two digits is one of the hundred from this one.
 
     Raises:
         BadValues: For a cell that is no date.
@@ -52,7 +55,7 @@ def read_dates(cells: Cells, formats: Sequence[str] = (), valid: Flags | None = 
     count = len(cells)
     times = Times(np.zeros(count, np.int64), np.full(count, NO_OFFSET, np.int32), np.zeros(count, bool))
     for group in groups(as_text(cells, valid)):
-        found = _read(group, formats)
+        found = _read(group, formats, first_year)
         if len(group.rows) == count:
             return found
         for whole, part in zip(times, found, strict=True):
@@ -60,12 +63,12 @@ def read_dates(cells: Cells, formats: Sequence[str] = (), valid: Flags | None = 
     return times
 
 
-def _read(group: Group, formats: Sequence[str]) -> Times:
+def _read(group: Group, formats: Sequence[str], first_year: int) -> Times:
     for format in (*formats, *PLAIN):
         fields = layout(format, group.shape)
         if fields is None:
             continue
-        times = read_group(group, fields)
+        times = read_group(group, fields, first_year)
         if not times.present.all():
             text = group.text(int(times.present.argmin()))
             raise BadValues(0, f"holds {text!r}, which is no real date in the format {format!r}.", NO_DATE)

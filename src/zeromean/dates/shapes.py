@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from zeromean.core import arrow
 from zeromean.core.batch import Array, Cells, Flags
-from zeromean.dates.formats import MONTHS, Layout
+from zeromean.dates.formats import FIRST_YEAR, MONTHS, Layout
 from zeromean.dates.times import DAY, NO_OFFSET, SECOND, Times
 
 _ZERO = np.uint8(ord("0"))
@@ -60,12 +60,12 @@ def groups(cells: Cells) -> Iterator[Group]:
             yield Group(shape, rows[members], windows[offsets[members]])
 
 
-def read_group(group: Group, layout: Layout) -> Times:
+def read_group(group: Group, layout: Layout, first_year: int = FIRST_YEAR) -> Times:
     """A text that names no real day or time, such as 30 February, is not `present`."""
     if "s" in layout:
         seconds = _number(group, layout["s"]).astype(np.int64)
         return Times(seconds * SECOND + _microseconds(group, layout), np.zeros_like(seconds), seconds >= 0)
-    days, is_day = _days(group, layout)
+    days, is_day = _days(group, layout, first_year)
     seconds, is_time = _seconds_of_day(group, layout)
     offset, is_offset = _offset(group, layout)
     clock = days.astype(np.int64) * DAY + seconds.astype(np.int64) * SECOND + _microseconds(group, layout)
@@ -82,10 +82,10 @@ def _number(group: Group, span: slice | None, default: int = 0) -> Array:
     return total
 
 
-def _days(group: Group, layout: Layout) -> tuple[Array, Flags]:
+def _days(group: Group, layout: Layout, first_year: int) -> tuple[Array, Flags]:
     year = _number(group, layout.get("Y") or layout["y"])
     if "Y" not in layout:
-        year += np.where(year < 69, 2000, 1900)  # as POSIX has it
+        year = first_year + (year - first_year) % 100
     if "j" in layout:
         day = _number(group, layout["j"])
         start, end = _MONTH_STARTS[year * 12], _MONTH_STARTS[year * 12 + 12]

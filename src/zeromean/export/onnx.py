@@ -30,7 +30,7 @@ def export(transform: Transform) -> Export:
             raise refusal(pipeline.entries[step.at].word, "onnx", "it is a plug-in's code")
     made: set[str] = set()
     for step in plan.steps:
-        if not step.measures and not isinstance(step.stage, RowStage):
+        if not (step.measures or step.drops or isinstance(step.stage, RowStage)):
             values |= translated(graph, pipeline.entries[step.at].word, step, values)
             made.update(step.outputs)
     features = [name for name, column in plan.written.items() if name in made and column.role not in ("id", "target")]

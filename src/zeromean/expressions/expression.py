@@ -4,13 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from zeromean.core.batch import Batch, Cells, Flags
+from zeromean.core.batch import Batch, Cells, Flags, Floats
 from zeromean.core.errors import BadValues, ZeromeanError
+from zeromean.core.graph import Graph
 from zeromean.core.schema import Column, Schema
 from zeromean.expressions import values
 from zeromean.expressions.checking import check_calls, type_of
 from zeromean.expressions.functions import ALL
 from zeromean.expressions.images import measures_of
+from zeromean.expressions.inverse import undoing
+from zeromean.expressions.onnx import Translator
 from zeromean.expressions.parser import parse
 from zeromean.expressions.tree import Constant, ExpressionError, Name, Node, columns_in
 from zeromean.expressions.values import Values
@@ -69,6 +72,22 @@ class Expression:
         """Where a condition is true. Where it is missing, it is not."""
         flags: Flags = values.numbers(self.evaluate(batch)) == 1
         return flags
+
+    @property
+    def is_invertible(self) -> bool:
+        """Whether it is a chain of one-to-one steps on one column."""
+        return bool(undoing(self.tree))
+
+    def invert(self, results: Floats) -> Floats:
+        """The column's values again, if it `is_invertible`."""
+        with np.errstate(all="ignore"):
+            for undo in undoing(self.tree) or ():
+                results = undo(results)
+        return values.finite(results)
+
+    def onnx(self, graph: Graph, inputs: dict[str, str], schema: Schema) -> str:
+        """Its value in a graph, given that of each column. Raises NoOperator for what ONNX cannot do."""
+        return Translator(graph, inputs, schema).value(self.tree)
 
 
 def _evaluate(node: Node, batch: Batch) -> Values:

@@ -106,8 +106,12 @@ class _Parser:
         return True
 
     def expect(self, text: str) -> None:
-        if not self._accept(text):
-            raise self._unexpected(f"Add `{text}`." if text else f"Add an operator before it. {_BACKTICKS}")
+        if self._accept(text):
+            return
+        if not text:
+            raise self._unexpected(f"Add an operator before it. {_BACKTICKS}")
+        may_be_cut = self._next.kind == "end" and text in _CLOSERS.values()
+        raise self._unexpected(f"Add `{text}`." + " If YAML has cut it at a comma, put it in quotes." * may_be_cut)
 
     def _unexpected(self, remedy: str) -> ExpressionError:
         token = self._next

@@ -22,13 +22,13 @@ def configured(kind: type[Stage], word: str, node: Node, mistakes: list[Mistake]
     """The stage, unless it adds to `mistakes`."""
     fields = {field.encode_name: field for field in structs.fields(kind)}
     if not (node.is_null or isinstance(node.value, dict)):
-        main = next((name for name in fields if name != "columns"), "columns")
+        main = next((name for name in fields if name not in ("columns", "except")), "columns")
         mistakes.append(Mistake(node.place, f"options need names, as in `{word}: {{{main}: ...}}`.", stage=word))
         return None
     given, values, mistakes_before = dict(node.entries), {}, len(mistakes)
     if kind.rest and kind.rest not in given:
         # A number under a name like that of an option, as in `sed: 1`, is that option mistyped.
-        free_keys = [key for key in given if not nearest(key, fields, 0.75)]
+        free_keys = [key for key in given if not nearest(key, fields.keys() - {kind.rest}, 0.75)]
         given[kind.rest] = Node({key: given.pop(key) for key in free_keys}, node.place)
     for key, value in given.items():
         if key not in fields:

@@ -8,7 +8,17 @@ import numpy as np
 
 from zeromean.core.batch import CONTENT, is_bookkeeping
 from zeromean.core.schema import Column, Range, Schema, with_followers
-from zeromean.core.stage import ColumnStage, Geometry, ImageStage, Params, RowStage, TableStage, ValueStage
+from zeromean.core.stage import (
+    ColumnStage,
+    Derivation,
+    DerivingStage,
+    Geometry,
+    ImageStage,
+    Params,
+    RowStage,
+    TableStage,
+    ValueStage,
+)
 from zeromean.core.summary import has_trait
 from zeromean.plan.selection import as_one, blocks, chosen, chosen_images
 from zeromean.plan.step import Fits, Step, add_fits
@@ -52,6 +62,9 @@ class Binder:
             self._add_row_step(at, entry, stage)
         elif isinstance(stage, Split):
             self._is_split = True
+        elif isinstance(stage, DerivingStage):
+            for derivation in stage.derivations():
+                self._add_derivation(at, entry, derivation)
         elif isinstance(stage, ColumnStage):
             names, before = chosen(stage, self.schema, not self._complete), dict(self.schema)
             for part in stage.parts(before):
@@ -185,9 +198,24 @@ class Binder:
             self._on_levels.difference_update(group)
             self._ready |= dict.fromkeys(step.outputs, max(after, step.wave))
             steps.append(step)
-        self._complete = max([self._complete, *(step.wave for step in steps)])
+        if not stage.outputs_are_known():
+            self._complete = max([self._complete, *(step.wave for step in steps)])
         self.steps += steps
         self.schema = _replaced(self.schema, steps)
+
+    def _add_derivation(self, at: int, entry: Entry, derivation: Derivation) -> None:
+        # A column that is unknown may be one that a fit is yet to make, such as a one-hot flag. The step then waits.
+        awaited = [name for name in derivation.uses() if name not in self.schema and self._complete]
+        result = derivation.result(self.schema | dict.fromkeys(awaited, Column(kind="number")))
+        reads = {name: self.schema[name] for name in derivation.uses() if name not in awaited}
+        name = derivation.name
+        replaced = {name: self.schema[name]} if name in self.schema else {}
+        step = Step(at, str(entry), derivation, replaced, {name: result}, None if awaited else {}, reads=reads)
+        self._as_decoded.difference_update(reads)
+        self._ready[name] = self._after(tuple(step.needed), every=bool(awaited))
+        self._changed([name], entry)
+        self.steps.append(step)
+        self.schema[name] = result
 
     def _outputs(self, step: Step, stage: TableStage) -> Schema:
         try:

@@ -5,7 +5,7 @@ from functools import cached_property
 
 from zeromean.core.errors import Mistakes, ZeromeanError
 from zeromean.core.schema import Schema
-from zeromean.core.stage import ColumnStage, Coverage, Geometry, RowStage, TableStage, ValueStage
+from zeromean.core.stage import ColumnStage, Coverage, Derivation, Geometry, RowStage, TableStage, ValueStage
 from zeromean.plan.binding import Binder
 from zeromean.plan.profile import Profile
 from zeromean.plan.step import Fits, Step
@@ -55,11 +55,12 @@ class Plan:
         made: set[str] = set()
         for step in self.steps:
             stage = step.stage
-            if isinstance(stage, Profile) or (isinstance(stage, RowStage) and not choosing):
+            if isinstance(stage, Profile) or step.drops or (isinstance(stage, RowStage) and not choosing):
                 continue
             computes = isinstance(stage, ValueStage) or (isinstance(stage, TableStage) and stage.together)
             used |= step.inputs.keys() - made if computes or not as_numbers else set()
             used |= {name for name, column in step.reads.items() if column.kind == "number" or not as_numbers} - made
+            made.update(step.outputs if isinstance(stage, Derivation) else ())
             made |= {name for name, column in step.outputs.items() if column.role == "category" or column.names}
         return used & self.loaded.keys()
 

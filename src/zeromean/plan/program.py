@@ -70,7 +70,11 @@ def _runs(steps: Sequence[Step]) -> list[list[Step]]:
     def shared(step: Step) -> object:
         return step.names if isinstance(step.stage, ValueStage) and step.fitted is not None else id(step)
 
-    working = (step for step in steps if step.fitted is None or not (step.measures or isinstance(step.stage, RowStage)))
+    working = (
+        step
+        for step in steps
+        if step.fitted is None or not (step.measures or step.drops or isinstance(step.stage, RowStage))
+    )
     return [list(run) for _, run in groupby(working, shared)]
 
 

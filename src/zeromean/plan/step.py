@@ -11,7 +11,7 @@ import numpy as np
 from zeromean.core.batch import is_bookkeeping
 from zeromean.core.errors import BadValues, ZeromeanError
 from zeromean.core.schema import Column, Schema
-from zeromean.core.stage import ColumnStage, Geometry, Params, RowStage, TableStage, ValueStage
+from zeromean.core.stage import ColumnStage, Derivation, Geometry, Params, RowStage, TableStage, ValueStage
 from zeromean.core.summary import Collector, Summary
 from zeromean.plan.selection import as_one
 
@@ -81,6 +81,10 @@ class Step:
     @property
     def measures(self) -> bool:
         return isinstance(self.stage, ValueStage) and self.stage.measures
+
+    @property
+    def drops(self) -> bool:
+        return isinstance(self.stage, TableStage) and self.stage.drops
 
     @property
     def columnwise(self) -> bool:
@@ -201,7 +205,8 @@ def without(steps: Sequence[Step], absent: Iterable[str]) -> tuple[list[Step], s
     for step in steps:
         uses = [name for name in step.needed if not is_bookkeeping(name)]
         present = [name for name in uses if name not in absent]
-        if uses and not present:
+        needs_all = isinstance(step.stage, Derivation)
+        if present != uses and (needs_all or not present):
             absent.update(step.outputs)
             continue
         kept.append(step.narrowed([name for name in present if name in step.inputs]) if step.columnwise else step)

@@ -10,7 +10,7 @@ import numpy as np
 
 from zeromean.core.errors import ZeromeanError
 from zeromean.core.schema import Column
-from zeromean.core.stage import ColumnStage, Geometry, Stage
+from zeromean.core.stage import ColumnStage, DerivingStage, Geometry, Stage
 from zeromean.pipeline.names import STAGES
 from zeromean.plan.planner import Plan, plan
 from zeromean.plan.step import Fits
@@ -130,7 +130,9 @@ def _computing(params: ParamsFile, pipeline: Pipeline) -> list[StageRecord]:
     """The records of the stages that change or measure values. A stage that is unknown here may well do so."""
     kinds = STAGES | {entry.word: type(entry.stage) for entry in pipeline.entries}
     return [
-        record for record in params.stages if issubclass(kinds.get(record.stage, ColumnStage), ColumnStage | Geometry)
+        record
+        for record in params.stages
+        if issubclass(kinds.get(record.stage, ColumnStage), ColumnStage | DerivingStage | Geometry)
     ]
 
 

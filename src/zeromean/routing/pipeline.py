@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar, cast
 
-from zeromean.core.stage import ColumnStage, Geometry, Stage
+from zeromean.core.stage import ColumnStage, DerivingStage, Geometry, Stage
 from zeromean.routing.load import Load
 from zeromean.routing.write import Write
 
@@ -49,4 +49,4 @@ class Pipeline:
     def computing(self) -> list[tuple[int, Entry]]:
         """The stages that change or measure values, each with its index. A saved transform is made of these."""
         entries = enumerate(self.entries)
-        return [(at, entry) for at, entry in entries if isinstance(entry.stage, ColumnStage | Geometry)]
+        return [(at, entry) for at, entry in entries if isinstance(entry.stage, ColumnStage | DerivingStage | Geometry)]

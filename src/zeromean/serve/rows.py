@@ -12,6 +12,7 @@ from zeromean.core import arrow
 from zeromean.core.batch import Batch, Cells
 from zeromean.core.errors import ZeromeanError, listed
 from zeromean.plan.planner import Plan
+from zeromean.plan.step import without
 from zeromean.readers.tables.cells import Typer
 from zeromean.readers.tables.requests import requests_for
 from zeromean.routing.load import Load
@@ -28,6 +29,7 @@ class RowReader:
         }
         reads = plan.reads()
         self.read = [name for name in self._schema if name in reads]
+        self._steps, self._lacking = plan.steps, dict[tuple[str, ...], set[str]]()
         self._by_plain = {name.casefold(): name for name in self._schema}
         self._decimal = load.decimal or found.get("decimal") or "."
         # Empty text is a value where the fit came from Parquet, and a gap where it came from CSV.
@@ -105,7 +107,13 @@ class RowReader:
             value = values.pop(name, None)
             if name not in columns:
                 columns[name] = self._cell(name, value)
-        return Batch(columns), values | dict.fromkeys(absent, ...)
+        return Batch(columns), values | dict.fromkeys([*absent, *self._made_of(tuple(absent))], ...)
+
+    def _made_of(self, absent: tuple[str, ...]) -> set[str]:
+        """The written columns that cannot be had without these."""
+        if absent not in self._lacking:
+            self._lacking[absent] = without(self._steps, absent)[1]
+        return self._lacking[absent]
 
     def _cell(self, name: str, value: Any) -> Cells:
         if isinstance(value, str):

@@ -3,7 +3,7 @@ from typing import Annotated
 from zeromean.core.batch import Array, Batch, Flags
 from zeromean.core.schema import Schema
 from zeromean.core.stage import Names, RowStage, about, several
-from zeromean.expressions import Expression, measure_image
+from zeromean.stages._expression import parsed
 
 
 class Filter(RowStage, frozen=True):
@@ -13,22 +13,28 @@ class Filter(RowStage, frozen=True):
     splits: Annotated[Names, about("The splits to filter. By default all.")] = None
 
     def __post_init__(self) -> None:
-        Expression(self.keep)
+        parsed(self.keep)
 
     def reads(self, schema: Schema) -> tuple[str, ...]:
-        condition = Expression(self.keep)
-        if condition.check(schema).dtype != "bool":
-            raise ValueError(f"`keep` must be a condition, such as `{self.keep} > 0`.")
+        condition = parsed(self.keep)
+        result = condition.check(schema)
+        if result.dtype != "bool":
+            example = f"lower({self.keep}) == 'true'" if result.kind == "text" else f"{self.keep} > 0"
+            raise ValueError(f"`keep` must be a condition. Compare it, as in `{example}`.")
+        if not condition.columns:
+            raise ValueError("`keep` reads no column. Put an odd name in backticks, not in quotes.")
         return condition.columns
 
     def acts_on(self) -> tuple[str, ...]:
         return several(self.splits)
 
     def measure(self, pixels: Array, valid: Flags | None) -> Array:
+        from zeromean.expressions import measure_image
+
         return measure_image(pixels, valid)
 
     def keeps(self, batch: Batch) -> Flags:
-        return Expression(self.keep).holds(batch)
+        return parsed(self.keep).holds(batch)
 
     def formula(self) -> str:
         return f"keep the rows where {self.keep}"

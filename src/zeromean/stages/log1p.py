@@ -2,7 +2,7 @@ import numpy as np
 
 from zeromean.core.batch import Floats
 from zeromean.core.errors import BadValues
-from zeromean.core.graph import Graph
+from zeromean.core.graph import Graph, log1p
 from zeromean.core.schema import Column
 from zeromean.core.stage import ValueStage
 
@@ -24,11 +24,7 @@ class Log1p(ValueStage, frozen=True):
         return True
 
     def onnx(self, graph: Graph, values: str, column: Column) -> str:
-        """ONNX has only Log. Kahan's factor restores the digits of a small x that 1 + x rounds away."""
-        rounded = graph.op("Add", values, 1.0)
-        factor = graph.op("Div", values, graph.op("Sub", rounded, 1.0))
-        logarithm = graph.op("Mul", graph.op("Log", rounded), factor)
-        return graph.op("Where", graph.op("Equal", rounded, 1.0), values, logarithm)
+        return log1p(graph, values)
 
     def formula(self) -> str:
         return "log(1 + x)"

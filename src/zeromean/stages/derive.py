@@ -1,0 +1,69 @@
+from typing import Annotated
+
+import numpy as np
+from msgspec import Meta
+
+from zeromean.core.batch import Batch, Cells
+from zeromean.core.graph import Graph
+from zeromean.core.schema import Column, Schema
+from zeromean.core.stage import Derivation, DerivingStage, about
+from zeromean.stages._expression import parsed
+
+
+class Derive(DerivingStage, frozen=True):
+    """Add or replace columns, in the order written, as in `derive: {density: people / area}`."""
+
+    rest = "expressions"
+
+    expressions: Annotated[
+        dict[Annotated[str, Meta(min_length=1)], str], about("An expression for each name. They may stand alone.")
+    ]
+
+    def __post_init__(self) -> None:
+        if not self.expressions:
+            raise ValueError("needs a name and an expression, as in `derive: {density: people / area}`.")
+        for name, text in self.expressions.items():
+            if not parsed(text).columns:
+                raise ValueError(f"the expression for {name!r} reads no column. Put an odd name in backticks.")
+
+    def derivations(self) -> list[Derivation]:
+        return [_Assignment(name=name, text=text) for name, text in self.expressions.items()]
+
+    def formula(self) -> str:
+        return "; ".join(derivation.formula() for derivation in self.derivations())
+
+
+class _Assignment(Derivation, frozen=True, kw_only=True):
+    text: str
+
+    def uses(self) -> tuple[str, ...]:
+        return parsed(self.text).columns
+
+    def result(self, schema: Schema) -> Column:
+        column = parsed(self.text).check(schema)
+        used, replaced = [schema[name] for name in self.uses()], schema.get(self.name)
+        if replaced is not None and (replaced.role == "id" or replaced.shape):
+            raise ValueError(f"cannot replace {self.name!r}, which is no plain column. Choose a new name.")
+        is_target = replaced is not None and replaced.role == "target"
+        if any(source.role == "target" for source in used):
+            if replaced is not None and not is_target:
+                raise ValueError(f"would put the target into the feature {self.name!r}. Choose a new name.")
+            # As a feature it would hand the model its answer, and new rows would not have it.
+            is_target = True
+        is_scaled = column.dtype == "bool" or (column.kind == "number" and any(source.scaled for source in used))
+        return column.but(role="target" if is_target else column.role, scaled=is_scaled)
+
+    def apply(self, batch: Batch) -> Batch:
+        return Batch({self.name: parsed(self.text).evaluate(batch)})
+
+    def invertible(self) -> bool:
+        return self.uses() == (self.name,) and parsed(self.text).is_invertible
+
+    def invert(self, batch: Batch, columns: Schema) -> dict[str, Cells]:
+        return {self.name: parsed(self.text).invert(np.ravel(batch.floats([self.name])))}
+
+    def onnx(self, graph: Graph, values: dict[str, str], columns: Schema) -> list[str]:
+        return [parsed(self.text).onnx(graph, values, columns)]
+
+    def formula(self) -> str:
+        return f"{self.name} = {self.text}"

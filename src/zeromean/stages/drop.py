@@ -1,0 +1,21 @@
+from zeromean.core.schema import Column, Schema
+from zeromean.core.stage import Params, TableStage
+
+
+class Drop(TableStage, frozen=True):
+    """Leave columns out from here on. One that no stage needs is cheaper to `drop` in load."""
+
+    drops = True
+
+    def __post_init__(self) -> None:
+        if not self.columns:
+            raise ValueError("needs `columns`, as in `drop: {columns: [name, ticket]}`.")
+
+    def accepts(self, column: Column) -> bool:
+        return column.role != "id" and len(column.shape) < 2 and not column.is_ragged
+
+    def outputs(self, columns: Schema, fitted: Params | None) -> Schema:
+        return {}
+
+    def formula(self) -> str:
+        return "leave out"
