@@ -78,7 +78,7 @@ def test_a_bad_row_anywhere(refusal, small_blocks, kind, before, after):
             "x;n\n1.234;a\n",
             {},
             "in.csv: in column 'x', '1.234' could have decimals or thousands.\n"
-            "  Set `decimal: '.'` or `decimal: ','` in load.",
+            "  With `decimal: '.'` in load, it is 1.234.\n  With `decimal: ','` in load, it is 1234.",
         ),
         (
             "x\n1\n".encode("utf-16-le"),

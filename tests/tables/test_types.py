@@ -37,6 +37,26 @@ def test_the_last_rows_decide_too(read, project, small_blocks, first, last, valu
     assert project.record("params")["loaded"]["x"].get("dtype", "float64") == dtype
 
 
+@pytest.mark.parametrize("block", [64, 1 << 20])
+def test_one_file_has_one_decimal_mark(read, refusal, small_blocks, block):
+    small_blocks(block)
+    text = "x,y\n998,1\n" + "1.012,2\n" * 30 + '1.030,"0,5"\n'
+    assert read(text)["x"] == [998, *[1012] * 30, 1030]
+    assert read(text.replace("998", "9.5"))["x"] == [9.5, *[1.012] * 30, 1.03]
+    assert "could have decimals or thousands" in refusal(text.replace('1.030,"0,5"', '"0,5",1'))
+
+
+def test_apply_keeps_the_decimal_comma_of_a_file_with_commas(project):
+    project.add("in.csv", 'x,y\n1.012,"0,5"\n998,"1,5"\n')
+    project.build("in.csv", "fit-stats").run("apply", "out", project.add("new.csv", "x,y\n1.030,1\n"), "--out", "new")
+    assert read_column(project.root / "new", "x").tolist() == [1030]
+
+
+def test_codes_with_a_point_stay_text_and_padded_numbers_do_not(read):
+    table = read("code,x\n038.9,038.9\n250.10,250.1\n250.1,008.4\n")
+    assert table == {"code": ["038.9", "250.10", "250.1"], "x": [38.9, 250.1, 8.4]}
+
+
 def test_a_given_type_takes_late_decimal_commas(read, small_blocks):
     small_blocks(4096)
     assert read(long("1000000" * 20, ["1,5"] * 2000), types={"x": "number"})["x"][-1] == 1.5

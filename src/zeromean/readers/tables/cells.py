@@ -30,7 +30,7 @@ def is_numeric(type: pa.DataType) -> bool:
 
 class Typer(NamedTuple):
     thousands: str | None
-    #: In a comma-delimited file or in JSON, the point in 1.234 is decimal.
+    #: In a comma-delimited file or in JSON, the point in 1.234 is decimal unless other cells prove a comma.
     point_is_decimal: bool
 
     def typed(self, cells: Cells, request: TypeRequest, markers: Sequence[str], declared: bool) -> Typed:
@@ -41,7 +41,7 @@ class Typer(NamedTuple):
                 cells = arrow.without(cells, arrow.flags(pc.is_in(cells, arrow.strings(markers))))
             typed = self._from_text(cells, request, declared)
         else:
-            typed = Typed(cells, _evidence_of_parsed(cells, None if declared else request.decimal))
+            typed = Typed(cells, _evidence_of_parsed(cells, TypeRequest() if declared else request))
         if markers:
             typed = typed._replace(
                 cells=_without_numbers(typed.cells, markers, typed.evidence.decimal or request.decimal)
@@ -59,11 +59,11 @@ class Typer(NamedTuple):
             return Typed(text, Evidence())
         bare = digits.unpadded(cells)
         present = ~digits.absent(bare)
-        fits, evidence = digits.survey(bare, present, self.thousands, self.point_is_decimal)
+        fits, evidence = digits.survey(bare, present, self.thousands)
         evidence.markers = len(cells) - evidence.filled - text.null_count
         decimal = (request.decimal if wanted else None) or evidence.vote or request.decimal or "."
         if not wanted:
-            undecided = evidence.either and not (evidence.vote or request.decimal)
+            undecided = evidence.either and not (evidence.vote or request.decimal or self.point_is_decimal)
             if declared or undecided or evidence.is_code or fits[decimal].sum() < evidence.filled:
                 return Typed(text, evidence)
             if not evidence.filled:
@@ -104,12 +104,16 @@ def _respelled(numbers_as_text: Cells, categories: Sequence[str]) -> Cells:
     return pc.coalesce(arrow.strings(spellings.values()).take(places), numbers_as_text)
 
 
-def _evidence_of_parsed(cells: Cells, decimal: str | None) -> Evidence:
-    """`decimal` is the mark that the CSV parser used. It was guessed from cells that proved it."""
-    count, evidence = len(cells) - cells.null_count, Evidence(decimal=decimal)
+def _evidence_of_parsed(cells: Cells, request: TypeRequest) -> Evidence:
+    """The CSV parser used the request's decimal mark, which the first rows of the column may have proved."""
+    count, evidence = len(cells) - cells.null_count, Evidence(decimal=request.decimal)
     evidence.filled, evidence.numbers = count, count * is_numeric(cells.type)
     if pa.types.is_floating(cells.type):
-        evidence.fractions, evidence.point, evidence.comma = count, count * (decimal == "."), count * (decimal == ",")
+        evidence.fractions = count
+        if request.unproven:
+            evidence.either, evidence.example = count, request.unproven
+        else:
+            evidence.point, evidence.comma = count * (request.decimal == "."), count * (request.decimal == ",")
     return evidence
 
 

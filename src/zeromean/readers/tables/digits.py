@@ -1,5 +1,6 @@
 """Finds and converts the numbers in an Arrow array of text."""
 
+import re
 from contextlib import suppress
 from functools import cache
 
@@ -22,6 +23,7 @@ def _among(characters: bytes) -> Flags:
 # In UTF-8 the true minus sign starts with E2, and the no-break space is C2 A0.
 _STARTS_NUMBER, _STARTS_PLAIN, _STARTS_INTEGER = map(_among, (b"0123456789+-.,iI\xe2", b"0123456789-", b"123456789-"))
 _PADDING, _ANY_PADDING = _among(b" \t"), _among(b" \t\xc2\xa0")
+_ONLY_DECIMAL = re.compile(r"^-?(?:0?|[0-9]{4,})[.]|[.](?:[0-9]{0,2}|[0-9]{4,})$|[.].*[eE]")
 
 
 def _raw(cells: Cells) -> tuple[Array, Array]:
@@ -76,9 +78,27 @@ def plain(cells: Cells, point_is_decimal: bool) -> tuple[Cells, Evidence] | None
             # Codes such as 007, and hexadecimal, start unlike an integer.
             if (_STARTS_INTEGER.take(first) | (sizes < 2) | words).all():
                 return cells.cast(pa.int64()), evidence
-        elif point_is_decimal:
-            return cells.cast(pa.float64()), structs.replace(evidence, fractions=count, point=count, decimal=".")
+        elif point_is_decimal and not _zero_padded(cells).any():
+            values = cells.cast(pa.float64())
+            evidence.fractions, evidence.decimal = count, "."
+            if _proves_point(cells):
+                return values, structs.replace(evidence, point=count)
+            example = cells[int(matching(cells, "[.]").argmax())].as_py()
+            return values, structs.replace(evidence, either=count, example=example)
     return None
+
+
+def _proves_point(cells: Cells) -> bool:
+    """Whether some point cannot mark thousands. One of the first cells mostly tells."""
+    if any(_ONLY_DECIMAL.search(cell or "") for cell in cells[:8].to_pylist()):
+        return True
+    return bool(matching(cells, _ONLY_DECIMAL.pattern).any())
+
+
+def _zero_padded(cells: Cells) -> Flags:
+    data, bounds = _raw(cells)
+    padded: Flags = (_first_bytes(cells) == ord("0")) & (lengths(cells) > 1)
+    return padded & _among(b"0123456789").take(data.take(bounds[:-1] + 1, mode="clip"))
 
 
 def absent(cells: Cells) -> Flags:
@@ -95,9 +115,7 @@ def matching(cells: Cells, pattern: str) -> Flags:
     return arrow.flags(pc.match_substring_regex(cells, pattern))
 
 
-def survey(
-    cells: Cells, present: Flags, thousands: str | None, point_is_decimal: bool
-) -> tuple[dict[str, Flags], Evidence]:
+def survey(cells: Cells, present: Flags, thousands: str | None) -> tuple[dict[str, Flags], Evidence]:
     """Which of the present cells are numbers under each decimal mark, and their counts."""
     fits = {mark: np.zeros(len(cells), bool) for mark in ".,"}
     evidence, hopeful = Evidence(filled=int(present.sum())), present & _STARTS_NUMBER.take(_first_bytes(cells))
@@ -110,9 +128,11 @@ def survey(
         marked = has_point | has_comma
         with_point = matching(cells, numbers.pattern(".", thousands))
         with_comma = matching(cells, numbers.pattern(",", thousands)) if marked.any() else with_point
-        settled = has_point & point_is_decimal
-        either = with_point & with_comma & marked & ~settled
-        evidence.point = int((with_point & (~with_comma | settled)).sum())
+        either = with_point & with_comma & marked
+        evidence.point = int((with_point & ~with_comma).sum())
+        evidence.dotted_codes = (
+            _count_dotted_codes(cells.filter(arrow.from_numpy(with_point))) if has_point.any() else 0
+        )
         evidence.comma, evidence.either = int((with_comma & ~with_point).sum()), int(either.sum())
         evidence.example = cells[int(either.argmax())].as_py() if evidence.either else ""
     evidence.numbers = int((with_point | with_comma).sum())
@@ -127,6 +147,13 @@ def _count_codes(cells: Cells, whole: Flags) -> int:
     odd = cells.filter(arrow.from_numpy(whole & matching(cells, "^0[0-9]|[0-9]{19}")))
     long = odd.filter(pc.match_substring_regex(odd, "^[^0]"))
     return len(odd) - int(_within_int64(long).sum())
+
+
+def _count_dotted_codes(cells: Cells) -> int:
+    if not (count := int(_zero_padded(cells).sum())):
+        return 0
+    decimals = lengths(pc.replace_substring_regex(cells, "^[^.]*", ""))
+    return count if decimals.min() < decimals.max() else 0
 
 
 def _within_int64(cells: Cells) -> Flags:

@@ -17,6 +17,8 @@ class TypeRequest(NamedTuple):
     binding: bool = False
     #: Infinity is a fault too.
     finite: bool = False
+    #: A cell such as 1.234, if the column has no other kind, so that `decimal` is only assumed.
+    unproven: str = ""
     #: The categories of a saved fit that are numbers, such as 007 or 1.0. A cell that holds that number means it.
     categories: tuple[str, ...] = ()
 
@@ -31,6 +33,8 @@ class Evidence(Struct, array_like=True, gc=False):
     #: Numbers that are more than digits, and digits that an integer would not keep: 007, or past int64.
     fractions: int = 0
     codes: int = 0
+    #: Such as 038.9 beside 250.10. Numbers that are padded with zeros would all have as many decimals.
+    dotted_codes: int = 0
     #: Numbers that need a decimal point, that need a decimal comma, and that change their value with the choice.
     point: int = 0
     comma: int = 0
@@ -55,4 +59,4 @@ class Evidence(Struct, array_like=True, gc=False):
     @property
     def is_code(self) -> bool:
         """Whether the digits are names, such as postcodes, and not amounts."""
-        return bool(self.codes and not self.fractions)
+        return bool(self.dotted_codes or (self.codes and not self.fractions))

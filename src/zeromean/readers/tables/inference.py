@@ -1,5 +1,6 @@
 """Decides each column's type and decimal mark from the evidence of all pieces."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache, reduce
@@ -12,9 +13,11 @@ import pyarrow as pa
 from zeromean.core.errors import ZeromeanError
 from zeromean.core.source import Findings
 from zeromean.core.wording import as_key
+from zeromean.readers.tables import numbers
 from zeromean.readers.tables.cells import is_numeric
 from zeromean.readers.tables.evidence import Evidence, TypeRequest
 from zeromean.readers.tables.piece import Seen, TablePiece
+from zeromean.readers.tables.sample import choices
 
 #: The decimal mark by dialect and column. None where no cell tells.
 Marks: TypeAlias = dict[tuple[str | None, str], str | None]
@@ -118,23 +121,32 @@ def decimal_marks(
     tallies: Mapping[str, Tally], numeric: Iterable[str], given: str | None, usual: Callable[[str | None], str | None]
 ) -> Marks:
     """A column's own cells decide, or else those of the other columns, or else what is `usual` in the dialect."""
-    votes = {(dialect, name): seen.vote for name in numeric for dialect, seen in tallies[name].by_dialect.items()}
+    columns = {(dialect, name): seen for name in numeric for dialect, seen in tallies[name].by_dialect.items()}
     if given:
-        return dict.fromkeys(votes, given)
-    agreed = {}
-    for dialect in {dialect for dialect, _ in votes}:
-        marks = {mark for (own, _), mark in votes.items() if own == dialect and mark}
-        agreed[dialect] = marks.pop() if len(marks) == 1 else usual(dialect)
-    return {(dialect, name): mark or agreed[dialect] for (dialect, name), mark in votes.items()}
+        return dict.fromkeys(columns, given)
+    proven = defaultdict[str | None, set[str]](set)
+    for (dialect, _), seen in columns.items():
+        proven[dialect].update(seen.vote or ())
+    marks: Marks = {}
+    for (dialect, name), seen in columns.items():
+        if dialect is None:  # JSON and Parquet write true numbers with a point
+            mark = None if seen.vote == "," and seen.either else seen.vote or "."
+        elif dialect == "," and seen.vote == "," and seen.either > seen.comma:
+            mark = None  # a few stray commas must not make thousands of the rest
+        elif seen.vote or len(proven[dialect]) > 1:
+            mark = seen.vote
+        else:
+            mark = next(iter(proven[dialect]), usual(dialect))
+        marks[dialect, name] = mark
+    return marks
 
 
 def check_decided(marks: Marks, tallies: Mapping[str, Tally]) -> None:
     for (dialect, name), mark in marks.items():
         if mark is None and (seen := tallies[name].by_dialect[dialect]).either:
-            raise ZeromeanError(
-                f"{tallies[name].file}: in column {name!r}, {seen.example!r} could have decimals or thousands.\n"
-                "  Set `decimal: '.'` or `decimal: ','` in load."
-            )
+            fact = f"in column {name!r}, {seen.example!r} could have decimals or thousands."
+            readings = {f"decimal: '{mark}'": f"it is {numbers.value(seen.example, mark):.12g}" for mark in ".,"}
+            raise ZeromeanError(fact, choices(readings), place=tallies[name].file)
 
 
 def binding_request(type: pa.DataType, decimal: str | None, finite: bool) -> TypeRequest:

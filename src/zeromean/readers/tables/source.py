@@ -115,10 +115,12 @@ class TableSource(Source):
         ]
         requests = {}
         for (_, name), mark in self._marks(tallies, floats).items():
-            if mark and inferred[name].total.fractions:
-                requests[name] = TypeRequest("number", mark)
+            total = inferred[name].total
+            if mark and total.fractions:
+                requests[name] = TypeRequest("number", mark, unproven="" if total.vote else total.example)
         for name, pin in self._pinned.items():
-            requests[name] = pin._replace(decimal=requests.get(name, pin).decimal or self._decimal)
+            guess = requests.get(name, pin)
+            requests[name] = pin._replace(decimal=guess.decimal or self._decimal, unproven=guess.unproven)
         return _Preview(findings, inferred, _shared(requests), _amounts(batches[0]) if batches else {})
 
     def _judged(self, tallies: dict[str, Tally]) -> dict[str, InferredType]:
@@ -132,7 +134,8 @@ class TableSource(Source):
 
     def _usual_mark(self, dialect: str | None) -> str | None:
         saved = self._context.found
-        return "." if dialect in (None, ",") else saved.get("decimal") if saved.get("delimiter") == dialect else None
+        mark = saved.get("decimal") if saved.get("delimiter") == dialect else None
+        return mark or ("." if dialect == "," else None)
 
     def propose(self, findings: Sequence[Findings]) -> Schema:
         self._tallies = inference.tally(cast(list[TablePiece], self.pieces), findings)
