@@ -24,7 +24,7 @@ from pathlib import Path
 import click
 import psutil
 
-from zeromean.system.platform import cores
+from zeromean.system.limits import cores
 
 COMMAND = str(Path(sys.executable).with_name("zeromean"))
 SPLIT, SCALING = {"split": {"train": 0.9, "test": 0.1}}, ["to-unit-range", "fit-stats", "normalize"]

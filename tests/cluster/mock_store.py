@@ -33,8 +33,12 @@ class MockStore(fsspec.AbstractFileSystem):
         data = self._content(name)
         return {"type": "file", "size": len(data), "ETag": hashlib.md5(data).hexdigest()}
 
-    def find(self, path):
-        return self._below(self._begin("list", path))
+    def ls(self, path, detail):
+        folder = self._begin("list", path)
+        children = {name.removeprefix(f"{folder}/").partition("/")[:2] for name in self._below(folder)}
+        if not children:
+            raise FileNotFoundError(folder)
+        return [{"name": f"{folder}/{name}", "type": "directory" if slash else "file"} for name, slash in children]
 
     def cat_file(self, path, start=None, end=None):
         return self._content(self._begin("get", path))[start:end]

@@ -1,15 +1,17 @@
 """The Dask runner, on workers in this process."""
 
 import threading
+import time
 from typing import NamedTuple
 
 import pytest
 from distributed import Client
 
 from zeromean.engines.cluster import ClusterEngine
-from zeromean.system import cancel
+from zeromean.system import cancel, memory
 
 begun, ended = threading.Event(), threading.Event()
+holders = []
 
 
 class Pair(NamedTuple):
@@ -36,7 +38,9 @@ def until_stopped(task):
 @pytest.fixture(scope="module")
 def client():
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "protocol": "tcp://"}
-    with Client(processes=False, n_workers=1, threads_per_worker=2, set_as_default=False, **options) as client:
+    with Client(
+        processes=False, n_workers=1, threads_per_worker=2, memory_limit="12GiB", set_as_default=False, **options
+    ) as client:
         yield client
 
 
@@ -62,6 +66,22 @@ def test_work_in_flight_is_bounded(client):
     with ClusterEngine(client) as engine:
         most = max(len(client.futures) for _ in engine.map("same", same, range(100)))
     assert 2 < most <= 2 * 16 + 1  # Dask forgets a batch a moment after it is released
+
+
+def hold_a_large_image(task):
+    with memory.Reservation("test") as reservation:
+        reservation.wait_for(3 << 30)
+        holders.append(task)
+        time.sleep(0.2)
+        together = len(holders)
+        holders.remove(task)
+    return together
+
+
+def test_large_images_keep_within_the_workers_memory_limit(client, monkeypatch):
+    monkeypatch.setattr("zeromean.system.limits.memory", lambda: 1 << 40)
+    with ClusterEngine(client) as engine:
+        assert list(engine.map("hold", hold_a_large_image, [0, 1])) == [1, 1]
 
 
 def test_an_error_keeps_its_type(client):

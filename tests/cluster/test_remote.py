@@ -2,11 +2,13 @@
 
 import gzip
 import io
+import os
 import socket
+import subprocess
 import sys
 import threading
 from collections import Counter
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from http.server import BaseHTTPRequestHandler, SimpleHTTPRequestHandler, ThreadingHTTPServer
 
@@ -14,14 +16,15 @@ import pytest
 from botocore.exceptions import ClientError
 from hypothesis import given
 from hypothesis import strategies as st
-from project import STANDARDIZE, series
+from project import COMMAND, STANDARDIZE, series
 from s3fs.errors import translate_boto_error
 
 from zeromean.engines import cluster
-from zeromean.system import remote, retrying, storage
+from zeromean.system import retrying, storage, stream, web
 from zeromean.system.retrying import StoreError
 
 DATA = bytes(range(251)) * 4
+SIGNED = "key=a%2Fb%3a%7E&signature=x%2By%3D~"
 
 
 def raising(error, times=10**9):
@@ -78,7 +81,7 @@ def test_an_error_holds_no_credentials(store, monkeypatch):
     with pytest.raises(StoreError) as caught:
         storage.read("mock://me:hush@b/x")
     assert str(caught.value) == (
-        "mock://b/x: the request failed (... at mock://b/x). Check the URL and the store's settings."
+        "mock://b/x: the request failed (... at mock://b/x).\n  Check the URL and the store's settings."
     )
     assert caught.value.__suppress_context__
 
@@ -95,12 +98,32 @@ def test_walk_leaves_out_folder_marks_and_barred_folders(store):
     assert sorted(storage.at("mock://b").walk("mock://b/in", lambda name: name != "no")) == ["3", "a/1"]
 
 
-@given(st.lists(st.tuples(st.integers(0, 1100), st.integers(-1, 300))), st.booleans())
-def test_a_stream_reads_as_a_file_does(steps, ignores_ranges):
+@pytest.mark.parametrize("error", [ConnectionResetError(), OSError(5, "odd"), FileNotFoundError()])
+def test_a_failed_listing_never_drops_a_folder(store, project, monkeypatch, error):
+    store.objects.update({"b/in/a/1.csv": b"x\n1\n", "b/in/b/2.csv": b"x\n2\n"})
+    before, failures = project.build("mock://b/in").digests(), [error] * 1000
+
+    def watch(request, name):
+        if (request, name) == ("list", "b/in/b") and failures:
+            raise failures.pop()
+
+    store.watch = staticmethod(watch)
+    assert "mock://b/in/b" in project.error()
+    assert project.digests() == before
+    if isinstance(error, ConnectionError):
+        monkeypatch.setattr(retrying, "PATIENCE", 60)
+        monkeypatch.setattr(retrying, "FIRST_PATIENCE", 60)
+        failures[:] = [error]
+        project.run()
+        assert project.digests() == before and not failures
+
+
+@given(st.lists(st.tuples(st.integers(0, 1100), st.integers(-1, 300))))
+def test_a_stream_reads_as_a_file_does(steps):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(remote, "_LEAST_BLOCK", 16)
+        patch.setattr(stream, "LEAST_BLOCK", 16)
         patch.setattr(io, "DEFAULT_BUFFER_SIZE", 8)
-        raw = remote._Stream(len(DATA), lambda start, stop: DATA if ignores_ranges else DATA[start:stop])
+        raw = stream.Stream(len(DATA), lambda start, stop: DATA[start:stop])
         file = io.BufferedReader(raw, 8)
         for start, count in steps:
             file.seek(start)
@@ -153,13 +176,13 @@ def test_a_server_that_compresses_gives_the_ranges_of_the_file(store, monkeypatc
             self.end_headers()
             self.wfile.write(body)
 
-    monkeypatch.setattr(remote, "_LEAST_BLOCK", 16)
+    monkeypatch.setattr(stream, "LEAST_BLOCK", 16)
     with serving(Handler) as url:
         assert storage.read(f"{url}/x", 100, 200) == DATA[100:200]
 
 
 def test_a_server_that_falls_silent_is_given_up(store, monkeypatch):
-    monkeypatch.setattr(remote, "_SILENCE", 0.05)
+    monkeypatch.setattr(web, "_SILENCE", 0.05)
     with socket.create_server(("127.0.0.1", 0)) as silent, pytest.raises(StoreError, match="does not answer"):
         storage.read(f"http://127.0.0.1:{silent.getsockname()[1]}/x")
 
@@ -171,7 +194,62 @@ def test_a_web_address_gives_the_local_bytes_and_its_token_is_not_recorded(proje
     project.out = project.root / "web"
     assert project.digests() == local
     refusal = project.declare(f"{site}/a.csv?token=wrong").error()
-    assert refusal == f"{site}/a.csv: the server refuses access. Check the address, and its token or password."
+    assert refusal == f"{site}/a.csv: the server refuses access.\n  Check the address, and its token or password."
+
+
+def without_ranges(body, requests, tells_size=True):
+    class Handler(BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            is_moved = self.path == "/moved.csv"
+            self.send_response(302 if is_moved else 200)
+            self.send_header("Location", f"/a.csv?{SIGNED}")
+            if tells_size:
+                self.send_header("Content-Length", 0 if is_moved else len(body))
+            self.end_headers()
+            return not is_moved
+
+        def do_GET(self):
+            if self.do_HEAD():
+                requests.append(self.path)
+                with suppress(ConnectionError):
+                    self.wfile.write(body)
+
+        def log_message(self, *arguments):
+            pass
+
+    return serving(Handler)
+
+
+def test_a_server_without_ranges_is_asked_once_in_a_run(project):
+    body, requests = bytearray(series(range(100_000)).encode()), []
+    with without_ranges(body, requests) as url:
+        assert project.build(f"{url}/a.csv").column("x").tolist() == list(range(100_000))
+        assert requests == ["/a.csv"]
+        body[2:3] = b"7"  # and nothing in the headers tells
+        assert project.build(f"{url}/a.csv").column("x")[0] == 7
+
+
+def test_a_server_that_tells_no_size(project):
+    with without_ranges(series(range(100_000)).encode(), [], tells_size=False) as url:
+        assert project.build(f"{url}/a.csv").column("x").tolist() == list(range(100_000))
+
+
+@pytest.mark.parametrize(
+    ("typed", "sent"),
+    [(f"a.csv?{SIGNED}",) * 2, ("moved.csv", f"a.csv?{SIGNED}"), ("é 5%.csv?a=b c", "%C3%A9%205%25.csv?a=b%20c")],
+)
+def test_a_signed_query_is_sent_as_it_is(project, typed, sent):
+    with without_ranges(b"x\n1\n", requests := []) as url:
+        project.build(f"{url}/{typed}")
+    assert set(requests) == {f"/{sent}"}
+
+
+def test_the_proxy_of_the_environment_is_used(project):
+    environment = {name: value for name, value in os.environ.items() if "proxy" not in name.lower()}
+    with without_ranges(b"x\n1\n", requests := []) as proxy, without_ranges(b"x\n2\n", []) as url:
+        project.declare(f"{url}/a.csv")
+        subprocess.run([COMMAND, "build", "-q"], cwd=project.root, env=environment | {"HTTP_PROXY": proxy}, check=True)
+    assert requests == [f"{url}/a.csv"] and project.column("x").tolist() == [1]
 
 
 def test_an_unknown_kind_of_url(project):

@@ -1,6 +1,7 @@
 """Publishing to a store with no rename."""
 
 import itertools
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import fsspec
 import pytest
@@ -116,12 +117,17 @@ def test_readers_follow_the_journal(project, store):
     assert "matches its manifest" in project.run("verify", OUT)
 
 
-def test_a_second_build_is_refused(project, store, monkeypatch):
+def test_builds_of_one_folder_wait_for_each_other(project, store, monkeypatch, caplog):
     monkeypatch.setattr(leasing, "LAPSE", 60)
-    declare(project, 3)
-    with claim_prefix(OUT):
-        assert project.error() == f"{OUT}: another build is using it. Wait for that one to end."
-    project.run()
+    expected = declare(project, 3)
+    with ThreadPoolExecutor(3) as ranks:
+        with claim_prefix(OUT):
+            builds = [ranks.submit(zeromean.build, project.root / "pipeline.yaml") for _ in range(3)]
+            while f"{OUT}: waiting for another build" not in caplog.text:
+                assert not wait(builds, 0.01).done
+            assert below(store, OUT) == {}
+        assert sorted(build.result().up_to_date for build in builds) == [False, True, True]
+    assert below(store, OUT) == expected
 
 
 def test_a_build_whose_lease_was_taken_changes_nothing(project, store):
@@ -141,7 +147,7 @@ def test_a_build_whose_lease_was_taken_changes_nothing(project, store):
 def test_objects_in_the_way_are_left_alone(project, store):
     declare(project, 2)
     add_notes(store)
-    assert "is no build. Nothing was changed." in project.error()
+    assert "is no build.\n  Nothing was changed." in project.error()
     assert below(store, OUT) == NOTES
     store.objects.clear()
     project.run()

@@ -24,7 +24,7 @@ from zeromean.readers.decoding.rows import FileRows
 from zeromean.readers.trees import Tree
 from zeromean.routing.load import Load
 from zeromean.stages.tile import Tile
-from zeromean.system import memory, platform
+from zeromean.system import limits, memory
 
 capped_only = pytest.mark.skipif(sys.platform != "linux", reason="the caps are Linux's")
 HUGE = 100_000
@@ -143,7 +143,7 @@ def test_scenes_are_tiled_one_at_a_time_in_under_three_times_their_size(project,
 
 
 def test_a_large_image_waits_until_there_is_room(monkeypatch, tmp_path):
-    monkeypatch.setattr(platform, "memory", lambda: 6 << 30)
+    monkeypatch.setattr(limits, "memory", lambda: 6 << 30)
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     with memory.Reservation("test") as first, memory.Reservation("test") as second, memory.Reservation("test") as third:
         first.wait_for(1 << 30)

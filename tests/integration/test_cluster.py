@@ -19,7 +19,7 @@ import zeromean
 from zeromean.core.errors import ZeromeanError
 from zeromean.engines import cluster as driver
 from zeromean.system import storage
-from zeromean.system.s3 import S3
+from zeromean.system.s3 import FileSystem
 
 SPLIT = {"split": {"train": 0.8, "test": 0.2}}
 PHOTOS = [SPLIT, *SMALL, *PIXELS, "shuffle"]
@@ -50,7 +50,7 @@ def store(tmp_path_factory):
             patch.delenv(name)
         for name, value in store.environment().items():
             patch.setenv(name, value)
-        S3.clear_instance_cache()
+        FileSystem.clear_instance_cache()
         config = {"retries": {"mode": "legacy", "max_attempts": 8}}  # SeaweedFS fails now and then when it is busy
         store.fs = s3fs.S3FileSystem(use_listings_cache=False, skip_instance_cache=True, config_kwargs=config)
         try:
@@ -275,7 +275,7 @@ def test_a_failing_plugin_leaves_the_last_build(site, project, cluster, ending, 
 
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
-def test_an_interrupted_build_loses_nothing_and_bars_others_until_then(site, project, cluster, how):
+def test_an_interrupted_build_loses_nothing(site, project, cluster, how):
     add_table(project, rows=50)
     add_plugin(project)
     site.prepare("in", *STANDARDIZE)
@@ -286,7 +286,6 @@ def test_an_interrupted_build_loses_nothing_and_bars_others_until_then(site, pro
     with subprocess.Popen([COMMAND, "build", "--scheduler", cluster.address], cwd=project.root) as build:
         try:
             until(lambda: "write" in {label for _, label in work_done(cluster)}, "the write pass")
-            assert "another build is using it" in project.error("build")
         finally:
             build.send_signal(how)
     assert site.digests() == last
@@ -373,7 +372,7 @@ def test_trouble_with_the_store_is_plain(project, store, monkeypatch, where, buc
     with monkeypatch.context() as patch:
         for name, value in environment.items():
             patch.setenv(name, value)
-        S3.clear_instance_cache()
+        FileSystem.clear_instance_cache()
         error = project.error("build")
     assert message in error
     assert not any(secret in error for secret in (KEY, SECRET, "a-wrong-secret"))

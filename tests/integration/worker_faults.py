@@ -14,7 +14,7 @@ perform, at, kept = cluster_worker.perform, storage.at, []
 
 
 def faulty(terms, call):
-    label = get_worker().get_current_task()[0].rpartition("-")[0]
+    label = get_worker().get_current_task().rpartition("-")[0]
     with (ORDERS / "done").open("a") as done:
         done.write(f"{get_worker().name} {label}\n")
     answer = perform(terms, call)

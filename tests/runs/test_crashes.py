@@ -2,6 +2,7 @@
 
 import errno
 import itertools
+import multiprocessing
 import os
 import shutil
 import signal
@@ -13,53 +14,82 @@ import psutil
 import pytest
 from project import COMMAND, PIXELS, SMALL, Project, encoded, photo, series
 
+import zeromean
 from zeromean.engines.local import LocalEngine
-from zeromean.publish import locking
 from zeromean.system import local, platform, storage
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 
 CHANGES = ("os.rename", "os.remove", "os.mkdir", "os.rmdir", "os.link", "os.chmod", "test.write", "test.swap")
-NOT_REACHED = 77
 
 
-def build_until(project, operation, how, can_swap):
+def build_until(project, operation, how, swap):
     """Builds in a child process, which is stopped at the numbered operation. Returns False if there are fewer."""
+    count = multiprocessing.get_context("fork").RawValue("i")  # the workers' operations count too
+    reading, writing = os.pipe()
     if child := os.fork():
+        os.close(writing)
+        with open(reading, "rb") as pipe:
+            pipe.read()  # it closes when the last worker has ended
         status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-        assert status in (0, 1, -signal.SIGKILL, NOT_REACHED), "the failure was not handled"
-        return status != NOT_REACHED
-    status, count = 3, itertools.count()
+        assert status in (0, 1, -signal.SIGKILL), "the failure was not handled"
+        return count.value > operation
+    status, driver = 3, os.getpid()
     try:
         write, exchange = storage.Writer.write, platform.exchange
         storage.Writer.write = lambda file, data: (file.size or sys.audit("test.write"), write(file, data))[1]
-        platform.exchange = lambda *folders: (sys.audit("test.swap"), can_swap and exchange(*folders))[1]
+
+        def exchange_as_asked(*folders):
+            sys.audit("test.swap")
+            if swap == "file by file":
+                raise OSError(errno.EXDEV, "as overlayfs says of a lower layer")
+            return swap == "one call" and exchange(*folders)
 
         def hook(event, arguments):
             is_ours = event in CHANGES or (event == "open" and str(project.root) in str(arguments[0]))
-            if is_ours and next(count) == operation:
-                if how == "kill":
-                    os.kill(os.getpid(), signal.SIGKILL)
-                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+            if not is_ours or (how.endswith("worker") and os.getpid() == driver):
+                return
+            count.value += 1
+            if count.value == operation + 1:
+                if how.startswith("fail"):
+                    raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+                os.kill(os.getpid() if how == "kill a worker" else driver, signal.SIGKILL)
 
+        platform.exchange = exchange_as_asked
         sys.addaudithook(hook)
         status = project.call("build", "--workers", 1).status
-        status = status if next(count) > operation else NOT_REACHED
     finally:
         os._exit(status)
 
 
 @pytest.mark.parametrize(
-    ("source", "how", "can_swap"),
-    [("in", "kill", True), ("in", "fail", True), ("in.csv", "kill", False), ("in.csv", "fail", False)],
+    ("source", "how", "swap"),
+    [
+        ("in", "kill", "one call"),
+        ("in", "fail", "one call"),
+        ("in", "kill a worker", "one call"),
+        ("in", "fail in a worker", "one call"),
+        ("in", "kill the driver of a busy worker", "one call"),
+        ("in.csv", "kill", "two renames"),
+        ("in.csv", "fail", "two renames"),
+        ("in.csv", "kill", "file by file"),
+        ("in.csv", "fail", "file by file"),
+    ],
 )
-def test_the_old_build_stays_whole_and_the_next_run_is_right(tmp_path, monkeypatch, source, how, can_swap):
-    monkeypatch.setattr(LocalEngine, "isolate", lambda self, tasks: None)  # one process sees every operation
+def test_the_old_build_stays_whole_and_the_next_run_is_right(tmp_path, monkeypatch, source, how, swap):
+    tester, isolate, in_processes = os.getpid(), LocalEngine.isolate, how.endswith("worker")
+
+    def isolate_where_it_is_tested(engine, tasks):
+        if in_processes and os.getpid() != tester:
+            isolate(engine, tasks)
+
+    monkeypatch.setattr(LocalEngine, "isolate", isolate_where_it_is_tested)
+    monkeypatch.setattr(os, "fsync", lambda file: None)  # a kill loses nothing that was written
     start, project = Project(tmp_path / "start"), Project(tmp_path / "project")
     stages = [*SMALL * (source == "in"), *PIXELS]
     start.add_photos(1)
     start.add("in.csv", series([1, 3]))
-    start.build(source, *stages).add("out/notes.txt", "mine")
+    start.build(source, *stages).add("out/notes/today.txt", "mine")
     old = start.digests()
     start.add_photos(2)
     start.add("in.csv", series([1, 3, 8]))
@@ -69,15 +99,15 @@ def test_the_old_build_stays_whole_and_the_next_run_is_right(tmp_path, monkeypat
     for operation in itertools.count():
         shutil.rmtree(project.root)
         shutil.copytree(start.root, project.root)
-        if not build_until(project, operation, how, can_swap):
+        if not build_until(project, operation, how, swap):
             break
-        if not can_swap and not project.out.exists():  # between two renames: the next run, even a failing one, mends it
+        if swap != "one call" and not (project.out / "manifest.json").exists():  # even a failing run mends that
             project.error("build", "--set", "load.path=nowhere")
         assert project.digests() in (old, new), operation
         project.run()
         assert project.digests() == new, operation
         assert sorted(os.listdir(project.root)) == [".zeromean", "in", "in.csv", "out", "pipeline.yaml"], operation
-    assert operation > 30
+    assert operation > (5 if in_processes else 30)
 
 
 SLOW = """
@@ -104,7 +134,6 @@ def test_a_stopped_build_leaves_no_worker_and_goes_on_from_there(project, stop):
     while not (project.root / "started").exists():
         assert process.poll() is None, process.stderr.read()
         time.sleep(0.02)
-    assert "another build is using it" in project.error()
     workers = process.children(recursive=True)
     process.send_signal(stop)
     message = process.communicate(timeout=30)[1]  # the pipe closes when the last worker has ended
@@ -122,7 +151,66 @@ def test_a_build_that_cannot_fit_is_refused_before_it_starts(project, monkeypatc
     assert not list(project.root.rglob("*.entry"))
 
 
-def test_a_second_build_is_refused_while_the_first_runs(project):
-    project.add("in.csv", series([1]))
-    with locking.locked(str(project.root / ".out.zeromean.lock"), "out"):
-        assert project.declare("in.csv").error() == "out: another build is using it. Wait for that one to end."
+def test_a_killed_proof_leaves_no_work_for_good(project):
+    project.add("in/a.png", encoded(photo(0, (5, 5))))
+    project.add("slow.py", SLOW)
+    project.build("in", "./slow.py")
+    before = set(os.listdir(project.root))
+    command = [COMMAND, "verify", "out", "--rebuild", "pipeline.yaml"]
+    process = subprocess.Popen(command, cwd=project.root, env=os.environ | {"SLOW": "1"}, stderr=subprocess.PIPE)
+    while not (project.root / "started").exists():
+        assert process.poll() is None
+        time.sleep(0.02)
+    process.kill()
+    process.communicate()
+    project.run()
+    assert set(os.listdir(project.root)) == before | {"started"}
+
+
+INTERRUPTED = """
+import os, signal, sys, threading
+from zeromean.cli.main import main
+
+def ctrl_c(*arguments):
+    os.killpg(0, signal.SIGINT)
+    sum(range(100_000))
+
+class Finalized:
+    __del__ = ctrl_c
+
+when = sys.argv.pop()
+if when == "fork":
+    os.register_at_fork(after_in_parent=ctrl_c)
+if when == "finalizer":
+    sys.addaudithook(lambda event, arguments: event == "os.mkdir" and Finalized() and None)
+if when == "spawn":  # with another thread there is no fork
+    def watch():
+        import psutil
+        while not any("popen_loky" in " ".join(child.cmdline()) for child in psutil.Process().children()):
+            threading.Event().wait(0.005)
+        threading.Event().wait(0.05)
+        ctrl_c()
+    threading.Thread(target=watch, daemon=True).start()
+main()
+"""
+
+
+@pytest.mark.parametrize("when", ["fork", "spawn", "finalizer"])
+def test_ctrl_c_at_an_awkward_moment_is_neither_lost_nor_loud(project, when):
+    project.add("in/a.png", encoded(photo(0, (5, 5))))
+    project.add("slow.py", SLOW)
+    project.declare("in", "./slow.py")
+    options = {"cwd": project.root, "env": os.environ | {"SLOW": "1"}, "start_new_session": True, "timeout": 50}
+    ended = subprocess.run(
+        [sys.executable, "-c", INTERRUPTED, "build", when], capture_output=True, text=True, **options
+    )
+    assert (ended.returncode, ended.stderr.strip()) == (130, "Stopped. The last finished build is as it was.")
+
+
+def test_a_build_inside_a_daemon_process(project):
+    project.add_photos(2)
+    pipeline = project.declare("in", *SMALL).root / "pipeline.yaml"
+    process = multiprocessing.get_context("fork").Process(target=zeromean.build, args=[pipeline], daemon=True)
+    process.start()
+    process.join()
+    assert process.exitcode == 0 and len(project.column("image")) == 2

@@ -1,9 +1,11 @@
 """What happens to the files that are already at `write.path`."""
 
 import os
+import shutil
+import subprocess
 
 import pytest
-from project import SMALL, STANDARDIZE, series
+from project import COMMAND, SMALL, STANDARDIZE, series
 
 
 @pytest.fixture
@@ -23,7 +25,7 @@ def test_a_folder_that_is_no_build_is_refused(project, name):
     project.add("in.csv", series([1]))
     mine = project.add(f"out/{name}", '{"mine": 1}')
     message = project.declare("in.csv").error()
-    assert message == f"out: holds {name!r} and is no build. Nothing was changed. Write to a new or empty folder."
+    assert message == f"out: holds {name!r} and is no build.\n  Nothing was changed. Write to a new or empty folder."
     assert mine.read_text() == '{"mine": 1}'
 
 
@@ -69,3 +71,82 @@ def test_a_damaged_manifest_costs_the_user_no_file(project):
     project.run()
     project.add("out/manifest.json", '{"name": "zeromean"}')
     assert "is no build" in project.error() and mine.read_text() == "mine"
+
+
+def test_the_users_own_folder_stays_the_very_folder(built):
+    folder = built.add("out/private/deep/keys.txt", "k").parent.parent
+    folder.chmod(0o700)
+    (built.out / "train").chmod(0o750)
+    before = folder.stat()
+    built.build("in.csv", *STANDARDIZE)
+    after = folder.stat()
+    assert (after.st_ino, after.st_mode, after.st_mtime_ns) == (before.st_ino, before.st_mode, before.st_mtime_ns)
+    assert (folder / "deep/keys.txt").read_text() == "k"
+    assert (built.out / "train").stat().st_mode & 0o777 == 0o750
+
+
+@pytest.mark.parametrize("lost", [lambda size: b"", bytes])
+def test_build_mends_what_a_power_cut_leaves(built, lost):
+    before = built.digests()
+    for path in built.root.rglob("*"):
+        if path.is_file() and path.parent != built.root:
+            path.write_bytes(lost(path.stat().st_size))
+    built.run()
+    assert built.digests() == before
+
+
+def test_the_records_reach_the_disk_before_the_build_is_published(project, monkeypatch):
+    forced = {}
+    monkeypatch.setattr(os, "fsync", lambda file: forced.update({os.fstat(file).st_ino: project.out.exists()}))
+    project.add("in.csv", series([1]))
+    project.build("in.csv")
+    early = {path.name for path in (project.out, *project.out.rglob("*")) if forced.get(path.stat().st_ino) is False}
+    assert early == {"out", "manifest.json", "params.json", "inputs.tsv"}
+    assert forced[project.root.stat().st_ino] is True
+
+
+def with_own_mounts(project, script):
+    """Runs a shell script whose mounts no other process sees, and that end with it."""
+
+    def run(script):
+        command = ["unshare", "--map-root-user", "--mount", "sh", "-ec", script]
+        return subprocess.run(command, cwd=project.root, capture_output=True, text=True)
+
+    if not shutil.which("unshare") or run("mount -t tmpfs none .").returncode:
+        pytest.skip("needs mount namespaces")
+    ended = run(script)
+    assert ended.returncode == 0, ended.stderr
+    return ended.stdout
+
+
+@pytest.mark.parametrize("mount", ["--bind disk", "-t tmpfs none"])
+@pytest.mark.parametrize("where", ["out/mine/mounted", "out/test"])
+def test_a_folder_that_is_mounted_in_the_build_stays(built, mount, where):
+    (built.root / "disk").mkdir()
+    built.declare({"path": {"train": "in.csv", "test": "in.csv"}}, *STANDARDIZE)
+    script = f"""
+        mkdir -p {where}; mount {mount} {where}; echo mine > {where}/notes.txt
+        {COMMAND} build -q; {COMMAND} verify -q out
+        cat {where}/notes.txt; umount {where}
+    """
+    assert with_own_mounts(built, script) == "mine\n"
+    assert not (built.root / ".out.zeromean").exists()
+
+
+def test_a_build_in_a_docker_image_can_be_rebuilt(built):
+    built.add("out/notes.txt", "mine")
+    built.declare("in.csv", *STANDARDIZE)
+    script = f"""
+        mkdir layers; mount -t tmpfs none layers; mkdir layers/image layers/upper layers/work layers/container
+        cp -r out in.csv pipeline.yaml layers/image; cd layers
+        mount -t overlay none -o lowerdir=image,upperdir=upper,workdir=work,userxattr container; cd container
+        {COMMAND} build -q; {COMMAND} verify -q out --rebuild pipeline.yaml
+        LC_ALL=C ls out
+    """
+    assert with_own_mounts(built, script).split() == [
+        "inputs.tsv",
+        "manifest.json",
+        "notes.txt",
+        "params.json",
+        "train",
+    ]

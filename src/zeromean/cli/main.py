@@ -14,6 +14,7 @@ from zeromean.cli import builds, exports, inspection
 from zeromean.cli.terminal import say
 from zeromean.core.errors import ZeromeanError
 from zeromean.core.version import __version__
+from zeromean.system import signals
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -30,9 +31,21 @@ for _command in (
 
 
 def _interrupt(number: int, frame: Any) -> NoReturn:
-    for each in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(each, signal.SIG_IGN)  # a second Ctrl-C must not cut the clean-up short
+    for stop in signals.STOPS:
+        signal.signal(stop, signal.SIG_IGN)  # a second Ctrl-C must not cut the clean-up short
+    sys.unraisablehook = _after_interrupt
     raise KeyboardInterrupt
+
+
+def _after_interrupt(unraisable: Any) -> None:
+    """Python prints and drops an error in a finalizer. Half-closed files fail there, and Ctrl-C may land there."""
+    if unraisable.exc_type is KeyboardInterrupt:
+        signals.call_soon(_interrupt)
+
+
+def _stopped() -> int:
+    say("Stopped. The last finished build is as it was.", error=True)
+    return 130
 
 
 def run(arguments: list[str]) -> int:
@@ -45,12 +58,15 @@ def run(arguments: list[str]) -> int:
     except (click.Abort, KeyboardInterrupt) as error:
         if isinstance(error.__cause__, EOFError):  # click takes any for a Ctrl-D, but nothing here prompts
             raise error.__cause__ from None
-        say("Stopped. The last finished build is as it was.", error=True)
-        return 130
+        return _stopped()
     except ZeromeanError as error:
         say(str(error), error=True)
     except OSError as error:
         say(f"{error.filename or 'zeromean'}: {error.strerror or error}.", error=True)
+    except Exception:
+        if sys.unraisablehook is _after_interrupt:  # a library that is interrupted may raise an error of its own
+            return _stopped()
+        raise
     return 1
 
 
@@ -62,8 +78,8 @@ def main() -> NoReturn:
     quiet.silence_codecs()
     gc.set_threshold(100_000)
     warnings.showwarning = lambda message, *where, **more: say(f"warning: {message}", error=True)
-    for each in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(each, _interrupt)
+    for stop in signals.STOPS:
+        signal.signal(stop, _interrupt)
     status = run(sys.argv[1:])
     for stream in (sys.stdout, sys.stderr):
         with suppress(OSError):

@@ -25,8 +25,8 @@ def died(tasks: Sequence[object]) -> ZeromeanError:
     named = [str(task) for task in tasks if type(task).__str__ is not object.__str__]
     in_flight = "".join(f"\n  {name}" for name in dict.fromkeys(named))
     return ZeromeanError(
-        "a worker died, from a crash or for lack of memory. Try fewer --workers, or remove the file that crashes it."
-        + (f" In flight were:{in_flight}" if named else "")
+        "a worker died, from a crash or for lack of memory.",
+        "Try fewer --workers, or remove the file that crashes it." + (f" In flight were:{in_flight}" if named else ""),
     )
 
 

@@ -4,12 +4,10 @@ import asyncio
 import os
 import pickle
 import time
-import warnings
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import replace
 from itertools import takewhile
 from typing import Any, Self
 
@@ -17,7 +15,7 @@ from zeromean.core.errors import ZeromeanError, extra
 from zeromean.core.source import Result, Task
 from zeromean.engines import Progress, cluster_worker, died, silent
 from zeromean.engines.cluster_worker import Terms, sealed
-from zeromean.system import storage
+from zeromean.system import downloads, storage
 
 #: Seconds to wait for the scheduler and a first worker, and for either once the work has begun.
 FIRST_PATIENCE, PATIENCE = 5.0, 60.0
@@ -25,7 +23,8 @@ FIRST_PATIENCE, PATIENCE = 5.0, 60.0
 _FEW_BUNDLES, _LARGEST_BUNDLE = 4096, 32
 #: Bundles in flight for each thread. Results are taken in order, so this is how far others get ahead of a slow one.
 _AHEAD = 8
-_LARGEST_BATCH, _SHOWN = 64, 10
+_LARGEST_MESSAGE = 64
+_INSTALL = "Install the driver's version there."
 
 
 class ClusterEngine:
@@ -34,76 +33,64 @@ class ClusterEngine:
     def __init__(self, scheduler: Any, progress: Progress = silent) -> None:
         """`scheduler` is an address, a cluster, or a `Client`, which is left open."""
         self._dask: Any = extra("distributed", "dask", "A scheduler")
-        self._progress, self._passes, self._closing = progress, ExitStack(), ExitStack()
-        self._terms, self._submitted = Terms(os.urandom(8).hex(), cluster_worker.versions()), 0
-        self._threads, self._counted, self._staffed = 0, 0.0, 0.0
-        if isinstance(scheduler, self._dask.Client):
-            self._client, self._name = scheduler, getattr(scheduler.scheduler, "address", "the Dask client")
-        else:
-            self._name = storage.redacted(str(getattr(scheduler, "scheduler_address", scheduler)))
-            self._client = self._connect(scheduler)
-            self._closing.callback(self._disconnect)
+        self._progress, self._passes, self._terms = progress, ExitStack(), Terms.new()
+        self._owns_client = not isinstance(scheduler, self._dask.Client)
+        address = getattr(scheduler, "scheduler_address", scheduler) if self._owns_client else "the Dask client"
+        self._name = storage.redacted(str(address))
+        self._client = self._connect(scheduler) if self._owns_client else scheduler
 
     def __enter__(self) -> Self:
-        with self._closing:
-            self._staffed = time.monotonic()
-            while not self._count_threads(FIRST_PATIENCE):
-                time.sleep(0.1)
+        with ExitStack() as on_failure:
+            on_failure.push(self.__exit__)
+            self._threads = self._wait_for_threads(FIRST_PATIENCE)
             self._vet()
-            self._closing = self._closing.pop_all()
+            on_failure.pop_all()
         return self
 
     def __exit__(self, *error: object) -> None:
-        with self._closing:
-            self.stop()
+        self.stop()
+        downloads.forget()
+        if self._owns_client:
+            with suppress(OSError):
+                self._client.close(timeout=FIRST_PATIENCE)
 
     def _connect(self, scheduler: Any) -> Any:
+        async def greet() -> None:
+            """A `Client` waits forever at a port that accepts it and says nothing."""
+            security = self._dask.Security().get_connection_args("client")
+            connection = await asyncio.wait_for(self._dask.comm.connect(scheduler, **security), FIRST_PATIENCE)
+            await connection.close()
+
         try:
             if isinstance(scheduler, str):
                 with ThreadPoolExecutor(1) as thread:  # a notebook's own thread has an event loop already
-                    thread.submit(asyncio.run, self._greet(scheduler)).result()
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore", self._dask.versions.VersionMismatchWarning)  # `_vet` names the worker
-                return self._dask.Client(scheduler, timeout=FIRST_PATIENCE, set_as_default=False)
+                    thread.submit(asyncio.run, greet()).result()
+            return self._dask.Client(scheduler, timeout=FIRST_PATIENCE, set_as_default=False)
         except Exception:
-            raise ZeromeanError(
-                f"{self._name}: no Dask scheduler answers there. "
-                "Start one with `dask scheduler`, and give its address as tcp://HOST:PORT."
-            ) from None
-
-    async def _greet(self, address: str) -> None:
-        """A `Client` waits forever at a port that accepts it and says nothing."""
-        security = self._dask.Security().get_connection_args("client")
-        connection = await asyncio.wait_for(self._dask.comm.connect(address, **security), FIRST_PATIENCE)
-        await connection.close()
-
-    def _disconnect(self) -> None:
-        with suppress(OSError):
-            self._client.close(timeout=FIRST_PATIENCE)
+            remedy = "Start one with `dask scheduler`, and give its address as tcp://HOST:PORT."
+            raise ZeromeanError("no Dask scheduler answers there.", remedy, place=self._name) from None
 
     @contextmanager
     def _connected(self) -> Iterator[Any]:
-        lost = ZeromeanError(f"{self._name}: the scheduler is gone, or cancelled the work. Check it, and run again.")
-        if self._client.status != "running":
-            raise lost
         try:
-            yield self._client
-        except (OSError, CancelledError, asyncio.CancelledError):
-            raise lost from None
-        except Exception:
             if self._client.status != "running":
-                raise lost from None
+                raise ConnectionError
+            yield self._client
+        except (Exception, asyncio.CancelledError) as error:
+            if isinstance(error, OSError | CancelledError | asyncio.CancelledError) or self._client.status != "running":
+                fact = "the scheduler is gone, or cancelled the work."
+                raise ZeromeanError(fact, "Check it, and run again.", place=self._name) from None
             raise
 
-    def _count_threads(self, patience: float) -> int:
-        with self._connected() as client:
-            self._threads = sum(client.nthreads(callback_timeout=PATIENCE).values())
-        self._counted = time.monotonic()
-        if self._threads:
-            self._staffed = self._counted
-        elif self._counted - self._staffed > patience:
-            raise ZeromeanError(f"{self._name}: the scheduler has no workers. Start some: dask worker {self._name}")
-        return self._threads
+    def _wait_for_threads(self, patience: float) -> int:
+        deadline = time.monotonic() + patience
+        while True:
+            with self._connected() as client:
+                if threads := sum(client.nthreads(callback_timeout=PATIENCE).values()):
+                    return int(threads)
+            if time.monotonic() > deadline:
+                raise ZeromeanError("the scheduler has no workers.", "Start some with `dask worker`.", place=self._name)
+            time.sleep(0.1)
 
     def _on_every_worker(self, call: bytes, patience: float) -> dict[str, Any]:
         """Beside the tasks, so that a busy worker answers too. A worker's error takes the place of its answer."""
@@ -112,35 +99,26 @@ class ClusterEngine:
         return {}  # one worker that hangs must not hold up the others
 
     def _vet(self) -> None:
-        """Refuses unfit workers before any work. One that joins or answers late is vetted by its first task."""
+        """Refuses an unfit worker before any work. One that joins or answers late is vetted by its first task."""
         answers = self._on_every_worker(sealed(cluster_worker.objection, self._terms), PATIENCE)
-        objections = {
-            address: f"cannot run zeromean ({answer}). Install it there." if isinstance(answer, Exception) else answer
-            for address, answer in answers.items()
-            if answer and not isinstance(answer, OSError)  # that worker has just left
-        }
-        if objections:
-            with self._connected() as client:
-                workers = client.scheduler_info(n_workers=-1)["workers"]
-            lines = [
-                cluster_worker.refusal(address, workers.get(address, {}).get("name"), objection)
-                for address, objection in sorted(objections.items())
-            ]
-            more = [f"So are {len(lines) - _SHOWN:,} more."] if len(lines) > _SHOWN else []
-            raise ZeromeanError("\n".join([*lines[:_SHOWN], *more]))
+        for address, objection in sorted(answers.items()):
+            if objection and not isinstance(objection, OSError):  # else that worker has just left
+                with self._connected() as client:
+                    name = client.scheduler_info(n_workers=-1)["workers"].get(address, {}).get("name")
+                if isinstance(objection, Exception):
+                    objection = f"cannot run zeromean ({objection}).", _INSTALL
+                raise cluster_worker.refusal(address, name, *objection)
 
     def check_reach(self, folder: str) -> None:
-        # Beside the folder, where no clean-up of it takes the probe from a worker that joins later.
-        if (probe := f"{folder}.probe") not in self._terms.probes:
-            self._terms = replace(self._terms, probes=(*self._terms.probes, probe))
+        probe = f"{folder}.probe"  # beside the folder, where no clean-up takes it from a worker that joins later
+        if probe not in self._terms.probes:
+            self._terms.probes.append(probe)
             storage.write(probe, self._terms.run.encode())
             self._vet()
 
     def check_input(self, location: str) -> None:
         with suppress(OSError):  # a broken file is for its reader to report
-            size, _ = storage.at(location).stamp(location)
-            storage.read(location, 0, 1)
-            self._terms = replace(self._terms, inputs=(*self._terms.inputs, (location, size)))
+            self._terms.inputs[location] = cluster_worker.readable_size(location)
         self._vet()
 
     def isolate(self, tasks: int) -> None:
@@ -148,11 +126,9 @@ class ClusterEngine:
 
     def stop(self) -> None:
         self._passes.close()
-        ended, self._terms = self._terms, Terms(os.urandom(8).hex(), self._terms.versions)
-        if self._submitted:
-            self._submitted = 0
-            with suppress(ZeromeanError):
-                self._on_every_worker(sealed(cluster_worker.halt, ended.run), 2 * cluster_worker.HALTING)
+        ended, self._terms = self._terms, Terms.new()
+        with suppress(ZeromeanError):
+            self._on_every_worker(sealed(cluster_worker.halt, ended.run), 2 * cluster_worker.HALTING)
         for probe in ended.probes:
             with suppress(ZeromeanError):
                 storage.at(probe).remove([probe])
@@ -161,47 +137,45 @@ class ClusterEngine:
         if not tasks:
             return
         size = min(max(len(tasks) // max(_FEW_BUNDLES, 2 * _AHEAD * self._threads), 1), _LARGEST_BUNDLE)
-        bundles = [tasks[at : at + size] for at in range(0, len(tasks), size)]
+        bundles = [tasks[start : start + size] for start in range(0, len(tasks), size)]
         with self._passes.enter_context(ExitStack()) as stack:
-            tick, flying, taken = stack.enter_context(self._progress(label, len(tasks))), deque[Any](), 0
+            tick = stack.enter_context(self._progress(label, len(tasks)))
+            flying, finished, last_count = deque[Any](), 0, float("-inf")
             stack.callback(lambda: [future.release() for future in flying])  # which cancels them
-            self._staffed = time.monotonic()
-            while taken < len(bundles):
-                if time.monotonic() - self._counted > 1:
-                    self._count_threads(PATIENCE)
-                window = _AHEAD * max(self._threads, 1)
+            while finished < len(bundles):
+                if time.monotonic() - last_count > 1:  # workers come and go
+                    self._threads, last_count = self._wait_for_threads(PATIENCE), time.monotonic()
+                window = _AHEAD * self._threads
                 if len(flying) <= window * 3 // 4:  # Dask takes work far more cheaply in batches
-                    while batch := bundles[taken + len(flying) : taken + min(window, len(flying) + _LARGEST_BATCH)]:
-                        flying += self._submit(label, work, batch)
-                for answer in self._collect(flying, bundles[taken]):
+                    waiting = bundles[finished + len(flying) : finished + window]
+                    for start in range(0, len(waiting), _LARGEST_MESSAGE):
+                        flying += self._submit(label, work, waiting[start : start + _LARGEST_MESSAGE])
+                for answer in self._collect(flying, bundles[finished]):
                     flying.popleft().release()
-                    taken += 1
+                    finished += 1
                     for result in cluster_worker.opened(answer):
                         tick()
                         yield result
 
     def _submit(self, label: str, work: Callable[[Task], Result], bundles: Sequence[Sequence[Task]]) -> list[Any]:
-        calls = [sealed(cluster_worker.perform, self._terms, cluster_worker.dumps((work, each))) for each in bundles]
-        first, self._submitted = self._submitted, self._submitted + len(calls)
-        keys = [(f"{label.replace(' ', '_')}-{self._terms.run}", at) for at in range(first, self._submitted)]
+        calls = [sealed(cluster_worker.perform, self._terms, cluster_worker.dumps((work, tasks))) for tasks in bundles]
+        keys = [f"{label.replace(' ', '_')}-{os.urandom(16).hex()}" for _ in calls]
         with self._connected() as client:
-            with suppress(AttributeError):  # for debugging, Dask would keep its last 1,000 messages whole
-                client.scheduler_comm.recent_message_log.clear()
             return list(client.map(pickle.loads, calls, key=keys, fifo_timeout="0ms"))
 
     def _collect(self, flying: deque[Any], first: Sequence[object]) -> list[bytes]:
         """The answers of the leading bundles that have ended, or none after a short wait."""
         with self._connected() as client:
             try:
-                if error := flying[0].exception(timeout=1):
-                    raise error
-                ended = list(takewhile(lambda future: future.status == "finished", flying))
-                # An answer that is lost with its worker is made again, which may take long.
-                return list(client.sync(lambda: client.gather(ended, asynchronous=True), callback_timeout=PATIENCE))
+                failure = flying[0].exception(timeout=1)
+                if not failure:
+                    ended = list(takewhile(lambda future: future.status == "finished", flying))
+                    # An answer that is lost with its worker is made again, which may take long.
+                    return list(client.sync(lambda: client.gather(ended, asynchronous=True), callback_timeout=PATIENCE))
             except TimeoutError:
                 return []
-            except self._dask.KilledWorker:
-                raise died(first) from None
-            except ImportError as error:
-                self._vet()  # which names it, if it is still there
-                raise ZeromeanError(f"a worker that joined cannot run zeromean ({error}). Install it there.") from None
+        if isinstance(failure, self._dask.KilledWorker):
+            raise died(first)
+        # The errors of a task come as answers, so this worker could not begin. `_vet` names it, if it is still there.
+        self._vet()
+        raise ZeromeanError(f"a new worker cannot run zeromean ({failure}).", _INSTALL)

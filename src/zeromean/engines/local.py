@@ -1,6 +1,7 @@
 """Runs tasks on this machine's cores: on threads, or once `isolate` is called, in processes."""
 
 import gc
+import multiprocessing
 import os
 import signal
 import threading
@@ -8,13 +9,13 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from itertools import islice
-from typing import Any, Self
+from typing import Self, cast
 
 from zeromean.core.source import Result, Task
 from zeromean.engines import Progress, died, guarded, silent
-from zeromean.system import cancel, platform, quiet
+from zeromean.system import cancel, downloads, limits, platform, quiet, signals
 
 
 class LocalEngine:
@@ -23,15 +24,18 @@ class LocalEngine:
     is_remote = False
 
     def __init__(self, workers: int | None = None, progress: Progress = silent, owns_process: bool = False) -> None:
-        self.workers, self._progress, self._owns_process = workers or platform.cores(), progress, owns_process
-        self._processes: Any = None
-        self._passes = ExitStack()
+        self.workers, self._progress, self._owns_process = workers or limits.cores(), progress, owns_process
+        self._is_isolated = False
+        self._processes: Executor | None = None
+        #: Ends the passes that are under way, and the processes.
+        self._running = ExitStack()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *error: object) -> None:
         self.stop()
+        downloads.forget()
 
     @property
     def forks(self) -> bool:
@@ -44,35 +48,23 @@ class LocalEngine:
         """Every worker is on this machine."""
 
     def stop(self) -> None:
-        self._passes.close()
-        if (pool := self._processes) is not None:
-            self._processes, workers = None, list((pool._processes or {}).values())
-            for worker in workers:  # before Python 3.14 a pool has no public way to do this
-                with suppress(ProcessLookupError):
-                    os.kill(worker.pid, getattr(signal, "SIGKILL", signal.SIGTERM))
-            pool.shutdown(wait=True)
+        self._is_isolated, self._processes = False, None
+        self._running.close()
 
     def isolate(self, tasks: int) -> None:
-        if self._processes is not None:
-            return
-        self.workers = max(min(self.workers, tasks), 1)
-        start = {"initializer": _start_worker, "initargs": (os.getpid(),)}
-        if self.forks:
-            import multiprocessing
-            from concurrent.futures import ProcessPoolExecutor
-
-            platform.return_freed_memory()
-            self._processes = ProcessPoolExecutor(self.workers, multiprocessing.get_context("fork"), **start)  # type: ignore[call-overload]
-        else:
-            import loky
-
-            self._processes = loky.ProcessPoolExecutor(self.workers, env={"OPENBLAS_NUM_THREADS": "1"}, **start)
+        # A daemon process, such as a DataLoader's worker, may have no children. It stays with threads.
+        if not self._is_isolated and not multiprocessing.current_process().daemon:
+            self._is_isolated = True
+            self.workers = max(min(self.workers, tasks), 1)
 
     def map(self, label: str, work: Callable[[Task], Result], tasks: Sequence[Task]) -> Iterator[Result]:
         if not tasks:
             return
-        with self._passes.enter_context(ExitStack()) as stack:
-            pool, tick = self._processes or self._threads(stack), stack.enter_context(self._progress(label, len(tasks)))
+        if self._is_isolated and not self._processes:
+            self._processes = self._fork() if self.forks else self._spawn()
+        with self._running.enter_context(ExitStack()) as stack:
+            pool = self._processes or self._threads(stack)
+            tick = stack.enter_context(self._progress(label, len(tasks)))
             waiting, flying = iter(tasks), deque[tuple[Task, Future[Result]]]()
             try:
                 # A few tasks ahead keep every worker busy while results are taken in order, in bounded memory.
@@ -95,10 +87,38 @@ class LocalEngine:
         stack.callback(stop.set)
         return pool
 
+    def _fork(self) -> Executor:
+        from concurrent.futures import ProcessPoolExecutor
+
+        platform.return_freed_memory()
+        pool = ProcessPoolExecutor(self.workers, multiprocessing.get_context("fork"), _start_worker, (os.getpid(),))
+        self._running.callback(pool.shutdown)
+        others = set(multiprocessing.active_children())
+        with signals.deferred():
+            try:
+                pool.submit(int)  # the first task starts every worker
+            finally:
+                for worker in set(multiprocessing.active_children()) - others:
+                    self._running.callback(worker.kill)
+        return pool
+
+    def _spawn(self) -> Executor:
+        import loky
+
+        environment = {"OPENBLAS_NUM_THREADS": "1"}
+        pool = loky.ProcessPoolExecutor(
+            self.workers, initializer=_start_worker, initargs=(os.getpid(),), env=environment
+        )
+        self._running.callback(pool.shutdown, kill_workers=True)
+        with signals.blocked():
+            pool.submit(int)  # the first task starts every worker
+        return cast(Executor, pool)
+
 
 def _start_worker(parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the driver ends its workers itself
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    signals.unblock()
     platform.keep_freed_memory()
     quiet.silence_codecs()
     gc.freeze()

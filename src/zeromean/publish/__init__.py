@@ -12,9 +12,9 @@ from zeromean.record import files
 from zeromean.record.manifest import Manifest
 from zeromean.system import storage
 
-_RECORDS = (files.MANIFEST, files.PARAMS, files.INPUTS, files.SKIPPED)
+RECORDS = (files.MANIFEST, files.PARAMS, files.INPUTS, files.SKIPPED)
 #: The names that zeromean gives to files in a build.
-OURS = re.compile(rf"(([^/]+/)?part-\d{{5,}}\.(parquet|npz)|{'|'.join(_RECORDS)})(\.\w{{8}}\.unfinished)?")
+OURS = re.compile(rf"(([^/]+/)?part-\d{{5,}}\.(parquet|npz)|{'|'.join(RECORDS)})(\.\w{{8}}\.unfinished)?")
 _MARK = re.compile(rb'"made-by":\s*"zeromean"')
 
 
@@ -54,17 +54,36 @@ def claim(path: str) -> AbstractContextManager[Target]:
     return claim_folder(os.path.realpath(path))
 
 
+def name_taken(location: str) -> ZeromeanError:
+    return ZeromeanError(
+        "zeromean did not write it, and needs its name.", "Move it away.", place=storage.shown(location)
+    )
+
+
 def previous_build(path: str) -> Manifest | None:
     """Refuses a folder that zeromean did not write."""
     store = storage.at(path)
-    if (kind := store.kind(path)) is None:
+    kind, fact = store.kind(path), "is a file."
+    if kind is None:
         return None
     if kind == "folder":
-        if store.kind(f"{path}/{files.MANIFEST}") and _MARK.search(storage.read(f"{path}/{files.MANIFEST}", 0, 200)):
+        if _is_build(path):
             with suppress(ZeromeanError):
                 return Manifest.read(path)
             return None  # a damaged one
-        if not (names := [name for name in store.walk(path, lambda name: name.count("/") < 8) if name != ".gitkeep"]):
+        names = [name for name in store.walk(path, lambda folder: folder.count("/") < 8) if name != ".gitkeep"]
+        if not names:
             return None
-    holds = f"holds {listed(sorted(names), 3)} and is no build" if kind == "folder" else "is a file"
-    raise ZeromeanError(f"{storage.shown(path)}: {holds}. Nothing was changed. Write to a new or empty folder.")
+        fact = f"holds {listed(sorted(names), 3)} and is no build."
+    raise ZeromeanError(fact, "Nothing was changed. Write to a new or empty folder.", place=storage.shown(path))
+
+
+def _is_build(path: str) -> bool:
+    store = storage.at(path)
+    if store.kind(f"{path}/{files.MANIFEST}") != "file":
+        return False
+    start = storage.read(f"{path}/{files.MANIFEST}", 0, 200)
+    if _MARK.search(start):
+        return True
+    # A power cut leaves a file that had not reached the disk empty, or full of zeros.
+    return not start.strip(b"\0") and all(store.kind(f"{path}/{name}") for name in (files.PARAMS, files.INPUTS))

@@ -1,5 +1,6 @@
 """Puts a finished build in the place of the last one, so that there is a whole one at every moment."""
 
+import errno
 import os
 import shutil
 from collections.abc import Iterator
@@ -8,18 +9,21 @@ from dataclasses import dataclass
 
 from zeromean.core.errors import ZeromeanError
 from zeromean.core.source import Engine
-from zeromean.publish import OURS, Target, beside, previous_build, replaceable
+from zeromean.publish import RECORDS, Target, beside, in_place, name_taken, previous_build, replaceable, users_files
 from zeromean.publish.locking import locked
 from zeromean.record import files
 from zeromean.record.manifest import Manifest
 from zeromean.system import platform, storage
+
+#: What a rename says of a folder in a lower layer of overlayfs, and of a mount point.
+_IMMOVABLE = (errno.EXDEV, errno.EBUSY)
 
 
 @contextmanager
 def claim_folder(path: str) -> Iterator[Target]:
     if os.path.ismount(path):
         raise ZeromeanError(
-            f"{storage.shown(path)}: is a mount point, which cannot be swapped. Write to a folder in it."
+            "is a mount point, which cannot be swapped.", "Write to a folder in it.", place=storage.shown(path)
         )
     work = beside(path)
     os.makedirs(os.path.dirname(path), exist_ok=True)
@@ -44,57 +48,64 @@ class _Folder:
     previous: Manifest | None = None
 
     def publish(self, manifest: Manifest, engine: Engine) -> None:
-        # A task whose worker was killed may have left a file half written.
-        storage.at(self.staging).remove(
-            f"{self.staging}/{name}" for name in _entries(self.staging) if name not in manifest.outputs
-        )
-        storage.write(f"{self.staging}/{files.MANIFEST}", files.encoded(manifest))
+        self._seal_staging(manifest)
         if not os.path.exists(self.path):
             os.rename(self.staging, self.path)
-            return
-        self._carry_over(manifest)
-        shutil.copymode(self.path, self.staging)
-        if not platform.exchange(self.staging, self.path):
-            os.rename(self.path, f"{self.work}/last")
-            os.rename(self.staging, self.path)
+        else:
+            outgoing = self._outgoing(manifest)
+            if not self._swap(outgoing):
+                in_place.begin(self.work, self.staging, sorted(outgoing), list(manifest.outputs))
+                in_place.finish(self.work, self.path)
+        platform.force_to_disk(os.path.dirname(self.path))
 
-    def _carry_over(self, manifest: Manifest) -> None:
-        """The user's own files in the build folder go into the next build too."""
-        present = _entries(self.path)
-        for name in sorted(set(present) - replaceable(present, self.previous, manifest)):
-            source, copy = f"{self.path}/{name}", f"{self.staging}/{name}"
-            if os.path.lexists(copy) and not name.endswith("/"):
-                raise ZeromeanError(
-                    f"{storage.shown(source)}: zeromean did not write it, and needs its name. Move it away."
-                )
-            os.makedirs(os.path.dirname(copy), exist_ok=True)
-            if not name.endswith("/"):
-                try:
-                    os.link(source, copy, follow_symlinks=False)
-                except (OSError, NotImplementedError):  # not every file system has hard links
-                    shutil.copy2(source, copy, follow_symlinks=False)
+    def _seal_staging(self, manifest: Manifest) -> None:
+        # A task whose worker was killed may have left a file half written.
+        store = storage.at(self.staging)
+        store.remove([f"{self.staging}/{name}" for name in store.walk(self.staging) if name not in manifest.outputs])
+        storage.write(f"{self.staging}/{files.MANIFEST}", files.encoded(manifest))
+        # Waiting for the parts too would double the time of a build. The records show it if one is lost.
+        for name in {files.MANIFEST, *manifest.outputs}.intersection(RECORDS):
+            platform.force_to_disk(f"{self.staging}/{name}")
+        platform.force_to_disk(self.staging)
+
+    def _outgoing(self, manifest: Manifest) -> set[str]:
+        """The last build's files. Refuses if the new build needs the name of any other."""
+        present = os.listdir(self.path)
+        for split in set(manifest.splits).intersection(present):
+            folder = f"{self.path}/{split}"
+            if os.path.islink(folder) or not os.path.isdir(folder):
+                raise name_taken(folder)
+            present += [f"{split}/{name}" for name in os.listdir(folder)]
+        outgoing = replaceable(present, self.previous, manifest)
+        if taken := set(present).intersection(manifest.outputs) - outgoing:
+            raise name_taken(f"{self.path}/{min(taken)}")
+        return outgoing
+
+    def _swap(self, outgoing: set[str]) -> bool:
+        """Returns False, with the last build untouched, if its folder cannot be moved or the user's files not kept."""
+        if not users_files.link(self.path, self.staging, outgoing):
+            return False
+        try:
+            if platform.exchange(self.staging, self.path):
+                users_files.swap_folders_back(self.staging, self.path, outgoing)
+                return True
+            os.rename(self.path, f"{self.work}/last")
+        except OSError as error:
+            if error.errno in _IMMOVABLE:
+                return False
+            raise
+        os.rename(self.staging, self.path)
+        return True
 
     def clean_up(self) -> None:
-        """Removes what this run or a killed one left, and ends a swap that was cut in two."""
+        """Ends a publishing that was cut short, and removes what this run or a killed one left."""
         if not os.path.exists(self.work):
             return
         last = f"{self.work}/last"
         if os.path.exists(last) and not os.path.exists(self.path):
             os.rename(last, self.path)
-        for folder in [f"{self.work}/{name}" for name in os.listdir(self.work) if not name.startswith("scratch")]:
-            for name in _entries(folder):
-                # A file that was saved into the build folder during the swap.
-                if not OURS.fullmatch(name) and not name.endswith("/") and not os.path.lexists(f"{self.path}/{name}"):
-                    os.makedirs(os.path.dirname(f"{self.path}/{name}"), exist_ok=True)
-                    os.rename(f"{folder}/{name}", f"{self.path}/{name}")
+        in_place.finish(self.work, self.path)
+        for name in os.listdir(self.work):
+            if not name.startswith("scratch"):
+                users_files.rescue(f"{self.work}/{name}", self.path)
         shutil.rmtree(self.work, ignore_errors=True)
-
-
-def _entries(folder: str) -> list[str]:
-    """The files and links below a folder, and its empty folders with a slash. No link is followed."""
-    names = []
-    for parent, folders, found in os.walk(folder):
-        prefix = "" if parent == folder else os.path.relpath(parent, folder).replace(os.sep, "/") + "/"
-        names += [prefix + name for name in (*found, *(each for each in folders if os.path.islink(f"{parent}/{each}")))]
-        names += [prefix] if prefix and not folders and not found else []
-    return names

@@ -16,8 +16,8 @@ from itertools import count
 
 import psutil
 
-from zeromean.core.errors import ZeromeanError
 from zeromean.core.hashing import digest_of
+from zeromean.publish.locking import announce_wait
 from zeromean.system import cancel, storage
 from zeromean.system.retrying import StoreError
 
@@ -27,23 +27,26 @@ _CLAIM, _PULSE = ".claim", ".pulse"
 
 
 @contextmanager
-def leased(folder: str, what: str) -> Iterator[str]:
-    """Yields the location of a file that exists for as long as the lease holds."""
+def leased(folder: str, location: str) -> Iterator[str]:
+    """Waits for the lease on `location`, kept in `folder`. Yields a file that exists for as long as it holds."""
     store, stop = storage.at(folder), threading.Event()
-    own = f"{_host()}-{os.getpid()}-{os.urandom(6).hex()}"
-    claim, pulse = f"{folder}/{own}{_CLAIM}", f"{folder}/{own}{_PULSE}"
+    holder = f"{_host()}-{os.getpid()}-{os.urandom(6).hex()}"
+    claim, pulse = f"{folder}/{holder}{_CLAIM}", f"{folder}/{holder}{_PULSE}"
     beating = threading.Thread(target=_beat, args=(pulse, stop), daemon=True)
     store.kind(folder)  # some stores would make a missing bucket at the first write
+    backoff = PULSE / 8
     try:
         while True:
             storage.write(claim, b"")
-            others = {name.rpartition(".")[0] for name in store.walk(folder) if name.endswith(_CLAIM)} - {own}
+            others = {name.rpartition(".")[0] for name in store.walk(folder) if name.endswith(_CLAIM)} - {holder}
             if not others:
                 break
             store.remove([claim])
             for other in others:
-                _outwait(folder, other, what)
-            time.sleep(random.uniform(0, PULSE / 4))  # of two that stepped back, one returns first
+                _outwait(folder, other, location)
+            # Of many that stepped back, one must return alone, however slow the store is.
+            backoff = min(2 * backoff, 8 * PULSE)
+            time.sleep(random.uniform(0, backoff))
         beating.start()
         yield claim
     finally:
@@ -67,23 +70,31 @@ def _beat(pulse: str, stop: threading.Event) -> None:
             return
 
 
-def _outwait(folder: str, other: str, what: str) -> None:
-    """Returns once the other claim is gone, and refuses if its holder is alive."""
+def _outwait(folder: str, other: str, location: str) -> None:
+    """Returns once the other claim is gone, and removes it if its pulse stops."""
     store, claim, pulse = storage.at(folder), f"{folder}/{other}{_CLAIM}", f"{folder}/{other}{_PULSE}"
 
-    def beat() -> bytes | None:
+    def read_pulse() -> bytes | None:
         with suppress(FileNotFoundError):
             return storage.read(pulse)
         return None
 
-    host, process, *_ = *other.split("-"), ""
-    is_dead = host == _host() and process.isdecimal() and not psutil.pid_exists(int(process))
-    first = beat()
+    last_pulse, silent_polls, is_announced = read_pulse(), 0, False
     # Polls are counted, so that an outage does not pass for the holder's silence.
-    for _poll in range(round((LAPSE_OF_DEAD if is_dead else LAPSE) / (PULSE / 4))):
+    while silent_polls * PULSE / 4 < (LAPSE_OF_DEAD if _is_dead(other) else LAPSE):
         time.sleep(PULSE / 4)
         if not store.kind(claim):
             return
-        if beat() not in (first, None):
-            raise ZeromeanError(f"{storage.shown(what)}: another build is using it. Wait for that one to end.")
+        silent_polls += 1
+        new_pulse = read_pulse()
+        if new_pulse not in (last_pulse, None):
+            last_pulse, silent_polls = new_pulse, 0
+            if not is_announced:
+                announce_wait(location)
+                is_announced = True
     store.remove([pulse, claim])
+
+
+def _is_dead(holder: str) -> bool:
+    host, process, *_ = *holder.split("-"), ""
+    return host == _host() and process.isdecimal() and not psutil.pid_exists(int(process))

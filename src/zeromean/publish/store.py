@@ -13,13 +13,13 @@ from dataclasses import dataclass
 from zeromean.core.errors import ZeromeanError
 from zeromean.core.source import Engine
 from zeromean.engines.local import LocalEngine
-from zeromean.publish import OURS, Target, beside, previous_build, replaceable
+from zeromean.publish import OURS, Target, beside, name_taken, previous_build, replaceable
 from zeromean.publish.leasing import leased
 from zeromean.record import files
 from zeromean.record.journal import JOURNAL, Journal
 from zeromean.record.manifest import Manifest
 from zeromean.system import storage
-from zeromean.system.remote import Remote
+from zeromean.system.remote import Remote, store_for
 from zeromean.system.retrying import StoreError
 
 _RESTORED_AT_ONCE = 16
@@ -27,13 +27,17 @@ _RESTORED_AT_ONCE = 16
 
 @contextmanager
 def claim_prefix(path: str) -> Iterator[Target]:
-    store = Remote(path)
+    store = store_for(path)
     if store.has_buckets and "/" not in path.partition("://")[2].strip("/"):
         raise ZeromeanError(
-            f"{storage.shown(path)}: is a whole bucket, with no room beside it for staging. Write to a folder in it."
+            "is a whole bucket, with no room beside it for staging.",
+            "Write to a folder in it.",
+            place=storage.shown(path),
         )
     if path.startswith(("http://", "https://")):
-        raise ZeromeanError(f"{storage.shown(path)}: a web address can only be read. Write to a folder or to s3://.")
+        raise ZeromeanError(
+            "a web address can only be read.", "Write to a folder or to s3://.", place=storage.shown(path)
+        )
     work = beside(path)
     with leased(f"{work}.lock", path) as lease:
         # Each run has names of its own, so a task that outlives its run cannot write into a later one.
@@ -54,13 +58,13 @@ class _Superseded(ZeromeanError):
 
 def _require(location: str) -> None:
     if not storage.at(location).kind(location):
-        raise _Superseded("this build was silent for so long that another took its place. Run it again.")
+        raise _Superseded("this build was silent for so long that another took its place.", "Run it again.")
 
 
 def _copy(task: tuple[str, str, str]) -> None:
     source, copy, condition = task
     _require(condition)  # a task may run late, or twice
-    Remote(source).copy(source, copy)
+    store_for(source).copy(source, copy)
 
 
 @dataclass
@@ -78,9 +82,7 @@ class _Prefix:
         present, incoming = set(self.store.walk(self.path)), {*manifest.outputs, files.MANIFEST}
         ours = replaceable(present, self.previous, manifest)
         if taken := (present - ours) & incoming:
-            raise ZeromeanError(
-                f"{storage.shown(self.path)}/{min(taken)}: zeromean did not write it, and needs its name. Move it away."
-            )
+            raise name_taken(f"{self.path}/{min(taken)}")
         _require(self.lease)
         storage.write(f"{self.staging}/{files.MANIFEST}", files.encoded(manifest))
         mark = f"{self.path}/{files.MANIFEST}"
@@ -116,3 +118,4 @@ class _Prefix:
         leftovers = [f"{self.work}/{name}" for name in self.store.walk(self.work)]
         self._remove([JOURNAL])
         self.store.remove(leftovers)
+        self.store.remove_empty_folders(self.work)

@@ -1,12 +1,11 @@
 """Proves a build by making it again, with no cache."""
 
-import os
 from dataclasses import replace
 
 from msgspec import structs
 
 from zeromean.engines import Runner
-from zeromean.publish import beside
+from zeromean.publish import claim
 from zeromean.record import files
 from zeromean.record.differences import differences
 from zeromean.record.manifest import Manifest
@@ -21,14 +20,12 @@ def against_fresh(
     path: str, manifest: Manifest, pipeline: Pipeline, saved: SavedFit | None, engine: Runner
 ) -> list[str]:
     """The build at `path` may be just its two JSON files. Any other file that it has is checked too."""
-    # Beside the pipeline's own build there is room for one, and every worker reaches it.
-    fresh = f"{beside(storage.resolve(pipeline.base, pipeline.write.path))}-{os.urandom(4).hex()}"
-    write = pipeline.entries[-1]._replace(stage=structs.replace(pipeline.write, path=fresh))
-    try:
+    # The work folder of the pipeline's own build has room, every worker reaches it, and the next run clears it.
+    with claim(storage.resolve(pipeline.base, pipeline.write.path)) as target:
+        fresh = f"{target.scratch}/fresh"
+        write = pipeline.entries[-1]._replace(stage=structs.replace(pipeline.write, path=fresh))
         building.build(replace(pipeline, entries=(*pipeline.entries[:-1], write), cache=False), engine, saved)
         found = differences(path, fresh)
-    finally:
-        storage.at(fresh).remove_folder(fresh)
     present = set(storage.at(path).walk(path)) - {files.PARAMS}  # git may have changed its line ends
     has_parts = any(name in present for name, file in manifest.outputs.items() if file.rows is not None)
     return found + (verifying.problems(path, manifest, engine) if has_parts else [])

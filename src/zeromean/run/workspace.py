@@ -7,27 +7,38 @@ from pathlib import Path
 
 from zeromean.core.errors import ZeromeanError
 from zeromean.core.hashing import digest_of
-from zeromean.publish.locking import locked
+from zeromean.publish.locking import counted_users, locked, shared
 from zeromean.routing.pipeline import Pipeline
 from zeromean.system import storage
+from zeromean.system.filenames import portable
 
 _USUAL, _OWNER = ".zeromean", ".owner"
 
 
-def work_folder(pipeline: Pipeline, shared: bool = False) -> str | None:
-    """With `shared`, other machines must reach it, so for a build in an object store it lies beside the build."""
+def work_folder(pipeline: Pipeline, remote: bool = False) -> str | None:
+    """With `remote`, other machines must reach it, so for a build in an object store it lies beside the build."""
     if not pipeline.cache:
         return None
     if isinstance(pipeline.cache, str):
         return storage.resolve(pipeline.base, pipeline.cache)
-    if shared and storage.is_url(target := _target(pipeline)):
+    if remote and storage.is_url(target := _target(pipeline)):
         return f"{target.rpartition('/')[0]}/{_USUAL}"
     return storage.resolve(pipeline.base, _USUAL)
 
 
 def cache_folder(pipeline: Pipeline, root: str) -> AbstractContextManager[str]:
-    """A folder of this pipeline's own in `root`, held for one run."""
+    """A folder of this pipeline's own in `root`, held for one run. On a disk, other runs may use it too."""
     return _in_store(pipeline, root) if storage.is_url(root) else _on_disk(pipeline, root)
+
+
+@contextmanager
+def sole_use(folder: str) -> Iterator[bool]:
+    """Yields whether no other run uses this cache folder, and so whether files may be removed from it."""
+    if storage.is_url(folder):
+        yield True
+        return
+    with counted_users(folder) as users:
+        yield users <= 1
 
 
 def _target(pipeline: Pipeline) -> str:
@@ -35,7 +46,7 @@ def _target(pipeline: Pipeline) -> str:
 
 
 def _folder_of(owner: str, root: str) -> str:
-    return f"{root}/cache-{digest_of(owner)[:16]}"
+    return f"{root}/cache-{digest_of(portable(owner))[:16]}"
 
 
 @contextmanager
@@ -55,11 +66,13 @@ def _on_disk(pipeline: Pipeline, root: str) -> Iterator[str]:
     if is_usual and not storage.is_url(owner):
         with suppress(ValueError):  # another drive
             owner = os.path.relpath(owner, root)  # so the cache moves with the project
-    os.makedirs(folder := _folder_of(owner, root), exist_ok=True)
+    folder, ignore = _folder_of(owner, root), Path(root, ".gitignore")
+    os.makedirs(root, exist_ok=True)
     holds_only_caches = is_usual or all(name.startswith("cache-") for name in os.listdir(root))
-    if holds_only_caches and not (ignore := Path(root, ".gitignore")).exists():
+    if holds_only_caches and not (ignore.exists() and ignore.stat().st_size):
         ignore.write_text("*\n")
-    with locked(f"{folder}.lock", folder):
+    with locked(f"{folder}.turn", folder), shared(folder):
+        os.makedirs(folder, exist_ok=True)
         Path(folder + _OWNER).write_bytes(os.fsencode(storage.redacted(owner)))
         for note in Path(root).glob(f"cache-{'[0-9a-f]' * 16}{_OWNER}"):
             if (other := f"{root}/{note.stem}") != folder:
@@ -71,6 +84,7 @@ def _on_disk(pipeline: Pipeline, root: str) -> Iterator[str]:
 def _remove_if_orphaned(folder: str) -> None:
     owner = os.fsdecode(Path(folder + _OWNER).read_bytes())
     if not storage.is_url(owner) and not Path(folder).parent.joinpath(owner).exists():
-        with locked(f"{folder}.lock", folder):
-            storage.at(folder).remove_folder(folder)
-            os.unlink(folder + _OWNER)
+        with counted_users(folder) as users:
+            if not users:
+                storage.at(folder).remove_folder(folder)
+                os.unlink(folder + _OWNER)

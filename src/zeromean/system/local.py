@@ -1,64 +1,77 @@
 """The local file system, without fsspec's cost for each file."""
 
+import errno
 import mmap
 import os
 import shutil
+import stat
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import BinaryIO, Literal
 
+from zeromean.system.filenames import native, portable
 from zeromean.system.platform import READ_FLAGS
 
-_FIRST_READ = 1 << 16
+_LARGEST_READ = 1 << 30  # the system cuts one read short near 2 GB
+
+
+class NotAFile(OSError):
+    """A named pipe, a socket or a device. It may never end, and cannot be read a second time."""
+
+
+def _not_a_file(location: str) -> NotAFile:
+    return NotAFile(errno.EINVAL, "is a pipe or a device, and no file. Save its content as a file", location)
 
 
 class Local:
     def kind(self, location: str) -> Literal["file", "folder"] | None:
-        return "folder" if os.path.isdir(location) else "file" if os.path.exists(location) else None
+        path = native(location)
+        return "folder" if os.path.isdir(path) else "file" if os.path.exists(path) else None
 
     def stamp(self, location: str) -> tuple[int, str]:
-        status = os.stat(location)
+        status = os.stat(native(location))
+        if not (stat.S_ISREG(status.st_mode) or stat.S_ISDIR(status.st_mode)):
+            raise _not_a_file(location)  # its size of 0 would pass for that of an empty file
         return status.st_size, str(status.st_mtime_ns)
 
     def walk(self, root: str, enter: Callable[[str], bool] = lambda name: True) -> Iterator[str]:
         def visit(prefix: str, above: frozenset[str]) -> Iterator[str]:
-            with os.scandir(f"{root}/{prefix}") as entries:
-                names = sorted(
-                    [f"{prefix}{entry.name}/" if entry.is_dir() else prefix + entry.name for entry in entries]
-                )
+            with os.scandir(native(f"{root}/{prefix}")) as entries:
+                names = sorted([prefix + portable(entry.name) + "/" * entry.is_dir() for entry in entries])
             for name in names:
                 if name[-1] != "/":
                     yield name
-                # A link to a folder above would never end.
-                elif enter(name[:-1]) and (real := os.path.realpath(f"{root}/{name}")) not in above:
-                    yield from visit(name, above | {real})
+                elif enter(name[:-1]):
+                    real = os.path.realpath(native(f"{root}/{name}"))
+                    if real not in above:  # a link to a folder above would never end
+                        yield from visit(name, above | {real})
 
-        return visit("", frozenset([os.path.realpath(root)]))
+        return visit("", frozenset([os.path.realpath(native(root))]))
 
     def read(self, location: str, start: int = 0, stop: int | None = None) -> bytes:
-        with open(location, "rb") as file:
-            if stop is not None:
-                stop = min(stop, os.fstat(file.fileno()).st_size)
+        descriptor, size = _opened(location)
+        with open(descriptor, "rb") as file:
             file.seek(start)
-            return file.read(-1 if stop is None else max(stop - start, 0))
+            return file.read(-1 if stop is None else max(min(stop, size) - start, 0))
 
     def read_each(self, locations: Iterable[str]) -> Iterator[bytes | OSError]:
         for location in locations:
             try:
                 yield _whole(location)
-            except (FileNotFoundError, PermissionError) as error:  # any other is the machine's fault, not the file's
+            except (FileNotFoundError, PermissionError, NotAFile) as error:  # any other is the machine's fault
                 yield error
 
     def mapped(self, location: str) -> memoryview:
-        with open(location, "rb") as file:
-            empty = not os.fstat(file.fileno()).st_size
-            return memoryview(b"" if empty else mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+        descriptor, size = _opened(location)
+        with open(descriptor, "rb") as file:
+            return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if size else b"")
 
     def open(self, location: str) -> BinaryIO:
-        return open(location, "rb")
+        return open(_opened(location)[0], "rb")
 
     @contextmanager
     def create(self, location: str) -> Iterator[BinaryIO]:
+        location = native(location)
         os.makedirs(os.path.dirname(location) or ".", exist_ok=True)
         unfinished = f"{location}.{os.urandom(4).hex()}.unfinished"
         try:
@@ -75,26 +88,45 @@ class Local:
     def remove(self, locations: Iterable[str]) -> None:
         for location in locations:
             with suppress(FileNotFoundError):
-                os.unlink(location)
+                os.unlink(native(location))
 
     def remove_folder(self, location: str) -> None:
-        shutil.rmtree(location, ignore_errors=True)
+        shutil.rmtree(native(location), ignore_errors=True)
 
     def free_bytes(self, location: str) -> tuple[int, int] | None:
+        location = native(location)
         while not os.path.exists(location):
             location = os.path.dirname(os.path.abspath(location))
         return os.stat(location).st_dev, shutil.disk_usage(location).free
 
 
-def _whole(location: str) -> bytes:
-    """Three system calls for a small file, where `open` and `read` make six."""
-    descriptor = os.open(location, READ_FLAGS)
+def _opened(location: str) -> tuple[int, int]:
+    """The descriptor and the size of a regular file."""
     try:
-        data = os.read(descriptor, _FIRST_READ)
-        if len(data) < _FIRST_READ:
-            return data
-        os.lseek(descriptor, 0, os.SEEK_SET)
+        descriptor = os.open(native(location), READ_FLAGS)
+    except OSError as error:
+        if error.errno == errno.ENXIO:  # a socket
+            raise _not_a_file(location) from None
+        raise
+    status = os.fstat(descriptor)
+    if stat.S_ISREG(status.st_mode):
+        return descriptor, status.st_size
+    os.close(descriptor)
+    if stat.S_ISDIR(status.st_mode):
+        raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), location)
+    raise _not_a_file(location)
+
+
+def _whole(location: str) -> bytes:
+    """Four system calls, where `open` and `read` make six."""
+    descriptor, size = _opened(location)
+    try:
+        if size < _LARGEST_READ:
+            data = os.read(descriptor, size + 1)
+            if len(data) == size:
+                return data
         with open(descriptor, "rb", 0, closefd=False) as file:
+            file.seek(0)
             return file.readall()
     finally:
         os.close(descriptor)

@@ -1,28 +1,40 @@
 """Keeps the workers of one machine from holding more large images at once than its memory does."""
 
 import getpass
-import itertools
 import tempfile
+import threading
 import time
-from contextlib import suppress
-from pathlib import Path
-from typing import Any, Self
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Self
 
-from zeromean.system import platform
+from zeromean.system import cancel, limits
 
 LARGE = 64 << 20
 
+_thread = threading.local()
+
+
+@contextmanager
+def within(limit: int | None, folder: str) -> Iterator[None]:
+    """Has this thread also keep to a limit of its process, such as a Dask worker's. `folder` is that process's own."""
+    _thread.budgets = {folder: limit} if limit else {}
+    try:
+        yield
+    finally:
+        del _thread.budgets
+
 
 class Reservation:
-    """A place in the third of the memory that is set aside for one purpose.
+    """A slot in the third of the memory that is set aside for one purpose.
 
-    The places are file locks, so they hold across processes and end with them. Whoever needs two rooms
-    must take them in one order.
+    The slots are file locks, so they hold across processes and end with them. Whoever reserves for two purposes
+    must do so in one order.
     """
 
     def __init__(self, purpose: str) -> None:
         self._purpose, self.is_held = purpose, False
-        self._lock: Any = None
+        self._slots = ExitStack()
 
     def __enter__(self) -> Self:
         return self
@@ -31,26 +43,28 @@ class Reservation:
         self.release()
 
     def wait_for(self, size: int) -> None:
-        """Takes a place for so many bytes, unless they are few or a place is held. There is always one place."""
+        """Takes a slot for so many bytes, unless they are few or a slot is held. There is always one slot."""
         if size <= LARGE or self.is_held:
             return
+        budgets = getattr(_thread, "budgets", {}) | {tempfile.gettempdir(): limits.memory()}
+        for folder, budget in budgets.items():
+            self._take_slot(f"{folder}/zeromean-{_user()}-{self._purpose}", max(budget // 3 // size, 1))
+        self.is_held = True
+
+    def _take_slot(self, stem: str, slots: int) -> None:
         from filelock import FileLock, Timeout
 
-        places = max(platform.memory() // 3 // size, 1)
-        for place in itertools.cycle(range(places)):
-            path = Path(tempfile.gettempdir(), f"zeromean-{_user()}-{self._purpose}-{place}.lock")
-            self._lock = FileLock(path, blocking=False, thread_local=False)
-            with suppress(Timeout):
-                self._lock.acquire()
-                self.is_held = True
-                return
-            if place == places - 1:
-                time.sleep(0.05)
+        while True:
+            for slot in range(slots):
+                with suppress(Timeout):
+                    self._slots.enter_context(FileLock(f"{stem}-{slot}.lock", blocking=False, thread_local=False))
+                    return
+            cancel.checkpoint()
+            time.sleep(0.05)
 
     def release(self) -> None:
-        if self.is_held:
-            self._lock.release()
-            self.is_held = False
+        self._slots.close()
+        self.is_held = False
 
 
 def _user() -> str:

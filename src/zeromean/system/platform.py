@@ -5,29 +5,9 @@ import errno
 import os
 import sys
 import threading
-from contextlib import suppress
-from pathlib import Path
 
-READ_FLAGS = os.O_RDONLY | getattr(os, "O_BINARY", 0)
-
-
-def cores() -> int:
-    """The cores that this process may use, within a container's quota."""
-    count = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-    with suppress(OSError, ValueError):
-        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
-        count = min(count, -(-quota // period))
-    return min(count, 61) if sys.platform == "win32" else count  # Windows waits on at most 63 handles
-
-
-def memory() -> int:
-    """The bytes of memory that this process may use, within a container's limit."""
-    import psutil
-
-    total = int(psutil.virtual_memory().total)
-    with suppress(OSError, ValueError):
-        total = min(total, int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    return total
+#: Without O_NONBLOCK, opening a named pipe would wait for a writer. It has no effect on a file.
+READ_FLAGS = os.O_RDONLY | getattr(os, "O_BINARY", 0) | getattr(os, "O_NONBLOCK", 0)
 
 
 def can_fork() -> bool:
@@ -67,3 +47,27 @@ def exchange(first: str, second: str) -> bool:
     if failed and (code := ctypes.get_errno()) not in (errno.EINVAL, errno.ENOSYS, errno.ENOTSUP):
         raise OSError(code, os.strerror(code), second)
     return not failed
+
+
+def force_to_disk(path: str) -> None:
+    """Returns when a file's content, or the names in a folder, would outlast a power cut."""
+    is_windows = sys.platform == "win32"
+    if is_windows and os.path.isdir(path):
+        return
+    try:
+        descriptor = os.open(path, os.O_RDWR if is_windows else os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+    except OSError as error:
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP, errno.EACCES):  # not every file system can
+            raise
+
+
+def holds_mount(folder: str) -> bool:
+    """Whether anything is mounted at or below a folder. `os.path.ismount` misses a bind mount of the same disk."""
+    import psutil
+
+    inside = os.path.join(folder, "")
+    return any(os.path.join(mount.mountpoint, "").startswith(inside) for mount in psutil.disk_partitions(all=True))

@@ -1,7 +1,7 @@
-"""Object stores and other URLs, through fsspec."""
+"""Any URL, through fsspec. `s3`, `web` and `file_servers` refine this for their kinds."""
 
 import io
-import re
+import os
 import shutil
 import tempfile
 import threading
@@ -9,132 +9,139 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
-from functools import cache
 from itertools import islice
 from typing import IO, Any, BinaryIO, Literal, TypeVar, cast
-from urllib.parse import quote, unquote
 
 import fsspec
 
 from zeromean.core.errors import ZeromeanError, extra
 from zeromean.system import cancel, storage
-from zeromean.system.retrying import Answer, PastTheEnd, Refused, patiently
+from zeromean.system.retrying import Answer, PastTheEnd, Refused, StoreError, patiently
+from zeromean.system.stream import MOST_BLOCK, Stream
 
 Item = TypeVar("Item")
 
 _AT_ONCE = 16
 #: A larger file waits for its upload on the temporary disk, and goes up in parts.
 _IN_MEMORY = 96 << 20
-_LEAST_BLOCK, _MOST_BLOCK = 256 << 10, 16 << 20
-#: Seconds for which a web server may send nothing.
-_SILENCE = 30.0
-_VERSION_KEYS = ("ETag", "etag", "generation", "mtime", "Last-Modified", "last_modified", "created")
+_VERSION_KEYS = ("ETag", "etag", "generation", "mtime", "modify", "Last-Modified", "last_modified", "created")
 
 
-def with_query_hidden(url: str) -> str:
-    """A query often holds a token. Beside the user's name it is in no file's name, and no message shows it."""
-    return re.sub(r"://(?:([^/]*)@)?([^?]*)\?(.*)", lambda m: f"://{m[1] or ''};{quote(m[3], '')};@{m[2]}", url)
+def store_for(location: str) -> "Remote":
+    scheme = location.partition("://")[0]
+    if scheme in ("s3", "s3a"):
+        extra("s3fs", "s3", "An s3:// URL")
+        from zeromean.system.s3 import S3
 
+        return S3(location)
+    try:
+        fsspec.get_filesystem_class(scheme.partition("::")[0])
+    except (ImportError, ValueError) as error:
+        raise ZeromeanError(f"fsspec cannot reach this kind of URL. {error}", place=storage.shown(location)) from None
+    if scheme in ("http", "https"):
+        from zeromean.system.web import Web
 
-def _with_query(location: str) -> str:
-    pattern = r"://([^/]*);([^/;]*);@(.*)"
-    return re.sub(pattern, lambda m: f"://{m[1]}{'@' if m[1] else ''}{m[3]}?{unquote(m[2])}", location)
+        return Web(location)
+    if scheme in ("ftp", "sftp", "ssh"):
+        from zeromean.system.file_servers import Ftp, Sftp
 
-
-def _web_options() -> dict[str, Any]:
-    """aiohttp would end any download after five minutes, and accept gzip, whose ranges are not those of the file."""
-    import aiohttp
-
-    users = fsspec.config.apply_config(fsspec.get_filesystem_class("http"), {}).get("client_kwargs", {})
-    timeout = aiohttp.ClientTimeout(total=None, sock_connect=_SILENCE, sock_read=_SILENCE)
-    headers = {**users.get("headers", {}), "Accept-Encoding": "identity"}
-    return {"client_kwargs": {"timeout": timeout, **users, "headers": headers}}
+        return Ftp(location) if scheme == "ftp" else Sftp(location)
+    return Remote(location)
 
 
 class Remote:
     """fsspec keeps one connection for each process, so this is cheap to make and safe to make after a fork."""
 
     def __init__(self, location: str) -> None:
-        scheme = location.partition("://")[0]
-        self._is_s3, self._is_web = scheme in ("s3", "s3a"), scheme in ("http", "https")
-        self._fs: Any
-        if self._is_s3:
-            extra("s3fs", "s3", "An s3:// URL")
-            from zeromean.system.s3 import S3
+        self._fs = self._file_system(location)
 
-            self._fs = S3.serving(location)
-            return
-        try:
-            fsspec.get_filesystem_class(scheme.partition("::")[0])
-        except (ImportError, ValueError) as error:
-            raise ZeromeanError(f"{storage.shown(location)}: fsspec cannot reach this kind of URL. {error}") from None
-        options = {"use_listings_cache": False} | (_web_options() if self._is_web else {})
-        self._fs = patiently(location, lambda: fsspec.core.url_to_fs(location, **options)[0], reaches_store=False)
+    def _file_system(self, location: str, **options: Any) -> Any:
+        def connect() -> Any:
+            return fsspec.core.url_to_fs(location, use_listings_cache=False, **options)[0]
+
+        return patiently(location, connect, reaches_store=False)
 
     @property
     def has_buckets(self) -> bool:
         """Whether this is an object store, where a folder is only the start of some names."""
-        return bool(self._fs.async_impl) and not self._is_web
+        return bool(self._fs.async_impl)
 
-    def _ask(self, location: str, request: Callable[..., Answer], *arguments: Any, **options: Any) -> Answer:
-        url = _with_query(location) if self._is_web else location
+    def _path(self, location: str) -> str:
+        """What the file system calls a location."""
+        return location
+
+    def _ask(self, location: str, request: Callable[[Any, str], Answer]) -> Answer:
+        """Calls `request` with the file system and the location's path, again if the failure may pass."""
         try:
-            return patiently(location, lambda: request(url, *arguments, **options))
+            return patiently(location, lambda: request(self._fs, self._path(location)))
         except Refused:
             self._fs.clear_instance_cache()  # a notebook that mends its credentials needs a new connection
             raise
 
+    def _info(self, location: str) -> Any:
+        return self._ask(location, lambda fs, path: fs.info(path))
+
     def kind(self, location: str) -> Literal["file", "folder"] | None:
         try:
-            return "folder" if self._ask(location, self._fs.info)["type"] == "directory" else "file"
+            return "folder" if self._info(location)["type"] == "directory" else "file"
         except FileNotFoundError:
             return None
 
     def stamp(self, location: str) -> tuple[int, str]:
-        info = self._ask(location, self._fs.info)
+        info = self._info(location)
         size = len(self.read(location)) if info["size"] is None else info["size"]
-        return size, next((str(info[key]) for key in _VERSION_KEYS if info.get(key)), "")
+        return size, version_in(info)
 
     def walk(self, root: str, enter: Callable[[str], bool] = lambda name: True) -> list[str]:
-        @cache
-        def inside(folder: str) -> bool:
-            return not folder or (inside(folder.rpartition("/")[0]) and enter(folder))
+        return sorted(self._tree(root, enter)[0])
 
-        if self._is_s3:
-            names, folders = self._list(root, "")
-            for found, _ in _concurrently(lambda folder: self._list(root, f"{folder}/"), filter(inside, folders)):
-                names += found
-        else:
-            start = len(self._fs._strip_protocol(root).rstrip("/")) + 1
-            names = [path[start:] for path in self._ask(root, self._fs.find)]
-        # Some tools mark a folder with an empty object whose name ends in a slash.
-        return sorted(name for name in names if name and name[-1] != "/" and inside(name.rpartition("/")[0]))
+    def _tree(self, root: str, enter: Callable[[str], bool]) -> tuple[list[str], list[str]]:
+        """The files and the folders, level by level. fsspec's `find` leaves out a folder whose listing fails."""
+        files, folders, level = list[str](), list[str](), [""]
+        while level:
+            listings = concurrently(lambda prefix: self._children(root, prefix), level)
+            names = [name for listing in listings for name in listing]
+            files += [name for name in names if not name.endswith("/")]
+            level = [name for name in names if name.endswith("/") and enter(name[:-1])]
+            folders += level
+        return files, folders
 
-    def _list(self, root: str, prefix: str) -> tuple[list[str], list[str]]:
-        """The top's own files and folders, or all files below a prefix. A failure repeats one page only."""
-        names, folders, token = list[str](), list[str](), None
-        while True:
-            cancel.checkpoint()
-            some, below, token = self._ask(f"{root}/{prefix}".rstrip("/"), self._fs.page, not prefix, token)
-            names += [prefix + name for name in some]
-            folders += filter(None, below)
-            if token is None:
-                return names, folders
+    def _children(self, root: str, prefix: str) -> list[str]:
+        """The names in one folder, from `root` on. That of a folder ends in a slash."""
+        folder = f"{root}/{prefix}".rstrip("/")
+        try:
+            entries = self._ask(folder, self._listing)
+        except FileNotFoundError:
+            if self.kind(folder) is None:
+                return []
+            entries = self._ask(folder, self._listing)  # it was made just now, or this time the failure stands
+        names, itself = [], fsspec.core.strip_protocol(folder).strip("/")
+        for entry in entries:
+            path, is_folder = entry["name"].strip("/"), entry["type"] == "directory"
+            name = path.rpartition("/")[2]
+            if entry["type"] == "link" and self.kind(f"{folder}/{name}") == "folder":
+                raise StoreError(
+                    "is a link to a folder, which may lead in a circle.",
+                    "Name the folder that it leads to.",
+                    place=storage.shown(f"{folder}/{name}"),
+                )
+            if path != itself:  # some tools mark a folder with an empty object whose name ends in a slash
+                names.append(prefix + name + "/" * is_folder)
+        return names
+
+    def _listing(self, fs: Any, path: str) -> Any:
+        return fs.ls(path, detail=True)
 
     def read(self, location: str, start: int = 0, stop: int | None = None) -> bytes:
         if stop is not None and stop <= start:
             return b""
-        if self._is_web and (start or stop):
-            with self.open(location) as file:
-                file.seek(start)
-                return file.read(-1 if stop is None else min(stop - start, file.raw.size))  # type: ignore[attr-defined]
-        return self._fetch(location, start, stop)
-
-    def _fetch(self, location: str, start: int, stop: int | None) -> bytes:
         try:
-            return bytes(self._ask(location, self._fs.cat_file, start=start or None, end=stop))
+            return bytes(self._ask(location, lambda fs, path: self._download(fs, path, start, stop)))
         except PastTheEnd:
             return b""
+
+    def _download(self, fs: Any, path: str, start: int, stop: int | None) -> Any:
+        return fs.cat_file(path, start=start or None, end=stop)
 
     def read_each(self, locations: Iterable[str]) -> Iterator[bytes | OSError]:
         def content(location: str) -> bytes | OSError:
@@ -143,13 +150,13 @@ class Remote:
             except FileNotFoundError as error:
                 return error
 
-        return _concurrently(content, locations)
+        return concurrently(content, locations)
 
     def mapped(self, location: str) -> memoryview:
         return memoryview(self.read(location))
 
     def open(self, location: str) -> BinaryIO:
-        return io.BufferedReader(_Stream(self.stamp(location)[0], lambda *span: self._fetch(location, *span)))
+        return io.BufferedReader(Stream(self.stamp(location)[0], lambda start, stop: self.read(location, start, stop)))
 
     @contextmanager
     def create(self, location: str) -> Iterator[BinaryIO]:
@@ -157,59 +164,88 @@ class Remote:
         with tempfile.SpooledTemporaryFile(_IN_MEMORY) as content:
             yield cast(BinaryIO, content)
             cancel.checkpoint()
-            self._ask(location, self._upload, content)
+            self._ask(location, lambda fs, path: self._upload(fs, path, content))
 
-    def _upload(self, location: str, content: IO[bytes]) -> None:
+    def _upload(self, fs: Any, path: str, content: IO[bytes]) -> None:
         size = content.seek(0, io.SEEK_END)
         content.seek(0)
-        if self.has_buckets and size <= _IN_MEMORY:
-            self._fs.pipe_file(location, content.read())
-            return
-        self._make_parent(location)
-        file = self._fs.open(location, "wb", autocommit=False)
-        try:
-            with file:
-                shutil.copyfileobj(content, file, _MOST_BLOCK)
-            file.commit()
-        except BaseException:
-            with suppress(Exception):
-                file.discard()
-            raise
+        if not self.has_buckets:
+            self._make_parent(fs, path)
+            unfinished = f"{path}.{os.urandom(4).hex()}.unfinished"
+            try:
+                self._store(fs, unfinished, content)
+                fs.mv(unfinished, path)
+            except BaseException:
+                with suppress(Exception):
+                    fs.rm_file(unfinished)
+                raise
+        elif size <= _IN_MEMORY:
+            fs.pipe_file(path, content.read())
+        else:
+            file = fs.open(path, "wb", autocommit=False)
+            try:
+                with file:
+                    shutil.copyfileobj(content, file, MOST_BLOCK)
+                file.commit()
+            except BaseException:
+                with suppress(Exception):
+                    file.discard()
+                raise
 
-    def _make_parent(self, location: str) -> None:
+    def _store(self, fs: Any, path: str, content: IO[bytes]) -> None:
+        with fs.open(path, "wb") as file:
+            shutil.copyfileobj(content, file, MOST_BLOCK)
+
+    def _make_parent(self, fs: Any, path: str) -> None:
         if not self.has_buckets:  # there it would make the bucket
-            self._fs.makedirs(self._fs._parent(location), exist_ok=True)
+            fs.makedirs(path.rpartition("/")[0], exist_ok=True)
 
     def copy(self, source: str, copy: str) -> None:
         """Within the store, so that no data travels, unless the store cannot do that."""
 
-        def within(source: str) -> bool:
-            self._make_parent(copy)
+        def within(fs: Any, path: str) -> bool:
+            self._make_parent(fs, self._path(copy))
             with suppress(NotImplementedError):
-                self._fs.cp_file(source, copy)
+                fs.cp_file(path, self._path(copy))
                 return True
             return False
 
         cancel.checkpoint()
         if not self._ask(source, within):
             with self.open(source) as original, self.create(copy) as file:
-                shutil.copyfileobj(original, file, _MOST_BLOCK)
+                shutil.copyfileobj(original, file, MOST_BLOCK)
 
     def remove(self, locations: Iterable[str]) -> None:
         def remove_one(location: str) -> None:
             with suppress(FileNotFoundError):
-                self._ask(location, self._fs.rm_file)
+                self._ask(location, self._delete)
 
-        deque(_concurrently(remove_one, locations), 0)
+        deque(concurrently(remove_one, locations), 0)
+
+    def _delete(self, fs: Any, path: str) -> None:
+        fs.rm_file(path)
 
     def remove_folder(self, location: str) -> None:
         self.remove([f"{location}/{name}" for name in self.walk(location)])
+        self.remove_empty_folders(location)
+
+    def remove_empty_folders(self, root: str) -> None:
+        if self.has_buckets:
+            return
+        for folder in reversed(["", *self._tree(root, lambda name: True)[1]]):
+            with suppress(FileNotFoundError, StoreError):  # it is not empty
+                self._ask(f"{root}/{folder}".rstrip("/"), lambda fs, path: fs.rmdir(path))
 
     def free_bytes(self, location: str) -> tuple[int, int] | None:
         return None
 
 
-def _concurrently(request: Callable[[Item], Answer], items: Iterable[Item]) -> Iterator[Answer]:
+def version_in(info: dict[str, Any]) -> str:
+    """A text that changes when the file is written, as far as the store tells."""
+    return next((str(info[key]) for key in _VERSION_KEYS if info.get(key)), "")
+
+
+def concurrently(request: Callable[[Item], Answer], items: Iterable[Item]) -> Iterator[Answer]:
     """The answers in order, with a bounded number of requests under way."""
     stop, waiting = threading.Event(), iter(items)
     pool = ThreadPoolExecutor(_AT_ONCE, initializer=cancel.obey, initargs=(stop,))
@@ -224,43 +260,3 @@ def _concurrently(request: Callable[[Item], Answer], items: Iterable[Item]) -> I
     finally:
         stop.set()
         pool.shutdown(cancel_futures=True)
-
-
-class _Stream(io.RawIOBase):
-    """Fetches little after a seek, and ever more while the reading goes straight on.
-
-    fsspec's own files read a fixed 5 to 50 MB ahead, or on threads that a build cannot stop.
-    """
-
-    def __init__(self, size: int, fetch: Callable[[int, int], bytes]) -> None:
-        self.size, self._fetch, self._position = size, fetch, 0
-        self._start, self._block = 0, memoryview(b"")
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        if (position := offset + (0, self._position, self.size)[whence]) < 0:
-            raise OSError("a seek before the start")  # zipfile expects this of a short file
-        self._position = position
-        return position
-
-    def readall(self) -> bytes:
-        return self.read(max(self.size - self._position, 0)) + super().readall()
-
-    def readinto(self, buffer: Any) -> int:
-        if (at := self._position) >= self.size:
-            return 0
-        end = self._start + len(self._block)
-        if not self._start <= at < end:
-            ahead = min(2 * len(self._block), _MOST_BLOCK) if 0 <= at - end < len(self._block) else 0
-            wanted = len(buffer) + io.DEFAULT_BUFFER_SIZE  # a BufferedReader asks for the tail of a long read apart
-            self._block = memoryview(self._fetch(at, min(at + max(wanted, ahead, _LEAST_BLOCK), self.size)))
-            self._start = 0 if len(self._block) == self.size else at  # a plain web server ignores the range
-        data = self._block[at - self._start :][: len(buffer)]
-        buffer[: len(data)] = data
-        self._position += len(data)
-        return len(data)

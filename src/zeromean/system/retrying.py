@@ -26,6 +26,7 @@ _PASSING_TYPES = {
     *("ConnectionError", "TimeoutError", "gaierror", "IncompleteRead"),
     *("HTTPClientError", "IncompleteReadError", "ResponseParserError"),  # botocore
     *("ClientConnectionError", "ClientPayloadError"),  # aiohttp
+    *("EOFError", "error_temp", "NoValidConnectionsError", "SSHException"),  # ftplib and paramiko
 }
 #: S3's codes for throttling and for a request that came to harm on its way, whatever their HTTP status.
 _PASSING_CODES = {
@@ -63,8 +64,9 @@ def patiently(location: str, request: Callable[[], Answer], reaches_store: bool 
             if time.monotonic() >= deadline:
                 _answering.discard(store)  # so that the clean-up does not wait as long again
                 raise StoreError(
-                    f"{storage.shown(location)}: the store does not answer ({_reason(error)}).\n"
-                    "  Check its address and the network, and run again."
+                    f"the store does not answer ({_reason(error)}).",
+                    "Check its address and the network, and run again.",
+                    place=storage.shown(location),
                 ) from None
         else:
             if reaches_store:
@@ -96,25 +98,28 @@ def _response(error: BaseException) -> tuple[int, str]:
 
 
 def _passes(error: Exception) -> bool:
+    if "AuthenticationException" in _types(error):  # an SSHException, but another try may lock the account
+        return False
     status, code = _response(error)
     return status in (408, 429, 500, 502, 503, 504) or code in _PASSING_CODES or bool(_types(error) & _PASSING_TYPES)
 
 
 def _explained(location: str, error: Exception) -> Exception:
-    place, (status, code) = storage.shown(location), _response(error)
+    place, types = storage.shown(location), _types(error)
+    status, code = _response(error)
     if code == "NoSuchBucket":
-        return StoreError(f"{place}: there is no such bucket. Create it, or check its name and the endpoint.")
-    if status in (401, 403) or isinstance(error, PermissionError):
-        if location.startswith(("http://", "https://")):
-            return Refused(f"{place}: the server refuses access. Check the address, and its token or password.")
-        return Refused(f"{place}: the store refuses access. {_CREDENTIALS}")
-    if any("Credential" in name or name == "ProfileNotFound" for name in _types(error)):
-        return Refused(f"{place}: no credentials were found. {_CREDENTIALS}")
+        return StoreError("there is no such bucket.", "Create it, or check its name and the endpoint.", place=place)
+    if status in (401, 403) or types & {"PermissionError", "AuthenticationException"}:
+        if location.startswith(("http://", "https://", "ftp://", "sftp://", "ssh://")):
+            return Refused("the server refuses access.", "Check the address, and its token or password.", place=place)
+        return Refused("the store refuses access.", _CREDENTIALS, place=place)
+    if any("Credential" in name or name == "ProfileNotFound" for name in types):
+        return Refused("no credentials were found.", _CREDENTIALS, place=place)
     if status == 416:
-        return PastTheEnd(f"{place}: is shorter than it was. Run again when nothing is writing to it.")
+        return PastTheEnd("is shorter than it was.", "Run again when nothing is writing to it.", place=place)
     if isinstance(error, FileNotFoundError):
         return FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), place)
-    return StoreError(f"{place}: the request failed ({_reason(error)}). Check the URL and the store's settings.")
+    return StoreError(f"the request failed ({_reason(error)}).", "Check the URL and the store's settings.", place=place)
 
 
 def _reason(error: BaseException) -> str:

@@ -9,6 +9,7 @@ from typing import Any, BinaryIO, Literal, Protocol
 
 from zeromean.core.hashing import Hasher
 from zeromean.system.cancel import checkpoint
+from zeromean.system.filenames import native
 from zeromean.system.local import Local
 
 
@@ -54,19 +55,21 @@ def is_url(location: str) -> bool:
 def at(location: str) -> Store:
     if not is_url(location):
         return _LOCAL
-    from zeromean.system.remote import Remote
+    from zeromean.system.remote import store_for
 
-    return Remote(location)
+    return store_for(location)
 
 
 def resolve(base: str, path: str) -> str:
     """The location that `path` names in a pipeline that lives in `base`."""
     path = path.removeprefix("file://")
     if path.startswith(("http://", "https://")) and "?" in path:
-        from zeromean.system.remote import with_query_hidden
+        from zeromean.system.web import with_query_hidden
 
         return with_query_hidden(path)
-    return path.rstrip("/") if is_url(path) else os.path.abspath(os.path.join(base, os.path.expanduser(path)))
+    if is_url(path):
+        return path.rstrip("/")
+    return native(os.path.abspath(os.path.join(base, os.path.expanduser(path))))
 
 
 def shown(location: str) -> str:
@@ -96,9 +99,10 @@ class Writer(io.RawIOBase):
     def write(self, data: Any) -> int:
         checkpoint()
         view = memoryview(data).cast("B")
-        for at in range(0, len(view), _SLAB):
-            self._hasher.update(view[at : at + _SLAB])
-            self._file.write(view[at : at + _SLAB])
+        for start in range(0, len(view), _SLAB):
+            slab = view[start : start + _SLAB]
+            self._hasher.update(slab)
+            self._file.write(slab)
         self.size += len(view)
         return len(view)
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 
 _MASK_ENDING = re.compile(r"[-_.](masks?|labels?|seg|gt)$", re.I)
+_WINDOWS_SLASH = re.compile(r"\\(?!x[89a-f][0-9a-f])")  # in `caf\xe9` it spells a byte that is no UTF-8
 
 
 def plain(name: str) -> str:
@@ -19,7 +20,7 @@ def partners(ids: Sequence[str], others: Iterable[str]) -> list[int | None]:
 
     Whole paths are tried first and then ever shorter forms, each only where it is unique on both sides.
     """
-    names = [plain(name.replace("\\", "/")).removeprefix("./") for name in others]
+    names = [plain(_WINDOWS_SLASH.sub("/", name)).removeprefix("./") for name in others]
     places: list[int | None] = [None] * len(ids)
     taken: set[int] = set()
     for ours, theirs in _forms(ids, names):
