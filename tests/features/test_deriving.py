@@ -66,6 +66,7 @@ def test_a_derived_target_is_inverted(flats, formula):
 
 
 def test_what_cannot_be_inverted_is_refused(flats):
+    assert Transform.load(flats.build(LOAD, {"derive": {"new": "area * area"}}).out).irreversible == []
     flats.build(LOAD, {"derive": {"area": "area * area"}})
     with pytest.raises(ZeromeanError, match="derive cannot be undone"):
         Transform.load(flats.out).invert({"area": [4.0]})
@@ -76,6 +77,29 @@ def test_new_rows_need_no_column_that_is_only_dropped_or_filtered(flats):
     flats.build(LOAD, *stages, {"drop": {"columns": ["city", "area", "rooms"]}}, format="parquet")
     assert flats.table() == {"id": [1, 3], "price": [100, 900], "x": [3, 4]}
     assert Transform.load(flats.out).apply({"rooms": 5}) == {"x": 6}
+
+
+def test_classes_go_by_their_names(project):
+    for name in ("cat", "dog", "owl"):
+        project.add(f"in/{name}/1.png", encoded(np.zeros((4, 4))))
+    project.build("in", {"filter": {"keep": "label in ['owl','cat']and 'dog' != label"}})
+    assert project.column("id").tolist() == ["cat/1.png", "owl/1.png"]
+    assert "Did you mean 'cat'?" in project.declare("in", {"filter": {"keep": "label == 'cats'"}}).error("check")
+
+
+def test_a_filter_on_the_target_does_not_empty_a_split_that_has_none(flats):
+    flats.add("new.csv", "id,city,area,rooms\n4,Oslo,1,1\n")
+    load = LOAD | {"path": {"train": "in.csv", "test": "new.csv"}}
+    assert "`splits" in flats.declare(load, {"filter": {"keep": "price > 100"}}).error()
+    flats.build(load, {"filter": {"keep": "price > 100", "splits": "train"}}, {"derive": {"unit": "price / area"}})
+    assert (flats.column("id").tolist(), flats.column("id", "test").tolist()) == ([2, 3], [4])
+
+
+@pytest.mark.parametrize(
+    "stage", [{"derive": {"area": "rooms + timestamp(city)"}}, {"filter": {"keep": "area > timestamp(city)"}}]
+)
+def test_a_date_that_cannot_be_read_names_its_stage_and_column(flats, stage):
+    assert f"pipeline.yaml:6: {next(iter(stage))}: column 'city' holds 'Oslo'" in flats.declare(LOAD, stage).error()
 
 
 def test_images_are_measured(project):

@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from zeromean.core.batch import Batch
-from zeromean.core.errors import ZeromeanError
+from zeromean.core.errors import BadValues
 from zeromean.core.schema import Column, pixels
 from zeromean.expressions import Expression, measure_image
 
@@ -168,7 +168,7 @@ def test_dates_are_compared_in_time():
     batch = Batch({"class": pa.array(["9 Jan 2024", "2024-1-10 00:00:01", None])})
     assert results("class > '2024-01-10'", batch) == [0, 1, None]
     assert results("timestamp(class) - timestamp('10/1/2024', '%d/%m/%Y')", batch) == [-86_400, 1, None]
-    with pytest.raises(ZeromeanError, match=r"class holds '01/02/2024'.*\n.*timestamp\(class, '%d/%m/%Y'\)"):
+    with pytest.raises(BadValues, match=r"holds '01/02/2024'.*\n.*timestamp\(class, '%d/%m/%Y'\)"):
         results("class > '2024-01-10'", Batch({"class": pa.array(["01/02/2024"])}))
 
 

@@ -98,6 +98,12 @@ def test_bins(project, strategy):
     assert_array_equal(matrix(project, TRAIN, "test"), twin.transform(TEST))
 
 
+@pytest.mark.parametrize(("values", "bins"), [([0] * 20 + [3, 9], [0] * 20 + [1, 1]), ([3] + [9] * 20, [0] + [1] * 20)])
+def test_a_column_of_mostly_one_value_keeps_two_bins(project, values, bins):
+    project.add("in.csv", series(values))
+    assert project.build("in.csv", "bin").column("x").tolist() == bins
+
+
 def test_given_edges_make_categories_and_keep_gaps(project):
     project.add("in.csv", "age,x\n3,1\n18,1\n,3\n70,3\n")
     project.build("in.csv", {"bin": {"columns": "age", "edges": [18, 65]}}, *STANDARDIZE)

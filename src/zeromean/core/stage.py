@@ -14,7 +14,7 @@ import inspect
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
-from typing import Annotated, Any, ClassVar, Literal, NamedTuple, TypeAlias
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
 from msgspec import Meta, Struct, field
@@ -78,6 +78,10 @@ class Stage(Struct, frozen=True, rename="kebab", forbid_unknown_fields=True):
     def formula_for(self, column: Column) -> str:
         """The same with the constants that this column gets."""
         return self.formula()
+
+    def bound(self, schema: Schema) -> Self:
+        """A row stage or a derivation as it is to run on these columns. Raise ValueError for a mistake."""
+        return self
 
     def facts(self) -> dict[str, str]:
         """What the result depends on besides the options. It is recorded, and serving compares it."""

@@ -123,6 +123,6 @@ def _winner(rivals: tuple[str, ...], contest: _Contest) -> str:
     if standing:
         choices = " or ".join(f"`format: '{format}'`" for format in standing)
         fact = f"has dates such as {contest.example!r}, and none tells the order of day, month and year."
-        raise BadValues(0, fact, f"Set `format`: write {choices}.")
+        raise BadValues(0, fact, f"Only `format` can: add {choices}.")
     failures = ", and ".join(f"{contest.refuted[format]!r} is no real date as {format}" for format in rivals)
     raise BadValues(0, f"fits no one format: {failures}.", NO_DATE)

@@ -1,7 +1,7 @@
 """Finds the mistakes in an expression before any row is read."""
 
 from zeromean.core import arrow
-from zeromean.core.errors import BadValues, listed, suggestion
+from zeromean.core.errors import BadValues, suggestion
 from zeromean.core.schema import Schema
 from zeromean.dates import check_format, read_dates
 from zeromean.expressions.functions import ALL, FUNCTIONS, Type
@@ -87,8 +87,8 @@ def type_of(node: Node, schema: Schema) -> Type | None:
         if wanted.endswith("alike"):
             alike.append((argument, found))
         elif not wanted.startswith("written"):
-            _check_argument(node, argument, found, wanted, schema)
-    shared = _shared_type(node, alike, schema)
+            _check_argument(node, argument, found, wanted)
+    shared = _shared_type(node, alike)
     is_written = any(isinstance(argument, Constant) for argument in node.arguments)
     if node.function in ("<", "<=", ">", ">=") and shared == "text" and not is_written:
         remedy = "Put each side in timestamp(...) if they are dates, or in number(...)."
@@ -116,14 +116,14 @@ def _type_of_column(name: str, schema: Schema) -> Type:
     raise ExpressionError(f"column {name!r} holds {holds}.", "An expression reads numbers, text and images.")
 
 
-def _check_argument(call: Call, argument: Node, found: Type | None, wanted: Type, schema: Schema) -> None:
+def _check_argument(call: Call, argument: Node, found: Type | None, wanted: Type) -> None:
     if found == wanted or (found, wanted) == ("condition", "number") or (found is None and wanted != "image"):
         return
     fact = f"in {call.source!r}, {argument.source} is {_NOUNS.get(found or '', 'no value')}, not {_NOUNS[wanted]}."
-    raise ExpressionError(fact, _conversion(argument, found, wanted, schema))
+    raise ExpressionError(fact, _conversion(argument, found, wanted))
 
 
-def _conversion(node: Node, found: Type | None, wanted: Type, schema: Schema) -> str:
+def _conversion(node: Node, found: Type | None, wanted: Type) -> str:
     """How to make what is wanted of what was found."""
     if found == "image":
         return f"Measure it, as in mean({node.source}) or width({node.source})."
@@ -134,12 +134,10 @@ def _conversion(node: Node, found: Type | None, wanted: Type, schema: Schema) ->
         return f"Compare it, as in {example}."
     if wanted == "number":
         return f"Write number({node.source}) if it spells a number, or timestamp({node.source}) if it is a date."
-    if isinstance(node, Name) and (names := schema[node.column].names):
-        return f"It numbers the classes {listed(names)} from 0, so compare it with a number."
-    return f"To spell it out, write text({node.source})."
+    return f"Write text({node.source}), or keep the column as typed with `types` in load."
 
 
-def _shared_type(call: Call, arguments: list[tuple[Node, Type | None]], schema: Schema) -> Type | None:
+def _shared_type(call: Call, arguments: list[tuple[Node, Type | None]]) -> Type | None:
     """The one type of arguments that must be alike."""
     types = {found for _, found in arguments if found}
     if len(types) < len({found for _, found in arguments}) and call.function in ("==", "!="):
@@ -152,7 +150,6 @@ def _shared_type(call: Call, arguments: list[tuple[Node, Type | None]], schema: 
     constants = {found for argument, found in arguments if isinstance(argument, Constant) and found}
     wanted: Type = "text" if "text" in (constants or types) else "number"
     for argument, found in arguments:
-        _check_argument(
-            call, argument, found, "condition" if constants == {"condition"} and found == "text" else wanted, schema
-        )
+        spells_truth = found == "text" and constants == {"condition"}
+        _check_argument(call, argument, found, "condition" if spells_truth else wanted)
     return wanted

@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 
 from zeromean.core.batch import Batch, Cells, Flags, Floats
-from zeromean.core.errors import BadValues, ZeromeanError
+from zeromean.core.errors import BadValues
 from zeromean.core.graph import Graph
 from zeromean.core.schema import Column, Schema
 from zeromean.expressions import values
 from zeromean.expressions.checking import check_calls, type_of
+from zeromean.expressions.classes import with_class_numbers
 from zeromean.expressions.functions import ALL
 from zeromean.expressions.images import measures_of
 from zeromean.expressions.inverse import undoing
@@ -48,6 +49,10 @@ class Expression:
     def __repr__(self) -> str:
         return f"Expression({self.text!r})"
 
+    def with_class_numbers(self, schema: Schema) -> str:
+        """Its text, with `label == 'cat'` as `label == 0` where `label` holds class numbers."""
+        return with_class_numbers(self.text, self.tree, schema)
+
     def check(self, schema: Schema) -> Column:
         """The column that it gives. Raises ValueError if it does not fit the schema."""
         result = type_of(self.tree, schema)
@@ -62,7 +67,8 @@ class Expression:
     def evaluate(self, batch: Batch) -> Cells:
         """One value a row: text as an Arrow array, and else float64 with NaN for missing. A condition is 0 or 1.
 
-        An image column holds either its pixels, or the (rows, 5) results of `measure_image`.
+        An image column holds either its pixels, or the (rows, 5) results of `measure_image`. Raises
+        BadValues, with the column's place in the batch, for a date that cannot be read.
         """
         with np.errstate(all="ignore"):
             result = _evaluate(self.tree, batch)
@@ -111,5 +117,6 @@ def _evaluate(node: Node, batch: Batch) -> Values:
     except BadValues as error:  # only a date can fail to be read
         date = node.arguments[0].source
         remedy = error.remedy if len(arguments) > 1 else f"Give its format, as in timestamp({date}, '%d/%m/%Y')."
-        raise ZeromeanError(f"{date} {error.fact}", remedy) from None
+        column = list(batch.columns).index(columns_in(node)[0]) if columns_in(node) else 0
+        raise BadValues(column, error.fact, remedy) from None
     return result if values.is_text(result) or function.gives == "condition" else values.finite(result)

@@ -216,20 +216,20 @@ class _Parser:
             raise self._unexpected(f"Put a name that starts with a digit in backticks: `{text}`.")
         self._take()
         if kind == "number":
-            return Constant(text, _number(text))
+            return Constant(text, _number(text), start)
         if kind == "text":
-            return Constant(text, re.sub(r"\\(.)", lambda match: _ESCAPES.get(match[1], match[0]), text[1:-1]))
+            return Constant(text, re.sub(r"\\(.)", lambda match: _ESCAPES.get(match[1], match[0]), text[1:-1]), start)
         if kind == "quoted":
             return Name(text, text[1:-1].replace("``", "`"))
         if self._accept("("):
             return self._call(start, text, *self._items(")"))
-        return Constant(text, _CONSTANTS[text]) if text in _CONSTANTS else Name(text, text)
+        return Constant(text, _CONSTANTS[text], start) if text in _CONSTANTS else Name(text, text)
 
     def _signed(self, start: int, sign: str, operand: Node) -> Node:
         # A negative number is a constant, so that it can stand in a list.
         if isinstance(operand, Constant) and isinstance(operand.value, int | float):
-            return Constant(self._source(start), -operand.value if sign == "-" else +operand.value)
-        return self._call(start, "*", Constant(sign, -1 if sign == "-" else 1), operand)
+            return Constant(self._source(start), -operand.value if sign == "-" else +operand.value, start)
+        return self._call(start, "*", Constant(sign, -1 if sign == "-" else 1, start), operand)
 
 
 def _number(text: str) -> int | float:

@@ -21,6 +21,8 @@ class ExpressionError(ValueError):
 class Constant:
     source: str
     value: Literal
+    #: Where its source starts in the expression.
+    start: int
 
 
 @dataclass(frozen=True)

@@ -59,12 +59,12 @@ class Binder:
         if isinstance(stage, Geometry):
             self._add_geometry_step(at, entry, stage)
         elif isinstance(stage, RowStage):
-            self._add_row_step(at, entry, stage)
+            self._add_row_step(at, entry, stage.bound(self.schema))
         elif isinstance(stage, Split):
             self._is_split = True
         elif isinstance(stage, DerivingStage):
             for derivation in stage.derivations():
-                self._add_derivation(at, entry, derivation)
+                self._add_derivation(at, entry, derivation.bound(self.schema))
         elif isinstance(stage, ColumnStage):
             names, before = chosen(stage, self.schema, not self._complete), dict(self.schema)
             for part in stage.parts(before):
@@ -202,6 +202,8 @@ class Binder:
             self._complete = max([self._complete, *(step.wave for step in steps)])
         self.steps += steps
         self.schema = _replaced(self.schema, steps)
+        if stage.drops and not (self.schema or self._complete):
+            raise ValueError("leaves no column. Name fewer.")
 
     def _add_derivation(self, at: int, entry: Entry, derivation: Derivation) -> None:
         # A column that is unknown may be one that a fit is yet to make, such as a one-hot flag. The step then waits.

@@ -4,7 +4,7 @@ import numpy as np
 
 from zeromean.core.batch import Batch, Cells
 from zeromean.core.errors import ZeromeanError, listed
-from zeromean.core.stage import Derivation, TableStage, ValueStage
+from zeromean.core.stage import TableStage, ValueStage
 from zeromean.plan.planner import Plan
 from zeromean.plan.step import Step
 
@@ -18,12 +18,8 @@ def undone(plan: Plan) -> list[Step]:
     def matters(step: Step) -> bool:
         if isinstance(step.stage, ValueStage):
             return not step.measures and (step.stage.scales or step.stage.invertible())
-        if isinstance(step.stage, Derivation):
-            return bool(step.inputs)
         if isinstance(step.stage, TableStage):
-            kept = {name: column.but(role="feature") for name, column in step.outputs.items()}
-            changes = any(kept.get(name) != column.but(role="feature") for name, column in step.inputs.items())
-            return step.stage.invertible() or changes
+            return step.stage.invertible() or not step.only_adds
         return False
 
     return [step for step in reversed(plan.steps) if matters(step)]

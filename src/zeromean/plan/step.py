@@ -87,6 +87,16 @@ class Step:
         return isinstance(self.stage, TableStage) and self.stage.drops
 
     @property
+    def only_adds(self) -> bool:
+        """Whether it is a table stage that leaves the values of all columns as they were."""
+        if isinstance(self.stage, Derivation):
+            return not self.inputs
+        return isinstance(self.stage, TableStage) and all(
+            name in self.outputs and self.outputs[name].but(role=column.role) == column
+            for name, column in self.inputs.items()
+        )
+
+    @property
     def columnwise(self) -> bool:
         return isinstance(self.stage, ValueStage) and self.stage.elementwise()
 

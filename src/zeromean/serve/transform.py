@@ -61,6 +61,8 @@ class Transform:
         """The stages that `invert` cannot undo."""
         steps = sorted((*self.plan.early, *self.plan.steps), key=lambda step: step.at)
         steps = [step for step in steps if not step.measures and not isinstance(step.stage, RowStage)]
+        # `impute` on text gives the same kind of column, but a stage that makes new ones beside it loses nothing.
+        steps = [step for step in steps if not (step.only_adds and len(step.outputs) > len(step.inputs))]
         lost = (step.at for step in steps if not (isinstance(step.stage, ColumnStage) and step.stage.invertible()))
         return [self.pipeline.entries[at].word for at in dict.fromkeys(lost)]
 

@@ -55,7 +55,12 @@ class Bin(TableStage, frozen=True):
             bounds, accuracy = np.linspace(summary.min[0], summary.max[0], count + 1), {}
         if np.isnan(bounds[0]):
             raise BadValues(0, "has no value in train.", "`drop` it in load, or choose `columns`.")
-        return {"edges": np.unique(bounds)[1:-1], **accuracy}
+        edges = np.unique(bounds)[1:-1]
+        if not len(edges) and bounds[0] < bounds[-1]:
+            # Most values tie at one end, as zeros often do. One bin for all would erase the column.
+            just_above_lowest = max(np.nextafter(bounds[0], np.inf), bounds[0] + np.finfo(np.float64).tiny)
+            edges = np.array([just_above_lowest if bounds[1] == bounds[0] else bounds[-1]])
+        return {"edges": edges, **accuracy}
 
     def given(self, column: Column, stats: Params) -> Params:
         return {"edges": list(self.edges or ())}

@@ -1,7 +1,7 @@
-from typing import Annotated
+from typing import Annotated, Self
 
 import numpy as np
-from msgspec import Meta
+from msgspec import Meta, structs
 
 from zeromean.core.batch import Batch, Cells
 from zeromean.core.graph import Graph
@@ -35,6 +35,9 @@ class Derive(DerivingStage, frozen=True):
 
 class _Assignment(Derivation, frozen=True, kw_only=True):
     text: str
+
+    def bound(self, schema: Schema) -> Self:
+        return structs.replace(self, text=parsed(self.text).with_class_numbers(schema))
 
     def uses(self) -> tuple[str, ...]:
         return parsed(self.text).columns

@@ -1,4 +1,6 @@
-from typing import Annotated
+from typing import Annotated, Self
+
+from msgspec import structs
 
 from zeromean.core.batch import Array, Batch, Flags
 from zeromean.core.schema import Schema
@@ -14,6 +16,9 @@ class Filter(RowStage, frozen=True):
 
     def __post_init__(self) -> None:
         parsed(self.keep)
+
+    def bound(self, schema: Schema) -> Self:
+        return structs.replace(self, keep=parsed(self.keep).with_class_numbers(schema))
 
     def reads(self, schema: Schema) -> tuple[str, ...]:
         condition = parsed(self.keep)
