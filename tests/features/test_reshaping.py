@@ -104,6 +104,11 @@ def test_a_column_of_mostly_one_value_keeps_two_bins(project, values, bins):
     assert project.build("in.csv", "bin").column("x").tolist() == bins
 
 
+def test_a_stray_word_does_not_spare_a_column_its_bins(project):
+    project.add("in.csv", series([1, 2, 3, "n/k"]))
+    assert "this cell is 'n/k'" in project.declare("in.csv", "bin").error()
+
+
 def test_given_edges_make_categories_and_keep_gaps(project):
     project.add("in.csv", "age,x\n3,1\n18,1\n,3\n70,3\n")
     project.build("in.csv", {"bin": {"columns": "age", "edges": [18, 65]}}, *STANDARDIZE)

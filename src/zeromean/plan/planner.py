@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from zeromean.core.errors import Mistakes, ZeromeanError
-from zeromean.core.schema import Schema
+from zeromean.core.schema import Column, Schema
 from zeromean.core.stage import ColumnStage, Coverage, Derivation, Geometry, RowStage, TableStage, ValueStage
 from zeromean.plan.binding import Binder
 from zeromean.plan.profile import Profile
@@ -57,7 +57,7 @@ class Plan:
             stage = step.stage
             if isinstance(stage, Profile) or step.drops or (isinstance(stage, RowStage) and not choosing):
                 continue
-            computes = isinstance(stage, ValueStage) or (isinstance(stage, TableStage) and stage.together)
+            computes = isinstance(stage, ValueStage) or _computes_with_inputs(stage)
             used |= step.inputs.keys() - made if computes or not as_numbers else set()
             used |= {name for name, column in step.reads.items() if column.kind == "number" or not as_numbers} - made
             made.update(step.outputs if isinstance(stage, Derivation) else ())
@@ -73,6 +73,13 @@ class Plan:
             if is_fitted and step.names[0] in self.loaded and (coverage := step.stage.coverage(step.fitted)):  # type: ignore[union-attr, arg-type]
                 found.setdefault(step.names[0], coverage)
         return found
+
+
+def _computes_with_inputs(stage: object) -> bool:
+    """Whether a table stage needs its own columns as numbers. A derivation's are among those that it reads."""
+    if not isinstance(stage, TableStage) or isinstance(stage, Derivation):
+        return False
+    return stage.together or not stage.accepts(Column(kind="text"))
 
 
 def plan(pipeline: Pipeline, schema: Schema, fits: Fits | None = None, profiled: bool = True) -> Plan:

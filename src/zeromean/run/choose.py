@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from zeromean.core.batch import PLACE, Array, Batch
-from zeromean.core.errors import ZeromeanError, suggestion
+from zeromean.core.errors import ZeromeanError, listed, suggestion
 from zeromean.core.stage import RowStage
 from zeromean.geometry.chain import measure_column
 from zeromean.geometry.sample import from_batch
 from zeromean.plan.program import Program
-from zeromean.plan.step import Step, upstream
+from zeromean.plan.step import Step, upstream, without
 from zeromean.run import chunks
 from zeromean.run.chunks import Rows
 from zeromean.run.job import Job
@@ -83,5 +83,12 @@ def run(job: Job, at: int) -> None:
         job.splits[split] += [kept] * bool(kept.length)
         dropped = job.dropped.setdefault(split, {})
         dropped[word] = dropped.get(word, 0) + rows.length - kept.length
+    for split in splits:
+        lacking = step.reads.keys() & without(steps[:-1], job.source.lacking.get(split, ()))[1]
+        if lacking and not job.splits[split]:
+            fact = (
+                f"looks at {listed(sorted(lacking))}, which the split {split!r} does not have, and so drops all of it."
+            )
+            raise ZeromeanError(fact, "Name the splits that have it, as in `splits: train`.", place=step.place)
     if not any(job.splits.values()):
         raise ZeromeanError("leaves no rows.", "Check its options.", place=step.place)
