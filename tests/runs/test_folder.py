@@ -150,3 +150,15 @@ def test_a_build_in_a_docker_image_can_be_rebuilt(built):
         "params.json",
         "train",
     ]
+
+
+@pytest.mark.parametrize(
+    ("link", "to"), [("in", "out/train"), ("in/old", "out/train"), ("in/old.parquet", "out/train/part-00000.parquet")]
+)
+def test_input_that_is_reached_through_a_link_is_never_replaced(project, link, to):
+    project.add("in.csv", series([1, 3]))
+    before = project.build("in.csv", format="parquet").digests()
+    (project.root / link).parent.mkdir(exist_ok=True)
+    (project.root / link).symlink_to(project.root / to)
+    assert "Write somewhere else" in project.declare("in", *STANDARDIZE, format="parquet").error()
+    assert project.digests() == before

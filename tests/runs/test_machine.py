@@ -5,6 +5,8 @@ import shutil
 import subprocess
 import sys
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from project import COMMAND, Project, encoded
 
@@ -68,17 +70,27 @@ LATIN = os.fsdecode(b"caf\xe9")
 
 @pytest.mark.parametrize(("suffix", "content"), [("png", encoded([[1]])), ("csv", b"x\n1\n")], ids=["images", "tables"])
 def test_latin_1_names(tmp_path, suffix, content):
-    project = Project(tmp_path)
+    project = Project(tmp_path / LATIN)
     for name in ("a/b", f"a/{LATIN}", f"{LATIN}/{LATIN}"):
         project.add(f"in/{name}.{suffix}", content)
-    project.add(f"in/a/{LATIN}-bad.{suffix}", content[:-20] if suffix == "png" else b"x\n1,2,3\n")
+    project.add(f"in/a/{LATIN}-bad.{suffix}", content[:-20] if suffix == "png" else b"x\n1\n2,3,4\n")
     assert "caf\\xe9-bad" in project.declare("in").error()
     project.build({"path": "in", "on-error": "skip", "max-skipped": 1})
-    assert project.record("manifest")["splits"]["train"]["rows"] == 3
+    assert project.record("manifest")["splits"]["train"]["rows"] == (3 if suffix == "png" else 4)
     assert f"train:caf\\xe9/caf\\xe9.{suffix}" in project.record("manifest")["inputs"]["hashes"]
+    named = f"in/{LATIN}/{LATIN}.{suffix}"
+    project.run("apply", "out", named, "--out", LATIN)
+    project.run("stats", named, "--json")
+    project.run("build", "--set", f"load.path={named}", "--set", f"write.path={LATIN}-too")
 
 
-@pytest.mark.parametrize("name", ["b.png", "b.csv", "b.zip", "b.tar.gz", "b.npy"])
+def test_a_parquet_file_with_a_latin_1_name(project):
+    pq.write_table(pa.table({"x": [1, 2]}), project.root / "a.parquet")
+    (project.root / "a.parquet").rename(project.add(f"in/{LATIN}.parquet", b""))
+    assert project.build("in").column("x").tolist() == [1, 2]
+
+
+@pytest.mark.parametrize("name", ["b.png", "b.csv", "b.parquet", "b.zip", "b.tar.gz", "b.npy"])
 @pytest.mark.parametrize("path", ["in", "in/{}"])
 def test_a_named_pipe_is_refused(project, name, path):
     (project.root / "in").mkdir()

@@ -17,7 +17,10 @@ Hasher = xxhash.xxh3_128
 
 
 def digest_of(*plain_data: Any) -> str:
-    return digest(msgspec.msgpack.encode(plain_data))
+    try:
+        return digest(msgspec.msgpack.encode(plain_data))
+    except UnicodeEncodeError:  # a path whose bytes are no UTF-8
+        return digest(ascii(plain_data).encode())
 
 
 def digest_of_blocks(blocks: list[str]) -> str:

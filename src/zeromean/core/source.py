@@ -129,6 +129,8 @@ class Context:
     one_split: bool = False
     #: Whether images get their labels.
     labelled: bool = True
+    #: Where the build goes. Its files will be replaced, so none may be input.
+    output: str | None = None
     #: The columns that name a file or a partner in a join. Their cells must stay as typed.
     keys: frozenset[str] = frozenset()
 

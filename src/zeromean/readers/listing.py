@@ -20,6 +20,7 @@ from zeromean.readers.unpacking import COMPRESSED
 from zeromean.readers.walking import clutter, inside_archive, walk
 from zeromean.routing.load import Load
 from zeromean.system import storage
+from zeromean.system.filenames import portable
 
 _READ = "jpg jpeg jpe jfif mpo png apng webp bmp gif tif tiff heic heif hif avif jp2 j2k ppm pgm pbm pnm dcm dicom ima"
 #: Pictures that no decoder here reads. They are bad files, and never left out in silence.
@@ -139,7 +140,7 @@ def list_path(path: str, split: str | None, context: Context, excluded: tuple[st
     outer, inner = (location, "") if form else _split_at_archive(location)
     if is_file := form == "file" or bool(inner):
         root, name = outer.rsplit("/", 1) if storage.is_url(outer) else os.path.split(outer)
-        names = Names.of([name])
+        names = Names.of([name if storage.is_url(outer) else portable(name)])
     else:
         root, names = walk(location, form == "folder", excluded, ignored)
     for name in dict.fromkeys([*names[:1], *names[-1:]]):
@@ -155,8 +156,18 @@ def list_path(path: str, split: str | None, context: Context, excluded: tuple[st
     if (kind := _choose(by_kind, wanted)) is None:
         raise _no_data(storage.shown(location), [name for others in by_kind.values() for name in others])
     chosen = by_kind.pop(kind)
+    if context.output and kind != "image" and tree.members is None:
+        _check_not_replaced(root, chosen, context.output)
     ignored += [name for others in by_kind.values() for name in others if not name.endswith(".cls")]
     return Listing(split, tree, chosen, kind, ignored, storage.shown(location))
+
+
+def _check_not_replaced(root: str, names: Names, output: str) -> None:
+    """A link among the input may lead to a part of the last build."""
+    for name in names:
+        if name.endswith((".parquet", ".npz", ".tsv")) and storage.lies_in(f"{root}/{name}", output):
+            fact = f"leads into {storage.shown(output)}, which the build replaces."
+            raise ZeromeanError(fact, "Write somewhere else.", place=storage.shown(f"{root}/{name}"))
 
 
 def _split_at_archive(location: str) -> tuple[str, str]:

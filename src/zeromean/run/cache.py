@@ -14,6 +14,7 @@ import msgspec
 from zeromean.core.hashing import apart, digest, digest_of
 from zeromean.core.source import Findings
 from zeromean.run.chunks import Chunk
+from zeromean.run.workspace import sole_use
 from zeromean.system import storage
 
 _RECIPE, _ENTRY = "recipe.json", ".entry"
@@ -63,9 +64,12 @@ class Cache:
         return {each: entry.key for entry in entries if entry for each in apart(entry.findings.digests)}
 
     def keep_only(self, entries: Iterable[CachedPiece]) -> None:
+        """Removes all else, unless another build is using the cache. Then a later one does."""
         kept = {name for entry in entries for name in (self.name(entry.key), *(chunk.name for chunk in entry.chunks))}
-        unused = (name for name in self._files() if name not in kept and name != _RECIPE)
-        storage.at(self.folder).remove(f"{self.folder}/{name}" for name in unused)
+        with sole_use(self.folder) as is_sole_user:
+            if is_sole_user:
+                unused = (name for name in self._files() if name not in kept and name != _RECIPE)
+                storage.at(self.folder).remove(f"{self.folder}/{name}" for name in unused)
 
 
 def _decoded(data: bytes) -> CachedPiece | None:

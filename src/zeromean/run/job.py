@@ -1,6 +1,5 @@
 """What the passes of one run share, and the check of a pipeline against the first rows of its input."""
 
-import os
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -102,11 +101,11 @@ def open_job(pipeline: Pipeline, engine: Runner, scratch: str, saved: SavedFit |
     """Raises all that can be known before the data is read. `check` ends here."""
     target = storage.resolve(pipeline.base, pipeline.write.path)
     for path in pipeline.load.paths:
-        if (storage.resolve(pipeline.base, path) + "/").startswith((f"{target}/", target + os.sep)):
+        if storage.lies_in(storage.resolve(pipeline.base, path), target):
             fact = f"the input lies in {storage.shown(target)}."
             raise ZeromeanError(fact, "Write somewhere else.", place=str(pipeline.entries[-1]))
     excluded = (target, *filter(None, [workspace.work_folder(pipeline)]))
-    context = Context(pipeline.base, scratch, engine, excluded)
+    context = Context(pipeline.base, scratch, engine, excluded, output=target)
     if saved:
         context = _expecting(context, pipeline, saved)
     try:

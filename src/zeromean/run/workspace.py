@@ -7,10 +7,9 @@ from pathlib import Path
 
 from zeromean.core.errors import ZeromeanError
 from zeromean.core.hashing import digest_of
-from zeromean.publish.locking import counted_users, locked, shared
+from zeromean.publish.locking import counted_users, shared
 from zeromean.routing.pipeline import Pipeline
 from zeromean.system import storage
-from zeromean.system.filenames import portable
 
 _USUAL, _OWNER = ".zeromean", ".owner"
 
@@ -34,7 +33,7 @@ def cache_folder(pipeline: Pipeline, root: str) -> AbstractContextManager[str]:
 @contextmanager
 def sole_use(folder: str) -> Iterator[bool]:
     """Yields whether no other run uses this cache folder, and so whether files may be removed from it."""
-    if storage.is_url(folder):
+    if storage.is_url(folder) or not os.path.exists(folder + _OWNER):  # it is leased, or this run's scratch
         yield True
         return
     with counted_users(folder) as users:
@@ -46,7 +45,7 @@ def _target(pipeline: Pipeline) -> str:
 
 
 def _folder_of(owner: str, root: str) -> str:
-    return f"{root}/cache-{digest_of(portable(owner))[:16]}"
+    return f"{root}/cache-{digest_of(owner)[:16]}"
 
 
 @contextmanager
@@ -71,7 +70,7 @@ def _on_disk(pipeline: Pipeline, root: str) -> Iterator[str]:
     holds_only_caches = is_usual or all(name.startswith("cache-") for name in os.listdir(root))
     if holds_only_caches and not (ignore.exists() and ignore.stat().st_size):
         ignore.write_text("*\n")
-    with locked(f"{folder}.turn", folder), shared(folder):
+    with shared(folder):
         os.makedirs(folder, exist_ok=True)
         Path(folder + _OWNER).write_bytes(os.fsencode(storage.redacted(owner)))
         for note in Path(root).glob(f"cache-{'[0-9a-f]' * 16}{_OWNER}"):

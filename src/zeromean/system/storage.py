@@ -72,6 +72,14 @@ def resolve(base: str, path: str) -> str:
     return native(os.path.abspath(os.path.join(base, os.path.expanduser(path))))
 
 
+def lies_in(location: str, folder: str) -> bool:
+    """Whether it is the folder or below it, once all links are followed."""
+    inner, outer = (
+        path if is_url(path) else os.path.realpath(native(path)).replace(os.sep, "/") for path in (location, folder)
+    )
+    return f"{inner}/".startswith(f"{outer}/")
+
+
 def shown(location: str) -> str:
     """A location for a message: short where it is near, and with no credentials."""
     if is_url(location):

@@ -1,5 +1,6 @@
 """Opens a Parquet file, and finds its columns and the sizes of its row groups."""
 
+import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple
@@ -38,8 +39,9 @@ class ParquetFile(NamedTuple):
 @contextmanager
 def opened(location: str, **options: Any) -> Iterator[pq.ParquetFile]:
     with ExitStack() as stack:
-        remote = storage.is_url(location)
-        source = stack.enter_context(storage.at(location).open(location)) if remote else location
+        source: Any = stack.enter_context(storage.at(location).open(location))
+        if not storage.is_url(location):
+            source = stack.enter_context(pa.OSFile(os.dup(source.fileno())))  # so that Arrow reads without Python
         try:
             yield stack.enter_context(pq.ParquetFile(source, **_READING, **options))
         except (pa.ArrowException, OSError) as error:
