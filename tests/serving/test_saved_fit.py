@@ -115,7 +115,7 @@ def test_an_option_of_a_later_release_takes_its_default(project, monkeypatch):
     class Normalize(STAGES["normalize"], frozen=True):
         shift: float = 0.0
 
-    monkeypatch.setitem(STAGES, "normalize", Normalize)
+    monkeypatch.setattr("zeromean.stages.normalize.Normalize", Normalize)
     assert Transform.load(old).apply({"a": 6}) == {"a": 2}
     top = {"params": "old.json"}
     project.declare("in.csv", *STANDARDIZE, top=top).run()

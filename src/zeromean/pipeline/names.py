@@ -1,55 +1,55 @@
-"""The table of built-in stages. A new one needs its file and a line here."""
+"""The table of built-in stages. A new one needs its file and its word here."""
+
+from collections.abc import Iterator, Mapping
+from importlib import import_module
 
 from zeromean.core.stage import Stage
-from zeromean.routing.load import Load
-from zeromean.routing.shuffle import Shuffle
-from zeromean.routing.split import Split
-from zeromean.routing.write import Write
-from zeromean.stages.bin import Bin
-from zeromean.stages.center_crop import CenterCrop
-from zeromean.stages.clip import Clip
-from zeromean.stages.dates import Dates
-from zeromean.stages.derive import Derive
-from zeromean.stages.drop import Drop
-from zeromean.stages.encode import Encode
-from zeromean.stages.filter import Filter
-from zeromean.stages.fit_stats import FitStats
-from zeromean.stages.impute import Impute
-from zeromean.stages.log1p import Log1p
-from zeromean.stages.normalize import Normalize
-from zeromean.stages.pad import Pad
-from zeromean.stages.pca import Pca
-from zeromean.stages.power import Power
-from zeromean.stages.quantile_transform import QuantileTransform
-from zeromean.stages.resize import Resize
-from zeromean.stages.stack import Stack
-from zeromean.stages.tile import Tile
-from zeromean.stages.to_unit_range import ToUnitRange
 
-_ALL: tuple[type[Stage], ...] = (
-    Load,
-    Filter,
-    Derive,
-    Dates,
-    Drop,
-    Split,
-    Resize,
-    CenterCrop,
-    Pad,
-    Tile,
-    ToUnitRange,
-    Impute,
-    Clip,
-    Log1p,
-    Power,
-    QuantileTransform,
-    Bin,
-    FitStats,
-    Normalize,
-    Encode,
-    Pca,
-    Stack,
-    Shuffle,
-    Write,
+#: In the order of the reference page.
+_WORDS = (
+    "load",
+    "filter",
+    "derive",
+    "dates",
+    "drop",
+    "split",
+    "resize",
+    "center-crop",
+    "pad",
+    "tile",
+    "to-unit-range",
+    "impute",
+    "clip",
+    "log1p",
+    "power",
+    "quantile-transform",
+    "bin",
+    "fit-stats",
+    "normalize",
+    "encode",
+    "pca",
+    "stack",
+    "shuffle",
+    "write",
 )
-STAGES = {stage.word(): stage for stage in _ALL}
+_ROUTING = ("load", "split", "shuffle", "write")
+
+
+class _Stages(Mapping[str, type[Stage]]):
+    """center-crop is the class CenterCrop in center_crop.py. A build imports only the stages that it has."""
+
+    def __getitem__(self, word: str) -> type[Stage]:
+        if word not in _WORDS:
+            raise KeyError(word)
+        module = import_module(f"zeromean.{'routing' if word in _ROUTING else 'stages'}.{word.replace('-', '_')}")
+        stage: type[Stage] = getattr(module, "".join(map(str.capitalize, word.split("-"))))
+        return stage
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(_WORDS)
+
+    def __len__(self) -> int:
+        return len(_WORDS)
+
+
+STAGES = _Stages()

@@ -94,6 +94,8 @@ class Output:
 
 def with_places(ids: Cells, places: Cells) -> Cells:
     """The ids of tiles, from those of their scenes."""
+    if not places.buffers()[2]:  # there are no tiles, which spares most builds a slow import
+        return ids
     import pyarrow.compute as pc
 
     return pc.binary_join_element_wise(ids, places, arrow.strings([""])[0])

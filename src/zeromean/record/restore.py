@@ -2,6 +2,7 @@
 
 import os
 import warnings
+from collections import ChainMap
 from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 
@@ -128,7 +129,7 @@ def _fitted_plan(pipeline: Pipeline, params: ParamsFile, fits: Fits, location: s
 
 def _computing(params: ParamsFile, pipeline: Pipeline) -> list[StageRecord]:
     """The records of the stages that change or measure values. A stage that is unknown here may well do so."""
-    kinds = STAGES | {entry.word: type(entry.stage) for entry in pipeline.entries}
+    kinds = ChainMap({entry.word: type(entry.stage) for entry in pipeline.entries}, STAGES)  # type: ignore[arg-type]
     return [
         record
         for record in params.stages
