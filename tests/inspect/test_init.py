@@ -7,7 +7,7 @@ import pytest
 import tifffile
 import yaml
 from PIL import Image
-from project import encoded, photo
+from project import encoded, photo, series
 
 from zeromean.inspect.schema import json_schema
 
@@ -96,7 +96,6 @@ def test_id_target_gaps_and_categories(project):
         ("x,z,t\nkg,m/s,h\n1.5,2,1\n2,3,1\n2.5,7,4\n", {}),
         ("x,z\n1.5,2\n2,3+\n2.5,1\n", {"types": {"z": "text"}}),
         ("n,x,z\na,1,2\na,2,3\nb,4,9\nTotal,7,14\n", {"skip-last": 1}),
-        ("x,z\n1,2\n3\n4,5\n6,8\n", {"on-error": "skip", "max-skipped": 0.26}),
         ("x;z\n1,5;2\n2,25;3\n", {}),
         ("a,b\nred,up\nblue,down\n", {"id": "a"}),
     ],
@@ -104,6 +103,59 @@ def test_id_target_gaps_and_categories(project):
 def test_messy_tables_get_the_options_that_they_need(project, text, load):
     project.add("in.csv", text)
     assert init_and_build(project, "in.csv")["load"] == {"path": "in.csv", **load}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "x,z\n1,2\n3\n4,5\n6,8\n",
+        "n,450,570\na,1,2\nb,3,5\n",
+        "x,z\nkg,m\n1,2\n3,5\n",
+        "n,x\na,1\nb,2\nc,7\nSource:,bank\n",
+        "n,x\na,4\nb,2\nc,3\n,9\n",
+    ],
+)
+def test_init_asks_what_stats_asks(project, text):
+    project.add("in.csv", text)
+    assert project.error("init", "in.csv") == project.error("stats", "in.csv")
+
+
+@pytest.mark.parametrize(
+    ("values", "marker"),
+    [
+        ([-200, 1.5, -200, 2, 900], "-200"),
+        ([-9999, -3, 2, 40], "-9999"),
+        ([-99.9, -3, -99.9, 2, 40], "-99.9"),
+        ([999, 3, 999, 0, 27], "999"),
+        ([-1, 3, -1, 2, 27], "-1"),
+        ([-200, -200, -150, 30, 90], None),
+        ([-99, -99, -80, 0, 95], None),
+        ([-1, -1, 0, 1, 2], None),
+        ([999, 3, 999, 850], None),
+    ],
+)
+def test_a_number_that_marks_gaps(project, values, marker):
+    project.add("in.csv", series(values))
+    assert init_and_build(project, "in.csv")["load"].get("missing") == (marker and {"x": marker})
+    real = [value for value in values if str(value) != marker]
+    assert (project.fitted("x")["min"], project.fitted("x")["max"]) == (min(real), max(real))
+    assert len(project.table()) == (2 if marker else 1)  # the indicator keeps what the marker said
+
+
+def test_init_shows_what_it_concluded(project):
+    project.add("in/train.csv", "Prices\nx;label\n1,5;a\n;b\n2;a\n3;a\n")
+    project.add("in/test.csv", "x\n7\n")
+    shown = " ".join(project.run("init", "in").split())
+    assert "5 rows of 2 columns: 4 in train, 1 in test" in shown
+    assert "# x label # 1.5 a # (missing) b # 2 a #" in shown
+    assert "'label' has 2 classes: 'a' (3), 'b' (1) # 'label' is not given in test" in shown
+
+
+def test_dates_become_their_parts(project):
+    project.add("in.csv", "sold,x\n13/01/2024,1\n,2\n02/03/2024,4\n02/03/2024,8\n")
+    stages = init_and_build(project, "in.csv")
+    assert stages["dates"] == {"columns": "sold", "parts": ["year", "month", "day", "weekday"], "format": "%d/%m/%Y"}
+    assert project.fitted("sold_month")["mean"] == 2.5
 
 
 def test_the_column_that_a_test_file_lacks_is_the_target(project):

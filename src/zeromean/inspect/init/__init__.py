@@ -9,7 +9,7 @@ from zeromean.core.errors import ZeromeanError
 from zeromean.core.schema import images_in
 from zeromean.engines import Runner
 from zeromean.inspect import scanning
-from zeromean.inspect.init import images, tables
+from zeromean.inspect.init import images
 from zeromean.inspect.init.draft import Draft
 from zeromean.readers import open_source
 from zeromean.routing.load import Load
@@ -23,8 +23,12 @@ def draft_for(load: Load, engine: Runner) -> Draft:
             try:
                 source = open_source(draft.load, context)
                 source.cut()
-                survey = images.survey if images_in(source.schema) else tables.survey
-                survey(source, context, draft)
+                if images_in(source.schema):
+                    images.survey(source, context, draft)
+                else:
+                    from zeromean.inspect.init import tables  # images need none of Arrow's kernels
+
+                    tables.survey(source, context, draft)
             except ZeromeanError as error:
                 if not draft.take(error.cure):
                     raise

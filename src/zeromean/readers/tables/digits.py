@@ -83,8 +83,8 @@ def plain(cells: Cells, point_is_decimal: bool) -> tuple[Cells, Evidence] | None
             evidence.fractions, evidence.decimal = count, "."
             if _proves_point(cells):
                 return values, structs.replace(evidence, point=count)
-            example = cells[int(matching(cells, "[.]").argmax())].as_py()
-            return values, structs.replace(evidence, either=count, example=example)
+            either = cells.filter(pc.match_substring(cells, "."))
+            return values, structs.replace(evidence, either=len(either), example="".join(either[:1].to_pylist()))
     return None
 
 
