@@ -290,3 +290,8 @@ def test_classes_are_counted_after_a_late_tile(project):
     add_all(project, {"a/1.png": encoded(photo(0, (2, 4))), "b/1.png": encoded(photo(1, (2, 4)))})
     project.build("in", "to-unit-range", {"tile": {"size": 2}})
     assert project.record("manifest")["splits"]["train"] == {"rows": 4, "classes": {"a": 2, "b": 2}}
+
+
+def test_a_split_field_takes_the_usual_spellings(project):
+    add_all(project, dots("Training/a.png Testing/b.png later/c.png"))
+    assert list(classes(project.build("in/{split}/*.png"))) == ["train", "later", "test"]

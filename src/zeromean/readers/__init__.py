@@ -84,9 +84,8 @@ def _check_options(load: Load, kind: str, listing: Listing) -> None:
         foreign += ("masks",) * (bool(load.files) and not load.masks_have_fields)
     else:
         foreign = () if load.labels or load.join else TABLE_OPTIONS
-        foreign = tuple(
-            name for name in foreign if name not in ROLE_OPTIONS or not (listing.matcher or kind == "embedded")
-        )
+        if listing.matcher or kind == "embedded" or (kind == "image" and listing.tree.members):
+            foreign = tuple(name for name in foreign if name not in ROLE_OPTIONS)  # these may have more columns
         foreign += ("boxes",) * (kind != "image") + ("masks",) * (kind == "array")
     defaults = Load(path="")
     if stray := [name.replace("_", "-") for name in foreign if getattr(load, name) != getattr(defaults, name)]:

@@ -5,7 +5,6 @@ import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
-from fnmatch import translate
 from itertools import compress, takewhile
 from typing import cast
 
@@ -96,17 +95,18 @@ def _split_glob(location: str) -> tuple[str, list[str]]:
 
 def _matcher(pattern: list[str]) -> Callable[[str], object]:
     """Matches what the glob does, and all that lies below it. `*` stays within a folder and `**` does not."""
-    parts = (r"(?:[^/]+/)*" if part == "**" else rf"(?=[^/]+/){_expression(part)}/" for part in pattern)
-    compiled = re.compile("".join(parts), re.S)
+    from fsspec.utils import glob_translate
+
+    glob = "/".join(part if part == "**" else re.sub(r"\*+", "*", part) for part in pattern)
+    # `{000..009}` is a range of numbers, as WebDataset's users write it. A zero byte holds its place.
+    ranges = iter(_RANGE.findall(glob))
+    expression = re.sub("\0", lambda _: _numbers(*next(ranges)), glob_translate(_RANGE.sub("\0", glob) + "/**"))
+    compiled = re.compile(expression)
     return lambda name: compiled.match(name + "/")
 
 
-def _expression(part: str) -> str:
-    """For one name. `{000..009}` is a range of numbers, as WebDataset's users write it."""
-    if not (found := _RANGE.search(part)):
-        return translate(part.replace("?", "[!/]"))[4:-3].replace(".*", "[^/]*")
-    numbers = "|".join(f"{number:0{len(found[1])}}" for number in range(int(found[1]), int(found[2]) + 1))
-    return f"{_expression(part[: found.start()])}(?:{numbers}){_expression(part[found.end() :])}"
+def _numbers(first: str, last: str) -> str:
+    return "(?:{})".format("|".join(f"{number:0{len(first)}}" for number in range(int(first), int(last) + 1)))
 
 
 def _outside_builds(names: Names) -> Names:

@@ -9,8 +9,9 @@ from zeromean.core.errors import OptionError, ZeromeanError, listed
 from zeromean.core.schema import Column, mask_of, pixels
 from zeromean.core.source import Context
 from zeromean.readers.images import labels as labelling
+from zeromean.readers.images import webdataset
 from zeromean.readers.images.pairing import partners, plain
-from zeromean.readers.layout import Group, arrange
+from zeromean.readers.layout import Group, arrange, split_in
 from zeromean.readers.listing import Listing, list_path
 from zeromean.readers.names import Names
 from zeromean.readers.patterns import AS_TYPED
@@ -20,10 +21,15 @@ from zeromean.routing.load import Load, Paths, check_split_name
 
 def list_files(load: Load, listings: list[Listing], context: Context) -> Runs:
     """One run a split."""
+    shards = [webdataset.shards_in(listing) for listing in listings]
+    members = webdataset.picture_columns(shards[0], load, context) if shards[0] else {}
+    if members:
+        shards = [keyed or webdataset.plain(listing) for keyed, listing in zip(shards, listings, strict=True)]
+        listings = [webdataset.one_name_a_key(keyed, next(iter(members))) for keyed in shards if keyed]
     groups = sorted(_groups(listings, context.one_split), key=lambda group: (group.split != "train", group.split))
     runs = [_run(split, list(alike)) for split, alike in groupby(groups, lambda group: group.split)]
     found = Runs(runs, {"image": pixels("uint8", (None, None, None))})
-    if load.masks and not load.masks_have_fields:
+    if load.masks and not load.masks_have_fields and "mask" not in members.values():
         found.schema["mask"] = mask_of("image")
         _pair_masks(load, runs, context)
     if load.boxes:
@@ -37,6 +43,8 @@ def list_files(load: Load, listings: list[Listing], context: Context) -> Runs:
         found.schema[name], found.types[name] = Column(kind="text", dtype="string", role="key"), pa.string()
     if load.labels:
         labelling.from_table(load, found, context)
+    if members:
+        webdataset.add_members(found, list(filter(None, shards)), members, load)
     return found
 
 
@@ -51,9 +59,8 @@ def _groups(listings: list[Listing], one_split: bool) -> list[Group]:
             )
         number, by_split = listing.matcher.fields.index("split"), dict[str, list[str]]()
         for name in listing.names:
-            by_split.setdefault("train" if one_split else (listing.matcher.fields_of(name) or ())[number], []).append(
-                name
-            )
+            word = "train" if one_split else (listing.matcher.fields_of(name) or ())[number]
+            by_split.setdefault(split_in(word) or word, []).append(name)
         for split, names in by_split.items():
             try:
                 check_split_name(split)

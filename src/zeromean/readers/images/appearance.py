@@ -1,0 +1,106 @@
+"""What a few pictures look like, for the layouts that names alone do not settle."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from zeromean.core.batch import Array
+from zeromean.core.errors import BadInput
+from zeromean.core.source import Engine, FileSet
+from zeromean.readers.images import codecs
+from zeromean.readers.images.raster import Gate
+
+#: The names that people give to masks. They decide only where the pixels do not.
+MASK_WORDS = frozenset(
+    (
+        *("mask", "masks", "label", "labels", "annotation", "annotations", "ann", "annot", "trimap", "trimaps"),
+        *("seg", "segs", "segmentation", "segmentations", "gt", "groundtruth", "truth"),
+    )
+)
+#: How many pictures of a kind are looked at.
+LOOKS = 6
+
+_MOST_PIXELS, _THUMBNAIL = 1 << 25, 16
+
+
+class Look(NamedTuple):
+    size: tuple[int, int]
+    is_flat: bool
+    #: A few grey pixels, with a mean of 0 and a length of 1.
+    thumbnail: Array
+
+
+class _Task(NamedTuple):
+    files: FileSet
+    names: Sequence[str]
+
+    def __str__(self) -> str:
+        return ", ".join(self.names)
+
+
+def spread(names: Sequence[str], count: int = LOOKS) -> list[str]:
+    """A few names from the first to the last."""
+    places = np.linspace(0, len(names) - 1, min(count, len(names))).round().astype(int)
+    return [names[place] for place in places.tolist()]
+
+
+def look_at(files: FileSet, names: Sequence[str], engine: Engine, rows: int) -> list[Look]:
+    """Of those that can be read. A worker looks, since a codec may crash. `rows` is the size of the whole input."""
+    engine.isolate(rows)
+    [looks] = engine.map("look", _looks, [_Task(files.only(names), names)])
+    return looks
+
+
+def are_masks(candidates: Sequence[Look], images: Sequence[Look], is_named_so: bool) -> bool:
+    """Masks are flat where their images are not. If both are flat, or nothing can be seen, the name decides."""
+    if not all(look.is_flat for look in candidates):
+        return False
+    flat_images = sum(look.is_flat for look in images)
+    return is_named_so or (bool(candidates) and 2 * flat_images < len(images))
+
+
+def show_the_same(first: Sequence[Look], second: Sequence[Look]) -> bool:
+    """Whether most pictures resemble their partner, and more than they resemble any other."""
+    if len(first) != len(second) or len(first) < 2:
+        return False
+    likeness = np.array([[abs(one.thumbnail @ other.thumbnail) for other in second] for one in first])
+    is_nearest = (likeness.argmax(1) == np.arange(len(first))) & (likeness.diagonal() > 0.5)
+    return bool(is_nearest.mean() > 0.7)
+
+
+def _looks(task: _Task) -> list[Look]:
+    looks = []
+    for content in task.files.read_each(task.names):
+        try:
+            if isinstance(content, bytes):
+                pixels = codecs.read(content, Gate(_MOST_PIXELS), 0, None).pixels
+                if pixels.size:
+                    looks.append(Look(pixels.shape[:2], _is_flat(pixels), _thumbnail(pixels)))
+        except BadInput:
+            continue  # the decode pass reports it
+    return looks
+
+
+def _is_flat(pixels: Array) -> bool:
+    """Whether it consists of areas of a few values, as a mask does."""
+    lines = pixels[:: max(len(pixels) // 256, 1), :, :3]
+    if lines.dtype == np.uint8 and np.ptp(lines, axis=2).max() < 8:
+        # A mask of black and white may have soft edges, or the noise of JPEG.
+        is_dark, is_light = lines < 16, lines > 239
+        if np.mean(is_dark | is_light) > 0.97:
+            lines = is_light
+    edges = (lines[:, 1:] != lines[:, :-1]).any(2)
+    if edges.sum() > max(edges.size // 4, 8):
+        return False
+    values = np.unique(lines[:, 1:][edges], axis=0)
+    return len(values) <= max(4, min(edges.sum() // 16, 256))
+
+
+def _thumbnail(pixels: Array) -> Array:
+    rows, columns = (np.linspace(0, length - 1, 4 * _THUMBNAIL).astype(int) for length in pixels.shape[:2])
+    points = np.nan_to_num(pixels[np.ix_(rows, columns)][..., :3].astype(np.float64), posinf=0, neginf=0)
+    grey = points.reshape(_THUMBNAIL, 4, _THUMBNAIL, -1).mean((1, 3)).ravel()
+    grey -= grey.mean()
+    unit: Array = grey / (np.linalg.norm(grey) or 1)
+    return unit
