@@ -171,6 +171,15 @@ def test_a_doubtful_century_is_asked_for(project, given):
     assert project.column("opened_year").tolist() == [1962, 2006]
 
 
+def test_the_remedy_for_a_spreadsheets_day_numbers_works(project):
+    project.add("in.csv", "x\n45322.583333\n")
+    assert "round((x - 25569) * 86400)" in project.declare("in.csv", {"dates": {"columns": "x"}}).error()
+    project.build(
+        "in.csv", {"derive": {"x": "round((x - 25569) * 86400)"}}, {"dates": {"columns": "x", "format": "%s"}}
+    )
+    assert [project.column(f"x_{part}")[0] for part in ("year", "month", "day", "hour")] == [2024, 1, 31, 14]
+
+
 def test_new_times_are_converted_to_the_zone_of_train(project):
     noon = datetime(2024, 7, 1, 12, tzinfo=UTC)
     pq.write_table(pa.table({"when": pa.array([noon], pa.timestamp("ms", "Asia/Tokyo"))}), project.root / "in.parquet")

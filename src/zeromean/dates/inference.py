@@ -55,8 +55,7 @@ class DateEvidence:
     def _of_group(cls, group: Group) -> Self:
         candidates = _candidates(group.shape)
         if not candidates:
-            remedy = "Give its `format`, as for strftime, or '%s' for seconds since 1970. If it is no date, "
-            raise BadValues(0, f"holds {group.text(0)[:60]!r}, which is in no known format.", remedy + NO_DATE.lower())
+            raise BadValues(0, f"holds {group.text(0)[:60]!r}, which is in no known format.", _remedy(group.shape))
         refuted, zones, far_ahead = {}, frozenset[str | None](), set()
         for format in candidates:
             times = read_group(group, layout(format, group.shape) or {})
@@ -100,6 +99,12 @@ class DateEvidence:
 @lru_cache(4096)
 def _candidates(shape: bytes) -> tuple[str, ...]:
     return tuple(format for format in KNOWN if layout(format, shape) is not None)
+
+
+def _remedy(shape: bytes) -> str:
+    if shape.partition(b".")[0] == b"00000":
+        return "If it is a spreadsheet's day number, `derive` it as round((x - 25569) * 86400), and set `format: '%s'`."
+    return f"Give its `format`, as for strftime, or '%s' for seconds since 1970. If it is no date, {NO_DATE.lower()}"
 
 
 def _padded(shape: bytes) -> bytes:

@@ -62,7 +62,10 @@ class Covariance:
         count = self.count + other.count
         share, delta = other.count / max(count, 1), other.mean - self.mean
         with np.errstate(over="ignore", invalid="ignore"):
-            products = self.products + other.products + np.outer(delta, delta) * (self.count * share)
+            products = np.outer(delta, delta)  # and then in place, since a wide table's matrices are large
+            products *= self.count * share
+            products += self.products
+            products += other.products
         return type(self)(count, self.missing + other.missing, self.mean + delta * share, products)
 
     def principal_axes(self) -> tuple[Floats, Floats]:
