@@ -17,6 +17,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import torch
 from PIL import Image
 from sklearn.compose import ColumnTransformer
 from sklearn.impute import SimpleImputer
@@ -42,8 +43,8 @@ def seconds(work):
     return min(times)
 
 
-def build(source, stages, out, format="npz"):
-    stages = [{"load": {"path": str(source)}}, *stages, {"write": {"path": str(out), "format": format}}]
+def build(source, stages, out, format="npz", **write):
+    stages = [{"load": {"path": str(source)}}, *stages, {"write": {"path": str(out), "format": format, **write}}]
     return zeromean.build({"cache": False, "stages": stages})
 
 
@@ -76,6 +77,28 @@ def photos(folder, scratch):
         yield f"shuffled epoch, {format}, a photo", "ImageFolder", ours / len(peer), theirs / len(peer), target
 
 
+def augmented(folder, scratch):
+    """Both sides resize to 256 x 256, crop 224 x 224 at random, flip at random and normalize."""
+    square = [{"resize": {"shorter": 256}}, {"center-crop": {"size": 256}}]
+    built = build(folder, [*square, "to-unit-range", *STANDARDIZE], scratch / "pixels", "parquet", scale="on-read")
+    stats = built.fitted["fit-stats"]["image"]
+    crop_and_flip = transforms.Compose([transforms.RandomCrop(224), transforms.RandomHorizontalFlip()])
+    before = [transforms.Resize(256), transforms.CenterCrop(256)]
+    after = [transforms.ToTensor(), transforms.Normalize(stats["mean"], stats["std"])]
+    peer = ImageFolder(folder, transforms.Compose([*before, crop_and_flip, *after]))
+    theirs = seconds(lambda: DataLoader(peer, 64, shuffle=True)) / len(peer)
+
+    def opened():
+        return zeromean.Dataset(
+            built.path, augment=lambda row: row | {"image": crop_and_flip(torch.from_numpy(row["image"]))}
+        )
+
+    ours = seconds(lambda: DataLoader(opened(), 64, shuffle=True)) / len(peer)
+    yield "augmented epoch, DataLoader, a photo", "ImageFolder", ours, theirs, 5
+    ours = seconds(lambda: opened().batches(64, shuffle=True)) / len(peer)
+    yield "augmented epoch, batches, a photo", "ImageFolder", ours, theirs, 5
+
+
 def tables(scratch):
     random = np.random.default_rng(0)
     numbers = [f"x{at}" for at in range(12)]
@@ -101,12 +124,12 @@ def main():
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
         folder = Path(sys.argv[1]).resolve() if sys.argv[1:] else generate_photos(scratch / "photos")
-        results = [*photos(folder, scratch), *tables(scratch)]
+        results = [*photos(folder, scratch), *augmented(folder, scratch), *tables(scratch)]
     for work, peer, ours, theirs, target in results:
-        print(f"{work:34}{ours * 1e3:7.3f} ms  {peer:12}{theirs * 1e3:7.3f} ms {theirs / ours:6.1f}x, target {target}x")
+        print(f"{work:38}{ours * 1e3:7.3f} ms  {peer:12}{theirs * 1e3:7.3f} ms {theirs / ours:6.1f}x, target {target}x")
     script = "import time; start = time.perf_counter(); import zeromean; print(time.perf_counter() - start)"
     importing = float(subprocess.check_output([sys.executable, "-c", script]))
-    print(f"{'import zeromean':34}{importing * 1e3:7.3f} ms, target 300 ms")
+    print(f"{'import zeromean':38}{importing * 1e3:7.3f} ms, target 300 ms")
     return importing >= 0.3 or any(theirs / ours < target for _, _, ours, theirs, target in results)
 
 

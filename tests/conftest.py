@@ -10,7 +10,7 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 # No test may reach past this machine.
-os.environ.update(HF_HUB_OFFLINE="1", DO_NOT_TRACK="1", AWS_EC2_METADATA_DISABLED="true")
+os.environ.update(HF_HUB_OFFLINE="1", DO_NOT_TRACK="1", AWS_EC2_METADATA_DISABLED="true", NO_ALBUMENTATIONS_UPDATE="1")
 
 
 @pytest.fixture

@@ -95,7 +95,7 @@ class Project:
 
 def read_column(folder, name):
     """One column of all parts in a folder, tensors in full shape."""
-    parts = sorted(folder.glob("part-*"))
+    parts = sorted(folder.rglob("part-*"))
     assert parts, f"no parts in {folder}"
     if parts[0].suffix == ".npz":
         return np.concatenate([np.load(part)[name] for part in parts])

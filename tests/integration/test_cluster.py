@@ -314,7 +314,10 @@ def test_every_command_takes_urls(site, project, cluster):
     np.testing.assert_array_equal(zeromean.Dataset(site.out, split="train")[7]["image"], expected[7])
     project.run("apply", site.out, f"{site.url}/in", "--out", f"{site.url}/new", *on_dask)
     project.run("apply", "out", "in", "--out", "new")
-    assert site.fs.cat(f"{site.url}/new/part-00000.parquet") == (project.root / "new/part-00000.parquet").read_bytes()
+    assert (
+        site.fs.cat(f"{site.url}/new/rows/part-00000.parquet")
+        == (project.root / "new/rows/part-00000.parquet").read_bytes()
+    )
 
 
 @pytest.mark.parametrize("source", ["in/a.zip", "in/a.tar.gz", "in/a.npy", "in/t.parquet", "in/t*.csv"])

@@ -1,5 +1,11 @@
 """Dataset and Transform in PyTorch's worker processes."""
 
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
@@ -46,3 +52,32 @@ def test_a_transform_serves_image_folder(project):
     folder = ImageFolder(project.root / "in", Transform.load(project.out))
     [(rows, _)] = DataLoader(folder, 4, num_workers=1, multiprocessing_context="fork")
     assert_array_equal(rows["image"], built)
+
+
+def test_two_ranks_build_and_train_together(project):
+    project.add_photos(40)
+    project.declare("in", *SMALL, *PIXELS, format="parquet", shard_size=5)
+    (temporary := project.root / "tmp").mkdir()
+    loopback = "lo0" if sys.platform == "darwin" else "lo"
+    environment = os.environ | {"GLOO_SOCKET_IFNAME": loopback, "TMPDIR": str(temporary)}
+    script = Path(__file__).with_name("train_in_ranks.py")
+    ranks = [subprocess.Popen([sys.executable, script, rank], cwd=project.root, env=environment) for rank in "01"]
+    try:
+        assert [rank.wait(240) for rank in ranks] == [0, 0]
+    finally:
+        for rank in ranks:
+            rank.kill()
+
+    first, second = (json.loads((project.root / f"{rank}.json").read_text()) for rank in "01")
+    assert first["weights"] == second["weights"]
+    for one, other in zip(first["epochs"], second["epochs"], strict=True):
+        assert sorted(one["ids"] + other["ids"]) == project.column("id").tolist()
+    assert first["epochs"][1]["loss"] < first["epochs"][0]["loss"]
+    assert not list(temporary.glob("zeromean-*/*"))
+
+
+def test_windows_collate(project):
+    project.add("in.csv", "station,x\n" + "".join(f"{station},{day}\n" for station in "ab" for day in range(5)))
+    windows = Dataset(project.build("in.csv", format="parquet").out).windows(3, by="station")
+    [batch] = DataLoader(windows, 4, num_workers=1, multiprocessing_context="spawn")
+    assert batch["past"][:, :, 0].tolist() == [[0, 1, 2], [1, 2, 3]] * 2 and batch["station"] == list("aabb")

@@ -31,7 +31,7 @@ def fitted(project):
 def test_new_rows_keep_their_order_and_are_compared_with_train(fitted):
     fitted.add("new.csv", "C;extra;A\nz;1;8,5\nx;1;\n;1;\nx;1;1\nx;1;-1\n")
     lines = [line.split() for line in fitted.run("apply", "out", "new.csv", "--out", "new").splitlines()]
-    assert pq.read_table(fitted.root / "new/part-00000.parquet").to_pydict() == {
+    assert pq.read_table(fitted.root / "new/rows").to_pydict() == {
         "a": [4.25, None, None, 0.5, -0.5],
         "c=x": [0, 1, None, 1, 1],
         "c=y": [0, 0, None, 0, 0],

@@ -316,3 +316,27 @@ def test_a_notebook_shows_the_first_rows_as_text(project):
     page = Dataset(project.build("in.csv").out)._repr_html_()
     assert "9 rows" in page and "<th>&lt;b&gt;x&lt;/b&gt;</th>" in page and "<td>&lt;script&gt;4</td>" in page
     assert "<script" not in page and "&gt;5" not in page
+
+
+@pytest.mark.parametrize("format", ["npz", "parquet"])
+@pytest.mark.parametrize(("labels", "stages"), [("01", []), ("ab", ["encode"])])
+def test_integers_are_floats_only_for_gaps_in_their_split_or_in_train(project, format, labels, stages):
+    first, second = labels
+    project.add("train.csv", f"n,y\n1,{first}\n,{second}\n")
+    project.add("validation.csv", f"n,y\n3,{second}\n4,\n")
+    project.add("test.csv", "n\n5\n")
+    paths = {split: f"{split}.csv" for split in ("train", "validation", "test")}
+    project.build({"path": paths, "target": "y"}, *stages, format=format, shard_size=1)
+    assert_array_equal(Dataset(project.out)[:]["y"], np.int64([0, 1]), strict=True)
+    assert_array_equal(Dataset(project.out, "validation")[:1]["y"], np.float64([1]), strict=True)
+    assert_array_equal(Dataset(project.out, "test")[:]["n"], np.float64([5]), strict=True)
+
+
+def test_the_output_of_apply_opens_in_the_layout_of_format_1_too(project):
+    project.add("in.csv", series([1, 2]))
+    project.build("in.csv", format="parquet").run("apply", "out", "in.csv", "--out", "new")
+    new = project.root / "new"
+    assert pq.read_table(new / "rows")["x"].to_pylist() == [1, 2]
+    (new / "rows/part-00000.parquet").rename(new / "part-00000.parquet")
+    (new / "manifest.json").write_text((new / "manifest.json").read_text().replace("rows/part", "part"))
+    assert Dataset(new)[:]["x"].tolist() == [1, 2]

@@ -11,7 +11,7 @@ from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import accumulate
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa
@@ -23,6 +23,7 @@ from zeromean.core.errors import ZeromeanError
 from zeromean.core.hashing import digest_of
 from zeromean.core.schema import Column, Schema
 from zeromean.formats import BYTES, Block, plain
+from zeromean.formats.plain_pages import PlainPages
 from zeromean.system import storage
 
 BATCH_BYTES = 8 << 20  # one row group
@@ -30,10 +31,8 @@ BATCH_BYTES = 8 << 20  # one row group
 _SAMPLE = 1 << 16
 #: In the footer: the hash of the columns' names and types, which the checksums of pages do not cover.
 _SEAL = b"zeromean.seal"
-#: A binary cell this large is read where it lies. A page of such cells has a header of 22 to 36 bytes.
-_LARGE_CELL, _LONGEST_HEADER = 4096, 40
-#: Each binary cell in a page follows its length.
-_LENGTH_BYTES = 4
+#: Also there: the integer columns with gaps anywhere in the split, so that all of its rows are read as one type.
+_GAPS = b"zeromean.gaps"
 
 
 def write(file: Any, batches: Iterable[Batch], rows: int, schema: Schema, compression: str | None) -> None:
@@ -123,13 +122,15 @@ def _writer(file: Any, first: pa.RecordBatch, schema: Schema, compression: str |
         write_page_checksum=True,
         data_page_version="1.0",  # the one that every reader knows
     )
-    writer.add_key_value_metadata({_SEAL: _seal(first.schema)})
+    whole = [field.name for field in first.schema if pa.types.is_integer(field.type) or field.type == pa.bool_()]
+    gaps = json.dumps([name for name in whole if schema[name].gaps]).encode()
+    writer.add_key_value_metadata({_GAPS: gaps, _SEAL: _seal(first.schema, gaps)})
     return writer
 
 
-def _seal(fields: pa.Schema) -> bytes:
+def _seal(fields: pa.Schema, gaps: bytes) -> bytes:
     # Only the ids of types, since Parquet gives some back with another unit or name of the element.
-    return digest_of([(field.name, field.type.id, field.metadata or {}) for field in fields]).encode()
+    return digest_of([(field.name, field.type.id, field.metadata or {}) for field in fields], gaps).encode()
 
 
 class ParquetPart:
@@ -142,26 +143,18 @@ class ParquetPart:
         with self._opened() as file:
             reader = pq.ParquetFile(file)
             self._footer = reader.metadata
-            self.has_checksums = (self._footer.metadata or {}).get(_SEAL) == _seal(reader.schema_arrow)
+            fields, notes = reader.schema_arrow, self._footer.metadata or {}
+        self.has_checksums = notes.get(_SEAL) == _seal(fields, notes.get(_GAPS, b""))
+        self._gaps = frozenset(json.loads(notes[_GAPS])) if _GAPS in notes else None
         groups = map(self._footer.row_group, range(self._footer.num_row_groups))
         self.edges = list(accumulate((group.num_rows for group in groups), initial=0))
-        self.in_place = {} if storage.is_url(location) else self._find_cells(reader.schema_arrow)
-
-    def _find_cells(self, fields: pa.Schema) -> dict[str, "_Cells"]:
-        """The binary tensors whose every row group is one plain page, which the cells then end."""
-        found = {}
-        leaves = [self._footer.schema.column(leaf).path for leaf in range(self._footer.num_columns)]
-        for field in filter(_is_binary_tensor, fields):
+        self._names = fields.names
+        self.in_place: dict[str, PlainPages] = {}
+        for field in fields if self.has_checksums and not storage.is_url(location) else ():
             tensor = _tensor_type(field)
-            leaf = leaves.index(field.name)
-            chunks = [self._footer.row_group(group).column(leaf) for group in range(self._footer.num_row_groups)]
-            cell_bytes = _LENGTH_BYTES + tensor.itemsize
-            headers = [chunk.total_compressed_size - chunk.num_values * cell_bytes for chunk in chunks]
-            is_plain = all(chunk.compression == "UNCOMPRESSED" and not chunk.has_dictionary_page for chunk in chunks)
-            if is_plain and tensor.itemsize >= _LARGE_CELL and all(0 < size <= _LONGEST_HEADER for size in headers):
-                offsets = [chunk.data_page_offset + size for chunk, size in zip(chunks, headers, strict=True)]
-                found[field.name] = _Cells(tensor, offsets)
-        return found
+            pages = None if tensor is None else PlainPages.find(self._footer, field.name, tensor)
+            if pages:
+                self.in_place[field.name] = pages
 
     @contextmanager
     def _opened(self) -> Iterator[BinaryIO]:
@@ -172,52 +165,44 @@ class ParquetPart:
             raise ValueError(error) from None
 
     def read(self, start: int, stop: int) -> Block:
+        number = self.edges.index(start)
+        encoded = [name for name in self._names if name not in self.in_place] if self.in_place else None
         with self._opened() as file:
             reader = pq.ParquetFile(
                 file, metadata=self._footer, pre_buffer=storage.is_url(self.location), page_checksum_verification=True
             )
             # The cores belong to the caller's workers.
-            group = reader.read_row_group(self.edges.index(start), use_threads=False)
-        if len(group) != stop - start:
+            group = reader.read_row_group(number, encoded, use_threads=False)
+            columns = {name: pages.read_checked(file, number) for name, pages in self.in_place.items()}
+        for field, cells in zip(group.schema, group.columns, strict=True):
+            columns[field.name] = _decoded(field, arrow.whole(cells), self._column(field.name))
+        if any(len(cells) != stop - start for cells in columns.values()):
             raise ValueError("a row group lacks rows")
-        return {
-            field.name: _decoded(field, arrow.whole(cells), self._schema[field.name])
-            for field, cells in zip(group.schema, group.columns, strict=True)
-        }
+        return {name: columns[name] for name in self._names}
 
     def read_in_place(self, start: int, stop: int) -> Block:
-        group = bisect_right(self.edges, start) - 1
-        columns = {}
+        number = bisect_right(self.edges, start) - 1
+        first = start - self.edges[number]
         with self._opened() as file:
-            for name, cells in self.in_place.items():
-                stored = np.empty(stop - start, [("length", "<u4"), ("tensor", cells.tensor)])
-                file.seek(cells.offsets[group] + (start - self.edges[group]) * stored.itemsize)
-                count = file.readinto(stored.view(np.uint8).data)  # type: ignore[attr-defined]
-                if count != stored.nbytes or (stored["length"] != cells.tensor.itemsize).any():
-                    raise ValueError(f"a cell of {name!r} has the wrong length")
-                columns[name] = stored["tensor"]
-        return columns
+            return {name: pages.read(file, number, first, stop - start) for name, pages in self.in_place.items()}
+
+    def _column(self, name: str) -> Column:
+        column = self._schema[name]
+        return column if self._gaps is None else column.but(gaps=name in self._gaps)
 
 
-class _Cells(NamedTuple):
-    """A column of binary tensors: the type of one, and where in the file each row group's first lies."""
-
-    tensor: np.dtype[Any]
-    offsets: list[int]
-
-
-def _is_binary_tensor(field: pa.Field) -> bool:
-    return field.type == pa.binary() and b"dtype" in (field.metadata or {})
-
-
-def _tensor_type(field: pa.Field) -> np.dtype[Any]:
+def _tensor_type(field: pa.Field) -> np.dtype[Any] | None:
+    """The type and shape of the tensor in each cell of a binary column, if it holds tensors."""
+    if field.type != pa.binary() or b"dtype" not in (field.metadata or {}):
+        return None
     return np.dtype((field.metadata[b"dtype"].decode(), tuple(json.loads(field.metadata[b"shape"]))))
 
 
 def _decoded(field: pa.Field, cells: pa.Array, column: Column) -> Cells:
     """The column as npz holds it. What has no such form stays in Arrow."""
-    if _is_binary_tensor(field):
-        return np.frombuffer(cells.buffers()[2], _tensor_type(field), len(cells))
+    tensor = _tensor_type(field)
+    if tensor is not None:
+        return np.frombuffer(cells.buffers()[2], tensor, len(cells))
     if column.is_ragged or pa.types.is_binary(cells.type):
         return cells
     if b"shape" in (field.metadata or {}):

@@ -7,9 +7,11 @@ from zeromean.core.errors import Mistakes, ZeromeanError
 from zeromean.core.schema import Column, Schema
 from zeromean.core.stage import ColumnStage, Coverage, Derivation, Geometry, RowStage, TableStage, ValueStage
 from zeromean.plan.binding import Binder
+from zeromean.plan.deferral import deferred_steps
 from zeromean.plan.profile import Profile
 from zeromean.plan.step import Fits, Step
 from zeromean.routing.pipeline import Pipeline
+from zeromean.routing.write import Write
 
 
 @dataclass(frozen=True)
@@ -94,6 +96,8 @@ def plan(pipeline: Pipeline, schema: Schema, fits: Fits | None = None, profiled:
     if mistakes:
         raise Mistakes(mistakes)
     early, steps = tuple(binder.early), tuple(binder.steps)
+    if isinstance(pipeline.entries[-1].stage, Write):
+        deferred_steps(pipeline.write, steps, schema)  # for its checks
     result = Plan(schema, binder.schema, early, steps, binder.fits, frozenset(binder.before_decoding))
     if not profiled:
         return result

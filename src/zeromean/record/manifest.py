@@ -15,6 +15,8 @@ from zeromean.system import storage
 
 #: The most inputs, skipped rows or duplicates that the manifest itself lists.
 LISTED = 1000
+#: The folder of the parts that `apply` writes. Apart from the records, they open as a Parquet data set.
+APPLIED = "rows"
 
 
 class File(Struct, omit_defaults=True):
@@ -68,11 +70,11 @@ class Manifest(Struct, rename="kebab", kw_only=True):
         return msgspec.structs.replace(self, seal=digest_of(msgspec.structs.replace(self, seal="")))
 
     def parts(self, split: str) -> dict[str, File]:
-        """In row order. `apply` writes one split, with no folder and the name ""."""
+        """In row order. `apply` writes one split, with the name "", whose parts had no folder in format 1."""
         return {
             name: file
             for name, file in self.outputs.items()
-            if file.rows is not None and name.rpartition("/")[0] == split
+            if file.rows is not None and split in ("", name.rpartition("/")[0])
         }
 
 

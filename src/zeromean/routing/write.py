@@ -15,6 +15,10 @@ class Write(Stage, frozen=True, kw_only=True):
     path: Annotated[str, about("The build's folder or URL.")]
     format: Annotated[Literal["parquet", "npz"], about("The format of the parts.")] = "parquet"
     dtype: Annotated[Literal["float16", "float32", "float64"], about("The type of scaled values.")] = "float32"
+    scale: Annotated[
+        Literal["on-write", "on-read"],
+        about("`on-read` stores pixels as they are after the geometry, and `Dataset` scales them."),
+    ] = "on-write"
     layout: Annotated[Literal["chw", "hwc"], about("Images have their channels first or last.")] = "chw"
     shard_size: Annotated[
         Annotated[int, Meta(ge=1)] | str | None,

@@ -26,7 +26,7 @@ def sized(schema: Schema, sizes: Mapping[str, tuple[int, ...]]) -> Schema:
 def output_bytes(output: Output, loaded: Schema, rows: int) -> int:
     """Errs low, since it is used to refuse. A dictionary stores an 8-bit pixel in about 10 bits."""
     write, row_bytes = output.write, output.row_bytes()
-    if write.format == "parquet":
+    if write.format == "parquet" or write.scale == "on-read":
         row_bytes = 0
         for name, column in output.schema.items():
             if column.is_image and name in loaded:

@@ -2,7 +2,7 @@
 
 from zeromean.core.source import Engine
 from zeromean.record import files
-from zeromean.record.manifest import Manifest
+from zeromean.record.manifest import APPLIED, Manifest
 from zeromean.system import storage
 
 
@@ -17,6 +17,7 @@ def problems(path: str, manifest: Manifest, engine: Engine) -> list[str]:
 
 def strays(path: str, manifest: Manifest) -> list[str]:
     """Parts that the manifest does not list. A reader that takes a whole folder would read them too."""
-    names = storage.at(path).walk(path, lambda folder: folder in manifest.splits)
+    folders = {split or APPLIED for split in manifest.splits}
+    names = storage.at(path).walk(path, lambda folder: folder in folders)
     parts = (name for name in names if name.rpartition("/")[2].startswith("part-") and name not in manifest.outputs)
     return [f"{name}: is not in the manifest" for name in sorted(parts)]

@@ -1,21 +1,24 @@
 """The last pass: each task transforms a run of rows and writes it as one part."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from math import ceil
 from typing import NamedTuple
 
 import numpy as np
 
-from zeromean.core.batch import ROW_KEY
+from zeromean.core.batch import ROW_KEY, Batch
 from zeromean.core.errors import ZeromeanError
-from zeromean.core.stage import RowStage
-from zeromean.formats import sink
+from zeromean.core.schema import Schema
+from zeromean.core.stage import Geometry, RowStage
+from zeromean.formats import BYTES, sink
+from zeromean.plan.deferral import Deferral, deferred_steps
 from zeromean.plan.output import Output
 from zeromean.plan.planner import Plan
 from zeromean.plan.program import Program
 from zeromean.plan.step import Step, without
-from zeromean.record.manifest import File
-from zeromean.run import census, chunks, space
+from zeromean.record.manifest import APPLIED, File
+from zeromean.run import census, chunks, gaps, space
 from zeromean.run.chunks import Rows
 from zeromean.run.job import Job
 from zeromean.system import storage
@@ -23,48 +26,21 @@ from zeromean.system import storage
 _MB = 1 << 20
 
 
-class _Part(NamedTuple):
-    location: str
-    pieces: list[Rows]
+class _Work(NamedTuple):
+    """What is done to the rows of one split."""
+
     steps: Sequence[Step]
+    #: Its schema has the columns as a part stores them.
     output: Output
+    deferral: Deferral
     #: Whether the rows are those that were fitted on.
     on_train: bool
 
 
-def _row_bytes(pieces: Sequence[Rows], output: Output) -> int:
-    """The schema does not know how long text is, so the size of the loaded rows counts too."""
-    loaded = sum(each.bytes for each in pieces) // sum(each.length for each in pieces)
-    return max(output.row_bytes(), loaded // 2)
-
-
-def _write(part: _Part) -> File:
-    write, rows = part.output.write, sum(each.length for each in part.pieces)
-    row_bytes = _row_bytes(part.pieces, part.output)
-    # Each column of a batch has a cost of its own, so a wide table takes larger batches.
-    batch_bytes = max(sink(write.format).BATCH_BYTES, min(4096 * len(part.output.schema), 32 * _MB))
-    keys = [ROW_KEY] * (part.on_train and any(ROW_KEY in step.reads for step in part.steps))
-    program = Program(part.steps, part.output, on_train=part.on_train)
-    batches = chunks.resized(chunks.read(part.pieces, also=keys), max(batch_bytes // row_bytes, 1))
-    with storage.create(part.location) as file:
-        sink(write.format).write(file, map(program, batches), rows, part.output.schema, write.compression)
-    return File(file.digest, file.size, rows)
-
-
-def _edges(pieces: Sequence[Rows], output: Output) -> list[int]:
-    """Where parts begin and end. By default there are enough to keep a machine busy, and about 1,000 at most."""
-    rows, size = sum(each.length for each in pieces), output.write.shard_size
-    row_bytes = _row_bytes(pieces, output)
-    if size is not None:
-        each = size if isinstance(size, int) else max((output.write.shard_bytes() or 0) // row_bytes, 1)
-        return [*range(0, rows, each), rows]
-    total = rows * row_bytes
-    part_bytes = min(max(total // 16, 16 * _MB, 4096 * len(output.schema)), max(64 * _MB, total // 1024), 1024 * _MB)
-    parts = min(-(-total // part_bytes), rows)
-    even, ends = np.arange(parts + 1) * rows // parts, np.cumsum([0, *(each.length for each in pieces)])
-    # An edge moves to the end of a chunk where one is near, which spares each side a sliver of a batch.
-    nearest = ends[np.searchsorted((ends[:-1] + ends[1:]) / 2, even)]
-    return sorted(set(np.where(2 * abs(nearest - even) * parts <= rows, nearest, even).tolist()))
+class _Part(NamedTuple):
+    location: str
+    pieces: list[Rows]
+    work: _Work
 
 
 def run(job: Job) -> None:
@@ -76,24 +52,102 @@ def run(job: Job) -> None:
         del job.splits[name]
     job.written = space.sized(job.plan.written, census.sizes(job) if job.sizes is None else job.sizes)
     job.duplicates, job.classes = census.duplicates(job), census.classes(job)
-    output = Output(job.pipeline.write, job.written)
     rows = sum(map(chunks.count, job.splits.values()))
-    space.check_room({job.staging: space.output_bytes(output, job.plan.loaded, rows)})
+    output_bytes = space.output_bytes(Output(job.pipeline.write, job.written), job.plan.loaded, rows)
+    space.check_room({job.staging: output_bytes})
 
-    parts = {}
+    parts, work = {}, _work_by_split(job)
     for split, pieces in job.splits.items():
-        steps, lacking = without(job.remaining, job.source.lacking.get(split, ()))
-        steps = [step for step in steps if not isinstance(step.stage, RowStage)]
-        schema = {name: column for name, column in output.schema.items() if name not in lacking}
-        runs, folder = chunks.cut(pieces, _edges(pieces, output)), "" if job.applies else f"{split}/"
+        runs = chunks.cut(pieces, _edges(pieces, work[split].output))
         digits = max(5, len(str(len(runs) - 1)))  # so that the names sort in row order
         for number, rows_of_part in enumerate(runs):
-            name = f"{folder}part-{number:0{digits}}.{output.write.format}"
-            on_train = split == "train" and not job.saved
-            parts[name] = _Part(f"{job.staging}/{name}", rows_of_part, steps, replace(output, schema=schema), on_train)
+            name = f"{APPLIED if job.applies else split}/part-{number:0{digits}}.{job.pipeline.write.format}"
+            parts[name] = _Part(f"{job.staging}/{name}", rows_of_part, work[split])
     job.parts = dict(zip(parts, job.engine.map("write", _write, list(parts.values())), strict=True))
-    if job.applies:  # its one split has no folder and no name
+    if job.applies:  # its one split has no name
         job.splits, job.classes = {"": job.splits["train"]}, {"": job.classes.get("train", {})}
+
+
+def _work_by_split(job: Job) -> dict[str, _Work]:
+    write, plan = job.pipeline.write, job.plan
+    deferred = deferred_steps(write, plan.steps, plan.loaded)
+    may_pad = any(isinstance(step.stage, Geometry) for step in plan.steps)
+    with_flags = [name for name in deferred if may_pad or plan.loaded[name].gaps or job.source.schema[name].gaps]
+
+    work, gaps_in_train = {}, set[str]()
+    for split in sorted(job.splits, key=lambda split: split != "train"):
+        steps, lacking = without(job.remaining, job.source.lacking.get(split, ()))
+        steps = [step for step in steps if not isinstance(step.stage, RowStage)]
+        schema = {name: column for name, column in job.written.items() if name not in lacking}
+
+        # Gaps in a test file do not make train's integers floats. Other splits keep train's type where they can.
+        integers = {name: schema[name] for name in schema if gaps.may_become_float(schema[name])}
+        unsettled = {name: column for name, column in integers.items() if name not in gaps_in_train}
+        found = gaps.with_gaps(job.engine, job.splits[split], steps, unsettled)
+        schema |= {name: column.but(gaps=name in found) for name, column in unsettled.items()}
+        if split == "train":
+            gaps_in_train = found
+
+        deferral = Deferral(deferred, Output(write, schema))
+        now = [step for step in steps if not deferral.covers(step)]
+        output = Output(write, deferral.schema(schema, with_flags))
+        work[split] = _Work(now, output, deferral, on_train=split == "train" and not job.saved)
+    return work
+
+
+def _write(part: _Part) -> File:
+    write, schema = part.work.output.write, part.work.output.schema
+    if write.scale == "on-read":
+        schema = {name: column.but(dtype=BYTES) if _is_raw(name, schema) else column for name, column in schema.items()}
+    rows = chunks.count(part.pieces)
+    with storage.create(part.location) as file:
+        sink(write.format).write(file, _batches(part.pieces, part.work), rows, schema, write.compression)
+    return File(file.digest, file.size, rows)
+
+
+def _is_raw(name: str, schema: Schema) -> bool:
+    """Whether a column holds pixels, a mask or their flags as they were loaded."""
+    column = schema[name]
+    is_flags = column.kind == "labels" and column.axes == ("channel",)
+    return is_flags or (column.is_dense and not column.scaled)
+
+
+def _batches(pieces: Sequence[Rows], work: _Work) -> Iterator[Batch]:
+    schema, deferral = work.output.schema, work.deferral
+    computed = {name: column for name, column in schema.items() if name not in deferral.steps}
+    program = Program(work.steps, replace(work.output, schema=computed), on_train=work.on_train)
+    needs_keys = work.on_train and any(ROW_KEY in step.reads for step in work.steps)
+    # Each column of a batch has a cost of its own, so a wide table takes larger batches.
+    batch_bytes = max(sink(work.output.write.format).BATCH_BYTES, min(4096 * len(schema), 32 * _MB))
+    batch_rows = max(batch_bytes // _row_bytes(pieces, work.output), 1)
+    for loaded in chunks.resized(chunks.read(pieces, also=[ROW_KEY] if needs_keys else []), batch_rows):
+        result = program(loaded)
+        columns = result.columns | deferral.stored(loaded, schema)
+        yield Batch({name: columns[name] for name in schema if name in columns}, result.valid)
+
+
+def _row_bytes(pieces: Sequence[Rows], output: Output) -> int:
+    """The schema does not know how long text is, so the size of the loaded rows counts too."""
+    loaded = sum(rows.bytes for rows in pieces) // chunks.count(pieces)
+    return max(output.row_bytes(), loaded // 2)
+
+
+def _edges(pieces: Sequence[Rows], output: Output) -> list[int]:
+    """Where parts begin and end. By default there are enough to keep a machine busy, and about 1,000 at most."""
+    rows, size = chunks.count(pieces), output.write.shard_size
+    row_bytes = _row_bytes(pieces, output)
+    if size is not None:
+        step = size if isinstance(size, int) else max((output.write.shard_bytes() or 0) // row_bytes, 1)
+        return [*range(0, rows, step), rows]
+    total = rows * row_bytes
+    smallest = max(total // 16, 16 * _MB, 4096 * len(output.schema))
+    largest = min(max(total // 1024, 64 * _MB), 1024 * _MB)
+    parts = min(ceil(total / min(smallest, largest)), rows)
+    even = np.arange(parts + 1) * rows // parts
+    # An edge moves to the end of a chunk where one is near, which spares each side a sliver of a batch.
+    ends = np.cumsum([0, *(piece.length for piece in pieces)])
+    nearest = ends[np.searchsorted((ends[:-1] + ends[1:]) / 2, even)]
+    return sorted(set(np.where(2 * abs(nearest - even) * parts <= rows, nearest, even).tolist()))
 
 
 def _check_integers(plan: Plan) -> None:

@@ -3,21 +3,32 @@
 import html
 import operator
 import os
+import random
 from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import islice
 from typing import Any, SupportsIndex
 
 import numpy as np
 
 from zeromean.core.errors import ZeromeanError, listed, suggestion
+from zeromean.plan.deferral import Deferral, deferred_steps
+from zeromean.plan.output import Output
 from zeromean.record.journal import whole_build
 from zeromean.record.manifest import Manifest
 from zeromean.record.params import ParamsFile
+from zeromean.record.restore import restore
+from zeromean.routing.write import Write
+from zeromean.serve.augment import Augment, Augmentation, UnevenRows
 from zeromean.serve.epoch import Epoch
-from zeromean.serve.stored import Columns, StoredRows
+from zeromean.serve.on_read import OnRead
+from zeromean.serve.stored import Columns, StoredRows, row_of
 from zeromean.serve.transform import class_names
 from zeromean.serve.windows import Windows
 from zeromean.system import storage
 
+#: The most that every library takes.
+_SEED_BITS = 32
 #: What a notebook shows.
 _SHOWN_ROWS, _SHOWN_COLUMNS, _SHOWN_CHARACTERS = 5, 30, 60
 
@@ -30,21 +41,53 @@ class Dataset:
     Args:
         build: The folder or URL of a build, or of the output of `zeromean apply`.
         split: The split to read.
+        augment: Takes a row with its pixels unscaled, and returns a row. If it has a parameter `seed`, it gets a new
+            one for each row. The build needs `scale: on-read`, or no scaling of its images.
+        plugins: The folder of plug-in stages, if a `scale: on-read` build has any.
     """
 
-    def __init__(self, build: str | os.PathLike[str], split: str = "train") -> None:
+    def __init__(
+        self,
+        build: str | os.PathLike[str],
+        split: str = "train",
+        *,
+        augment: Augment | None = None,
+        plugins: str | os.PathLike[str] | None = None,
+    ) -> None:
         self.path = whole_build(storage.resolve(".", os.fspath(build)))
         self._manifest, self._params = Manifest.read(self.path), ParamsFile.read(self.path)
         self.split = "" if split == "train" and "" in self._manifest.splits else split  # `apply` names no split
         self.classes = class_names(self._params.written)
+        written = self._params.written
+        deferral = self._deferral(plugins)
+        self._stored_schema = deferral.schema(written, with_flags=list(deferral.steps))
         self._stored = self._open(self.split)
+        if augment is not None:
+            self._check_unscaled()
+        self._on_read = OnRead(deferral, None if augment is None else Augmentation(augment, written))
+        self._scales_together = bool(deferral.steps)
+
+    def _deferral(self, plugins: str | os.PathLike[str] | None) -> Deferral:
+        if self._params.options("write").get("scale") != "on-read":
+            return Deferral({}, Output(Write(path=""), {}))
+        pipeline, plan = restore(self._params, ParamsFile.location(self.path), plugins)
+        steps = deferred_steps(pipeline.write, plan.steps, plan.loaded)
+        return Deferral(steps, Output(pipeline.write, self._params.written))
+
+    def _check_unscaled(self) -> None:
+        for name, column in self._stored_schema.items():
+            if column.is_image and column.scaled:
+                fact = f"holds {name!r} already scaled, which an augmentation of colours or edges would spoil."
+                raise ZeromeanError(
+                    fact, "Set `scale: on-read` in write, and build again.", place=storage.shown(self.path)
+                )
 
     def _open(self, split: str) -> StoredRows:
         splits = self._manifest.splits
         if split not in splits:
             remedy = "Leave `split` out." if "" in splits else suggestion(split, splits)
             raise ZeromeanError(f"has no split {split!r}.", remedy, place=storage.shown(self.path))
-        return StoredRows(self.path, self._manifest, split, self._params.written)
+        return StoredRows(self.path, self._manifest, split, self._stored_schema)
 
     def __len__(self) -> int:
         return len(self._stored)
@@ -52,13 +95,22 @@ class Dataset:
     def __getitem__(self, index: SupportsIndex | slice) -> dict[str, Any]:
         """One row, or for a slice its rows as arrays by column, like a batch."""
         if isinstance(index, slice):
-            return self._stored.take(np.arange(*index.indices(len(self))), "on jumps")
+            return self._on_read(self._stored.take(np.arange(*index.indices(len(self))), "on jumps"), _any_seed)
         number = operator.index(index)
         if not -len(self) <= number < len(self):
             raise IndexError(f"there is no row {number} among {len(self):,}.")
-        columns = self._stored.row(number % len(self))
-        # PyTorch cannot collate dates, so they come as text.
-        return {name: str(cells[0]) if cells.dtype.kind in "UMm" else cells[0] for name, cells in columns.items()}
+        return row_of(self._on_read(self._stored.row(number % len(self)), _any_seed), 0)
+
+    def __getitems__(self, indices: Sequence[int]) -> list[dict[str, Any]]:
+        """The rows of one batch of a `DataLoader`. Pixels are scaled faster together than row by row."""
+        if self._scales_together and type(self).__getitem__ is Dataset.__getitem__:  # a subclass may change each row
+            numbers = [range(len(self))[index] for index in indices]
+            try:
+                columns = self._on_read(self._stored.take(np.array(numbers), "on jumps"), _any_seed)
+                return [row_of(columns, place) for place in range(len(numbers))]
+            except UnevenRows:  # which suits a detector, with a `collate_fn` of its own
+                self._scales_together = False
+        return [self[index] for index in indices]
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         return map(self.__getitem__, range(len(self)))
@@ -78,7 +130,7 @@ class Dataset:
         Args:
             size: The rows in a batch.
             shuffle: Mixes rows from the whole split, in bounded memory.
-            seed: The same one gives the same order. With none, each epoch has a new order.
+            seed: The same one gives the same order, and `augment` the same seeds. With none, each epoch differs.
             drop_last: Leaves out a short last batch.
             rank: Which of the `ranks` this is, from 0.
             ranks: The processes that share the epoch. They get disjoint rows, and equally many batches.
@@ -91,7 +143,8 @@ class Dataset:
             fact = "with no `seed`, the ranks would shuffle differently and share rows."
             raise ZeromeanError(fact, "Give all of them the same, such as `seed=epoch`.", place="batches")
         epoch = Epoch(self._stored, size, rank, ranks, drop_last)
-        return epoch.shuffled(seed) if shuffle else epoch.in_order()
+        draw_seed = _any_seed if seed is None else partial(random.Random(f"{seed} {rank}").getrandbits, _SEED_BITS)
+        return (self._on_read(batch, draw_seed) for batch in (epoch.shuffled(seed) if shuffle else epoch.in_order()))
 
     def windows(
         self,
@@ -136,17 +189,23 @@ class Dataset:
 
     def _repr_html_(self) -> str:
         """The first rows as a table, for a notebook."""
-        head = self._stored.take(np.arange(min(len(self), _SHOWN_ROWS)), "never")
-        shown = dict(list(head.items())[:_SHOWN_COLUMNS])
-        facts = [f"{len(self):,} rows", f"{len(head):,} columns"]
+        head = list(islice(self, _SHOWN_ROWS))
+        names = list(head[0]) if head else []
+        shown = names[:_SHOWN_COLUMNS]
+        facts = [f"{len(self):,} rows", f"{len(names):,} columns"]
         if self.classes:
             facts.append(f"classes {listed(self.classes)}")
         title = html.escape(f"{storage.shown(self.path)}/{self.split}: {', '.join(facts)}")
-        lines = [_table_row("th", list(shown))]
-        lines += [_table_row("td", list(map(_described, row))) for row in zip(*shown.values(), strict=True)]
+        lines = [_table_row("th", shown)]
+        lines += [_table_row("td", [_described(row[name]) for name in shown]) for row in head]
         # The classes keep MathJax from reading text between dollar signs as a formula.
         table = f"<table>{''.join(lines)}</table>"
         return f'<div class="tex2jax_ignore mathjax_ignore"><p><b>Dataset</b> {title}</p>{table}</div>'
+
+
+def _any_seed() -> int:
+    """From Python's own generator, which PyTorch seeds anew for each worker, and a fork does too."""
+    return random.getrandbits(_SEED_BITS)
 
 
 def _several(names: str | Sequence[str]) -> list[str]:

@@ -21,8 +21,8 @@ from zeromean.serve.shelf import Shelf
 from zeromean.system import storage
 
 Columns: TypeAlias = dict[str, Array]
-#: Whether a decoded block goes on the shelf: not at all, once the caller is seen to jump about, or for an epoch.
-Shelving: TypeAlias = Literal["never", "on jumps", "epoch"]
+#: Whether a decoded block goes on the shelf: `epoch` may borrow room for it until its pool is done.
+Shelving: TypeAlias = Literal["never", "on jumps", "always", "epoch"]
 
 #: After this many blocks in rising order, the caller is taken to be going through the split once.
 _IN_ORDER = 4
@@ -84,6 +84,8 @@ class StoredRows:
             return {name: cells[:0] for name, cells in self.row(0).items()} if len(self) else {}
         order = np.argsort(rows)
         rising = rows[order]
+        if shelving == "on jumps" and (rising != rows).any():
+            shelving = "always"
         taken: Columns = {}
         for first, last in self._neighbours(rising):
             start, stop = int(rising[first]), int(rising[last - 1]) + 1
@@ -131,7 +133,7 @@ class StoredRows:
                 block = part.read(block_start - offset, block_stop - offset)
             self._latest = block_start, block
             self._rising = self._rising + 1 if block_start > latest_start else 0
-            if shelving == "epoch" or (shelving == "on jumps" and self._rising < _IN_ORDER):
+            if shelving in ("always", "epoch") or (shelving == "on jumps" and self._rising < _IN_ORDER):
                 costly = {name: cells for name, cells in block.items() if name not in part.in_place}
                 self.shelf.keep(block_start, costly, borrow=shelving == "epoch")
         return {name: cells[start - block_start : stop - block_start] for name, cells in block.items()}
@@ -189,6 +191,11 @@ class StoredRows:
                 self._seal_offset = offset
                 return
         raise ZeromeanError("has changed since it was opened.", "Make a new Dataset.", place=storage.shown(self._build))
+
+
+def row_of(columns: Columns, number: int) -> dict[str, Any]:
+    """PyTorch cannot collate dates, so they come as text."""
+    return {name: str(cells[number]) if cells.dtype.kind in "UMm" else cells[number] for name, cells in columns.items()}
 
 
 def _as_slice(indices: Array) -> Array | slice:

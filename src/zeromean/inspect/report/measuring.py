@@ -98,6 +98,7 @@ class Measured:
     def __init__(self, location: str, plugins: str | None) -> None:
         self.location, self.params, self.manifest = location, ParamsFile.read(location), Manifest.read(location)
         self.written: Schema = self.params.written
+        self._plugins = plugins
         self.images = images_in(self.written)
         self.has_images = bool(self.images)
         self._layout = Output(stage_of(self.params.stages[-1], Write), self.written)
@@ -160,7 +161,8 @@ class Measured:
         return [name for name in self.features if name in chosen]
 
     def _read(self, name: str) -> SplitFigures:
-        dataset, width = Dataset(self.location, split=name), sum(map(values_in, self.written.values()))
+        dataset = Dataset(self.location, split=name, plugins=self._plugins)
+        width = sum(map(values_in, self.written.values()))
         wanted = _SAMPLE_IMAGES if self.has_images else min(_SAMPLE_ROWS, max(_SAMPLE_VALUES // width, _EXAMPLES))
         sampled = np.sort(np.random.default_rng(0).choice(len(dataset), min(len(dataset), wanted), replace=False))
         shown = sampled[np.linspace(0, len(sampled) - 1, _EXAMPLES).astype(int)]

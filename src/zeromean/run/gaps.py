@@ -1,0 +1,48 @@
+"""Which integer columns have gaps in which split. npz and `Dataset` give those as floats, to hold NaN."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from zeromean.core.batch import Batch, is_bookkeeping
+from zeromean.core.schema import Column, Schema
+from zeromean.core.source import Engine
+from zeromean.plan.program import Program
+from zeromean.plan.step import Step
+from zeromean.run import chunks
+from zeromean.run.chunks import Rows
+
+
+def may_become_float(column: Column) -> bool:
+    is_whole = column.dtype == "bool" or column.dtype.startswith(("int", "uint"))
+    return is_whole and column.gaps and not (column.shape or column.scaled)
+
+
+def with_gaps(engine: Engine, pieces: Sequence[Rows], steps: Sequence[Step], columns: Schema) -> set[str]:
+    """Those of the written `columns` that have a gap in these rows."""
+    if not columns:
+        return set()
+    needed, leading = set(columns), list[Step]()
+    for step in reversed(steps):
+        if not step.measures and not needed.isdisjoint(step.outputs):
+            leading.insert(0, step)
+            needed = needed - step.outputs.keys() | {name for name in step.needed if not is_bookkeeping(name)}
+    search = partial(_search, leading, sorted(needed), list(columns))
+    return set[str]().union(*engine.map("count", search, chunks.spans(pieces, 128 << 20)))
+
+
+def _search(steps: Sequence[Step], stored: list[str], written: list[str], span: list[Rows]) -> set[str]:
+    found = set[str]()
+    for batch in map(Program(steps), chunks.read(span, stored)):
+        found.update(name for name in written if _has_gaps(batch, name))
+        if len(found) == len(written):
+            break
+    return found
+
+
+def _has_gaps(batch: Batch, name: str) -> bool:
+    cells = batch.columns[name]
+    if not isinstance(cells, np.ndarray):
+        return bool(cells.null_count)
+    return bool(np.isnan(batch.floats([name])).any())
