@@ -109,7 +109,11 @@ def _assert_same(first: Batch, second: Batch, promise: str, tolerance: float = 0
 
 def _check_columns(stage: ColumnStage, schema: Schema, batch: Batch) -> bool:
     """Returns whether the stage takes any of these columns."""
-    usable = [name for name, column in schema.items() if any(part.accepts(column) for part in stage.parts(schema))]
+    try:
+        parts = stage.parts(schema)
+    except ValueError:  # it needs a column that this sample lacks, such as a target
+        return False
+    usable = [name for name, column in schema.items() if any(part.accepts(column) for part in parts)]
     if stage.columns is None:
         usable = [name for name in usable if stage.by_default(schema[name])]
     elif "image" in schema:

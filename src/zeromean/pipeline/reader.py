@@ -110,7 +110,7 @@ def _out_of_order(items: list[_Item]) -> Iterator[Mistake]:
         if word in ("load", "split", "shuffle", "write") and word in seen:
             yield Mistake(place, f"{word} is given twice.", "Keep one.")
         seen.add(word)
-        measured |= word not in STAGES or bool(getattr(STAGES[word], "measures", False))
+        measured |= word not in STAGES or bool(getattr(STAGES[str(word)], "measures", False))
     if items[0].word not in ("load", None):
         yield Mistake(items[0].place, "the first stage must be load, as in `- load: {path: data}`.")
     if items[-1].word not in ("write", None):
