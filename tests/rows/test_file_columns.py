@@ -45,7 +45,7 @@ def test_pictures_alone_are_transformed_without_their_cells(scans):
     scans.build(LOAD, *STANDARDIZE, "encode", "stack")
     assert "only the pictures" in scans.run("apply", "out", "jpeg", "--out", "new")
     assert_allclose(read_column(scans.root / "new", "image").ravel()[:3], [-Z, 0, Z], 1e-6)
-    assert "features" not in np.load(scans.root / "new/part-00000.npz")
+    assert "features" not in np.load(scans.root / "new/rows/part-00000.npz")
 
 
 def test_an_edited_cell_decodes_no_picture_again(scans):
