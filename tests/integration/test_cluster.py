@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 import s3fs
 from integration.servers import KEY, SECRET, Cluster, Store, free_ports, until
-from project import COMMAND, PIXELS, SMALL, STANDARDIZE, encoded, photo
+from project import COMMAND, PIXELS, ROOT, SMALL, STANDARDIZE, encoded, photo
 
 import zeromean
 from zeromean.core.errors import ZeromeanError
@@ -219,7 +219,7 @@ def test_unfit_workers_are_refused_by_name(site, project, cluster, tmp_path):
 
     def join(label):
         if label == "load":
-            cluster.add("dated", PYTHONPATH=str(tmp_path / "old"))
+            cluster.add("dated", PYTHONPATH=os.pathsep.join([str(tmp_path / "old"), str(ROOT / "src")]))
             cluster.settle()
 
     refusal = r"worker dated \(tcp://127.0.0.1:\d+\) is refused: it has simplejpeg 0.1, not "

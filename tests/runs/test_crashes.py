@@ -49,6 +49,10 @@ def build_until(project, operation, how, swap):
             is_ours = event in CHANGES or (event == "open" and str(project.root) in str(arguments[0]))
             if not is_ours or (how.endswith("worker") and os.getpid() == driver):
                 return
+            if event == "os.mkdir" and os.path.isdir(arguments[0]):  # it changes nothing
+                return
+            if swap == "file by file" and not count.value and event != "test.swap":  # the others cover the start
+                return
             count.value += 1
             if count.value == operation + 1:
                 if how.startswith("fail"):
@@ -107,7 +111,7 @@ def test_the_old_build_stays_whole_and_the_next_run_is_right(tmp_path, monkeypat
         project.run()
         assert project.digests() == new, operation
         assert sorted(os.listdir(project.root)) == [".zeromean", "in", "in.csv", "out", "pipeline.yaml"], operation
-    assert operation > (5 if in_processes else 30)
+    assert operation > (5 if in_processes else 20)
 
 
 SLOW = """

@@ -5,7 +5,7 @@ import shutil
 import subprocess
 
 import pytest
-from project import COMMAND, SMALL, STANDARDIZE, series
+from project import COMMAND, SMALL, STANDARDIZE, read_column, series
 
 
 @pytest.fixture
@@ -162,3 +162,10 @@ def test_input_that_is_reached_through_a_link_is_never_replaced(project, link, t
     (project.root / link).symlink_to(project.root / to)
     assert "Write somewhere else" in project.declare("in", *STANDARDIZE, format="parquet").error()
     assert project.digests() == before
+
+
+def test_a_split_on_a_disk_of_its_own_stays_there(built):
+    shutil.copytree(built.out / "train", built.root / "disk")
+    built.declare("in.csv", *STANDARDIZE)
+    with_own_mounts(built, f"mount --bind disk out/train; {COMMAND} build -q; {COMMAND} verify -q out")
+    assert len(read_column(built.root / "disk", "x")) == 3

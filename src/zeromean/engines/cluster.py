@@ -34,6 +34,7 @@ class ClusterEngine:
         """`scheduler` is an address, a cluster, or a `Client`, which is left open."""
         self._dask: Any = extra("distributed", "dask", "A scheduler")
         self._progress, self._passes, self._terms = progress, ExitStack(), Terms.new()
+        self._has_submitted = False
         self._owns_client = not isinstance(scheduler, self._dask.Client)
         address = getattr(scheduler, "scheduler_address", scheduler) if self._owns_client else "the Dask client"
         self._name = storage.redacted(str(address))
@@ -127,8 +128,10 @@ class ClusterEngine:
     def stop(self) -> None:
         self._passes.close()
         ended, self._terms = self._terms, Terms.new()
-        with suppress(ZeromeanError):
-            self._on_every_worker(sealed(cluster_worker.halt, ended.run), 2 * cluster_worker.HALTING)
+        if self._has_submitted:
+            self._has_submitted = False
+            with suppress(ZeromeanError):
+                self._on_every_worker(sealed(cluster_worker.halt, ended.run), 2 * cluster_worker.HALTING)
         for probe in ended.probes:
             with suppress(ZeromeanError):
                 storage.at(probe).remove([probe])
@@ -160,6 +163,7 @@ class ClusterEngine:
     def _submit(self, label: str, work: Callable[[Task], Result], bundles: Sequence[Sequence[Task]]) -> list[Any]:
         calls = [sealed(cluster_worker.perform, self._terms, cluster_worker.dumps((work, tasks))) for tasks in bundles]
         keys = [f"{label.replace(' ', '_')}-{os.urandom(16).hex()}" for _ in calls]
+        self._has_submitted = True
         with self._connected() as client:
             return list(client.map(pickle.loads, calls, key=keys, fifo_timeout="0ms"))
 

@@ -83,7 +83,8 @@ class _Folder:
 
     def _swap(self, outgoing: set[str]) -> bool:
         """Returns False, with the last build untouched, if its folder cannot be moved or the user's files not kept."""
-        if not users_files.link(self.path, self.staging, outgoing):
+        # A mount would move away with the last build, and be emptied with it.
+        if platform.holds_mount(self.path) or not users_files.link(self.path, self.staging, outgoing):
             return False
         try:
             if platform.exchange(self.staging, self.path):

@@ -23,11 +23,8 @@ def _link_folder(build: str, staging: str, outgoing: set[str], prefix: str) -> N
     with os.scandir(original) as scan:
         entries = list(scan)
     kept = [entry for entry in entries if prefix + entry.name not in outgoing]
-    is_users_top = prefix.count("/") == 1 and (kept or not entries)
-    if is_users_top and platform.holds_mount(original):
-        raise OSError("a mount would move away with the last build")
     if not os.access(original, os.W_OK):
-        raise OSError("a read-only copy could not be removed")
+        raise PermissionError(original)  # its read-only copy could not be removed
     if entries and not kept and not os.path.exists(copy):
         return  # a split that the new build lacks
     os.makedirs(copy, exist_ok=True)
