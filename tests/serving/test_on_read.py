@@ -173,13 +173,14 @@ def test_new_data_may_have_padding_where_train_had_none(project):
     assert (Dataset(project.root / "new")[0]["image"] == 9).mean() == 0.5
 
 
-def test_a_flipped_bit_among_the_pixels_is_noticed(project):
+def test_a_flipped_bit_among_the_pixels_or_in_the_footer_is_noticed(project):
     for number in range(3):
         project.add(f"in/{number}.png", encoded(photo(number, (40, 50))))
     [part] = project.build("in", *PIXELS, format="parquet", scale="on-read").out.glob("train/*")
     content = part.read_bytes()
     start = content.index(photo(0, (40, 50))[..., 0].tobytes())
-    for byte in start + np.random.default_rng(0).integers(3 * 6000, size=8):
+    footer = len(content) - 8 - int.from_bytes(content[-8:-4], "little")
+    for byte in [*start + np.random.default_rng(0).integers(3 * 6000, size=8), *range(footer, len(content))]:
         part.write_bytes(content[:byte] + bytes([content[byte] ^ 16]) + content[byte + 1 :])
         with pytest.raises(ZeromeanError, match=r"part-00000\.parquet: is damaged"):
             Dataset(project.out)[1]

@@ -20,7 +20,7 @@ import pyarrow.parquet as pq
 from zeromean.core import arrow
 from zeromean.core.batch import Batch, Cells, Flags
 from zeromean.core.errors import ZeromeanError
-from zeromean.core.hashing import digest_of
+from zeromean.core.hashing import digest
 from zeromean.core.schema import Column, Schema
 from zeromean.formats import BYTES, Block, plain
 from zeromean.formats.plain_pages import PlainPages
@@ -29,8 +29,9 @@ from zeromean.system import storage
 BATCH_BYTES = 8 << 20  # one row group
 #: The values that tell whether a tensor suits a dictionary.
 _SAMPLE = 1 << 16
-#: In the footer: the hash of the columns' names and types, which the checksums of pages do not cover.
-_SEAL = b"zeromean.seal"
+#: In the footer: its own hash, taken with a blank in that place. The checksums of pages do not cover it, and Arrow
+#: aborts the process on some looks at a damaged one.
+_SEAL, _BLANK_SEAL = b"zeromean.seal", b"(the hash of this footer: blank)"
 #: Also there: the integer columns with gaps anywhere in the split, so that all of its rows are read as one type.
 _GAPS = b"zeromean.gaps"
 
@@ -48,6 +49,7 @@ def write(file: Any, batches: Iterable[Batch], rows: int, schema: Schema, compre
             writer = writer or stack.enter_context(_writer(pending, group, schema, compression))
             writer.write_batch(group, len(group))
             _drain(pending, file)
+    _seal_footer(pending)
     _drain(pending, file)
 
 
@@ -124,13 +126,28 @@ def _writer(file: Any, first: pa.RecordBatch, schema: Schema, compression: str |
     )
     whole = [field.name for field in first.schema if pa.types.is_integer(field.type) or field.type == pa.bool_()]
     gaps = json.dumps([name for name in whole if schema[name].gaps]).encode()
-    writer.add_key_value_metadata({_GAPS: gaps, _SEAL: _seal(first.schema, gaps)})
+    writer.add_key_value_metadata({_GAPS: gaps, _SEAL: _BLANK_SEAL})
     return writer
 
 
-def _seal(fields: pa.Schema, gaps: bytes) -> bytes:
-    # Only the ids of types, since Parquet gives some back with another unit or name of the element.
-    return digest_of([(field.name, field.type.id, field.metadata or {}) for field in fields], gaps).encode()
+def _read_footer(file: BinaryIO, end: int) -> tuple[int, bytes]:
+    """Where the footer starts, and its bytes. A file's last 8 are the length of the rest of them, and PAR1."""
+    file.seek(end - 8)
+    start = end - 8 - int.from_bytes(file.read(4), "little")
+    if start < 0:
+        raise ValueError("its footer is longer than the file")
+    file.seek(start)
+    return start, file.read(end - start)
+
+
+def _seal_footer(pending: io.BytesIO) -> None:
+    start, footer = _read_footer(pending, pending.tell())
+    pending.seek(start)
+    pending.write(footer.replace(_BLANK_SEAL, _seal(footer)))
+
+
+def _seal(blank_footer: bytes) -> bytes:
+    return digest(blank_footer).encode()
 
 
 class ParquetPart:
@@ -141,11 +158,13 @@ class ParquetPart:
     def __init__(self, location: str, schema: Schema) -> None:
         self.location, self._schema = location, schema
         with self._opened() as file:
-            reader = pq.ParquetFile(file)
+            _, footer = _read_footer(file, file.seek(0, io.SEEK_END))
+            reader = pq.ParquetFile(pa.BufferReader(footer))
             self._footer = reader.metadata
             fields, notes = reader.schema_arrow, self._footer.metadata or {}
-        self.has_checksums = notes.get(_SEAL) == _seal(fields, notes.get(_GAPS, b""))
-        self._gaps = frozenset(json.loads(notes[_GAPS])) if _GAPS in notes else None
+        seal = notes.get(_SEAL, _BLANK_SEAL)
+        self.has_checksums = seal == _seal(footer.replace(seal, _BLANK_SEAL))
+        self._gaps = frozenset(json.loads(notes[_GAPS])) if self.has_checksums else None
         groups = map(self._footer.row_group, range(self._footer.num_row_groups))
         self.edges = list(accumulate((group.num_rows for group in groups), initial=0))
         self._names = fields.names
