@@ -90,3 +90,35 @@ def test_a_tile_after_a_value_stage_moves_no_image_to_another_split(project):
     whole = project.build("in", split, "to-unit-range").column("id", "test").tolist()
     tiled = project.build("in", split, "to-unit-range", {"tile": {"size": 1}}).column("id", "test").tolist()
     assert [name.partition("#")[0] for name in tiled] == whole
+
+
+def test_a_share_may_have_a_name_like_that_of_an_option(project):
+    project.add("in.csv", series(range(50)))
+    assert len(project.build("in.csv", {"split": {"train": 0.5, "fold1": 0.5}}).column("x", "fold1")) > 10
+
+
+@pytest.mark.parametrize("stratify", [False, True])
+def test_copies_of_a_picture_join_the_first_and_no_other_moves(project, stratify):
+    def splits():
+        project.build("in", {"split": {"train": 0.5, "test": 0.5, "stratify": stratify}})
+        return {id: name for name in ("train", "test") for id in project.column("id", name).tolist()}
+
+    for level in range(60):
+        project.add(f"in/{'ab'[level % 2]}/{level:02}.png", encoded([[level]]))
+    distinct = splits()
+    for level in range(40, 60):
+        project.add(f"in/{'ab'[level % 2]}/{level:02}.png", encoded([[level - 40]]))
+    copied = splits()
+    assert copied != distinct
+    assert copied == {id: distinct[f"{id[:2]}{int(id[2:4]) % 40:02}.png"] for id in distinct}
+
+
+def test_a_copy_ties_its_groups_together_unless_it_is_a_placeholder(project):
+    for patient in range(24):
+        levels = {"own": patient + 1, "shared": 100 + patient // 3, "blank": 0}
+        for name, level in levels.items():
+            project.add(f"in/p{patient:02}-{name}.png", encoded([[level]]))
+    project.build("in", {"split": {"train": 0.5, "test": 0.5, "group": r"p\d+"}})
+    train, test = (set(project.column("image", name).ravel().tolist()) for name in ("train", "test"))
+    assert train & test == {0}
+    assert not {id[:3] for id in project.column("id")} & {id[:3] for id in project.column("id", "test")}

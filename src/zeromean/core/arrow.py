@@ -137,6 +137,21 @@ def text(cells: Cells, valid: Flags | None = None) -> Cells:
     return cells if cells.type == pa.string() else cells.cast(pa.string())
 
 
+def key_text(cells: Cells, valid: Flags | None = None) -> Cells:
+    """As `text`, but a long whole number is spelled out even as a float, where Arrow would give an exponent."""
+    if isinstance(cells, np.ndarray):
+        cells = from_numpy(cells, valid)
+    if not pa.types.is_floating(cells.type):
+        return text(cells)
+    import pyarrow.compute as pc
+
+    values, present = numbers(cells)
+    with np.errstate(invalid="ignore"):
+        integers = values.astype(np.int64)
+    is_whole = (integers == values) & (True if present is None else present)
+    return pc.coalesce(text(integers, is_whole), text(without(cells, is_whole)))
+
+
 @contextmanager
 def buffered(file: Any) -> Iterator[pa.NativeFile]:
     """Arrow writes each column on its own, and each call into Python has a cost. The file stays open."""

@@ -83,6 +83,10 @@ class Stage(Struct, frozen=True, rename="kebab", forbid_unknown_fields=True):
         """A row stage or a derivation as it is to run on these columns. Raise ValueError for a mistake."""
         return self
 
+    def key_columns(self) -> tuple[str, ...]:
+        """The columns that it orders or groups rows by. No stage takes them by default."""
+        return ()
+
     def facts(self) -> dict[str, str]:
         """What the result depends on besides the options. It is recorded, and serving compares it."""
         return {}

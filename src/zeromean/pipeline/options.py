@@ -27,8 +27,10 @@ def configured(kind: type[Stage], word: str, node: Node, mistakes: list[Mistake]
         return None
     given, values, mistakes_before = dict(node.entries), {}, len(mistakes)
     if kind.rest and kind.rest not in given:
-        # A number under a name like that of an option, as in `sed: 1`, is that option mistyped.
-        free_keys = [key for key in given if not nearest(key, fields.keys() - {kind.rest}, 0.75)]
+        # A name like that of an option, as in `sed: 1`, is that option mistyped. But `fold1: 0.2` is a share.
+        options = fields.keys() - {kind.rest}
+        fractions = {key for key, value in given.items() if isinstance(value.data(), float)} - options
+        free_keys = [key for key in given if key in fractions or not nearest(key, options, 0.75)]
         given[kind.rest] = Node({key: given.pop(key) for key in free_keys}, node.place)
     for key, value in given.items():
         if key not in fields:

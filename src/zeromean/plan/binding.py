@@ -35,6 +35,8 @@ class Binder:
 
     schema: Schema
     fits: Fits
+    #: The columns that stages order or group rows by, each with the index of the last such stage.
+    keys: dict[str, int] = field(default_factory=dict)
     steps: list[Step] = field(default_factory=list)
     #: What runs on each picture as it is decoded: geometry, and the measures that row stages take.
     early: list[Step] = field(default_factory=list)
@@ -56,6 +58,7 @@ class Binder:
 
     def add(self, at: int, entry: Entry) -> None:
         stage = entry.stage
+        self.schema = with_keys(self.schema, [name for name, last in self.keys.items() if at <= last])
         if isinstance(stage, Geometry):
             self._add_geometry_step(at, entry, stage)
         elif isinstance(stage, RowStage):
@@ -255,6 +258,13 @@ class Binder:
         if wave := max(source.wave for source in measured.values()):
             return None, wave
         return step.restored({0: {name: self.fits[each.at][name] for name, each in measured.items()}}, 0, _STATS), 0
+
+
+def with_keys(schema: Schema, keys: Iterable[str]) -> Schema:
+    """The same, where those of the `keys` that are plain features have the role of a key."""
+    columns = ((name, schema[name]) for name in keys if name in schema)
+    plain = {name: column for name, column in columns if not (column.shape or column.scaled)}
+    return schema | {name: column.but(role="key") for name, column in plain.items() if column.role == "feature"}
 
 
 def _passes_quantiles_on(step: Step) -> bool:

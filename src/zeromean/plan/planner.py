@@ -6,7 +6,7 @@ from functools import cached_property
 from zeromean.core.errors import Mistakes, ZeromeanError
 from zeromean.core.schema import Column, Schema
 from zeromean.core.stage import ColumnStage, Coverage, Derivation, Geometry, RowStage, TableStage, ValueStage
-from zeromean.plan.binding import Binder
+from zeromean.plan.binding import Binder, with_keys
 from zeromean.plan.deferral import deferred_steps
 from zeromean.plan.profile import Profile
 from zeromean.plan.step import Fits, Step
@@ -86,7 +86,9 @@ def _computes_with_inputs(stage: object) -> bool:
 
 def plan(pipeline: Pipeline, schema: Schema, fits: Fits | None = None, profiled: bool = True) -> Plan:
     """With `profiled`, the columns that the stages read are also measured as they were loaded."""
-    binder = Binder(dict(schema), {at: dict(columns) for at, columns in (fits or {}).items()})
+    keys = {name: at for at, entry in enumerate(pipeline.entries) for name in entry.stage.key_columns()}
+    schema = with_keys(schema, keys)
+    binder = Binder(dict(schema), {at: dict(columns) for at, columns in (fits or {}).items()}, keys)
     mistakes = []
     for at, entry in enumerate(pipeline.entries):
         try:

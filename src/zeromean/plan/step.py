@@ -180,13 +180,15 @@ def _spread(value: Any, columns: int) -> Any:
     return np.broadcast_to(value, (*value.shape[:-1], columns))
 
 
-def upstream(steps: Sequence[Step], wanted: Sequence[Step]) -> tuple[list[Step], list[str]]:
-    """`wanted` with just the work that leads up to them, and the stored columns that this reads.
+def upstream(
+    steps: Sequence[Step], wanted: Sequence[Step], columns: Sequence[str] = ()
+) -> tuple[list[Step], list[str]]:
+    """`wanted` with just the work that leads up to them and to `columns`, and the stored columns that this reads.
 
     A wanted step is one that is to be fitted or that chooses rows. It may be a narrowed copy of one in `steps`.
     """
     by_start = {_identity(step, next(iter(step.needed), "")): step for step in wanted}
-    needed: dict[str, None] = {}
+    needed = dict.fromkeys(columns)
     kept = []
     for step in reversed(steps):
         identities = (_identity(step, name) for name in step.needed or [""])

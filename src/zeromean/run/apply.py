@@ -9,16 +9,13 @@ from zeromean.record.params import ParamsFile
 from zeromean.routing.load import DELIMITERS
 from zeromean.routing.pipeline import Entry, Pipeline
 from zeromean.routing.shuffle import Shuffle
-from zeromean.routing.split import Split
 from zeromean.run.build import build
 from zeromean.run.job import SavedFit
 from zeromean.run.result import Build
 
-_REORDERING = Split, Shuffle
-
 
 def for_new_data(pipeline: Pipeline, source: str, out: str) -> Pipeline:
-    """The saved pipeline without the options and stages that would drop, divide or reorder rows."""
+    """The saved pipeline without the options and the stage that would drop or reorder rows."""
     saved = pipeline.load
     load = structs.replace(
         saved,
@@ -31,8 +28,9 @@ def for_new_data(pipeline: Pipeline, source: str, out: str) -> Pipeline:
         delimiter=None if saved.separator in (*DELIMITERS, " ") else saved.delimiter,
         sheet=None,
     )
-    # A row stage stays, though it has no pass: where it stands decides how the pictures are decoded.
-    between = (entry for entry in pipeline.entries[1:-1] if not isinstance(entry.stage, _REORDERING))
+    # A row stage and `split` stay, though they have no pass: they decide which columns are keys, and how the
+    # pictures are decoded.
+    between = (entry for entry in pipeline.entries[1:-1] if not isinstance(entry.stage, Shuffle))
     write = structs.replace(pipeline.write, path=out)
     return replace(
         pipeline, entries=(Entry("load", load, "apply"), *between, Entry("write", write, "apply")), cache=False
@@ -41,6 +39,5 @@ def for_new_data(pipeline: Pipeline, source: str, out: str) -> Pipeline:
 
 def apply(params: ParamsFile, pipeline: Pipeline, engine: Runner) -> Build:
     """`pipeline` comes from `for_new_data`."""
-    reordering = [kind.word() for kind in _REORDERING]
-    fitted = [stage.fitted for stage in params.stages if stage.stage not in reordering]
+    fitted = [stage.fitted for stage in params.stages if stage.stage != Shuffle.word()]
     return build(pipeline, engine, SavedFit(params, dict(enumerate(fitted)), applies=True))

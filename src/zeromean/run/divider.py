@@ -1,104 +1,186 @@
-"""What decides a row's split."""
+"""`split` bound to the columns that it goes by."""
 
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
-from zeromean.core.batch import ROW_KEY, Array, concatenate
+from zeromean.core import arrow
+from zeromean.core.batch import ROW_KEY, Array, Cells
 from zeromean.core.errors import ZeromeanError, listed, suggestion
 from zeromean.core.hashing import mixed, text_keys
-from zeromean.core.schema import id_in
-from zeromean.core.stage import GridStage, ImageStage
+from zeromean.core.schema import Column, id_in
+from zeromean.core.stage import ColumnStage, GridStage, ImageStage, TableStage
 from zeromean.plan.planner import Plan
+from zeromean.plan.program import Program
+from zeromean.plan.step import Step, upstream
 from zeromean.routing.pipeline import Pipeline
 from zeromean.routing.split import Split
 from zeromean.run import chunks
 from zeromean.run.chunks import Rows
-from zeromean.run.keys import texts_of
+from zeromean.run.keys import names_of
+
+
+class SplitColumn(NamedTuple):
+    """A column as it was loaded, or as the stages before `split` derive it."""
+
+    name: str
+    column: Column
+    #: The work that makes it, and the stored columns that this reads.
+    steps: Sequence[Step]
+    stored: Sequence[str]
+
+    def read(self, rows: Rows) -> Cells:
+        """As one Arrow array."""
+        parts = []
+        for batch in map(Program(self.steps), chunks.read([rows], self.stored)):
+            cells = batch.columns[self.name]
+            is_arrow = not isinstance(cells, np.ndarray)
+            parts.append(cells if is_arrow else arrow.from_numpy(cells, batch.valid.get(self.name)))
+        return parts[0] if len(parts) == 1 else pa.concat_arrays(parts)
+
+
+class _Columns:
+    """Those that `split` may go by. Nothing is learned before it, so none may depend on a fit."""
+
+    def __init__(self, plan: Plan, at: int, place: str) -> None:
+        self._loaded, self._place = plan.loaded, place
+        self._earlier = [step for step in plan.steps if 0 < step.at < at and isinstance(step.stage, ColumnStage)]
+        made = {name: column for step in self._earlier for name, column in step.outputs.items()}
+        self.names = [name for name, column in (made | plan.loaded).items() if not column.shape]
+
+    def get(self, name: str, option: str) -> SplitColumn:
+        if name not in self.names:
+            fact = f"`{option}` names {name!r}, which is no column."
+            raise ZeromeanError(fact, suggestion(name, self.names), place=self._place)
+        for index, step in reversed(list(enumerate(self._earlier))):
+            if isinstance(step.stage, TableStage) and name in step.outputs and not step.learns:
+                steps, stored = upstream(self._earlier[: index + 1], [], [name])
+                if any(map(_depends_on_train, steps)):
+                    raise self._too_early(name, option)
+                return SplitColumn(name, step.outputs[name], steps, stored)
+        if name not in self._loaded:
+            raise self._too_early(name, option)
+        return SplitColumn(name, self._loaded[name], (), [name])
+
+    def _too_early(self, name: str, option: str) -> ZeromeanError:
+        fact = f"`{option}` names {name!r}, which depends on what a stage learns from train, and so on the split."
+        return ZeromeanError(fact, "Name a loaded column, or `derive` one from loaded columns.", place=self._place)
+
+
+def _depends_on_train(step: Step) -> bool:
+    return step.learns or step.fitted is None or (isinstance(step.stage, ColumnStage) and step.stage.needs_stats())
 
 
 @dataclass(frozen=True)
 class Divider:
     split: Split
     place: str
-    #: The column that names a row, or that of its group. With none, all cells do.
-    key: str | None
-    pattern: str | None
-    classes: str | None
+    #: What a row goes by: the `order`, the `column`, the `group` or the id. With none, all of its cells.
+    key: SplitColumn | None
+    #: The part of the id that names a group.
+    pattern: str | None = None
+    #: What `stratify` goes by.
+    classes: SplitColumn | None = None
     #: Whether several rows may share a key and must then stay together.
-    grouped: bool
-    columns: tuple[str, ...]
+    grouped: bool = False
+    column_names: Sequence[str] = ()
 
     @classmethod
     def of(cls, pipeline: Pipeline, plan: Plan) -> "Divider | None":
         if (split := pipeline.find(Split)) is None:
             return None
-        place, schema = next(str(entry) for entry in pipeline.entries if entry.stage is split), plan.loaded
-        # A stage that sees the pixels may make several pictures of one without saying so.
-        early = (step.stage for step in plan.early)
-        tiled = any(isinstance(stage, ImageStage) or (isinstance(stage, GridStage) and stage.tiles) for stage in early)
-        scalars = [name for name, column in schema.items() if not column.shape]
-        key, pattern, classes = id_in(schema), None, None
-        if split.group in scalars:
-            key = split.group
-        elif (pattern := split.group) is not None:
-            if key is None:
-                raise ZeromeanError(
-                    f"{place}: `group` is no column. {suggestion(pattern, scalars)} A pattern needs `id` in load."
-                )
-            try:
-                re.compile(pattern)
-            except re.error as error:
-                raise ZeromeanError(
-                    f"{place}: `group` is neither a column nor a regular expression ({error})."
-                ) from None
-        if split.stratify:
-            targets = [name for name in scalars if schema[name].role == "target"]
-            classes = split.stratify if isinstance(split.stratify, str) else next(iter(targets), None)
-            if classes not in scalars:
-                hint = suggestion(classes, scalars) if classes else "Name a column, or set `target` in load."
-                raise ZeromeanError(f"{place}: `stratify` has no classes to go by. {hint}")
-        return cls(split, place, key, pattern, classes, tiled or split.group is not None, tuple(scalars))
+        at = next(at for at, entry in enumerate(pipeline.entries) if entry.stage is split)
+        place = str(pipeline.entries[at])
+        columns = _Columns(plan, at, place)
+        if split.key_columns():
+            return cls(split, place, columns.get(split.key_columns()[0], "order" if split.order else "column"))
+        id = id_in(plan.loaded)
+        key, pattern = None if id is None else SplitColumn(id, plan.loaded[id], (), [id]), None
+        if split.group in columns.names:
+            key = columns.get(split.group, "group")
+        elif split.group is not None:
+            pattern = _checked_pattern(split.group, id, columns.names, place)
+        classes = columns.get(_class_column(split, plan, place), "stratify") if split.stratify else None
+        return cls(split, place, key, pattern, classes, _may_tile(plan) or split.group is not None, columns.names)
 
-    def check_names(self, loaded: Sequence[str]) -> None:
-        if taken := [name for name in loaded if name != "train" and name in self.names]:
-            raise ZeromeanError(f"{self.place}: load already gives {listed(taken)}. Share out only the other splits.")
+    def check_names(self, loaded: Sequence[str], made: Sequence[str] = ()) -> None:
+        """`made` are the splits that the data names."""
+        if taken := [name for name in loaded if name != "train" and name in (*self.split.names, *made)]:
+            fact = f"load already gives {listed(taken)}."
+            raise ZeromeanError(fact, "Share out only the other splits.", place=self.place)
         if "train" not in loaded:
-            raise ZeromeanError(f"{self.place}: divides train, but load gives only {listed(loaded)}. Name one train.")
+            fact = f"divides train, but load gives only {listed(loaded)}."
+            raise ZeromeanError(fact, "Name one train.", place=self.place)
 
     @property
     def names(self) -> list[str]:
         """In an order of their own, so that the order in the YAML moves no row."""
-        return sorted(filter(self.split.shares.get, self.split.shares), key=lambda name: (name != "train", name))
+        return train_first(self.split.names)
 
     @property
     def shares(self) -> Array:
+        """Of each of the `names`, or of each fold."""
+        if self.split.folds:
+            return np.full(self.split.folds, 1 / self.split.folds)
         shares = np.array([self.split.shares[name] for name in self.names])
         return shares / shares.sum()  # type: ignore[no-any-return]
 
-    def read(self, rows: Rows) -> tuple[Array, list[Any]]:
-        """Each row's random but fixed number, and its class."""
-        names = [self.key or ROW_KEY, *filter(None, [self.classes])]
-        batch = concatenate(list(chunks.read([rows], names)))
+    def draws(self, rows: Rows) -> Array:
+        """Each row's random but fixed number, which the rows of a group share."""
         if self.key is None:
-            keys = batch.columns[ROW_KEY]
+            keys = np.concatenate([batch.columns[ROW_KEY] for batch in chunks.read([rows], [ROW_KEY])])
         else:
-            texts = texts_of(batch.columns[self.key])
-            if None in texts:
-                raise ZeromeanError(
-                    f"{self.place}: some rows have no {self.key!r} to be split by. Fill it in, or use another column."
-                )
-            keys = text_keys(map(self._group, texts) if self.pattern else texts)
-        seed = mixed(np.array([(self.split.seed + 1) % 2**64], np.uint64))
-        return mixed(keys ^ seed), texts_of(batch.columns[self.classes]) if self.classes else []
+            names = names_of(self.key.read(rows))
+            if names.null_count:
+                raise self.gap_error()
+            encoded = names.dictionary_encode()
+            distinct = encoded.dictionary.to_pylist()
+            keys = text_keys(map(self._group, distinct) if self.pattern else distinct)
+            keys = keys[arrow.numbers(encoded.indices)[0]]
+        return mixed(keys ^ mixed(np.array([(self.split.seed + 1) % 2**64], np.uint64)))
 
-    def _group(self, name: str) -> str:
-        if not (match := re.search(self.pattern or "", name)):
-            hint = suggestion(self.pattern or "", self.columns)
-            raise ZeromeanError(
-                f"{self.place}: `group` is no column, and as a pattern does not match the id {name!r}. {hint}"
-            )
+    def gap_error(self) -> ZeromeanError:
+        assert self.key is not None
+        fact = f"some rows have no {self.key.name!r} to be split by."
+        remedy = "Fill it in, leave them out with a `filter` before this stage, or use another column."
+        return ZeromeanError(fact, remedy, place=self.place)
+
+    def _group(self, id: str) -> str:
+        if not (match := re.search(self.pattern or "", id)):
+            fact = f"`group` is no column, and as a pattern does not match the id {id!r}."
+            raise ZeromeanError(fact, suggestion(self.pattern or "", self.column_names), place=self.place)
         return "\0".join(filter(None, match.groups())) or match[0]
+
+
+def train_first(names: Sequence[str]) -> list[str]:
+    return sorted(names, key=lambda name: (name != "train", name))
+
+
+def _checked_pattern(pattern: str, id: str | None, columns: Sequence[str], place: str) -> str:
+    if id is None:
+        remedy = f"{suggestion(pattern, columns)} A pattern needs `id` in load."
+        raise ZeromeanError("`group` is no column.", remedy, place=place)
+    try:
+        re.compile(pattern)
+    except re.error as error:
+        raise ZeromeanError(f"`group` is neither a column nor a regular expression ({error}).", place=place) from None
+    return pattern
+
+
+def _class_column(split: Split, plan: Plan, place: str) -> str:
+    if isinstance(split.stratify, str):
+        return split.stratify
+    for name, column in plan.loaded.items():
+        if column.role == "target" and not column.shape:
+            return name
+    raise ZeromeanError("`stratify` has no classes to go by.", "Name a column, or set `target` in load.", place=place)
+
+
+def _may_tile(plan: Plan) -> bool:
+    """A stage that sees the pixels may make several pictures of one without saying so."""
+    stages = (step.stage for step in plan.early)
+    return any(isinstance(stage, ImageStage) or (isinstance(stage, GridStage) and stage.tiles) for stage in stages)

@@ -29,6 +29,14 @@ def texts_of(cells: Cells) -> list[Any]:
         return [None if cell is None else str(cell) for cell in cells.to_pylist()]
 
 
+def names_of(cells: Cells) -> Cells:
+    """An Arrow array of any type, as the text that names each row's group or class."""
+    try:
+        return arrow.key_text(cells)
+    except pa.ArrowException:  # bytes, UUIDs, lists
+        return arrow.without(arrow.strings(map(str, cells.to_pylist())), arrow.flags(cells.is_null()))
+
+
 def keys_of_cells(batch: Batch) -> Array:
     """The order of the columns does not matter, nor whether a number is held as an integer."""
     keys = np.zeros(len(batch), np.uint64)
