@@ -11,6 +11,7 @@ from zeromean.core.errors import ZeromeanError
 from zeromean.core.schema import Schema
 from zeromean.core.source import Context, Piece, Source
 from zeromean.engines import Runner
+from zeromean.engines.local import LocalEngine
 from zeromean.routing.load import Load
 from zeromean.routing.pipeline import Entry, Pipeline
 from zeromean.routing.write import Write
@@ -54,7 +55,7 @@ def scan(
     `as_numbers` picks the proposed columns that must hold numbers.
     """
     engine = cast(Runner, context.engine)
-    if os.listdir(context.scratch) or source.file_columns:  # the workers will read a copy there
+    if os.listdir(context.scratch):  # the workers will read a copy there
         engine.check_reach(context.scratch)
     pipeline = Pipeline((Entry("load", load, ""), Entry("write", Write(path=""), "")))
     job = job_for(pipeline, source, engine, context.scratch)
@@ -63,7 +64,12 @@ def scan(
         return Scan([(piece.split, summary) for piece, summary in zip(source.pieces, summaries, strict=True)], job)
     from zeromean.run import decode
 
-    read.run(job, None, lambda schema: set())
+    if engine.is_remote:  # the table of files is stored in this machine's temporary folder, which workers may not see
+        with LocalEngine() as job.engine:
+            read.run(job, None, lambda schema: set())
+        job.engine, job.file_pieces = engine, [piece.carrying_its_rows() for piece in decode.pieces_of(job)]
+    else:
+        read.run(job, None, lambda schema: set())
     summaries = decode.run(job, summarize)
     return Scan([(piece.split, summary) for piece, summary in zip(job.file_pieces, summaries, strict=True)], job)
 

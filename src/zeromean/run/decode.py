@@ -7,6 +7,7 @@ from itertools import repeat
 from typing import Any, NamedTuple
 
 import msgspec
+import numpy as np
 
 from zeromean.core.batch import CONTENT, LINE, Batch, concatenate
 from zeromean.core.errors import listed
@@ -38,9 +39,18 @@ class FilePiece(NamedTuple):
     typical_bytes: int
     #: The table's columns that the task needs.
     names: list[str]
+    #: The rows themselves, for a worker that cannot reach their chunks.
+    carried: Batch | None = None
+
+    def _table(self) -> Batch:
+        return concatenate(list(chunks.read(self.rows, self.names))) if self.carried is None else self.carried
 
     def opened(self) -> FileRows:
-        return FileRows(concatenate(list(chunks.read(self.rows, self.names))), self.file_sets, self.typical_bytes)
+        return FileRows(self._table(), self.file_sets, self.typical_bytes)
+
+    def carrying_its_rows(self) -> "FilePiece":
+        table = self._table()
+        return self._replace(carried=table.take(np.arange(len(table))))  # a slice would travel with its whole chunk
 
     def __str__(self) -> str:
         return listed((self.folder + name for name in _names(self.rows, next(iter(self.file_sets)))), 64)
