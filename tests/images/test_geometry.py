@@ -160,7 +160,7 @@ def test_geometry_may_follow_value_stages(project, geometry):
     pixels = noise((20, 30)).astype("f4")
     pixels[3:9, 4:14] = np.nan
     project.add("in/a.tif", tiff(pixels))
-    project.add("masks/a.png", encoded(noise((20, 30))[..., 0]))
+    project.add("masks/a.png", encoded(noise((20, 30))[..., 0] // 2))
     load, scale = {"path": "in", "masks": "masks"}, {"normalize": {"mean": 100, "std": 50}}
     project.build(load, geometry, scale)
     expected = {name: project.column(name) for name in ("id", "image", "mask")}

@@ -155,3 +155,24 @@ def test_a_large_image_waits_until_there_is_room(monkeypatch, tmp_path):
         first.release()
         waiter.join(10)
         assert third.is_held
+
+
+@pytest.mark.parametrize("name", ["a.zip", "a.csv.gz", "a.npz"])
+def test_a_bomb_of_tables_or_arrays_is_refused(project, name):
+    if name.endswith(".gz"):
+        content = gzip.compress(b"x\n") + gzip.compress(b"0\n" * (1 << 19)) * 300
+    else:
+        content = zip_claiming(3 << 30, 1 << 20).replace(b"a.png", b"a.csv" if name == "a.zip" else b"x.npy")
+    project.add(name, content)
+    assert "unpack" in project.declare(name).error().partition("\n")[0]
+
+
+def test_a_thousand_bands_of_sixteen_bits_take_no_table_of_levels(project):
+    pixels = np.random.default_rng(0).integers(65536, size=(16, 16, 1000), dtype=np.uint16)
+    project.add("in/a.tif", tiff(pixels))
+    tracemalloc.start()
+    project.declare("in", "fit-stats", "normalize").run("build", "--workers", "1")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 100e6
+    assert np.allclose(project.fitted("image")["mean"], pixels.mean((0, 1)))

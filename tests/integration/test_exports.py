@@ -49,6 +49,7 @@ def test_torchvision_loads_and_crops_as_the_build_does(project):
         project.add("in/0.jpg", encoded(photo(0, (40, 46)), "JPEG", exif=exif)),
         project.add("in/1.png", encoded(np.dstack([photo(1, (30, 40)), photo(2, (30, 40))[..., 0]]))),
         project.add("in/2.png", encoded(photo(3)[..., 0])),
+        project.add("in/3.jpg", encoded(photo(4, (40, 46)), "JPEG", xmp=b'<rdf:Description tiff:Orientation="6"/>')),
     ]
     built = project.build({"path": "in", "background": "red"}, *SMALL, "to-unit-range").column("image")
     assert_allclose(by_torchvision(project, paths), built, atol=2.01 / 255)

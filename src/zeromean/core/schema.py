@@ -14,6 +14,10 @@ Role: TypeAlias = Literal["feature", "category", "target", "id", "key"]
 GRID: tuple[Axis, ...] = ("y", "x", "channel")
 WITH_LEVELS = ("uint8", "uint16", "int8", "int16")
 FULL_SCALE = {"uint8": 255, "uint16": 65535}
+#: The `full_scale` of a column whose files put white at different values.
+MIXED_DEPTHS = 0
+#: A histogram counts each level of each channel: this many are 64 bands of 16 bits.
+_MOST_LEVELS = 1 << 22
 _USUAL_AXES: dict[int, tuple[Axis, ...]] = {0: (), 1: ("channel",), 2: ("time", "channel"), 3: GRID, 4: ("z", *GRID)}
 
 
@@ -39,6 +43,10 @@ class Column(Struct, frozen=True, omit_defaults=True, kw_only=True, rename="keba
     range: Range | None = None
     #: The value of white, such as 255, while the values are still pixel levels.
     full_scale: int | None = None
+    #: The value that train's files mark missing pixels with. An array that is served later cannot say so itself.
+    nodata: float | None = None
+    #: Whether a mask uses its type's largest value for a class, as one of 0 and 255 does. Then it cannot be padding.
+    top_is_class: bool = False
     #: Written as `write.dtype`.
     scaled: bool = False
     #: Some values are missing.
@@ -75,8 +83,11 @@ class Column(Struct, frozen=True, omit_defaults=True, kw_only=True, rename="keba
 
     @property
     def has_levels(self) -> bool:
-        """Whether the values are 8- or 16-bit, so that a table can hold every possible one."""
-        return bool(self.shape) and self.dtype in WITH_LEVELS
+        """Whether the values are 8- or 16-bit, in few enough channels for a table to hold every possible one."""
+        if not self.shape or self.dtype not in WITH_LEVELS:
+            return False
+        levels = 256 if self.dtype.endswith("8") else 65536
+        return (self.shape[-1] or 1) * levels <= _MOST_LEVELS
 
 
 Schema: TypeAlias = dict[str, Column]
@@ -99,9 +110,9 @@ def with_followers(schema: Schema, leaders: Iterable[str]) -> Schema:
     return chosen
 
 
-def pixels(dtype: str, shape: tuple[int | None, ...]) -> Column:
-    """The column of an image as it is loaded."""
-    top = FULL_SCALE.get(dtype)
+def pixels(dtype: str, shape: tuple[int | None, ...], full_scale: int | None = None) -> Column:
+    """The column of an image as it is loaded. By default white is the largest value of 8 or 16 bits."""
+    top = FULL_SCALE.get(dtype) if full_scale is None else full_scale
     return Column(kind="number", dtype=dtype, shape=shape, range=(0.0, float(top)) if top else None, full_scale=top)
 
 

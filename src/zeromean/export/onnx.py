@@ -49,8 +49,14 @@ def _shape(column: Column) -> list[Any]:
     return ["rows", height or "height", width or "width", channels]
 
 
+def _nodata(transform: Transform, name: str) -> float | None:
+    """The option, else what train's files stated."""
+    given = transform.pipeline.load.nodata
+    return transform.plan.decoded[name].nodata if given is None else given
+
+
 def _input(graph: Graph, transform: Transform, name: str) -> str:
-    column, nodata = transform.plan.decoded[name], transform.pipeline.load.nodata
+    column, nodata = transform.plan.decoded[name], _nodata(transform, name)
     if not column.is_image:
         return graph.input(name, np.float64 if column.kind == "number" else object, _shape(column))
     pixels = graph.cast(graph.input(name, column.dtype, _shape(column)))
@@ -94,10 +100,8 @@ def _measured(transform: Transform, model: Any, outputs: dict[str, str]) -> str:
     plan = transform.plan
     probes = {name: _probe(transform, name) for name in plan.reads()}
     cells = {name: arrow.strings(own.tolist()) if own.dtype == object else own for name, own in probes.items()}
-    nodata = transform.pipeline.load.nodata
-    valid = (
-        {} if nodata is None else {name: probes[name] != nodata for name in images_in(plan.loaded) if name in probes}
-    )
+    markers = {name: _nodata(transform, name) for name in images_in(plan.loaded) if name in probes}
+    valid = {name: probes[name] != marker for name, marker in markers.items() if marker is not None}
     ours = Program(plan.steps, Output(transform.pipeline.write, plan.written))(Batch(cells, valid))
     feeds = {each.name: probes.get(each.name, probes.get("")) for each in model.graph.input}
     with np.errstate(all="ignore"):

@@ -42,6 +42,8 @@ def recipe_of(transform: Transform, target: str) -> Recipe:
     for option in ("bands", "nodata", "frame", "depth"):
         if getattr(load, option) is not None:
             raise refusal("load", target, f"it has no `{option}`")
+    if image.nodata is not None:
+        raise refusal("load", target, "it has no nodata, which the files state")
     geometry: list[tuple[str, Standard]] = []
     mean, std = np.zeros(image.shape[2]), np.full(image.shape[2], 1 / 255)
     for step in sorted((*plan.early, *plan.steps), key=lambda step: step.at):
@@ -83,7 +85,7 @@ def differences(transform: Transform, recipe: Recipe, offset: Callable[[float], 
         f"{largest:.2f} levels in 255, and by {mean:.2f} on average."
     ]
     if any(first.kind == "resize" and not first.exact for _, first in recipe.geometry[:1]):
-        notes.append("A build may decode a large JPEG at reduced scale, up to 5 levels off. `exact: true` does not.")
+        notes.append("A build may decode a large JPEG at half its size, a few levels off. `exact: true` does not.")
     if any(first.kind == "crop" for _, first in recipe.geometry[:1]):
         notes.append("A picture smaller than the crop is padded with black, where the build writes `fill`.")
     if write.layout != "chw":

@@ -18,6 +18,9 @@ from torchvision import transforms
 
 def load(image):
     """Upright, with the background under what is transparent, as the build loaded it."""
+    image = image.copy()
+    for key in ("xmp", "XML:com.adobe.xmp", "Raw profile type exif"):  # the build heeds the orientation in EXIF alone
+        image.info.pop(key, None)
     image = ImageOps.exif_transpose(image)
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, {background}), image.convert("RGBA"))

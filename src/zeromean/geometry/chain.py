@@ -13,6 +13,9 @@ from zeromean.geometry.pictures import PictureLink
 from zeromean.geometry.sample import Sample
 from zeromean.geometry.warping import apply_warp
 
+#: Padding and resizing may enlarge a picture to this, or to four times its own pixels.
+_MOST_GROWN_PIXELS = 8192 * 8192
+
 
 class Bound(Protocol):
     """A stage with its columns, as the planner gives it."""
@@ -54,8 +57,16 @@ class _WarpLink:
         for warps in zip(*map(self._warps, sizes.values()), strict=True):
             result = Sample(dict(sample.values), dict(sample.valid), sample.place + warps[0].place)
             for (name, size), warp in zip(sizes.items(), warps, strict=True):
+                _check_growth(size, warp)
                 apply_warp(warp, size, self.grids[name], result)
             yield result
+
+
+def _check_growth(size: tuple[int, int], warp: Warp) -> None:
+    height, width = warp.output_size
+    if height * width > max(_MOST_GROWN_PIXELS, 4 * size[0] * size[1]):
+        fact = "is {} x {}, and would grow to {} x {} pixels.".format(*size, height, width)
+        raise BadInput(fact, "Ask for 8192 x 8192 at the most, or follow `resize` with `center-crop`.")
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,12 @@ from importlib.util import find_spec
 import numpy as np
 
 from zeromean.core.batch import Array, Flags
+from zeromean.core.warp import Window
 
 HAS_FAST = find_spec("cykooz_resizer") is not None
+#: Up to this size Pillow resizes all of a picture before it is cropped, which gives torchvision's very pixels.
+#: A thin strip would grow far larger, so there it resamples the kept part alone.
+_MOST_SPARE_PIXELS = 1 << 23
 
 
 def is_fast(filter: str, exact: bool) -> bool:
@@ -15,20 +19,20 @@ def is_fast(filter: str, exact: bool) -> bool:
     return HAS_FAST and filter == "bilinear" and not exact
 
 
-def suits_fast(image: Array, size: tuple[int, int], box: tuple[int, int, int, int]) -> bool:
+def suits_fast(image: Array, size: tuple[int, int], box: Window) -> bool:
     """Over a handful of pixels, the fast resampler's other rounding would not average out."""
     (rows, columns, _), (_, _, height, width) = image.shape, box
     is_inside = height <= size[0] and width <= size[1]
     return image.dtype in (np.uint8, np.uint16) and is_inside and min(rows, columns, height, width) >= 16
 
 
-def fast(image: Array, size: tuple[int, int], box: tuple[int, int, int, int]) -> Array:
+def fast(image: Array, size: tuple[int, int], box: Window) -> Array:
     """The `box` (top, left, height, width) of an 8- or 16-bit image resized to `size`, within 2 levels of Pillow."""
     import cykooz_resizer as ck
 
     (rows, columns, channels), (top, left, height, width) = image.shape, box
     if channels > 4:
-        return np.concatenate([fast(image[..., at : at + 4], size, box) for at in range(0, channels, 4)], 2)
+        return np.concatenate([fast(image[..., first : first + 4], size, box) for first in range(0, channels, 4)], 2)
     pixel = ck.PixelType[f"U{8 * image.itemsize}" + f"x{channels}" * (channels > 1)]
     y, x = top * rows / size[0], left * columns / size[1]
     # Rounding must not push the box past the edge.
@@ -47,9 +51,24 @@ def _nearest_places(have: int, want: int) -> Array:
     return np.asarray(line.resize((want, 1), Image.Resampling.NEAREST)).ravel()
 
 
-def nearest(plane: Array, size: tuple[int, int]) -> Array:
-    """Pillow's choice of pixels, for any type."""
-    return plane.take(_nearest_places(plane.shape[0], size[0]), 0).take(_nearest_places(plane.shape[1], size[1]), 1)
+def nearest(plane: Array, size: tuple[int, int], box: Window) -> Array:
+    """The `box` of a plane resized to `size`: Pillow's choice of pixels, for any type."""
+    top, left, height, width = box
+    rows = _nearest_places(plane.shape[0], size[0])[top : top + height]
+    columns = _nearest_places(plane.shape[1], size[1])[left : left + width]
+    return plane.take(rows, 0).take(columns, 1)
+
+
+def _by_pillow(plane: Array, size: tuple[int, int], box: Window, filter: str) -> Array:
+    from PIL import Image
+
+    (rows, columns), (top, left, height, width) = plane.shape[:2], box
+    image, method = Image.fromarray(plane), Image.Resampling[filter.upper()]
+    if size[0] * size[1] <= max(_MOST_SPARE_PIXELS, rows * columns):
+        return np.asarray(image.resize(size[::-1], method))[top : top + height, left : left + width]
+    x1, x2 = left * columns / size[1], (left + width) * columns / size[1]
+    y1, y2 = top * rows / size[0], (top + height) * rows / size[0]
+    return np.asarray(image.resize((width, height), method, (x1, y1, x2, y2)))
 
 
 def _frame_of(plane: Array, valid: Flags | None) -> tuple[float, float]:
@@ -60,16 +79,15 @@ def _frame_of(plane: Array, valid: Flags | None) -> tuple[float, float]:
     return low, high - low or 1
 
 
-def smooth(image: Array, valid: Flags | None, size: tuple[int, int], filter: str, closest: Array) -> Array:
-    """Pillow's resampling of the valid pixels alone. Where too few are near, the value in `closest` stands."""
-    from PIL import Image
+def smooth(image: Array, valid: Flags | None, size: tuple[int, int], box: Window, filter: str) -> Array:
+    """The `box` of Pillow's resampling of the valid pixels alone. Where too few are near, the nearest value stands."""
 
     def resized(plane: Array) -> Array:
-        return np.asarray(Image.fromarray(plane).resize(size[::-1], Image.Resampling[filter.upper()]))
+        return _by_pillow(plane, size, box, filter)
 
     if valid is None and image.dtype == np.uint8 and image.shape[2] == 3:
         return resized(image)
-    result = np.empty((*size, image.shape[2]), image.dtype)
+    result = np.empty((*box[2:], image.shape[2]), image.dtype)
     for band in range(image.shape[2]):
         plane = image[..., band]
         if valid is None and image.dtype in (np.uint8, np.uint16):
@@ -83,7 +101,8 @@ def smooth(image: Array, valid: Flags | None, size: tuple[int, int], filter: str
         else:
             weight = resized(flags.astype(np.float32))
             total = resized(np.where(flags, shifted, 0).astype(np.float32)).astype(np.float64)
-            values = np.where(weight > 0.05, total / np.maximum(weight, 0.05) * unit + origin, closest[..., band])
+            closest = nearest(plane, size, box)
+            values = np.where(weight > 0.05, total / np.maximum(weight, 0.05) * unit + origin, closest)
         if image.dtype.kind != "f":
             limits = np.iinfo(image.dtype)
             values = values.round().clip(limits.min, limits.max)

@@ -6,7 +6,7 @@ import numpy as np
 
 from zeromean.core.batch import Array, Flags
 from zeromean.core.schema import Schema
-from zeromean.core.warp import Warp, cut
+from zeromean.core.warp import Warp, Window, cut
 from zeromean.geometry import boxes, resample
 from zeromean.geometry.sample import Sample
 
@@ -48,10 +48,11 @@ def upright(plane: Array, valid: Flags | None, turn: int) -> tuple[Array, Flags 
 
 def _labels(plane: Array, valid: Flags | None, warp: Warp) -> tuple[Array, Flags | None]:
     """The nearest value, so that a mask gains no new ones."""
-    if plane.shape[:2] != warp.size:
-        plane = resample.nearest(plane, warp.size)
-        valid = None if valid is None else resample.nearest(valid, warp.size)
-    return cut(plane, valid, warp.window)
+    if plane.shape[:2] == warp.size:
+        return cut(plane, valid, warp.window)
+    kept, padded = _within(warp)
+    valid = None if valid is None else resample.nearest(valid, warp.size, kept)
+    return cut(resample.nearest(plane, warp.size, kept), valid, padded)
 
 
 def _pixels(image: Array, valid: Flags | None, warp: Warp) -> tuple[Array, Flags | None]:
@@ -61,9 +62,17 @@ def _pixels(image: Array, valid: Flags | None, warp: Warp) -> tuple[Array, Flags
         valid = ~gaps if valid is None else valid & ~gaps
     if warp.filter == "nearest":
         return _labels(image, valid, warp)
-    if valid is None:
-        if resample.is_fast(warp.filter, warp.exact) and resample.suits_fast(image, warp.size, warp.window):
-            return resample.fast(image, warp.size, warp.window), None
-        return cut(resample.smooth(image, None, warp.size, warp.filter, image), None, warp.window)
-    smooth = resample.smooth(image, valid, warp.size, warp.filter, resample.nearest(image, warp.size))
-    return cut(smooth, resample.nearest(valid, warp.size), warp.window)
+    is_fast = valid is None and resample.is_fast(warp.filter, warp.exact)
+    if is_fast and resample.suits_fast(image, warp.size, warp.window):
+        return resample.fast(image, warp.size, warp.window), None
+    kept, padded = _within(warp)
+    smooth = resample.smooth(image, valid, warp.size, kept, warp.filter)
+    return cut(smooth, None if valid is None else resample.nearest(valid, warp.size, kept), padded)
+
+
+def _within(warp: Warp) -> tuple[Window, Window]:
+    """The part of the window that lies on the resized picture, and the whole window as seen from that part."""
+    top, left, height, width = warp.window
+    first_row, first_column = max(top, 0), max(left, 0)
+    rows, columns = min(top + height, warp.size[0]) - first_row, min(left + width, warp.size[1]) - first_column
+    return (first_row, first_column, rows, columns), (top - first_row, left - first_column, height, width)

@@ -57,6 +57,13 @@ class Output:
     def _filled(self, name: str, cells: Array, valid: Flags) -> Array:
         is_mask = self.schema[name].kind == "labels"
         option, fill = ("mask-fill", self.write.mask_fill) if is_mask else ("fill", self.write.fill)
+        if fill is None and self.schema[name].top_is_class:
+            fact = f"{name!r} needs padding, and the usual value for that, the largest of {cells.dtype}, is a class."
+            remedy = (
+                "Give write `mask-fill: 0` to pad with background. Or give load `mask-values: {0: 0, 255: 1}`, "
+                "which leaves 255 for padding."
+            )
+            raise ZeromeanError(fact, remedy, place="write")
         limits: Any = np.finfo(cells.dtype) if cells.dtype.kind == "f" else np.iinfo(cells.dtype)
         fill = limits.max if fill is None else fill
         if cells.dtype.kind != "f" and not (limits.min <= fill <= limits.max and fill == int(fill)):

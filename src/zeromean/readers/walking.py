@@ -15,7 +15,7 @@ from zeromean.system import storage
 _WILDCARD = re.compile(r"[*?\[{]")
 _RANGE = re.compile(r"\{(\d{1,6})\.\.(\d{1,6})\}")
 _RECORDS = ("/manifest.json", "/params.json", "/inputs.tsv")
-_CLUTTER = ("/.", "/~$", "/__MACOSX/", "/@eaDir/", "/_temporary/", "/_delta_log/")
+_CLUTTER = ("/.", "/~$", "/__MACOSX/", "/@eaDir/", "/_temporary/", "/_delta_log/", "/DICOMDIR")
 
 
 def clutter(names: Sequence[str]) -> set[str]:

@@ -29,7 +29,9 @@ class Write(Stage, frozen=True, kw_only=True):
         about("npz takes `deflate`. By default only Parquet's text is compressed."),
     ] = None
     fill: Annotated[float, about("Padding and nodata are written as this, after scaling.")] = 0.0
-    mask_fill: Annotated[int | None, about("Padding in a mask. By default the type's maximum.")] = None
+    mask_fill: Annotated[
+        int | None, about("Padding in a mask. By default the type's maximum, unless that is a class.")
+    ] = None
 
     def __post_init__(self) -> None:
         self.shard_bytes()

@@ -200,7 +200,8 @@ def run(job: Job, summarize: Summarize | None = None) -> list[Any]:
         outcomes.append(outcome)
         job.faults += [(task.piece.split, fault) for fault in outcome.piece.findings.faults]
         if not summarize:
-            forms.merge(msgspec.msgpack.decode(outcome.piece.findings.evidence, type=Forms), task.piece.folder)
+            found = msgspec.msgpack.decode(outcome.piece.findings.evidence, type=Forms)
+            forms.merge(found, task.piece.folder, is_train=task.piece.split == "train")
             if is_final:
                 forms.check_one_size(job.source.schema)
             faults.stop_at_many(job, job.faults)

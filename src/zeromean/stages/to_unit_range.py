@@ -4,14 +4,14 @@ from msgspec import field
 
 from zeromean.core.batch import Floats
 from zeromean.core.graph import Graph
-from zeromean.core.schema import Column, Range
+from zeromean.core.schema import MIXED_DEPTHS, Column, Range
 from zeromean.core.stage import Params, ValueStage, about, divisor
 from zeromean.core.wording import shifted_and_scaled
 from zeromean.summaries import Moments
 
 
 class ToUnitRange(ValueStage, frozen=True):
-    """Map to [0, 1]: pixels by their type's range, all else by the train minimum and maximum."""
+    """Map to [0, 1]: pixels by their file's depth, all else by the train minimum and maximum."""
 
     from_: Annotated[tuple[float, float] | None, about("The values that become 0 and 1.")] = field(
         default=None, name="from"
@@ -28,9 +28,11 @@ class ToUnitRange(ValueStage, frozen=True):
         return not self.from_ and column.scaled and column.range == (0, 1)
 
     def needs(self, column: Column) -> type[Moments] | None:
-        return None if self.from_ or column.full_scale else Moments
+        return None if self.from_ or column.full_scale is not None else Moments
 
     def given(self, column: Column, stats: Params) -> Params:
+        if column.full_scale == MIXED_DEPTHS and not self.from_:
+            raise ValueError("the files differ in depth, so white has no one value. Set `depth: 16` in load.")
         low, high = self.from_ or (0, column.full_scale or 1)
         if column.scaled and column.range == (0, 1) and high - low >= 255:
             raise ValueError(f"the values are from 0 to 1 already, and `from` would divide them by {high - low:g}.")

@@ -13,7 +13,7 @@ from zeromean.core.source import Context
 from zeromean.readers.archives.indexing import Archive, index
 from zeromean.readers.listing import Listing, suffix_of
 from zeromean.readers.trees import Tree
-from zeromean.readers.unpacking import seekable
+from zeromean.readers.unpacking import reporting_damage, seekable
 from zeromean.system import storage
 
 _IDX_TYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
@@ -72,7 +72,10 @@ def _locate(file: _File) -> list[Stored]:
         if member.method:
             where, start = seekable(Tree(location, members), key, file.scratch), 0
         else:
-            with storage.at(location).open(location) as archive:
+            place = f"{name}:{key.removesuffix('.npy')}"
+            with reporting_damage(place), storage.at(location).open(location) as archive:
+                for _ in member.blocks(archive):  # its rows are read in place later, and only the whole has a CRC
+                    pass
                 where, start = location, member.start(archive)
         arrays.append(_header(name, key.removesuffix(".npy"), where, start, member.size))
     return arrays

@@ -28,7 +28,7 @@ def peek(source: Source, load: Load, engine: Engine) -> Peek:
             continue
         undecided = header.channels == 1 and load.color in ("auto", "raw")  # colour may follow
         shape = None, None, None if undecided else header.channels
-        source.schema[name] = pixels(header.dtype, shape).but(role=source.schema[name].role)
+        source.schema[name] = pixels(header.dtype, shape, header.full_scale).but(role=source.schema[name].role)
         sizes[name] = header.height, header.width
     return Peek(sizes, fault)
 
@@ -76,9 +76,10 @@ def _first_header(rows: FileRows, load: Load, folder: str) -> Header | ZeromeanE
             if isinstance(content, BadInput):
                 raise content
             gate = _PeekingGate(load.max_pixels, stop_at)
-            image = Decoder(load, lambda height, width: (1, 1)).image(content, gate).pixels
+            raster = Decoder(load, lambda height, width: (1, 1)).image(content, gate)
+            image = raster.pixels
             height, width = gate.size or image.shape[:2]
-            return Header(height, width, image.shape[2], image.dtype.name)
+            return Header(height, width, image.shape[2], image.dtype.name, raster.full_scale)
         except BadInput as error:
             faults.append(rows.fault(row, error))
         for header in large:

@@ -7,9 +7,10 @@ import numpy as np
 from msgspec import structs
 
 from zeromean.core.errors import BadInput
-from zeromean.core.schema import Schema
+from zeromean.core.schema import Column, Schema, images_in
 from zeromean.geometry.chain import Chain
 from zeromean.geometry.sample import Sample
+from zeromean.readers.decoding.stated import Stated, stated_column
 from zeromean.readers.images import levels
 from zeromean.readers.images.decoder import Decoder, native
 from zeromean.readers.images.raster import Gate
@@ -34,8 +35,9 @@ class RowDecoder:
 
     def __init__(self, load: Load, columns: Schema, chain: Chain, is_fitted: bool = False) -> None:
         self.columns, self.chain, self.max_pixels = columns, chain, load.max_pixels
+        self.statements = [stated_column(name) for name in images_in(columns)]
         #: The columns of its samples.
-        self.outputs = frozenset([*columns, *chain.measures])
+        self.outputs = frozenset([*columns, *chain.measures, *self.statements])
         self.ragged = frozenset(name for name, column in columns.items() if column.is_ragged)
         self._arrays = [name for name, column in columns.items() if column.kind == "number" and not column.on_grid]
         self._images: list[_Image] = []
@@ -43,10 +45,10 @@ class RowDecoder:
         self._grey_later: list[str] = []
         for name, column in columns.items():
             if column.is_image:
-                must_be_grey = is_fitted and column.shape[2] == 1 and load.color == "auto"
-                self._add_image(name, load.without_paths(), must_be_grey)
+                self._add_image(name, load.without_paths(), column if is_fitted else None)
 
-    def _add_image(self, name: str, load: Load, must_be_grey: bool) -> None:
+    def _add_image(self, name: str, load: Load, saved: Column | None) -> None:
+        must_be_grey = saved is not None and saved.shape[2] == 1 and load.color == "auto"
         if must_be_grey and self.chain.changes_pixels:
             self._grey_later.append(name)
         elif must_be_grey:
@@ -56,7 +58,7 @@ class RowDecoder:
         boxes = {other: self._following(other) for other in followers if other not in masks}
         # Masks, boxes and nodata are in the pixels of the full size.
         resizer = None if followers or load.nodata is not None else self.chain.resizer_of(name)
-        self._images.append(_Image(name, Decoder(load, resizer.least_size if resizer else None), masks, boxes))
+        self._images.append(_Image(name, Decoder(load, resizer.least_size if resizer else None, saved), masks, boxes))
 
     def _following(self, name: str) -> list[str]:
         return [other for other, column in self.columns.items() if column.follows == name]
@@ -72,6 +74,8 @@ class RowDecoder:
                 values[name] = raster.pixels
                 if raster.valid is not None:
                     valid[name] = raster.valid
+                if raster.full_scale or raster.nodata is not None:
+                    values[stated_column(name)] = Stated(raster.full_scale, raster.nodata).packed()
                 for mask in masks:
                     if mask in contents:
                         values[mask] = decoder.mask(contents[mask], gate, raster)

@@ -65,7 +65,7 @@ class FileRows:
         """The rows with tensors in place of their files. A row's other cells are repeated for each of its tiles."""
         forms, digests = Forms(), list[str]()
         others = self._rows.only(name for name in self._rows.columns if name != LINE and name not in self._file_sets)
-        for rows, samples in _packed(self._samples(decoder, digests, findings.faults, recall), decoder.ragged):
+        for rows, samples in _packed(self._samples(decoder, digests, findings.faults, recall), decoder):
             decoded = to_batch(samples, decoder.ragged)
             forms.note(decoded, decoder.columns, plain(self.names[self._first_column][rows[0]]) + samples[0].place)
             is_run = rows == list(range(rows[0], rows[-1] + 1))
@@ -130,13 +130,17 @@ def _digest(content: Any) -> str:
     return str(content.digest)
 
 
-def _packed(samples: Iterator[tuple[int, Sample]], ragged: frozenset[str]) -> Iterator[tuple[list[int], list[Sample]]]:
-    """Neighbours of the same shapes and types, up to a batch's size, with the row that each came from."""
+def _packed(samples: Iterator[tuple[int, Sample]], decoder: RowDecoder) -> Iterator[tuple[list[int], list[Sample]]]:
+    """Neighbours of the same shapes, types and statements, up to a batch's size, with the row that each came from."""
     rows: list[int] = []
     held: list[Sample] = []
     form, capacity = None, 0
     for row, sample in samples:
-        next_form = [(values.shape, values.dtype) for name, values in sample.values.items() if name not in ragged]
+        shapes = [(values.shape, values.dtype) for name, values in sample.values.items() if name not in decoder.ragged]
+        next_form = (
+            shapes,
+            {name: sample.values[name].tobytes() for name in decoder.statements if name in sample.values},
+        )
         if next_form != form:
             if held:
                 yield rows, held

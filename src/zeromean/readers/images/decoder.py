@@ -9,9 +9,10 @@ import numpy as np
 
 from zeromean.core.batch import Array
 from zeromean.core.errors import BadInput
+from zeromean.core.schema import Column
 from zeromean.geometry.warping import upright
 from zeromean.readers.images import codecs, levels, masks
-from zeromean.readers.images.codecs import pillow
+from zeromean.readers.images.codecs import exif, pillow
 from zeromean.readers.images.raster import Gate, Raster
 from zeromean.routing.load import Load
 from zeromean.routing.mask_values import MaskValues
@@ -24,6 +25,8 @@ class Decoder:
     load: Load
     #: How small an image of a given size may be decoded.
     least_size: Callable[[int, int], tuple[int, int]] | None = None
+    #: The column of a saved fit. It tells what train's files stated and an array cannot: depth and nodata.
+    saved: Column | None = None
 
     def image(self, content: Any, gate: Gate) -> Raster:
         """The result is upright. Its `orientation` is the one that was undone."""
@@ -31,6 +34,9 @@ class Decoder:
             raster = codecs.read(content, gate, self.load.frame, self.least_size)
         else:
             raster = _of_array(content) if isinstance(content, np.ndarray) else pillow.of_image(content)
+            if self.saved:
+                raster.nodata = self.saved.nodata
+                raster.full_scale = None if self.load.depth else self.saved.full_scale
         self._develop(raster)
         if raster.orientation != 1:
             raster.pixels, raster.valid = upright(raster.pixels, raster.valid, raster.orientation)
@@ -50,11 +56,15 @@ class Decoder:
         if raster.valid is not None and not raster.valid.all():
             valid = np.broadcast_to(raster.valid, pixels.shape) if valid is None else valid & raster.valid
         if alpha is not None and load.color != "raw":
-            pixels = levels.over_background(pixels, alpha, raster.premultiplied, load.background_levels())
+            pixels = levels.over_background(
+                pixels, alpha, raster.premultiplied, load.background_levels(), raster.full_scale
+            )
             valid = None if valid is None else np.broadcast_to(np.delete(valid, alpha, 2), pixels.shape)
         if load.color in ("rgb", "gray"):
             pixels, valid = levels.recoloured(pixels, valid, load.color)
-        raster.pixels, raster.valid = levels.at_depth(pixels, load.depth) if load.depth else pixels, valid
+        if load.depth:
+            pixels, raster.full_scale = levels.at_depth(pixels, load.depth, raster.full_scale), None
+        raster.pixels, raster.valid = pixels, valid
 
     @cached_property
     def _mask_values(self) -> MaskValues | None:
@@ -67,7 +77,7 @@ class Decoder:
         except BadInput as error:
             raise BadInput(f"has a mask that {error.fact}", error.remedy, cure=error.cure) from None
         if labels.shape[:2] != image.pixels.shape[:2]:
-            turned = " once its EXIF orientation is applied" if image.orientation > 4 else ""
+            turned = " once its EXIF orientation is applied" if image.orientation in exif.SIDEWAYS else ""
             fact = "is {} x {}{}, but its mask is {} x {}.".format(*image.pixels.shape[:2], turned, *labels.shape[:2])
             raise BadInput(fact, "Give both the same size.")
         return labels
@@ -81,7 +91,10 @@ class Decoder:
         elif by_colour and not isinstance(content, np.ndarray):
             raster = pillow.of_image(content)
         else:
-            raster = Raster(np.atleast_3d(np.asarray(content)))
+            raster = Raster(np.atleast_3d(np.asarray(content)), lossy=pillow.is_lossy(content))
+        if raster.lossy and self._mask_values is None:
+            fact = "is a JPEG or otherwise lossy, which makes new values along every edge."
+            raise BadInput(fact, "Give load their classes, as in `mask-values: {0-127: 0, 128-255: 1}`.")
         stored = raster.pixels if raster.alpha is None else np.delete(raster.pixels, raster.alpha, 2)
         stored = stored.view(np.uint8) if stored.dtype == bool else native(stored)
         return upright(masks.class_numbers(stored, self._mask_values), None, raster.orientation)[0]

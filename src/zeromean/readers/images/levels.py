@@ -42,9 +42,11 @@ def _valid_floats(pixels: Array, marker: np.floating) -> Flags:
     return valid
 
 
-def over_background(pixels: Array, alpha: int, premultiplied: bool, background: tuple[int, ...]) -> Array:
+def over_background(
+    pixels: Array, alpha: int, premultiplied: bool, background: tuple[int, ...], full_scale: int | None
+) -> Array:
     is_float = pixels.dtype.kind == "f"
-    top = 1.0 if is_float else np.iinfo(pixels.dtype).max
+    top = full_scale or (1.0 if is_float else np.iinfo(pixels.dtype).max)
     if (pixels[..., alpha] == top).all():
         return np.delete(pixels, alpha, 2)
     in_colour = len(set(background)) > 1 and pixels.shape[2] in (2, 4)
@@ -78,7 +80,13 @@ def _luma(pixels: Array) -> Array:
     return (gray if pixels.dtype.kind == "f" else gray.round()).astype(pixels.dtype)
 
 
-def at_depth(pixels: Array, depth: int) -> Array:
+def at_depth(pixels: Array, depth: int, full_scale: int | None) -> Array:
+    """White stays white. `full_scale` is its value where that is not the type's largest."""
+    if full_scale:
+        top = 2**depth - 1
+        return _in_strips(
+            lambda strip: (strip * (top / full_scale)).round().clip(0, top).astype(f"uint{depth}"), pixels
+        )
     if pixels.dtype not in (np.uint8, np.uint16):
         raise BadInput(f"holds {pixels.dtype}, and `depth` converts only 8 and 16 bits.", "Remove `depth`.")
     if pixels.itemsize * 8 == depth:

@@ -36,6 +36,7 @@ class Header(Struct, frozen=True):
     width: int
     channels: int
     dtype: str
+    full_scale: int | None = None
 
     @property
     def bytes(self) -> int:

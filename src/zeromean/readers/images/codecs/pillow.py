@@ -69,4 +69,9 @@ def of_image(image: Any, indices: bool = False) -> Raster:
             mode, alpha = f"{mode}A", len(mode)
         pixels = np.asarray(image if image.mode == mode else image.convert(mode))
     orientation = exif.orientation(image.info.get("exif") or b"")
-    return Raster(np.atleast_3d(pixels), alpha, orientation=orientation, lossy=image.format in _LOSSY_FORMATS)
+    return Raster(np.atleast_3d(pixels), alpha, orientation=orientation, lossy=is_lossy(image))
+
+
+def is_lossy(image: Any) -> bool:
+    """Whether it is a Pillow image of a format that changes values."""
+    return getattr(image, "format", None) in _LOSSY_FORMATS
