@@ -25,7 +25,7 @@ from zeromean.plan import learning
 from zeromean.plan.inverse import inverted
 from zeromean.plan.planner import Plan, plan
 from zeromean.plan.program import Program
-from zeromean.plan.step import Fits, add_fits, upstream
+from zeromean.plan.step import Fits, add_fits, as_saved, upstream
 from zeromean.routing.load import Load
 from zeromean.routing.pipeline import Entry, Pipeline
 from zeromean.routing.write import Write
@@ -93,7 +93,8 @@ def _fitted(pipeline: Pipeline, schema: Schema, batches: Sequence[Batch]) -> Pla
         steps, _ = upstream(current.steps, [step])
         summaries = [pickle.loads(pickle.dumps(learning.summarize(steps, [batch])[0])) for batch in batches]
         fits = learning.fitted([step], [reduce(partial(learning.merged, step), summaries)])
-        add_fits(current.fits, msgspec.json.decode(msgspec.json.encode(fits), type=Fits))
+        saved = msgspec.json.encode({at: as_saved(columns) for at, columns in fits.items()})
+        add_fits(current.fits, msgspec.json.decode(saved, type=Fits))
         current = plan(pipeline, schema, current.fits, profiled=False)
     return current
 

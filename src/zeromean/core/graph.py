@@ -6,6 +6,9 @@ from typing import Any, Protocol
 import numpy as np
 
 from zeromean.core.errors import ZeromeanError
+from zeromean.core.schema import Column
+
+_MOST_COMPARED = 200_000
 
 
 class Graph(Protocol):
@@ -27,6 +30,19 @@ class NoOperator(ZeromeanError):
 def text_constant(text: str) -> Any:
     """Text as an operand, where a plain string would name a value."""
     return np.array([text], object)
+
+
+def is_missing(graph: Graph, cells: str, column: Column) -> str:
+    return graph.op("IsNaN", cells) if column.kind == "number" else graph.op("Equal", cells, text_constant(""))
+
+
+def place_among(graph: Graph, cells: str, column: Column, known: Sequence[str]) -> str:
+    """Where each cell is among the known values, or their count if it is none of them."""
+    if len(known) > _MOST_COMPARED:
+        raise NoOperator(f"it would compare each row with {len(known):,} values, and takes up to {_MOST_COMPARED:,}")
+    spellings = np.array(known, float if column.kind == "number" else object)
+    matches = graph.cast(graph.op("Equal", graph.op("Unsqueeze", cells, [1]), spellings), np.float32)
+    return graph.op("ArgMax", graph.op("Pad", matches, [0, 0, 0, 1], np.float32(0.5)), axis=1, keepdims=0)
 
 
 def side_by_side(graph: Graph, values: Sequence[str]) -> str:

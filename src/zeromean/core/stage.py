@@ -202,6 +202,8 @@ class ColumnStage(Stage, frozen=True, kw_only=True):
 
     #: What to do if a column of text is named and not accepted.
     for_text: ClassVar[str] = ""
+    #: Its parameters may be large, so it is given NumPy arrays and Arrow text in place of lists.
+    keeps_arrays: ClassVar[bool] = False
 
     def parts(self, schema: Schema) -> tuple["ColumnStage", ...]:
         """The stages that together do this one's work, each on the columns that it accepts."""
@@ -252,7 +254,7 @@ class ColumnStage(Stage, frozen=True, kw_only=True):
         return False
 
     def parameters(self) -> tuple[str, ...]:
-        """The names that `apply` takes."""
+        """The names that `apply` takes. One that starts with an underscore serves only the build, and is not saved."""
         return _keywords(type(self).apply)
 
     def apply(self, data: Any, /, *args: Any, **fitted: Any) -> Any:

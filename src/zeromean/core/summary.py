@@ -1,7 +1,7 @@
 """The contracts of what a stage learns from."""
 
 from abc import ABC, abstractmethod
-from typing import Any, Protocol, Self
+from typing import Any, ClassVar, Protocol, Self
 
 from zeromean.core.batch import Batch
 
@@ -25,6 +25,9 @@ class Summary(Protocol):
 class Collector(ABC):
     """Makes a summary that takes options, or other columns than the stage's own."""
 
+    #: The summary has an entry for each distinct key, so a task takes few rows.
+    keyed: ClassVar[bool] = False
+
     def reads(self) -> tuple[str, ...]:
         """The other columns."""
         return ()
@@ -35,5 +38,5 @@ class Collector(ABC):
 
 
 def has_trait(summary: object, trait: str) -> bool:
-    """Whether a summary's class is `bulky`, `of_text` or `weighted`."""
+    """Whether a summary's class is `bulky`, `keyed`, `of_text` or `weighted`."""
     return bool(getattr(summary, trait, False))

@@ -98,7 +98,7 @@ def _parameters(step: Step, learned: Learned) -> dict[str, dict[str, Any]]:
             params = stage.fit(summary)
         except BadValues as error:
             raise owner.blame(error) from None
-        if missing := set(stage.parameters()) - set(params):
+        if missing := set(step.required(stage.parameters())) - set(params):
             raise ZeromeanError(f"{step.place}: its `apply` takes {sorted(missing)}, which its `fit` does not return.")
         if stage.pooling() == "pixel":
             params = {key: np.reshape(value, shape) for key, value in params.items()}

@@ -63,6 +63,7 @@ class Plan:
             used |= step.inputs.keys() - made if computes or not as_numbers else set()
             used |= {name for name, column in step.reads.items() if column.kind == "number" or not as_numbers} - made
             made.update(step.outputs if isinstance(stage, Derivation) else ())
+            made |= {name for name, column in step.outputs.items() if column.scaled and isinstance(stage, TableStage)}
             made |= {name for name, column in step.outputs.items() if column.role == "category" or column.names}
         return used & self.loaded.keys()
 

@@ -1,5 +1,6 @@
 """A stage bound to its columns and its parameters."""
 
+import inspect
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -15,7 +16,7 @@ from zeromean.core.stage import ColumnStage, Derivation, Geometry, Params, RowSt
 from zeromean.core.summary import Collector, Summary
 from zeromean.plan.selection import as_one
 
-#: Plain data, as in params.json: by the stage's index, by column, by the parameter's name.
+#: By the stage's index, by column, by the parameter's name. It is plain data, but for stages that keep arrays.
 Fits: TypeAlias = dict[int, dict[str, dict[str, Any]]]
 #: Stands for the column of a table stage that is fitted on all of its columns together.
 TOGETHER = "*"
@@ -108,7 +109,14 @@ class Step:
     def arguments(self) -> dict[str, Any]:
         """The keywords of `apply`."""
         assert self.fitted is not None and isinstance(self.stage, ColumnStage)
-        return {key: self.fitted[key] for key in self.stage.parameters()}
+        return {key: self.fitted[key] for key in self.stage.parameters() if key in self.fitted}
+
+    def required(self, keys: Sequence[str]) -> Sequence[str]:
+        """The fit of a stage that keeps arrays may leave out the parameters that have a default."""
+        if not (isinstance(self.stage, TableStage) and self.stage.keeps_arrays):
+            return keys
+        declared = inspect.signature(self.stage.apply).parameters
+        return [key for key in keys if declared[key].default is inspect.Parameter.empty]
 
     def formula(self) -> str:
         """With the constants that are known before any fit."""
@@ -133,6 +141,8 @@ class Step:
 
     def recorded(self, params: Params) -> dict[str, dict[str, Any]]:
         """What a fit returned, as plain data by column."""
+        if isinstance(self.stage, TableStage) and self.stage.keeps_arrays:
+            return {self._owner: _as_arrays(params)}
         if isinstance(self.stage, TableStage) or self.column.shape:
             if isinstance(self.stage, ValueStage):
                 params = {key: np.atleast_1d(value) for key, value in params.items()}
@@ -145,8 +155,9 @@ class Step:
         saved = fits.get(at, {})
         try:
             if isinstance(self.stage, TableStage):
-                own = saved[self._owner] if keys else {}
-                return {key: own[key] for key in keys} | own
+                params = saved[self._owner] if keys else {}
+                params = {key: params[key] for key in self.required(keys)} | params
+                return _as_arrays(params) if self.stage.keeps_arrays else params
             if self.column.shape:
                 return {key: np.array(saved[self.names[0]][key], np.float64) for key in keys}
             return {
@@ -166,6 +177,27 @@ class Step:
     def blame(self, error: BadValues) -> ZeromeanError:
         name = list(self.needed)[0 if self.column.shape else error.channel]
         return ZeromeanError(f"column {name!r} {error.fact}", error.remedy, place=self.place)
+
+
+def _as_arrays(params: Params) -> dict[str, Any]:
+    from zeromean.core import arrow
+
+    def array(values: list[Any]) -> Any:
+        return arrow.strings(values) if values and isinstance(values[0], str) else np.array(values, np.float64)
+
+    return {key: array(value) if isinstance(value, list) else value for key, value in params.items()}
+
+
+def as_saved(columns: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
+    """One stage's fits as the plain data of params.json."""
+
+    def plain(value: Any) -> Any:
+        return value.tolist() if hasattr(value, "tolist") else value
+
+    return {
+        name: {key: plain(value) for key, value in params.items() if not key.startswith("_")}
+        for name, params in columns.items()
+    }
 
 
 def add_fits(fits: Fits, new: Fits) -> None:

@@ -9,7 +9,7 @@ from msgspec import Struct
 from zeromean.core.hashing import digest
 from zeromean.core.schema import Schema
 from zeromean.plan.planner import Plan
-from zeromean.plan.step import Fits
+from zeromean.plan.step import Fits, as_saved
 from zeromean.record import files
 from zeromean.routing.pipeline import Entry, Kind, Pipeline
 from zeromean.system import storage
@@ -61,7 +61,7 @@ class ParamsFile(Struct, rename="kebab"):
             StageRecord(
                 entry.word,
                 options_of(entry),
-                plan.fits.get(at, {}),
+                as_saved(plan.fits.get(at, {})),
                 entry.stage.facts() if at else found,
                 pipeline.plugins[entry.word] if entry.word.endswith(".py") else "",
             )

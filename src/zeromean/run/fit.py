@@ -90,7 +90,8 @@ def _bundles(current: Plan, ready: list[Step], train: Sequence[Rows]) -> Iterato
     levels = list(dict.fromkeys(step.names[0] for step in ready if step.on_levels))
     others = [step for step in ready if not step.on_levels]
     if (light := [step for step in others if not has_trait(step.collector, "bulky")]) or levels:
-        yield _Bundle(light, min(max(total / 16, 4 * _MB), 256 * _MB), levels)
+        is_keyed = any(has_trait(step.collector, "keyed") and not step.column.is_dense for step in light)
+        yield _Bundle(light, min(max(total / 16, 4 * _MB), (8 if is_keyed else 256) * _MB), levels)
     for step in (step for step in others if has_trait(step.collector, "bulky")):
         later = current.steps[next(at for at, each in enumerate(current.steps) if each is step) + 1 :]
         followers = list(takewhile(lambda each: each.follows, later))

@@ -1,145 +1,98 @@
-import json
-from collections import Counter
-from difflib import get_close_matches
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-import numpy as np
 from msgspec import Meta, field
 
-from zeromean.core.batch import Array, Batch, Cells, Flags
-from zeromean.core.errors import BadValues, listed
-from zeromean.core.graph import Graph, text_constant
+from zeromean.core.errors import listed
 from zeromean.core.schema import Column, Schema
-from zeromean.core.stage import ColumnStage, Coverage, Params, TableStage, about
-from zeromean.stages._target_encoding import TargetEncoding
-from zeromean.summaries import Vocabulary, vocabulary
+from zeromean.core.stage import ColumnStage, TableStage, about
+from zeromean.stages._categories import ClassNumbers, MultiHot, OneHot, Ordinal, is_list
+from zeromean.stages._category_statistics import Frequency, TargetMean
 
-_REMEDY = "Raise `max-categories`, choose `columns`, or `drop` it in load."
-
-
-def _is_scalar(column: Column) -> bool:
-    """Not a tensor, nor one of Arrow's list<...> and struct<...>, nor bytes."""
-    return not (column.shape or "<" in column.dtype or "binary" in column.dtype)
+FORMULAS = {
+    "one-hot": "a flag `NAME=value` for each category; an unseen value sets none",
+    "ordinal": "the category's number, from 0; an unseen value is -1",
+    "multi-hot": "a flag `NAME=value` for each value in the cell",
+    "frequency": "the category's share of train; an unseen value is 0",
+    "target": "the category's mean target, smoothed towards the overall mean, which an unseen value gets",
+}
+_CHOICES = {"as": FORMULAS}
+_LISTING = ("one-hot", "ordinal", "multi-hot")
+Count = Annotated[int, Meta(ge=1)]
 
 
 class Encode(TableStage, frozen=True):
     """Turn categories into numbers, by the sorted values of train. A text target becomes class numbers."""
 
+    choices = _CHOICES
+
     as_: Annotated[
-        Literal["one-hot", "ordinal", "target"],
-        about(
-            "Columns named `NAME=value`, one number, or the mean of the target. Unseen: zeros, -1, the overall mean."
-        ),
+        Literal["one-hot", "ordinal", "multi-hot", "frequency", "target"], about("What a category becomes.")
     ] = field(default="one-hot", name="as")
-    smooth: Annotated[float, Meta(ge=0), about("target: the weight of the overall mean, in rows.")] = 10.0
+    order: Annotated[tuple[str, ...] | None, about("All the categories, in the order of their numbers.")] = None
+    min_count: Annotated[Count | None, about("Rarer and unseen values share the category `(other)`.")] = None
+    top: Annotated[Count | None, about("The same for all but this many of the commonest.")] = None
+    missing: Annotated[Literal["keep", "category"], about("`category` makes a gap the category `(missing)`.")] = "keep"
+    separator: Annotated[
+        Annotated[str, Meta(min_length=1)] | None, about("multi-hot: what stands between the values in a cell.")
+    ] = None
+    smooth: Annotated[
+        Annotated[float, Meta(ge=0, le=1e15)] | Literal["auto"],
+        about("target: the weight of the overall mean, in rows. `auto` goes by the variances."),
+    ] = "auto"
     folds: Annotated[int, Meta(ge=2, le=100), about("target: train rows are encoded by the other folds.")] = 5
-    max_categories: Annotated[int, Meta(ge=1, le=200_000), about("A feature with more is an error.")] = 100
+    max_categories: Annotated[
+        int, Meta(ge=1, le=200_000), about("A feature with more is an error, but not as frequency or target.")
+    ] = 100
     same_as: Annotated[dict[str, str] | None, about("Other spellings, each mapped to the value that it means.")] = None
 
-    def parts(self, schema: Schema) -> tuple[ColumnStage, ...]:
-        if self.as_ == "target":
-            return (TargetEncoding.of(schema, self.smooth, self.folds),)
-        return self, _EncodeTarget(columns=self.columns, as_="ordinal", max_categories=200_000, same_as=self.same_as)
+    def __post_init__(self) -> None:
+        pools = self.min_count is not None or self.top is not None
+        if (pools or self.order) and self.as_ not in _LISTING:
+            raise ValueError(f"`order`, `min-count` and `top` are not for `as: {self.as_}`. Remove them.")
+        if self.order is not None and not 0 < len(self.order) == len(set(self.order)):
+            raise ValueError("`order` must list each category once.")
+        if self.order and pools:
+            raise ValueError("`order` leaves nothing for `min-count` or `top` to choose. Remove them.")
+        if self.separator and self.as_ != "multi-hot":
+            raise ValueError("`separator` belongs to multi-hot. Add `as: multi-hot`.")
+        if (self.smooth, self.folds) != ("auto", 5) and self.as_ != "target":
+            raise ValueError("`smooth` and `folds` belong to target encoding. Add `as: target`.")
 
-    def accepts(self, column: Column) -> bool:
-        return _is_scalar(column) and not column.scaled and column.role != "target"
+    def parts(self, schema: Schema) -> tuple[ColumnStage, ...]:
+        has_missing = self.missing == "category"
+        # An order that is given for all columns is not meant for the target.
+        classes = ClassNumbers(same_as=self.same_as, order=self.order if self.columns else None)
+        if self.as_ == "target":
+            return self._target_mean(schema), classes
+        if self.as_ == "frequency":
+            return Frequency(same_as=self.same_as, has_missing=has_missing), classes
+        listing: dict[str, Any] = {"same_as": self.same_as, "order": self.order, "has_missing": has_missing}
+        listing |= {"min_count": self.min_count, "top": self.top}
+        limit = max(self.max_categories, self.top or 0)
+        if self.as_ == "multi-hot":
+            listing["separator"] = self.separator
+            return MultiHot(limit=limit, **listing), MultiHot(for_target=True, **listing)
+        return (OneHot if self.as_ == "one-hot" else Ordinal)(limit=limit, **listing), classes
+
+    def _target_mean(self, schema: Schema) -> TargetMean:
+        targets = [name for name, column in schema.items() if column.role == "target" and not column.shape]
+        if not targets:
+            raise ValueError("`as: target` needs a target. Set `target` in load.")
+        if len(targets) > 1:
+            raise ValueError(
+                f"`as: target` needs one target, but there are {listed(targets)}. `drop` the others first."
+            )
+        column = schema[targets[0]]
+        return TargetMean(
+            same_as=self.same_as,
+            target=targets[0],
+            class_names=column.names if column.kind == "number" else None,
+            smooth=None if isinstance(self.smooth, str) else self.smooth,
+            folds=self.folds,
+        )
 
     def by_default(self, column: Column) -> bool:
-        return column.kind == "text" and column.role not in ("id", "key")
-
-    def needs(self, column: Column) -> type[Vocabulary]:
-        return Vocabulary
-
-    def fit(self, summary: Vocabulary) -> Params:
-        counts = Counter[str]()
-        for text, count in summary.counts(_REMEDY).items():
-            counts[(self.same_as or {}).get(text, text)] += count
-        categories = vocabulary.in_order(counts)
-        if len(categories) > self.max_categories:
-            raise BadValues(0, f"has {len(categories):,} categories, more than {self.max_categories}. {_REMEDY}")
-        if not categories:
-            raise BadValues(0, "has no value in train. `drop` it in load, or choose `columns`.")
-        return {"categories": categories, "counts": [counts[category] for category in categories]}
-
-    def outputs(self, columns: Schema, fitted: Params | None) -> Schema:
-        [(name, column)] = columns.items()
-        categories = tuple(fitted["categories"]) if fitted else ()
-        if self.as_ == "one-hot":
-            flag = Column(kind="number", role="category", range=(0.0, 1.0), scaled=True, gaps=column.gaps)
-            return {f"{name}={category}": flag for category in categories}
-        role: Literal["target", "category"] = "target" if column.role == "target" else "category"
-        return {name: Column(kind="number", dtype="int64", role=role, gaps=column.gaps, names=categories)}
-
-    def codes(self, cells: Cells, categories: list[str]) -> tuple[Array, Flags | None]:
-        """Each cell's place among the categories or -1, and which cells hold a value."""
-        import pyarrow.compute as pc
-
-        from zeromean.core import arrow
-
-        texts, known = arrow.text(cells), vocabulary.codes(categories, self.same_as)
-        places, found = arrow.numbers(pc.index_in(texts, arrow.strings(list(known))))
-        meanings = np.array([*known.values(), -1])
-        return meanings[places if found is None else np.where(found, places, -1)], arrow.validity(texts)
-
-    def apply(self, batch: Batch, categories: list[str]) -> Batch:
-        [(name, cells)] = batch.columns.items()
-        codes, valid = self.codes(cells, categories)
-        if self.as_ == "ordinal":
-            return Batch({name: codes}, {} if valid is None else {name: valid})
-        flags = (np.arange(len(categories))[:, None] == codes).astype(np.float32)
-        if valid is not None:
-            flags[:, ~valid] = np.nan
-        return Batch({f"{name}={category}": row for category, row in zip(categories, flags, strict=True)})
-
-    def invert(self, batch: Batch, columns: Schema, categories: list[str]) -> dict[str, Cells]:
-        from zeromean.core import arrow
-
-        [(name, column)] = columns.items()
-        values = batch.floats(list(batch.columns))
-        if self.as_ == "ordinal":
-            codes, known = values[:, 0].round(), (values[:, 0] > -0.5) & (values[:, 0] < len(categories) - 0.5)
-        elif values.shape[1] == len(categories):
-            codes, known = values.argmax(1), values.max(1) > 0
-        else:
-            raise BadValues(0, "cannot be decoded from some of its one-hot columns. Give all of them.")
-        texts = arrow.strings(categories).take(arrow.from_numpy(np.where(known, codes, 0).astype(np.int64), known))
-        return {name: texts.cast(column.dtype) if column.kind == "number" else texts}
+        return (column.kind == "text" or is_list(column)) and column.role not in ("id", "key")
 
     def invertible(self) -> bool:
-        return self.as_ != "target"
-
-    def coverage(self, fitted: Params) -> Coverage:
-        return Coverage(list(vocabulary.codes(fitted["categories"], self.same_as)), sum(fitted["counts"]))
-
-    def onnx(self, graph: Graph, values: dict[str, str], columns: Schema, categories: list[str]) -> list[str]:
-        [(name, cells)] = values.items()
-        codes, is_number = vocabulary.codes(categories, self.same_as), columns[name].kind == "number"
-        missing = graph.op("IsNaN", cells) if is_number else graph.op("Equal", cells, text_constant(""))
-        spellings = np.array(list(codes), float if is_number else object)
-        matches = graph.cast(graph.op("Equal", graph.op("Unsqueeze", cells, [1]), spellings))
-        code = graph.op("Sub", graph.op("MatMul", matches, np.add(list(codes.values()), 1.0)), 1.0)
-        results = [code]
-        if self.as_ == "one-hot":
-            results = [graph.cast(graph.op("Equal", code, float(number))) for number in range(len(categories))]
-        return results if "" in codes else [graph.op("Where", missing, np.nan, result) for result in results]
-
-
-class _EncodeTarget(Encode, frozen=True):
-    def accepts(self, column: Column) -> bool:
-        return _is_scalar(column) and not column.scaled and column.role == "target"
-
-    def apply(self, batch: Batch, categories: list[str]) -> Batch:
-        from zeromean.core import arrow
-
-        result = super().apply(batch, categories)
-        [(name, codes)] = result.columns.items()
-        if (unseen := (codes < 0) & result.valid.get(name, True)).any():
-            texts = sorted(arrow.text(batch.columns[name]).filter(arrow.from_numpy(unseen)).unique().to_pylist())
-            fact = f"holds {listed(texts)}, but train has only the classes {listed(categories)}."
-            near = {text: close[0] for text in texts[:20] if (close := get_close_matches(text, categories, 1))}
-            if near:
-                raise BadValues(
-                    0, f"{fact}\n  If they are the same, add `same-as: {json.dumps(near, ensure_ascii=False)}`."
-                )
-            raise BadValues(0, f"{fact}\n  Give train every class: `stratify: true` in split does.")
-        return result
+        return self.as_ in _LISTING

@@ -1,0 +1,290 @@
+"""`encode` as flags or as numbers: one-hot, ordinal, multi-hot, and the class numbers of a target."""
+
+import json
+from collections import Counter
+from dataclasses import dataclass
+from difflib import get_close_matches
+
+import numpy as np
+
+from zeromean.core.batch import Array, Batch, Cells, Flags
+from zeromean.core.errors import BadValues, listed
+from zeromean.core.graph import Graph, NoOperator, is_missing, place_among
+from zeromean.core.schema import Column, Schema
+from zeromean.core.stage import Coverage, Params, TableStage
+from zeromean.core.summary import Collector
+from zeromean.summaries import Vocabulary, vocabulary
+
+OTHER, MISSING = "(other)", "(missing)"
+_REMEDY = "Keep the commonest with `top`, or use `as: target`. Or raise `max-categories`, or `drop` it in load."
+
+
+def can_be_category(column: Column) -> bool:
+    """Not scaled, nor a tensor, nor one of Arrow's list<...> and struct<...>, nor bytes."""
+    return not (column.scaled or column.shape or "<" in column.dtype or "binary" in column.dtype)
+
+
+class Ordinal(TableStage, frozen=True):
+    """The category's number."""
+
+    limit: int = vocabulary.LIMIT
+    same_as: dict[str, str] | None = None
+    order: tuple[str, ...] | None = None
+    min_count: int | None = None
+    top: int | None = None
+    has_missing: bool = False
+
+    def accepts(self, column: Column) -> bool:
+        return can_be_category(column) and column.role != "target"
+
+    def needs(self, column: Column) -> type[Vocabulary] | Collector:
+        return Vocabulary
+
+    def fit(self, summary: Vocabulary) -> Params:
+        counts = Counter[str]()
+        for text, count in summary.counts("Use `as: target` or `as: frequency`, or `drop` it in load.").items():
+            counts[(self.same_as or {}).get(text, text)] += count
+        categories = self._ordered(counts) if self.order else self._common(counts)
+        fitted: dict[str, object] = {"categories": categories, "counts": [counts[name] for name in categories]}
+        if self._pools:
+            fitted["pooled"] = counts.total() - sum(counts[name] for name in categories)
+        return fitted
+
+    def _ordered(self, counts: Counter[str]) -> list[str]:
+        categories = list(self.order or ())
+        if unlisted := vocabulary.in_order(counts.keys() - self._codes(categories).keys()):
+            remedy = "Add it there, map it to a listed value with `same-as`, or make it `missing` in load."
+            raise BadValues(0, f"holds {listed(unlisted)}, which `order` does not list.", remedy)
+        return categories
+
+    def _common(self, counts: Counter[str]) -> list[str]:
+        if not counts and not self.has_missing:
+            raise BadValues(0, "has no value in train.", "`drop` it in load, or choose `columns`.")
+        categories = vocabulary.in_order(counts.keys() - set(self.labels([])))
+        frequent = [name for name in categories if counts[name] >= (self.min_count or 0)]
+        kept = set(sorted(frequent, key=counts.__getitem__, reverse=True)[: self.top])
+        if len(kept) > self.limit:
+            raise BadValues(0, f"has {len(kept):,} categories, more than {self.limit}.", _REMEDY)
+        return [name for name in categories if name in kept]
+
+    @property
+    def _pools(self) -> bool:
+        return self.min_count is not None or self.top is not None
+
+    def labels(self, categories: list[str]) -> list[str]:
+        """What each number stands for."""
+        return categories + [OTHER] * self._pools + [MISSING] * self.has_missing
+
+    def _codes(self, categories: list[str]) -> dict[str, int]:
+        return vocabulary.codes(self.labels(categories), self.same_as)
+
+    def _unseen_code(self, categories: list[str]) -> int:
+        return len(categories) if self._pools else -1
+
+    def numbered(self, texts: Cells, categories: list[str]) -> tuple[Array, Flags | None]:
+        """Each text's number, and which have one."""
+        import pyarrow.compute as pc
+
+        from zeromean.core import arrow
+
+        known, valid = self._codes(categories), arrow.validity(texts)
+        places, found = arrow.numbers(pc.index_in(texts, arrow.strings(known)))
+        meanings = np.array([*known.values(), self._unseen_code(categories)])
+        codes = meanings[places if found is None else np.where(found, places, -1)]
+        if self.has_missing and valid is not None:
+            return np.where(valid, codes, known[MISSING]), None
+        return codes, valid
+
+    def outputs(self, columns: Schema, fitted: Params | None) -> Schema:
+        [(name, column)] = columns.items()
+        names = tuple(self.labels(fitted["categories"])) if fitted else ()
+        gaps = column.gaps and not self.has_missing
+        number = Column(kind="number", dtype="int64", role="category", gaps=gaps, names=names)
+        return {name: number.but(role="target") if column.role == "target" else number}
+
+    def apply(self, batch: Batch, categories: list[str]) -> Batch:
+        from zeromean.core import arrow
+
+        [(name, cells)] = batch.columns.items()
+        codes, valid = self.numbered(arrow.text(cells, batch.valid.get(name)), categories)
+        return Batch({name: codes}, {} if valid is None else {name: valid})
+
+    def invert(self, batch: Batch, columns: Schema, categories: list[str]) -> dict[str, Cells]:
+        return _named(batch.floats(list(batch.columns))[:, 0].round(), categories, columns)
+
+    def coverage(self, fitted: Params) -> Coverage | None:
+        known = list(vocabulary.codes(fitted["categories"], self.same_as))
+        return Coverage(known, sum(fitted["counts"]) + fitted.get("pooled", 0))
+
+    def onnx(self, graph: Graph, values: dict[str, str], columns: Schema, categories: list[str]) -> list[str]:
+        [(name, cells)] = values.items()
+        column, known = columns[name], self._codes(categories)
+        if column.kind == "number":
+            known = {text: code for text, code in known.items() if text not in (OTHER, MISSING)}
+        meanings = np.array([*known.values(), self._unseen_code(categories)], np.float64)
+        code = graph.op("Gather", meanings, place_among(graph, cells, column, list(known)))
+        gaps = is_missing(graph, cells, column)
+        if self.has_missing:
+            code = graph.op("Where", gaps, float(len(self.labels(categories)) - 1), code)
+        results = self._onnx_results(graph, code, len(self.labels(categories)))
+        if self.has_missing or "" in known:
+            return results
+        return [graph.op("Where", gaps, np.nan, result) for result in results]
+
+    def _onnx_results(self, graph: Graph, code: str, count: int) -> list[str]:
+        return [code]
+
+
+def _named(codes: Array, categories: list[str], columns: Schema) -> dict[str, Cells]:
+    """The category of each number. Unseen, pooled and missing values are null."""
+    from zeromean.core import arrow
+
+    [(name, column)] = columns.items()
+    is_known = (codes >= 0) & (codes < len(categories))
+    texts = arrow.strings(categories).take(arrow.from_numpy(np.where(is_known, codes, 0).astype(np.int64), is_known))
+    return {name: texts.cast(column.dtype) if column.kind == "number" else texts}
+
+
+class ClassNumbers(Ordinal, frozen=True):
+    """The class's number."""
+
+    def accepts(self, column: Column) -> bool:
+        return can_be_category(column) and column.role == "target"
+
+    def numbered(self, texts: Cells, categories: list[str]) -> tuple[Array, Flags | None]:
+        codes, valid = super().numbered(texts, categories)
+        _check_classes(texts, codes, categories, "Give train every class: `stratify: true` in split does.")
+        return codes, valid
+
+
+def _check_classes(texts: Cells, codes: Array, classes: list[str], remedy: str) -> None:
+    from zeromean.core import arrow
+
+    if not (codes < 0).any():
+        return
+    if unseen := sorted(texts.filter(arrow.from_numpy(codes < 0)).drop_null().unique().to_pylist()):
+        near = {text: close[0] for text in unseen[:20] if (close := get_close_matches(text, classes, 1))}
+        if near:
+            remedy = f"If they are the same, add `same-as: {json.dumps(near, ensure_ascii=False)}`."
+        raise BadValues(0, f"holds {listed(unseen)}, but train has only the classes {listed(classes)}.", remedy)
+
+
+class OneHot(Ordinal, frozen=True):
+    """A flag for each category."""
+
+    def outputs(self, columns: Schema, fitted: Params | None) -> Schema:
+        [(name, column)] = columns.items()
+        gaps = column.gaps and not self.has_missing
+        flag = Column(kind="number", role="category", range=(0.0, 1.0), scaled=True, gaps=gaps)
+        return {f"{name}={label}": flag for label in self.labels(fitted["categories"])} if fitted else {}
+
+    def apply(self, batch: Batch, categories: list[str]) -> Batch:
+        numbers, labels = super().apply(batch, categories), self.labels(categories)
+        [(name, codes)] = numbers.columns.items()
+        flags = (np.arange(len(labels))[:, None] == codes).astype(np.float32)
+        if name in numbers.valid:
+            flags[:, ~numbers.valid[name]] = np.nan
+        return Batch({f"{name}={label}": row for label, row in zip(labels, flags, strict=True)})
+
+    def _all_flags(self, batch: Batch, categories: list[str]) -> Array:
+        if len(batch.columns) < len(self.labels(categories)):
+            raise BadValues(0, "cannot be decoded from some of its one-hot columns.", "Give all of them.")
+        return batch.floats(list(batch.columns))
+
+    def invert(self, batch: Batch, columns: Schema, categories: list[str]) -> dict[str, Cells]:
+        flags = self._all_flags(batch, categories)
+        return _named(np.where(flags.max(1) > 0, flags.argmax(1), -1), categories, columns)
+
+    def _onnx_results(self, graph: Graph, code: str, count: int) -> list[str]:
+        return [graph.cast(graph.op("Equal", code, float(number))) for number in range(count)]
+
+
+@dataclass(frozen=True)
+class _Items(Collector):
+    """The `Vocabulary` of the values within cells."""
+
+    separator: str | None
+
+    def collect(self, batch: Batch, names: tuple[str, ...]) -> Vocabulary:
+        return Vocabulary.of(self.of(batch.only(names))[1])
+
+    def of(self, batch: Batch) -> tuple[Array, Cells]:
+        """The row of each value in a batch of one column, and the values."""
+        import pyarrow as pa
+        import pyarrow.compute as pc
+
+        from zeromean.core import arrow
+
+        [(name, lists)] = batch.columns.items()
+        if isinstance(lists, np.ndarray) or not pa.types.is_nested(lists.type):
+            lists = pc.split_pattern(arrow.text(lists, batch.valid.get(name)), self.separator or ",")
+        items = pc.utf8_trim_whitespace(arrow.text(lists.flatten()))
+        rows = np.arange(len(lists)).repeat(arrow.numbers(_zero_for_null(pc.list_value_length(lists)))[0])
+        is_filled = arrow.flags(pc.binary_length(items).cast(pa.bool_()))
+        return rows[is_filled], items.filter(arrow.from_numpy(is_filled))
+
+
+def _zero_for_null(lengths: Cells) -> Cells:
+    from zeromean.core import arrow
+
+    return lengths.fill_null(arrow.from_numpy(np.zeros(1, np.int32))[0])
+
+
+class MultiHot(OneHot, frozen=True):
+    """A flag for each value in the cell."""
+
+    separator: str | None = None
+    for_target: bool = False
+
+    def accepts(self, column: Column) -> bool:
+        return (can_be_category(column) or is_list(column)) and (column.role == "target") == self.for_target
+
+    def needs(self, column: Column) -> Collector:
+        return _Items(self.separator)
+
+    def outputs(self, columns: Schema, fitted: Params | None) -> Schema:
+        [(name, column)] = columns.items()
+        if self.separator is None and not is_list(column):
+            raise ValueError(f"needs the `separator` between the values in a cell of {name!r}, such as ',' or ' '.")
+        role = "target" if self.for_target else "category"
+        return {name: flag.but(role=role, gaps=False) for name, flag in super().outputs(columns, fitted).items()}
+
+    def apply(self, batch: Batch, categories: list[str]) -> Batch:
+        [name], labels = batch.columns, self.labels(categories)
+        rows, items = _Items(self.separator).of(batch)
+        codes = self.numbered(items, categories)[0]
+        if self.for_target:
+            _check_classes(items, codes, categories, "List every class in `order`, or pool rare ones with `min-count`.")
+        flags = np.zeros((len(labels), len(batch)), np.float32)
+        flags[codes[codes >= 0], rows[codes >= 0]] = 1
+        if self.has_missing:
+            flags[-1] = np.bincount(rows, minlength=len(batch)) == 0
+        return Batch({f"{name}={label}": row for label, row in zip(labels, flags, strict=True)})
+
+    def invert(self, batch: Batch, columns: Schema, categories: list[str]) -> dict[str, Cells]:
+        """The values whose flags, or predicted probabilities, are over a half."""
+        import pyarrow as pa
+        import pyarrow.compute as pc
+
+        from zeromean.core import arrow
+
+        [(name, column)] = columns.items()
+        is_set = self._all_flags(batch, categories)[:, : len(categories)] > 0.5
+        offsets = arrow.from_numpy(np.append(0, is_set.sum(1).cumsum()).astype(np.int32))
+        lists = pa.ListArray.from_arrays(offsets, arrow.strings(categories).take(arrow.from_numpy(is_set.nonzero()[1])))
+        if is_list(column):
+            return {name: lists}
+        return {
+            name: arrow.without(pc.binary_join(lists, arrow.strings([self.separator or ""])[0]), is_set.sum(1) == 0)
+        }
+
+    def coverage(self, fitted: Params) -> None:
+        """It knows values, and not whole cells."""
+
+    def onnx(self, graph: Graph, values: dict[str, str], columns: Schema, categories: list[str]) -> list[str]:
+        raise NoOperator("it has no operator that splits text, as `as: multi-hot` does")
+
+
+def is_list(column: Column) -> bool:
+    """Whether its cells are lists of plain values, as in Parquet or JSON."""
+    return column.dtype.startswith(("list<", "large_list<")) and column.dtype.count("<") == 1 and not column.shape
