@@ -185,7 +185,7 @@ def _last_header_line(header: Row, below: list[Row], names: tuple[str, ...], loa
     def is_heading(row: Row) -> bool:
         return bool(words(row)) and not any(kind_of(row.cell(column)) == kind for column, kind in kinds.items())
 
-    if len(kinds) > 2 and len(below) > 2 and not is_new_data and _stands_alone(below[0], below[1:]):
+    if len(below) > 2 and len(names) > 1 and not is_new_data and _says_nothing(below[0], below[1:]):
         return below[0].end
     more = list(takewhile(is_heading, below))
     if not more or len(more) == len(below) or not is_header(more[0], below[1:]):
@@ -207,9 +207,10 @@ def _last_header_line(header: Row, below: list[Row], names: tuple[str, ...], loa
     raise BadLine(more[0].line, f"has words where the rows have numbers: {listed(markers, 4)}.", choices(readings))
 
 
-def _stands_alone(row: Row, others: list[Row]) -> bool:
-    """Whether a line fills only a first column that no row fills, as the query at the top of an export does."""
-    return len(row.cells) == 1 < row.width and not row.has_number and not any(other.cells[0] for other in others)
+def _says_nothing(row: Row, others: list[Row]) -> bool:
+    """Whether a line is only dashes, or fills only a first column that no row fills, as an export's query does."""
+    is_alone = len(row.cells) == 1 and row.width > 3 and not any(other.cells[0] for other in others)
+    return (is_alone and not row.has_number) or all(re.fullmatch(r"[-=:+\[\]]*", cell) for cell in row.cells)
 
 
 def _with_names(rows: list[Row], names: tuple[str, ...], load: Load, known: frozenset[str]) -> Top:
