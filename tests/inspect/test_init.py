@@ -1,4 +1,5 @@
 import json
+from datetime import date, timedelta
 
 import jsonschema
 import numpy as np
@@ -149,6 +150,31 @@ def test_init_shows_what_it_concluded(project):
     assert "5 rows of 2 columns: 4 in train, 1 in test" in shown
     assert "# x label # 1.5 a # (missing) b # 2 a #" in shown
     assert "'label' has 2 classes: 'a' (3), 'b' (1) # 'label' is not given in test" in shown
+
+
+@pytest.mark.parametrize(
+    ("name", "spelled", "is_series"),
+    [
+        ("day", lambda step: f"{date(2024, 1, 1) + timedelta(step):%d.%m.%Y}", True),
+        ("day", lambda step: f"{date(2024, 1, 1) - timedelta(step % 20)}", True),
+        ("year", lambda step: 1980 + step, True),
+        ("born", lambda step: f"{date(1980, 1, 1) + timedelta(step * 19 % 40)}", False),
+    ],
+)
+def test_a_time_series_is_split_by_time(project, name, spelled, is_series):
+    project.add("in.csv", rows(f"{name},x", lambda step: f"{spelled(step)},{step}.5"))
+    assert init_and_build(project, "in.csv")["split"].get("order") == (name if is_series else None)
+    if is_series:
+        train, test = (
+            [str(cell).split(".")[::-1] for cell in project.table(split)[name]] for split in ("train", "test")
+        )
+        assert max(train) < min(test)
+
+
+def test_dates_that_may_be_a_series_are_not_split_by_a_hash(project):
+    project.add("in.csv", rows("month,x", lambda step: f"01/{step % 12 + 1:02}/{2000 + step // 12},{step}.5"))
+    assert "split" not in init_and_build(project, "in.csv")
+    assert "format: '%d/%m/%Y'" in (project.root / "pipeline.yaml").read_text()
 
 
 def test_dates_become_their_parts(project):

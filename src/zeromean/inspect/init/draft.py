@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 from msgspec import structs
@@ -24,6 +24,14 @@ _CURES = {
     "nodata": "the usual mark of a missing pixel, which would swamp the mean and std",
     "frame": "some files hold several frames; `bands` reads a TIFF's pages as bands",
 }
+
+
+class ByTime(NamedTuple):
+    """How to split a time series, whose neighbouring rows would leak into each other if it were split by a hash."""
+
+    options: dict[str, str]
+    #: What the user must settle first.
+    obstacle: str = ""
 
 
 class Draft:
@@ -53,7 +61,7 @@ class Draft:
     def add(self, word: str, options: Mapping[str, Any] | None, reason: str) -> None:
         self.stages.append((f"- {word}: {_flow(options)}" if options else f"- {word}", reason))
 
-    def add_split(self, splits: list[str], rows: int, stratify: bool = False) -> bool:
+    def add_split(self, splits: list[str], rows: int, stratify: bool = False, by_time: ByTime | None = None) -> bool:
         """Returns whether train will be divided."""
         if "train" not in splits and len(splits) > 1:
             raise ZeromeanError(
@@ -64,6 +72,12 @@ class Draft:
         elif rows >= LEAST_TO_SPLIT and splits in (["train"], ["train", "test"]):
             shares: dict[str, Any] = {"train": 0.9, "validation": 0.1}
             shares |= {} if "test" in splits else {"train": 0.8, "test": 0.1}
+            if by_time and by_time.obstacle:
+                self.stages.append((f"# - split: {_flow(shares | by_time.options)}", by_time.obstacle))
+                return False
+            if by_time:
+                self.add("split", shares | by_time.options, "a time series: the latest rows are held out")
+                return True
             reason = "every class gets its share" if stratify else "by a hash, so no row moves when data is added"
             self.add("split", shares | ({"stratify": True} if stratify else {}), reason)
             return True

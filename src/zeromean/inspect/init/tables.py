@@ -106,10 +106,16 @@ def _add_stages(
     features = {name: column for name, column in schema.items() if name not in (load.id, *load.targets)}
     dates = {name: found for name in features if (found := times.dates_in(columns[name]))}
     classes = [name for name in load.targets if schema[name].kind == "text"]
-    is_divided = draft.add_split(splits, rows, stratify=bool(classes) and len(load.targets) == 1)
+    by_time = times.split_by_time({name: train[name] for name in features}, dates)
+    is_divided = draft.add_split(splits, rows, bool(classes) and len(load.targets) == 1, by_time)
+    if is_divided and by_time and by_time.options["order"] not in dates:
+        del features[by_time.options["order"]]  # the column of the order is not scaled
     for name in classes.copy():
         if unseen := sorted(columns[name].counts.keys() - train[name].counts.keys()):
             draft.facts.append(f"{name!r} is not encoded: train lacks {listed(unseen)}. See `same-as` in encode.")
+            classes.remove(name)
+        elif is_divided and by_time and min(train[name].counts.values(), default=0) < LEAST_TO_SPLIT // 2:
+            draft.facts.append(f"{name!r} is not encoded: a rare class may occur only after the time of train.")
             classes.remove(name)
 
     # Once split, train may have no value of a rare column, and then there is nothing to learn it from.

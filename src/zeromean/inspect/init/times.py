@@ -9,6 +9,7 @@ from zeromean.core.batch import Array
 from zeromean.core.errors import BadValues
 from zeromean.dates import read_dates
 from zeromean.dates.formats import PLAIN
+from zeromean.inspect.init.draft import ByTime
 from zeromean.inspect.init.profile import Profile
 
 _DAY = 86_400_000_000
@@ -43,7 +44,22 @@ def dates_in(profile: Profile) -> Dates | None:
     return Dates({"parts": parts, **stated}, is_series=_runs_one_way(clock))
 
 
-def counts_time(profile: Profile) -> bool:
+def split_by_time(columns: dict[str, Profile], dates: dict[str, Dates]) -> ByTime | None:
+    """By the first column that runs like the time of a series, or that may do so once its dates are settled."""
+    series = [name for name, found in dates.items() if found.is_series]
+    series += [name for name, profile in columns.items() if _counts_time(profile)]
+    if not series:
+        unsettled = (name for name, found in dates.items() if found.question)
+        return next((ByTime({"order": name}, "for a time series; give its `format` too") for name in unsettled), None)
+    name = series[0]
+    format = (dates[name].options or {}).get("format") if name in dates else None
+    options = {"order": name} | ({"format": format} if isinstance(format, str) else {})
+    if columns[name].filled < columns[name].rows:
+        return ByTime(options, "a time series: first `filter` out the rows that have no time")
+    return ByTime(options)
+
+
+def _counts_time(profile: Profile) -> bool:
     """Whether a column of numbers is named like `year`, and runs like the time of a series."""
     return profile.times is not None and not profile.dates and _runs_one_way(arrow.numbers(profile.times)[0])
 
