@@ -44,6 +44,8 @@ CASES = {
         {"as": "target"},
     ],
     "stack": [{}, {"shape": [1, 3], "columns": ["a", "b", "c"]}],
+    "dedupe": [{}, {"by": "kind"}],
+    "sample": [{"share": 0.5}],
     "filter": [{"keep": "b > 0.5 or kind == 'x'"}],
     "derive": [{"expressions": {"a": "log(a)", "d": "a / b if kind == 'x' else None", "kind": "upper(kind)"}}],
     "dates": [{"columns": "b", "format": "%s", "parts": ["year", "timestamp"], "cyclic": "hour"}],

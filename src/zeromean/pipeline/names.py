@@ -9,6 +9,8 @@ from zeromean.core.stage import Stage
 _WORDS = (
     "load",
     "filter",
+    "dedupe",
+    "sample",
     "derive",
     "dates",
     "drop",
