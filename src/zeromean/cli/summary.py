@@ -33,9 +33,9 @@ def summary(build: Build) -> str:
 
 def _written(build: Build) -> Facts:
     for name, split in build.manifest.splits.items():
-        classes = ", ".join([f"{label} {count:,}" for label, count in split.classes.items()][:_COLUMNS])
-        more = f" and {len(split.classes) - _COLUMNS:,} more classes" if len(split.classes) > _COLUMNS else ""
-        yield name or "written", f"{split.rows:,} rows" + (f": {classes}{more}" if classes else "")
+        yield name or "written", f"{split.rows:,} rows{_by_class(split.classes)}"
+        if split.boxes:
+            yield "", f"{sum(split.boxes.values()):,} boxes{_by_class(split.boxes)}"
         yield from (("", f"{word} dropped {count:,}") for word, count in split.dropped.items())
     columns = build.params.written.items()
     if scaled := [name for name, column in columns if column.scaled and column.role != "category"]:
@@ -44,6 +44,12 @@ def _written(build: Build) -> Facts:
     for label, kind in (("unscaled", "number"), ("text", "text"), ("as it was", "other")):
         if names := [name for name, column in plain.items() if column.kind == kind]:
             yield label, listed(names)
+
+
+def _by_class(counts: Mapping[str, int]) -> str:
+    shown = ", ".join(f"{label} {count:,}" for label, count in islice(counts.items(), _COLUMNS))
+    more = f" and {len(counts) - _COLUMNS:,} more classes" if len(counts) > _COLUMNS else ""
+    return f": {shown}{more}" if counts else ""
 
 
 def _fitted(params: ParamsFile) -> Facts:

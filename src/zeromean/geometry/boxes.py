@@ -9,6 +9,11 @@ from zeromean.core.warp import Warp
 _SWAPS, _MIRRORS_X, _MIRRORS_Y = (5, 6, 7, 8), (2, 3, 6, 7), (3, 4, 7, 8)
 
 
+def turned_size(size: tuple[int, int], turn: int) -> tuple[int, int]:
+    """A picture's size once an EXIF orientation is undone, or before that."""
+    return (size[1], size[0]) if turn in _SWAPS else size
+
+
 def warped(boxes: Array, size: tuple[int, int], warp: Warp) -> tuple[Array, Flags]:
     """The boxes of a picture of `size`, clipped to the warp's window, and which of them have anything left.
 

@@ -78,9 +78,12 @@ def _check_options(load: Load, kind: str, listing: Listing) -> None:
     """An option that would do nothing is a mistake."""
     if listing.matcher and kind != "image":
         raise OptionError(f"{listing.shown} holds no pictures, and fields are for those.", "Write * for each field.")
+    if load.boxes and kind == "table":
+        remedy = "Give `path` the pictures, and add the table with `join` or `labels`."
+        raise OptionError(f"`boxes` needs a `path` of pictures, but {listing.shown} holds a table.", remedy)
     foreign: tuple[str, ...]
     if kind == "table":
-        foreign = ("labels", "boxes", "layout") if load.files else (*IMAGE_OPTIONS, "boxes")
+        foreign = ("labels", "layout") if load.files else IMAGE_OPTIONS
         foreign += ("masks",) * (bool(load.files) and not load.masks_have_fields)
     else:
         foreign = () if load.labels or load.join else TABLE_OPTIONS

@@ -29,6 +29,7 @@ class ListedPiece(Piece):
     files: dict[str, Names]
     columns: dict[str, Cells]
     read_more: Callable[[], dict[str, Cells]] | None
+    faults: list[Fault]
 
     def __str__(self) -> str:
         return listed((self.folder + name for name in self.ids[:65]), 64)
@@ -43,9 +44,9 @@ class ListedPiece(Piece):
             columns |= {name: cells[: len(self.ids)] for name, cells in self.read_more().items()}
         has_label = arrow.validity(columns["label"]) if "label" in self.columns else None
         unlabelled = [] if has_label is None else np.flatnonzero(~has_label).tolist()
-        findings.faults += [Fault(self.ids[row], None, *UNLABELLED) for row in unlabelled]
+        findings.faults += [*self.faults, *(Fault(self.ids[row], None, *UNLABELLED) for row in unlabelled)]
         batch, locate = without_rows(Batch(columns), lambda row: (self.ids[row], None), unlabelled)
-        findings.count = len(self.ids)
+        findings.count = len(self.ids) + len(self.faults)
         findings.evidence = msgspec.msgpack.encode([name for name, cells in batch.columns.items() if _has_gaps(cells)])
         if len(batch):
             yield batch, locate
@@ -112,7 +113,8 @@ class ListedSource(Source):
         files = {name: names[start:stop] for name, (_, names) in run.files.items()}
         # A copy, since a slice would be sent to the worker with all that it is cut from.
         columns = {name: pa.concat_arrays([cells[start:stop]]) for name, cells in run.columns.items()}
-        return ListedPiece(run.split, run.folder, run.ids[start:stop], files, columns, run.read_more)
+        faults = [] if start else run.faults
+        return ListedPiece(run.split, run.folder, run.ids[start:stop], files, columns, run.read_more, faults)
 
     def rows(self) -> int:
         return sum(len(run.ids) for run in self._runs)

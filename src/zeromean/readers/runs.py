@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 from zeromean.core.batch import Cells
 from zeromean.core.schema import Schema
-from zeromean.core.source import FileSet, Input
+from zeromean.core.source import Fault, FileSet, Input
 from zeromean.readers.names import Names
 from zeromean.routing.load import Load
 
@@ -31,6 +31,8 @@ class Run:
     read_more: Callable[[], dict[str, Cells]] | None = None
     #: The names of the class numbers, where the input has them.
     classes: Sequence[str] = ()
+    #: Bad rows that the listing itself has found, such as an annotation for a picture that is not there.
+    faults: list[Fault] = field(default_factory=list)
 
 
 @dataclass

@@ -37,6 +37,8 @@ class Split(Struct, omit_defaults=True):
     classes: dict[str, int] = {}
     #: The rows that each stage left out.
     dropped: dict[str, int] = {}
+    #: The boxes of each class.
+    boxes: dict[str, int] = {}
 
 
 class Listed(Struct):

@@ -70,7 +70,13 @@ class Load(Stage, frozen=True, kw_only=True):
         dict[str, int] | None,
         about("Images: the class of each stored value, range or colour of a mask, and of `other`."),
     ] = None
-    boxes: Annotated[Paths | None, about("Images: a folder of YOLO labels, or one for each split.")] = None
+    boxes: Annotated[
+        Paths | None, about("Images: a COCO file or a folder of YOLO or VOC files, or one for each split.")
+    ] = None
+    boxes_on: Annotated[
+        Literal["upright", "stored"],
+        about("Images: whether boxes were drawn after the EXIF turn or before it, where no stated size tells."),
+    ] = "upright"
     max_pixels: Annotated[int, Meta(ge=1), about("Images: a larger one is refused unread.")] = 500_000_000
     layout: Annotated[
         Literal["hwc", "chw", "nhwc", "nchw"] | None, about("Arrays: where the channels are, if that is unclear.")

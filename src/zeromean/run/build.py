@@ -100,7 +100,10 @@ def _recorded(job: Job, identity: Identity) -> tuple[ParamsFile, Manifest]:
         libraries=identity.libraries,
         plugins=job.pipeline.plugins,
         inputs=inputs,
-        splits={name: Split(rows[name], job.classes.get(name, {}), job.dropped.get(name, {})) for name in rows},
+        splits={
+            name: Split(rows[name], job.classes.get(name, {}), job.dropped.get(name, {}), job.boxes.get(name, {}))
+            for name in rows
+        },
         skipped=skipped,
         duplicates=job.duplicates,
         notes=job.notes,

@@ -68,6 +68,25 @@ def classes(job: Job) -> dict[str, dict[str, int]]:
     return result
 
 
+def _count_items(labels: str, span: list[Rows]) -> Counter[int]:
+    counts = Counter[int]()
+    for batch in chunks.read(span, [labels]):
+        counts.update(batch.columns[labels].flatten().to_pylist())
+    return counts
+
+
+def boxes(job: Job) -> dict[str, dict[str, int]]:
+    """The boxes of each class, by split."""
+    written, result = job.plan.written, {}
+    labels = next((name for name, column in written.items() if column.is_ragged and column.dtype == "int64"), None)
+    for split, pieces in job.splits.items():
+        if labels and labels not in job.source.lacking.get(split, ()):
+            names = dict(enumerate(written[labels].names))
+            counts = sum(job.engine.map("count", partial(_count_items, labels), _spans(pieces)), Counter[int]())
+            result[split] = {names.get(number, str(number)): counts[number] for number in sorted(counts)}
+    return result
+
+
 def content_keys(batch: Batch) -> Array:
     """The first 64 bits of the hash of each row's first file."""
     cells = batch.columns[CONTENT]

@@ -74,6 +74,7 @@ class Job:
     notes: list[str] = field(default_factory=list)
     duplicates: Listed = field(default_factory=lambda: Listed(0, []))
     classes: dict[str, dict[str, int]] = field(default_factory=dict)
+    boxes: dict[str, dict[str, int]] = field(default_factory=dict)
     rates: dict[str, Any] = field(default_factory=dict)
     written: Schema = field(default_factory=dict)
     parts: dict[str, File] = field(default_factory=dict)

@@ -52,6 +52,7 @@ def run(job: Job) -> None:
         del job.splits[name]
     job.written = space.sized(job.plan.written, census.sizes(job) if job.sizes is None else job.sizes)
     job.duplicates, job.classes = census.duplicates(job), census.classes(job)
+    job.boxes = census.boxes(job)
     rows = sum(map(chunks.count, job.splits.values()))
     output_bytes = space.output_bytes(Output(job.pipeline.write, job.written), job.plan.loaded, rows)
     space.check_room({job.staging: output_bytes})

@@ -81,7 +81,8 @@ class RowDecoder:
                         values[mask] = decoder.mask(contents[mask], gate, raster)
                 for column, followers in boxes.items():
                     if column in contents:
-                        placed = _checked(contents[column]).placed_on(raster.pixels.shape[:2], raster.orientation)
+                        size, drawn_on = raster.pixels.shape[:2], decoder.load.boxes_on
+                        placed = _checked(contents[column]).placed_on(size, raster.orientation, drawn_on)
                         values.update(zip((column, *followers), placed, strict=True))
             for name in self._arrays:
                 if name in contents:
