@@ -141,6 +141,7 @@ def test_one_reading(declare, project, text, table):
             [{"c1": ["n", "a"], "c2": [450, 1], "c3": [570, 2]}, {"n": ["a"], "450": [1], "570": [2]}],
         ),
         ("1,2\n3,5\n", {}, [{"c1": [1, 3], "c2": [2, 5]}, {"1": [3], "2": [5]}]),
+        ("Sizes, May\n1,1,a\n3,2,a\n", {}, [{"c1": [1, 3], "c2": [1, 2], "c3": ["a", "a"]}]),
         ("1,a\n3,a\n", {}, [{"c1": [1, 3], "c2": ["a", "a"]}]),
         ("e,x\np,x\n", {}, [{"c1": ["e", "p"], "c2": ["x", "x"]}, {"e": ["p"], "x": ["x"]}]),
         ("a;\nb;c\nd;e\n", {}, [{"b": ["d"], "c": ["e"]}, {"a": ["b", "d"], "unnamed-2": ["c", "e"]}]),
@@ -164,8 +165,8 @@ def test_one_reading(declare, project, text, table):
 def test_each_printed_option_gives_its_reading(declare, text, options, tables):
     message = declare(text, **options).error()
     pasted = []
-    for line in re.findall(r"^  (?:With|Set) `([^`]+)` in load", message, re.MULTILINE):
-        project = declare(text, **options | yaml.safe_load(line))
+    for lines in re.findall(r"^  (?:With|Set) `(.+?)` in load", message, re.MULTILINE):
+        project = declare(text, **options | yaml.safe_load(lines.replace("` and `", "\n")))
         project.run("build", "--workers", 1)
         pasted.append(project.table())
     assert pasted == tables, message

@@ -120,7 +120,7 @@ def read(rows: list[Row], width: int, comment: Row | None, load: Load, known: fr
         verdict = is_header(header, below)
         has_gaps = not all(map(header.cell, range(1, columns))) and load.skip_rows is None
         if verdict is False or (verdict is None and has_gaps):
-            raise _no_header(header) if _is_plainly_row(header, below) else _header_or_row(header, names)
+            raise _header_or_row(header, below, names, has_titles=rows[0].line < header.line)
     if repeated := twice(names):
         remedy = "Rename one, or give all `names` with `header: true`."
         raise BadLine(header.line, f"the header has {listed(repeated)} twice.", remedy)
@@ -219,7 +219,7 @@ def _with_names(rows: list[Row], names: tuple[str, ...], load: Load, known: froz
         raise BadLine(None, f"`names` has {listed(repeated)} twice.", "Rename one.")
     width = len(names)
     titles = list(takewhile(lambda row: len(row.cells) == 1 and not row.fits(width) and not row.has_number, rows))
-    start = len(titles) % len(rows)
+    start = len(titles) if len(titles) < len(rows) else 0
     if load.header and not isinstance(load.skip_rows, int):
         start = proven(rows, width) or start
     first, below = rows[start], rows[start + 1 :]
@@ -239,29 +239,32 @@ def _is_known(row: Row, known: frozenset[str]) -> bool:
 
 
 def _is_plainly_row(row: Row, below: list[Row]) -> bool:
-    """Whether a line of numbers has nothing that could be a name: its words recur below it, or it has no order."""
+    """Whether a line of numbers has nothing that could be a name: its words recur, or its numbers are in no order."""
     numbers = [cell for cell in row.cells if kind_of(cell) == "number"]
     words = [column for column, cell in enumerate(row.cells) if kind_of(cell) == "word"]
     if words:
         return bool(numbers) and _recurring(row, below) == set(words)
+    if len(set(numbers)) < len(numbers):
+        return True
     with suppress(ValueError):
         values = list(map(float, numbers))
         return values not in (sorted(values), sorted(values, reverse=True)) and "." in "".join(numbers)
     return False
 
 
-def _no_header(row: Row) -> BadLine:
-    remedy = f"Set `header: false` in load for the columns c1 to c{len(row.cells)}, or list their `names`."
-    fact = f"is a row, so the file has no header: {listed(row.cells, 4)}."
-    return BadLine(row.line, fact, remedy).cured_by({"header": False})
-
-
-def _header_or_row(row: Row, names: tuple[str, ...]) -> BadLine:
+def _header_or_row(row: Row, below: list[Row], names: tuple[str, ...], has_titles: bool) -> BadLine:
+    # With no header to prove it, lines above the table may be short rows.
+    no_header = f"skip-rows: {row.line - 1}` and `header: false" if has_titles else "header: false"
+    numbered, cells = f"c1 to c{len(names)}", listed(row.cells, 4)
+    if _is_plainly_row(row, below):
+        remedy = f"Set `{no_header}` in load for the columns {numbered}, or list their `names`."
+        error = BadLine(row.line, f"is a row, so the file has no header: {cells}.", remedy)
+        return error.cured_by(None if has_titles else {"header": False})
     readings = {
-        "header: false": f"it is the first row, and the columns are c1 to c{len(names)}, or as `names` lists them",
+        no_header: f"it is the first row, and the columns are {numbered}, or as `names` lists them",
         "header: true": f"the columns are {listed(names, 4)}",
     }
-    return BadLine(row.line, f"could be the header or a row: {listed(row.cells, 4)}.", choices(readings))
+    return BadLine(row.line, f"could be the header or a row: {cells}.", choices(readings))
 
 
 def _which_line(upper: Row, lower: Row) -> BadLine:
