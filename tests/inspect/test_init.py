@@ -177,6 +177,16 @@ def test_dates_that_may_be_a_series_are_not_split_by_a_hash(project):
     assert "format: '%d/%m/%Y'" in (project.root / "pipeline.yaml").read_text()
 
 
+def test_the_rare_values_of_a_large_category_are_pooled(project):
+    zones = [f"z{row % 194 if row % 2 else row % 5}" for row in range(2000)]
+    project.add("in.csv", rows("zone,remark,x", lambda row: f"{zones[row]},note {row // 2},{row}.5", 2000))
+    init_and_build(project, "in.csv")
+    table = project.table()
+    flags = [name for name in table if name.startswith("zone=")]
+    assert len(flags) == 31 and {"zone=z0", "zone=(other)"} < set(flags) and "remark" in table
+    assert (np.sum([table[name] for name in flags], 0) == 1).all()
+
+
 def test_dates_become_their_parts(project):
     project.add("in.csv", "sold,x\n13/01/2024,1\n,2\n02/03/2024,4\n02/03/2024,8\n")
     stages = init_and_build(project, "in.csv")
@@ -233,7 +243,8 @@ def test_init_leaves_no_gap_in_a_category(project):
     project.add("in.csv", "city,x\n" + "Oslo,1.5\nRome,2\n,3\nOslo,4\n" * 3)
     project.run("init", "in.csv")
     project.run("build", "--set", "write.path=out")
-    assert project.table()["city=Oslo"] == [1, 0, 1, 1] * 3
+    assert project.table()["city=Oslo"] == [1, 0, 0, 1] * 3
+    assert project.table()["city=(missing)"] == [0, 0, 1, 0] * 3
     assert "no id or target was guessed" in (project.root / "pipeline.yaml").read_text()
 
 

@@ -137,24 +137,36 @@ def _add_stages(
         draft.add("impute", {"with": "median", **chosen}, f"fills the gaps in {counted(len(to_fill), 'column')}")
     if numbers:
         draft.add_scaling()
-
     texts = [name for name, column in features.items() if column.kind == "text" and name not in dates]
-    categories = [name for name in texts if name in learnable and _is_category(schema[name], columns[name], 30)]
-    if filled := [name for name in categories if name in gappy]:
-        draft.add("impute", {"with": "most-frequent", "columns": filled}, "a missing category would stay NaN")
-    _add_encode(schema, categories, classes, {}, draft)
-    if rest := [name for name in texts if name not in categories]:
+    encoded = _add_encoding(schema, {name: columns[name] for name in texts if name in learnable}, classes, gappy, draft)
+    if rest := [name for name in texts if name not in encoded]:
         draft.facts.append(f"text that is kept as it is: {listed(rest)}")
     if not draft.stages:
         draft.stages.append(("# - fit-stats", "there are no numbers to scale"))
 
 
-def _add_encode(schema: Schema, features: list[str], targets: list[str], options: dict[str, Any], draft: Draft) -> None:
-    if not (chosen := features + targets):
-        return
-    takes_all = all(name in (*chosen, draft.load.id) for name, column in schema.items() if column.kind == "text")
-    reasons = ["one-hot"] * bool(features) + ["the target becomes class numbers"] * bool(targets)
-    draft.add("encode", options | ({} if takes_all else {"columns": chosen}), "; ".join(reasons))
+def _add_encoding(
+    schema: Schema, columns: dict[str, Profile], classes: list[str], gappy: list[str], draft: Draft
+) -> list[str]:
+    """Returns those of the text `columns` that are encoded."""
+    categories = [name for name, cells in columns.items() if _is_category(schema[name], cells, MOST_VALUES)]
+    few = [name for name in categories if len(columns[name].counts) <= _MOST_CATEGORIES]
+    # Zones and brands recur. Names and remarks hardly do, and their commonest values would say nothing.
+    many = [name for name in categories if name not in few and columns[name].filled >= 5 * len(columns[name].counts)]
+    if many:
+        options = {"columns": many, "top": _MOST_CATEGORIES} | _missing_category(many, gappy)
+        draft.add("encode", options, "one-hot; the rarer values share one column")
+    if few or classes:
+        texts = [name for name, column in schema.items() if column.kind == "text"]
+        takes_all = all(name in (*few, *many, *classes, draft.load.id) for name in texts)
+        options = ({} if takes_all else {"columns": few + classes}) | _missing_category(few, gappy)
+        reasons = ["one-hot"] * bool(few) + ["the target becomes class numbers"] * bool(classes)
+        draft.add("encode", options, "; ".join(reasons))
+    return few + many
+
+
+def _missing_category(names: list[str], gappy: list[str]) -> dict[str, Any]:
+    return {} if set(names).isdisjoint(gappy) else {"missing": "category"}
 
 
 def _facts(
