@@ -119,7 +119,11 @@ def _check_columns(stage: ColumnStage, schema: Schema, batch: Batch) -> bool:
         usable = [name for name in usable if stage.by_default(schema[name])]
     elif "image" in schema:
         usable = []
-    if not usable or (stage.pooling() == "pixel" and "image" not in schema):
+    if (
+        not usable
+        or not schema.keys() >= set(stage.key_columns())
+        or (stage.pooling() == "pixel" and "image" not in schema)
+    ):
         return False
     before = [FitStats(columns=stage.columns)] if stage.needs_stats() else []
     _check_results(stage, _pipeline_of(*before, stage), schema, batch)

@@ -28,7 +28,7 @@ CASES = {
     ],
     "clip": [{"quantiles": [0.1, 0.9]}, {"to": [0.3, None]}],
     "log1p": [{}],
-    "fit-stats": [{}, {"per": "all", "ddof": 1}, {"per": "pixel"}],
+    "fit-stats": [{}, {"per": "all", "ddof": 1}, {"per": "pixel"}, {"by": "kind"}],
     "normalize": [
         *({"method": method, "per": per} for method in METHODS for per in ("dataset", "sample")),
         {"method": "min-max", "range": [-1, 1]},

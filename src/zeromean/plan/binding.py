@@ -1,12 +1,13 @@
 """Walks the stages in order, and binds each to its columns, its parameters and its pass."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from zeromean.core.batch import CONTENT, is_bookkeeping
+from zeromean.core.errors import suggestion
 from zeromean.core.schema import Column, Range, Schema, with_followers
 from zeromean.core.stage import (
     ColumnStage,
@@ -20,8 +21,9 @@ from zeromean.core.stage import (
     ValueStage,
 )
 from zeromean.core.summary import has_trait
+from zeromean.plan.grouping import Grouping, stats_by_group
 from zeromean.plan.selection import as_one, blocks, chosen, chosen_images
-from zeromean.plan.step import Fits, Step, add_fits
+from zeromean.plan.step import Fits, Step, add_fits, as_arrays
 from zeromean.routing.pipeline import Entry
 from zeromean.routing.split import Split
 from zeromean.summaries import Quantiles
@@ -126,8 +128,8 @@ class Binder:
         return {name: Column(kind="other") if is_bookkeeping(name) else self.schema[name] for name in names}
 
     def add_value_steps(self, at: int, entry: Entry, stage: ValueStage, names: list[str]) -> None:
-        for inputs in blocks(names, self.schema):
-            step = Step(at, str(entry), stage, inputs, inputs)
+        for inputs, key in self._value_blocks(stage, names):
+            step = Step(at, str(entry), stage, inputs, inputs, reads=key)
             self._check_value_step(step, stage)
             step, ready = self._with_parameters(step, stage)
             if stage.measures:
@@ -140,6 +142,50 @@ class Binder:
                 self._on_levels -= set() if step.on_levels and step.columnwise else set(inputs)
                 self._changed(inputs, entry)
             self.steps.append(step)
+
+    def _value_blocks(self, stage: ValueStage, names: list[str]) -> Iterator[tuple[Schema, Schema]]:
+        """The columns of each step, and the key that groups their rows if there is one."""
+        if stage.measures:
+            if (key := self._key_of(stage, names)) is not None:
+                yield from ((inputs, key) for inputs in blocks(names, self.schema))
+            return
+        by_source: dict[int | None, list[str]] = {}
+        for name in names:
+            source = self._grouped_stats(name)
+            if source and stage.scales and not (stage.needs_stats() and stage.elementwise()):
+                raise ValueError(
+                    f"would not use the fit of {name!r} for each {source.key!r}. Put it before that fit-stats, or let "
+                    "`normalize` take the fit, with z-score, min-max, mean or max-abs."
+                )
+            by_source.setdefault(source.at if source and stage.needs_stats() else None, []).append(name)
+        for at, sharing in by_source.items():
+            key = {} if at is None else self._unchanged_key(sharing)
+            yield from ((inputs, key) for inputs in blocks(sharing, self.schema))
+
+    def _key_of(self, stage: ValueStage, names: list[str]) -> Schema | None:
+        """What a measuring stage groups by. None while a fit may yet make it."""
+        for key in stage.key_columns():
+            if key not in self.schema and self._complete:
+                return None
+            if key not in self.schema or self.schema[key].shape:
+                scalars = [name for name, column in self.schema.items() if not column.shape]
+                raise ValueError(f"`by` names {key!r}, which is no column of cells. {suggestion(key, scalars)}")
+            if key in names or self.schema[key].role == "target":
+                what = "it measures" if key in names else "is the target, which new rows do not have"
+                raise ValueError(f"cannot go by {key!r}, which {what}. Choose another column.")
+        return {key: self.schema[key] for key in stage.key_columns()}
+
+    def _grouped_stats(self, name: str) -> Step | None:
+        source = self._stats.get(name)
+        return source if isinstance(source, Step) and source.key else None
+
+    def _unchanged_key(self, names: list[str]) -> Schema:
+        source = self._grouped_stats(names[0])
+        assert source is not None and source.key is not None
+        changes = (step for step in self.steps if step.at > source.at and source.key in step.inputs)
+        if changed := next((step for step in changes if not (step.measures or step.only_adds)), None):
+            raise ValueError(f"needs {source.key!r} as fit-stats saw it. Put it before {changed.place}.")
+        return source.reads
 
     def _check_value_step(self, step: Step, stage: ValueStage) -> None:
         if step.pooling == "pixel" and not step.column.is_image:
@@ -155,7 +201,7 @@ class Binder:
         """The step with its parameters or the pass that learns them, and the pass after which it can run."""
         after = self._after(step.needed_to_fit, every=not stage.elementwise() or step.pooling == "all")
         per_pixel = step.pooling == "pixel" or (stage.needs_stats() and self._measured_per_pixel(step.names[0]))
-        takes_counts = step.collector is None or has_trait(step.collector, "weighted")
+        takes_counts = not step.key and (step.collector is None or has_trait(step.collector, "weighted"))
         step = replace(step, on_levels=step.names[0] in self._on_levels and takes_counts and not per_pixel)
         if step.collector is not None:
             step = self._learning(step, stage, after)
@@ -164,7 +210,20 @@ class Binder:
         # Constants may be meant for columns that are yet to come.
         after = max(after, measured_in, self._complete if stage.columns and not stage.needs_stats() else 0)
         is_known = stats is not None and not (self._complete and after)
-        return self._given(step, stage, stats or {}) if is_known else step, after
+        if not is_known:
+            return step, after
+        step = self._given(step, stage, stats or {})
+        return self._by_group(step, stage, stats or {}) if step.key else step, after
+
+    def _by_group(self, step: Step, stage: ValueStage, overall: Params) -> Step:
+        """These parameters follow from the recorded figures, so they are not recorded themselves."""
+        source = self._grouped_stats(step.names[0])
+        assert source is not None and step.key is not None
+        recorded = self.fits[source.at]
+        params = stage.given(as_one(step.inputs), stats_by_group([recorded[name] for name in step.names], overall))
+        key = as_arrays(recorded[step.key])
+        fitted = {name: params[name] for name in stage.parameters()}
+        return replace(step, grouping=Grouping(step.key, key["groups"], key["count"], fitted))
 
     def _learning(self, step: Step, stage: ValueStage, after: int) -> Step:
         if has_trait(step.collector, "of_text") and step.column.shape:

@@ -27,6 +27,9 @@ def deferred_steps(write: Write, steps: Sequence[Step], loaded: Schema) -> dict[
             continue
         name = next(iter(step.names), "")
         if isinstance(step.stage, ValueStage) and name in loaded and step.column.is_dense:
+            if step.key:
+                fact = f"scales {name!r} by {step.key!r}, which `scale: on-read` cannot."
+                raise ZeromeanError(fact, "Remove `scale` from write.", place=step.place)
             if name in deferred or not step.column.scaled:
                 deferred.setdefault(name, []).append(step)
             continue

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from zeromean.core.batch import Batch, Cells
+from zeromean.core.batch import Array, Batch, Cells
 from zeromean.core.errors import ZeromeanError, listed
 from zeromean.core.stage import TableStage, ValueStage
 from zeromean.plan.planner import Plan
@@ -29,12 +29,13 @@ def inverted(plan: Plan, batch: Batch) -> Batch:
     columns = batch.columns
     for step in undone(plan):
         if present := [name for name in step.outputs if name in columns]:
-            restored = _restored(step, Batch({name: columns[name] for name in present}))
+            groups = step.groups_of(Batch(columns))
+            restored = _restored(step, Batch({name: columns[name] for name in present}), groups)
             columns = _replaced(columns, present, restored)
     return Batch(columns)
 
 
-def _restored(step: Step, batch: Batch) -> dict[str, Cells]:
+def _restored(step: Step, batch: Batch, groups: Array | None) -> dict[str, Cells]:
     stage, names = step.stage, list(batch.columns)
     assert isinstance(stage, ValueStage | TableStage)
     if not stage.invertible():
@@ -46,7 +47,7 @@ def _restored(step: Step, batch: Batch) -> dict[str, Cells]:
     # A stage that may mix its columns gets the others as missing, and shows by its result whether it needed them.
     given = Batch({name: batch.columns.get(name, np.full(len(batch), np.nan)) for name in step.names})
     with step.blamed():
-        values = stage.invert(given.floats(step.names), **step.arguments)
+        values = stage.invert(given.floats(step.names), **step.arguments_for(groups))
     if step.column.shape:
         return {names[0]: values}
     restored = {name: column for name, column in zip(step.names, values.T, strict=True) if name in names}

@@ -75,6 +75,9 @@ class Plan:
             is_fitted = isinstance(step.stage, ColumnStage) and step.fitted and len(step.names) == 1
             if is_fitted and step.names[0] in self.loaded and (coverage := step.stage.coverage(step.fitted)):  # type: ignore[union-attr, arg-type]
                 found.setdefault(step.names[0], coverage)
+        for grouping in (step.grouping for step in self.steps if step.grouping):
+            if grouping.key in self.loaded and grouping.key not in found:
+                found[grouping.key] = Coverage(grouping.groups.to_pylist(), grouping.filled)
         return found
 
 

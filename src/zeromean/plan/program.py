@@ -54,7 +54,7 @@ class Program:
                 actions.append(partial(_table, first, given))
             else:
                 actions.append(partial(_geometry, first, Chain([first])))
-            read_later.update(first.needed)
+            read_later.update(name for step in run for name in step.needed)
         self._actions, self._output, self._written = actions[::-1], output, frozenset(written)
 
     def __call__(self, batch: Batch) -> Batch:

@@ -9,11 +9,12 @@ from typing import Any, TypeAlias, TypeVar, cast
 
 import numpy as np
 
-from zeromean.core.batch import is_bookkeeping
+from zeromean.core.batch import Array, Batch, is_bookkeeping
 from zeromean.core.errors import BadValues, ZeromeanError
 from zeromean.core.schema import Column, Schema
 from zeromean.core.stage import ColumnStage, Derivation, Geometry, Params, RowStage, TableStage, ValueStage
 from zeromean.core.summary import Collector, Summary
+from zeromean.plan.grouping import PREFIX, Grouping
 from zeromean.plan.selection import as_one
 
 #: By the stage's index, by column, by the parameter's name. It is plain data, but for stages that keep arrays.
@@ -46,6 +47,8 @@ class Step:
     follows: bool = False
     #: The columns that it uses and leaves as they are.
     reads: Schema = field(default_factory=dict)
+    #: For a value step whose parameters differ by group. `fitted` then has the overall ones.
+    grouping: Grouping | None = None
 
     @cached_property
     def needed(self) -> Schema:
@@ -120,13 +123,28 @@ class Step:
 
     def formula(self) -> str:
         """With the constants that are known before any fit."""
-        return self.stage.formula_for(self.column) if self.needed else self.stage.formula()
+        formula = self.stage.formula_for(self.column) if self.needed else self.stage.formula()
+        return f"{formula}, within each {self.key!r}" if self.key and not self.measures else formula
 
-    def apply(self, data: Data) -> Data:
+    @property
+    def key(self) -> str | None:
+        """The column by whose values a value step's parameters differ."""
+        return next(iter(self.reads), None) if isinstance(self.stage, ValueStage) else None
+
+    def groups_of(self, batch: Batch) -> Array | None:
+        return self.grouping.places(batch, self.place) if self.grouping else None
+
+    def arguments_for(self, groups: Array | None) -> dict[str, Any]:
+        """The keywords of `apply` for rows in these groups, which come from `groups_of`."""
+        if self.grouping is None or groups is None:
+            return self.arguments
+        return self.grouping.of_rows(groups, 1 + max(len(self.column.shape), 1))
+
+    def apply(self, data: Data, groups: Array | None = None) -> Data:
         """A value stage's values, or a table stage's batch, through the stage."""
         stage: Any = self.stage
         try:
-            return cast(Data, stage.apply(data, **self.arguments))
+            return cast(Data, stage.apply(data, **self.arguments_for(groups)))
         except BadValues as error:
             raise self.blame(error) from None
 
@@ -137,18 +155,30 @@ class Step:
         chosen = [self._places[name] for name in names]
         fitted = self.fitted and {key: value[..., chosen] for key, value in self.fitted.items()}
         inputs, outputs = ({name: schema[name] for name in names} for schema in (self.inputs, self.outputs))
-        return replace(self, inputs=inputs, outputs=outputs, fitted=fitted)
+        grouping = self.grouping and self.grouping.narrowed(chosen)
+        return replace(self, inputs=inputs, outputs=outputs, fitted=fitted, grouping=grouping)
 
     def recorded(self, params: Params) -> dict[str, dict[str, Any]]:
         """What a fit returned, as plain data by column."""
+        if self.key and "groups" in params:
+            return self._recorded_by_group(self.key, params)
         if isinstance(self.stage, TableStage) and self.stage.keeps_arrays:
-            return {self._owner: _as_arrays(params)}
+            return {self._owner: as_arrays(params)}
         if isinstance(self.stage, TableStage) or self.column.shape:
             if isinstance(self.stage, ValueStage):
                 params = {key: np.atleast_1d(value) for key, value in params.items()}
             return {self._owner: {key: v.tolist() if hasattr(v, "tolist") else v for key, v in params.items()}}
         by_key = {key: np.moveaxis(_spread(value, len(self.names)), -1, 0).tolist() for key, value in params.items()}
         return {name: {key: values[at] for key, values in by_key.items()} for at, name in enumerate(self.names)}
+
+    def _recorded_by_group(self, key: str, params: Params) -> dict[str, dict[str, Any]]:
+        """The groups stand once, under their key. There may be millions, so they and their figures stay arrays."""
+        groups, filled, figures = params["groups"]
+        columns = self.recorded({name: value for name, value in params.items() if name != "groups"})
+        for number, column in enumerate(self.names):
+            chosen = slice(None) if self.column.shape else number
+            columns[column] |= {PREFIX + name: table[:, chosen] for name, table in figures.items()}
+        return columns | {key: {"groups": groups, "count": filled}}
 
     def restored(self, fits: Fits, at: int, keys: Sequence[str]) -> Params | None:
         """The inverse of `recorded`, for the stage at `at`. None if a parameter is missing."""
@@ -157,7 +187,7 @@ class Step:
             if isinstance(self.stage, TableStage):
                 params = saved[self._owner] if keys else {}
                 params = {key: params[key] for key in self.required(keys)} | params
-                return _as_arrays(params) if self.stage.keeps_arrays else params
+                return as_arrays(params) if self.stage.keeps_arrays else params
             if self.column.shape:
                 return {key: np.array(saved[self.names[0]][key], np.float64) for key in keys}
             return {
@@ -179,11 +209,11 @@ class Step:
         return ZeromeanError(f"column {name!r} {error.fact}", error.remedy, place=self.place)
 
 
-def _as_arrays(params: Params) -> dict[str, Any]:
+def as_arrays(params: Params) -> dict[str, Any]:
     from zeromean.core import arrow
 
     def array(values: list[Any]) -> Any:
-        return arrow.strings(values) if values and isinstance(values[0], str) else np.array(values, np.float64)
+        return arrow.strings(values) if not values or isinstance(values[0], str) else np.array(values, np.float64)
 
     return {key: array(value) if isinstance(value, list) else value for key, value in params.items()}
 
@@ -247,7 +277,7 @@ def without(steps: Sequence[Step], absent: Iterable[str]) -> tuple[list[Step], s
     """The steps for rows that lack some columns, such as a test split's target, and the outputs that they then lack."""
     absent, kept = set(absent), []
     for step in steps:
-        uses = [name for name in step.needed if not is_bookkeeping(name)]
+        uses = [name for name in step.needed if not is_bookkeeping(name) and name != step.key]
         present = [name for name in uses if name not in absent]
         needs_all = isinstance(step.stage, Derivation)
         if present != uses and (needs_all or not present):

@@ -1,6 +1,7 @@
 """Runs neighbouring value steps as one: on one array, or over 8- and 16-bit pixels through a lookup table."""
 
 from collections.abc import Sequence
+from itertools import zip_longest
 
 import numpy as np
 
@@ -36,10 +37,14 @@ class Values:
     def results(self, batch: Batch) -> dict[str, Array]:
         raise NotImplementedError
 
-    def evaluated(self, values: Floats) -> Array:
-        for step in self.steps:
+    def groups_of(self, batch: Batch) -> list[Array | None]:
+        """For each step that has parameters by group, the group of each row."""
+        return [step.groups_of(batch) for step in self.steps]
+
+    def evaluated(self, values: Floats, groups: Sequence[Array | None] = ()) -> Array:
+        for step, groups_of_rows in zip_longest(self.steps, groups):
             shape, first_row = values.shape, values[:1].copy() if id(step) in self._unproven else None
-            values = step.apply(values)
+            values = step.apply(values, groups_of_rows)
             if getattr(values, "shape", None) != shape:
                 raise ZeromeanError("its `apply` must return an array of the shape that it is given.", place=step.place)
             if first_row is not None and len(values) > 1:
@@ -61,8 +66,9 @@ class _Scalars(Values):
 
     def results(self, batch: Batch) -> dict[str, Array]:
         results: dict[str, Array] = {}
+        groups = self.groups_of(batch)
         for part in self._parts(len(batch)):
-            results.update(zip(part.names, part.evaluated(batch.floats(part.names)).T, strict=True))
+            results.update(zip(part.names, part.evaluated(batch.floats(part.names), groups).T, strict=True))
         return results
 
     def _parts(self, rows: int) -> list[Values]:
@@ -92,10 +98,12 @@ class _Tensor(Values):
             if size != cells.shape[1:3]:
                 fact = "was fitted pixel by pixel on {} x {}, but an image is {} x {}.".format(*size, *cells.shape[1:3])
                 raise ZeromeanError(f"{step.place}: {fact} Put `resize` before the fit.")
-        return {name: self.evaluated(batch.floats([name]))}
+        return {name: self.evaluated(batch.floats([name]), self.groups_of(batch))}
 
     def _table(self, cells: Array) -> Array | None:
         """The result for every level of each channel, unless a level that may never occur would be an error."""
+        if any(step.grouping for step in self.steps):
+            return None
         has_levels = cells.ndim == 4 and cells.dtype.kind in "iu" and cells.itemsize <= 2
         if not (has_levels and self.columnwise) or self._sized or cells.shape[3] * 256**cells.itemsize > _LARGEST_TABLE:
             return None

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from zeromean.core.batch import Array, Batch
+from zeromean.core.batch import Array, Batch, Cells
 from zeromean.core.errors import ZeromeanError, listed, suggestion
 from zeromean.core.schema import Column, Schema
 from zeromean.plan.inverse import inverted, undone
@@ -25,9 +25,13 @@ def of_arrays(plan: Plan, output: Output, given: Mapping[str, Any]) -> dict[str,
     if len(leading) > 1:
         raise ZeromeanError(f"`invert`: {listed(changed)} differ in their number of rows. Invert them one at a time.")
     result = {name: value for name, value in given.items() if name not in rows}
-    for name, cells in _laid_out(inverted(plan, Batch(rows)), plan, output).columns.items():
+    shape = next(iter(leading), ())
+    keys = {step.key: _keys(step.key, given[step.key], shape) for step in plan.steps if step.key and step.key in result}
+    restored = inverted(plan, Batch(rows | keys))
+    restored = restored.only(name for name in restored.columns if name not in keys)
+    for name, cells in _laid_out(restored, plan, output).columns.items():
         values = cells if isinstance(cells, np.ndarray) else np.array(cells.to_pylist(), object)
-        result[name] = values.reshape((*next(iter(leading)), *values.shape[1:]))[()]
+        result[name] = values.reshape((*shape, *values.shape[1:]))[()]
     return result
 
 
@@ -53,6 +57,18 @@ def _changed(plan: Plan, given: Mapping[str, Any]) -> list[str]:
         raise ZeromeanError(f"`invert` got none of the written columns. {remedy}")
     made = {name for step in undone(plan) for name in step.outputs}
     return [name for name in given if name in made and name in plan.written]
+
+
+def _keys(name: str, values: Any, shape: tuple[int, ...]) -> Cells:
+    """The group of each value. A key covers the later axes too, such as the steps of a forecast."""
+    import pyarrow as pa
+
+    keys = np.array(values.tolist() if hasattr(values, "tolist") else values, object)
+    try:
+        spread = np.broadcast_to(keys.reshape(keys.shape + (1,) * (len(shape) - keys.ndim)), shape)
+        return pa.array(spread.ravel().tolist(), from_pandas=True)
+    except (ValueError, TypeError, OverflowError):
+        raise ZeromeanError(f"`invert`: {name!r} takes one number or text, or one for each row.") from None
 
 
 def _numbers(name: str, values: Any) -> Array:

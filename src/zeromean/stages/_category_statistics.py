@@ -27,14 +27,9 @@ _MOST_CLASSES = 100
 
 def _texts(batch: Batch, name: str, spellings: Mapping[str, str]) -> Cells:
     """A column as text, with each of the `spellings` replaced by what it means."""
-    import pyarrow.compute as pc
-
     from zeromean.core import arrow
 
-    texts = arrow.key_text(batch.columns[name], batch.valid.get(name))
-    if not spellings:
-        return texts
-    return pc.coalesce(arrow.strings(spellings.values()).take(pc.index_in(texts, arrow.strings(spellings))), texts)
+    return vocabulary.respelled(arrow.key_text(batch.columns[name], batch.valid.get(name)), spellings)
 
 
 class _Lookup(TableStage, frozen=True):
@@ -50,13 +45,8 @@ class _Lookup(TableStage, frozen=True):
             raise BadValues(0, "has no value in train.", "`drop` it in load, or choose `columns`.")
         return {"categories": table.keys, "count": int(table.moments(table.channels).count[:-1].sum())}
 
-    def _spellings(self, categories: Cells) -> dict[str, str]:
-        truths = categories.to_pylist() if len(categories) <= 2 else []
-        others = {text: truths[code] for text, code in vocabulary.codes(truths, None).items() if text not in truths}
-        return others | (self.same_as or {})
-
     def _places(self, batch: Batch, name: str, categories: Cells) -> Array:
-        return places_among(categories, _texts(batch, name, self._spellings(categories)))
+        return places_among(categories, _texts(batch, name, self.same_as or {}))
 
     def _onnx_places(self, graph: Graph, cells: str, column: Column, categories: Cells) -> str:
         known = vocabulary.codes(categories.to_pylist(), self.same_as)
@@ -65,8 +55,7 @@ class _Lookup(TableStage, frozen=True):
         return places if "" in known else graph.op("Where", is_missing(graph, cells, column), len(categories), places)
 
     def coverage(self, fitted: Params) -> Coverage:
-        categories = fitted["categories"]
-        return Coverage([*categories.to_pylist(), *self._spellings(categories)], fitted["count"])
+        return Coverage(list(vocabulary.codes(fitted["categories"].to_pylist(), self.same_as)), fitted["count"])
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,11 @@
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
+import numpy as np
+
+from zeromean.core.batch import Array
 from zeromean.core.schema import Column
-from zeromean.core.stage import Params, ValueStage, about
-from zeromean.summaries import Moments
+from zeromean.core.stage import Params, ValueStage, about, several
+from zeromean.summaries import By, Groups, Moments
 
 
 class FitStats(ValueStage, frozen=True):
@@ -14,9 +17,19 @@ class FitStats(ValueStage, frozen=True):
     per: Annotated[
         Literal["channel", "pixel", "all"], about("Images: one set of figures a channel, a pixel, or for all.")
     ] = "channel"
+    by: Annotated[
+        str | None, about("A column: one fit for each of its values. An unseen or missing one takes the overall fit.")
+    ] = None
 
-    def needs(self, column: Column) -> type[Moments]:
-        return Moments
+    def __post_init__(self) -> None:
+        if self.by and self.per != "channel":
+            raise ValueError("`by` fits each channel of each group. Remove `per`.")
+
+    def key_columns(self) -> tuple[str, ...]:
+        return several(self.by)
+
+    def needs(self, column: Column) -> type[Moments] | By:
+        return By(self.by) if self.by else Moments
 
     def prefers_images(self) -> bool:
         return self.per != "channel"
@@ -24,9 +37,35 @@ class FitStats(ValueStage, frozen=True):
     def pooling(self) -> Literal["channel", "pixel", "all"]:
         return self.per
 
-    def fit(self, summary: Moments) -> Params:
+    def fit(self, summary: Moments | Groups) -> Params:
+        if isinstance(summary, Groups):
+            return self._of_groups(summary)
         std = summary.std(self.ddof)
         return {"count": summary.count, "mean": summary.mean, "std": std, "min": summary.min, "max": summary.max}
 
+    def _of_groups(self, summary: Groups) -> dict[str, Any]:
+        """The overall figures, and under `groups` the keys, the rows that have one, and (groups, channels) figures."""
+        table = summary.table()
+        channels = [table.moments([name]) for name in table.channels if name != By.ROWS]
+
+        def side_by_side(arrays: list[Array]) -> Array:
+            return np.column_stack(arrays)[:-1]  # the rows with no key are no group
+
+        count = side_by_side([channel.count for channel in channels])
+        squares = side_by_side([channel.squares for channel in channels])
+        figures = {
+            "count": count,
+            "mean": np.where(count > 0, side_by_side([channel.mean for channel in channels]), np.nan),
+            "std": np.where(count > 0, np.sqrt(squares / np.maximum(count - self.ddof, 1)), np.nan),
+            "min": side_by_side([channel.extremes[0] for channel in channels]),
+            "max": side_by_side([channel.extremes[1] for channel in channels]),
+        }
+        overall = Moments(*np.array([channel.overall() for channel in channels]).T)
+        filled = int(table.moments([By.ROWS]).count[:-1].sum())
+        return {**self.fit(overall), "count": overall.count.astype(np.int64), "groups": (table.keys, filled, figures)}
+
     def parameters(self) -> tuple[str, ...]:
         return ("count", "mean", "std", "min", "max")
+
+    def formula(self) -> str:
+        return super().formula().removesuffix(".") + (f", and for each {self.by!r}" if self.by else "")

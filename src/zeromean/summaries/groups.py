@@ -8,6 +8,7 @@ import numpy as np
 
 from zeromean.core.batch import Array, Batch, Cells, Floats
 from zeromean.core.summary import Collector
+from zeromean.summaries.vocabulary import codes, respelled
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,15 @@ class GroupMoments:
         high = np.full(size, np.nan)
         np.fmax.at(high, groups, values)
         return cls(count, mean, squares, (low + 0.0, high + 0.0))
+
+    def overall(self) -> tuple[float, ...]:
+        """The fields of `Moments` for all groups together, with no count of missing values."""
+        count, low, high = self.count.sum(), np.fmin.reduce(self.extremes[0]), np.fmax.reduce(self.extremes[1])
+        with np.errstate(over="ignore", invalid="ignore"):
+            distances = np.where(self.count > 0, self.mean - low, 0.0)
+            above = (self.count * distances).sum() / max(count, 1)
+            squares = (self.squares + self.count * np.square(distances - above)).sum()
+        return count, 0, low + above, squares, low, high
 
 
 class _Channel(NamedTuple):
@@ -155,6 +165,9 @@ def places_among(keys: Cells, texts: Cells) -> Array:
 
     encoded = texts.dictionary_encode(null_encoding="encode")
     distinct = encoded.dictionary
+    if len(keys) <= 2:  # each file format has its own True
+        truths = keys.to_pylist()
+        distinct = respelled(distinct, {text: truths[code] for text, code in codes(truths, None).items()})
     places = np.where(arrow.flags(distinct.is_null()), len(keys), len(keys) + 1).astype(np.int32)
     if len(keys):
         nearest = np.minimum(arrow.numbers(pc.search_sorted(keys, distinct))[0], len(keys) - 1)
@@ -167,6 +180,8 @@ class By(Collector):
     """The `Groups` of the stage's own columns by the column `key`. Its channels are numbered."""
 
     keyed: ClassVar[bool] = True
+    #: One more channel, which counts the rows.
+    ROWS: ClassVar[str] = "rows"
 
     key: str
 
@@ -180,4 +195,6 @@ class By(Collector):
         values = values.reshape(-1, values.shape[-1])
         rows = np.arange(len(batch)).repeat(len(values) // len(batch))  # an image has many values in a row
         keys = arrow.key_text(batch.columns[self.key], batch.valid.get(self.key))
-        return Groups.of(keys, {number: (rows, channel) for number, channel in enumerate(values.T)}, True)
+        channels: dict[Hashable, tuple[Array | slice, Floats]] = {self.ROWS: (slice(None), np.zeros(len(batch)))}
+        channels.update((number, (rows, channel)) for number, channel in enumerate(values.T))
+        return Groups.of(keys, channels, with_extremes=True)

@@ -58,3 +58,14 @@ def codes(categories: Sequence[str], same_as: Mapping[str, str] | None) -> dict[
         for spelled in (str.lower, str.title, str.upper)
     }
     return truths | own | {text: own[meant] for text, meant in (same_as or {}).items() if meant in own}
+
+
+def respelled(texts: Cells, meanings: Mapping[str, str]) -> Cells:
+    """Arrow text, with each of these spellings replaced by what it means."""
+    import pyarrow.compute as pc
+
+    from zeromean.core import arrow
+
+    if not meanings:
+        return texts
+    return pc.coalesce(arrow.strings(meanings.values()).take(pc.index_in(texts, arrow.strings(meanings))), texts)

@@ -112,6 +112,8 @@ class Measured:
         numbers = {name: each for name, each in self.written.items() if each.kind == "number" and each.role != "id"}
         # Beside images, a class number is no measurement.
         self._numeric = [name for name in numbers if not (self.has_images and name == self._target)]
+        grouped_by = {step.key for step in self.transform.plan.steps} if self.transform else set()
+        self._text_keys = [name for name in self.written if name in grouped_by and name not in self._numeric]
         names = sorted(self.manifest.splits, key=lambda name: (name != "train", name == "test"))
         self.splits = {name or "written": self._read(name) for name in names}
         self.train = next(iter(self.splits.values()))
@@ -177,7 +179,7 @@ class Measured:
             if not len(places := np.flatnonzero(np.isin(rows, sampled))):
                 continue
             picked = {key: _floats(self._sparse(key, values)[places]) for key, values in numbers.items()}
-            undone = self._undone(picked)
+            undone = self._undone(picked, {key: batch[key][places] for key in self._text_keys if key in batch})
             tally.sample(tally.after, self._blocks(picked), len(places))
             tally.sample(tally.before, self._blocks(undone), len(places))
             for at in np.flatnonzero(np.isin(rows[places], shown)):
@@ -201,13 +203,13 @@ class Measured:
             return {}
         return {str(key).removesuffix(".0"): counts[key] for key in sorted(counts)}
 
-    def _undone(self, columns: dict[str, Floats]) -> dict[str, Floats]:
+    def _undone(self, columns: dict[str, Floats], keys: dict[str, Any]) -> dict[str, Floats]:
         if self.transform is None or not columns:
             return {}
         try:
             with np.errstate(all="ignore"):
                 laid_out = {name: self._layout.laid_out(self.written[name], cells) for name, cells in columns.items()}
-                loaded = self.transform.invert(laid_out)
+                loaded = self.transform.invert(laid_out | keys)
         except ZeromeanError as error:
             self._without_before(error)
             return {}
