@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from zeromean.core.warp import Warp
     from zeromean.run.result import Build
     from zeromean.serve.dataset import Dataset
+    from zeromean.serve.fitting import fit
+    from zeromean.serve.preprocessor import Preprocessor as Preprocessor
     from zeromean.serve.transform import Transform
 
 # Each name is imported on first use, so that `import zeromean` and `zeromean --help` are quick.
@@ -28,12 +30,16 @@ _HOMES = {
     "core.warp": ("Warp",),
     "run.result": ("Build",),
     "serve.dataset": ("Dataset",),
+    "serve.fitting": ("fit",),
+    "serve.preprocessor": ("Preprocessor",),
     "serve.transform": ("Transform",),
 }
 
+# Preprocessor is left out, so that `import *` and `help` work without scikit-learn.
 __all__ = [
     "BadValues", "Batch", "Build", "Column", "Dataset", "Floats", "GridStage", "ImageStage", "Params", "Picture",
     "RowStage", "Schema", "TableStage", "Transform", "ValueStage", "Warp", "ZeromeanError", "__version__", "build",
+    "fit",
 ]  # fmt: skip
 
 

@@ -2,11 +2,11 @@
 
 import os
 import pickle
-from collections.abc import Iterator, Sequence
-from functools import partial, reduce
+from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from types import SimpleNamespace
+from typing import Any, cast
 
 import msgspec
 import numpy as np
@@ -17,19 +17,23 @@ from zeromean.core.batch import ROW_KEY, Array, Batch
 from zeromean.core.errors import ZeromeanError
 from zeromean.core.hashing import mixed
 from zeromean.core.schema import Column, Schema, mask_of, pixels
+from zeromean.core.source import Result, Source, Task
 from zeromean.core.stage import ColumnStage, DerivingStage, Geometry, RowStage, Stage, ValueStage
 from zeromean.geometry.chain import Chain
 from zeromean.geometry.sample import Sample
 from zeromean.pipeline.plugins import Plugin
-from zeromean.plan import learning
 from zeromean.plan.inverse import inverted
 from zeromean.plan.planner import Plan, plan
 from zeromean.plan.program import Program
-from zeromean.plan.step import Fits, add_fits, as_saved, upstream
+from zeromean.plan.step import Fits, as_saved
 from zeromean.routing.load import Load
 from zeromean.routing.pipeline import Entry, Pipeline
 from zeromean.routing.write import Write
+from zeromean.run import chunks, fit, in_memory
+from zeromean.run.cache import Cache
+from zeromean.run.job import Job
 from zeromean.stages.fit_stats import FitStats
+from zeromean.system.in_memory import STORE
 
 _ROWS = 60
 
@@ -86,17 +90,21 @@ def _pipeline_of(*stages: Stage) -> Pipeline:
     return Pipeline(tuple(Entry(each.word(), each, "check_stage") for each in (Load(path=""), *stages, Write(path=""))))
 
 
+class _AsWorkers(in_memory.Threads):
+    def map(self, label: str, work: Callable[[Task], Result], tasks: Sequence[Task]) -> Iterator[Result]:
+        return (pickle.loads(pickle.dumps(work(task))) for task in tasks)
+
+
 def _fitted(pipeline: Pipeline, schema: Schema, batches: Sequence[Batch]) -> Plan:
-    """Learns from each batch alone and merges, as workers do. The parameters go through JSON, as in serving."""
-    current = plan(pipeline, schema, profiled=False)
-    while step := next((step for step in current.steps if step.wave), None):
-        steps, _ = upstream(current.steps, [step])
-        summaries = [pickle.loads(pickle.dumps(learning.summarize(steps, [batch])[0])) for batch in batches]
-        fits = learning.fitted([step], [reduce(partial(learning.merged, step), summaries)])
-        saved = msgspec.json.encode({at: as_saved(columns) for at, columns in fits.items()})
-        add_fits(current.fits, msgspec.json.decode(saved, type=Fits))
-        current = plan(pipeline, schema, current.fits, profiled=False)
-    return current
+    """A build's own fit, with a task for each batch. The parameters go through JSON, as in serving."""
+    source = cast(Source, SimpleNamespace(lacking={}))
+    with STORE.folder() as folder:
+        job = Job(pipeline, source, plan(pipeline, schema), _AsWorkers(), folder, Cache(folder, ""), most_task_bytes=0)
+        stored = (chunks.store(folder, str(number), [batch])[0] for number, batch in enumerate(batches))
+        job.splits["train"] = [chunks.whole(folder, chunk) for chunk in stored]
+        fit.run(job, len(pipeline.entries))
+    saved = msgspec.json.encode({position: as_saved(columns) for position, columns in job.plan.fits.items()})
+    return plan(pipeline, schema, msgspec.json.decode(saved, type=Fits), profiled=False)
 
 
 def _assert_same(first: Batch, second: Batch, promise: str, tolerance: float = 0.0) -> None:

@@ -2,22 +2,20 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
-from typing import Any
 
 import numpy as np
 
 from zeromean.core.errors import listed
 from zeromean.core.stage import ColumnStage
-from zeromean.core.wording import abridged
 from zeromean.pipeline.names import STAGES
-from zeromean.record.params import ParamsFile, stage_of
+from zeromean.record.overview import fitted_lines
+from zeromean.record.params import ParamsFile, StageRecord, stage_of
 from zeromean.run.compare import Rates
 from zeromean.run.result import Build
 from zeromean.run.space import in_units
 from zeromean.system import storage
 
 _COLUMNS, _EXAMPLES, _DRIFTING = 8, 5, 40
-_UNSHOWN = ("rank-error", "counts", "count")
 
 
 #: Lines, each with the label that goes before it.
@@ -27,7 +25,8 @@ Facts = Iterator[tuple[str, str]]
 def summary(build: Build) -> str:
     path, size = storage.shown(build.path), in_units(sum(file.bytes for file in build.manifest.outputs.values()))
     headline = f"{path} is up to date ({size})" if build.up_to_date else f"Built {path} ({size})"
-    facts = (*_written(build), *_fitted(build.params), *_degenerate(build.params), *_findings(build), _work(build))
+    fitted = fitted_lines(filter(_shows_fit, build.params.stages[1:]))
+    facts = (*_written(build), *fitted, *_degenerate(build.params), *_findings(build), _work(build))
     return "\n".join([headline, *(f"  {label:13} {text}" for label, text in facts)])
 
 
@@ -52,22 +51,9 @@ def _by_class(counts: Mapping[str, int]) -> str:
     return f": {shown}{more}" if counts else ""
 
 
-def _fitted(params: ParamsFile) -> Facts:
-    for stage in params.stages[1:]:
-        options = stage_of(stage, STAGES[stage.stage]) if stage.stage in STAGES else None
-        if isinstance(options, ColumnStage) and not options.shows_fit():
-            continue
-        for at, (name, values) in enumerate(islice(stage.fitted.items(), _COLUMNS)):
-            figures = "  ".join(f"{key} {_figure(value)}" for key, value in values.items() if key not in _UNSHOWN)
-            yield "" if at else stage.stage.rpartition("/")[2], f"{name}: {figures}"
-        if len(stage.fitted) > _COLUMNS:
-            yield "", f"and {len(stage.fitted) - _COLUMNS:,} more columns in params.json"
-
-
-def _figure(value: Any) -> str:
-    if isinstance(value, list):
-        return f"[{abridged(value, _figure)}]"
-    return "none" if value is None else f"{value:.6g}" if isinstance(value, float) else repr(value)
+def _shows_fit(record: StageRecord) -> bool:
+    stage = stage_of(record, STAGES[record.stage]) if record.stage in STAGES else None
+    return not isinstance(stage, ColumnStage) or stage.shows_fit()
 
 
 def _degenerate(params: ParamsFile) -> Facts:

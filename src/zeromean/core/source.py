@@ -133,6 +133,8 @@ class Context:
     output: str | None = None
     #: The columns that name a file or a partner in a join. Their cells must stay as typed.
     keys: frozenset[str] = frozenset()
+    #: By split, the tables in memory that are read in place of `load.path`.
+    frames: Mapping[str, Any] = field(default_factory=dict)
 
 
 class Source(ABC):

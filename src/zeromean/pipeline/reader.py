@@ -9,6 +9,7 @@ import msgspec
 
 from zeromean.core.errors import Mistakes, ZeromeanError, suggestion
 from zeromean.core.stage import ColumnStage, Stage
+from zeromean.pipeline.frames import frames_in, without_frames
 from zeromean.pipeline.names import STAGES
 from zeromean.pipeline.nodes import Mistake, Node, Place, parse, stage_items
 from zeromean.pipeline.options import configured, converted, described
@@ -32,6 +33,7 @@ class _Item(NamedTuple):
 def read_pipeline(pipeline: PipelineLike, settings: Sequence[str] = ()) -> Pipeline:
     """Each of `settings` is as for `--set`."""
     mistakes, plugins = list[Mistake](), dict[str, str]()
+    pipeline, frames = without_frames(pipeline)
     file = os.path.abspath(pipeline) if isinstance(pipeline, str | os.PathLike) else None
     base, root = os.path.dirname(file) if file else os.getcwd(), _root(pipeline, mistakes)
     for setting in settings:
@@ -45,7 +47,7 @@ def read_pipeline(pipeline: PipelineLike, settings: Sequence[str] = ()) -> Pipel
     if mistakes:
         raise Mistakes(sorted(mistakes, key=lambda mistake: mistake.line))
     entries = tuple(Entry(word, stage, str(place)) for word, stage, place in items if word and stage is not None)
-    return Pipeline(entries, base, file, plugins=plugins, **top)
+    return Pipeline(entries, base, file, plugins=plugins, frames=frames_in(entries[0], frames), **top)
 
 
 def _root(pipeline: PipelineLike, mistakes: list[Mistake]) -> Node:

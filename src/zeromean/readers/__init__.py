@@ -8,11 +8,12 @@ from zeromean.readers.listing import Listing, list_inputs
 from zeromean.routing.load import IMAGE_OPTIONS, ROLE_OPTIONS, TABLE_OPTIONS, Load
 
 _CODECS = ("pillow", "simplejpeg", "kornia-rs", "imagecodecs", "tifffile", "cykooz.resizer")
+_TEXT_OPTIONS = ("delimiter", "header", "names", "skip_rows", "skip_last", "sheet")
 
 
 def open_source(load: Load, context: Context) -> Source:
     """Lists the input, picks its reader, and adds the columns of `join` and `files`."""
-    listings = list_inputs(load, context)
+    listings = [] if context.frames else list_inputs(load, context)
     if load.join or load.file_patterns:
         from zeromean.readers.extended import ExtendedSource, Extensions
 
@@ -34,6 +35,12 @@ def open_source(load: Load, context: Context) -> Source:
 
 
 def _open(load: Load, listings: list[Listing], context: Context) -> Source:
+    if context.frames:
+        from zeromean.readers.tables.source import TableSource
+
+        _check_fit("table", "the frame", context)
+        _check_frame_options(load)
+        return TableSource(load, listings, context, check_names=not (load.join or load.files))
     kind, shown = listings[0].kind, listings[0].shown
     if kind == "table":
         from zeromean.readers.tables.parquet import picture_columns
@@ -72,6 +79,13 @@ def _check_fit(kind: str, shown: str, context: Context) -> None:
         raise ZeromeanError(f"{shown} holds a table, but the saved fit is for images.", remedy)
     if kind != "table" and not any(column.shape for column in context.expected.values()):
         raise ZeromeanError(f"{shown} holds images, but the saved fit is for a table.")
+
+
+def _check_frame_options(load: Load) -> None:
+    foreign = ("labels", "boxes", "layout", *_TEXT_OPTIONS) if load.files else (*IMAGE_OPTIONS, "boxes", *_TEXT_OPTIONS)
+    defaults = Load(path="")
+    if stray := [name.replace("_", "-") for name in foreign if getattr(load, name) != getattr(defaults, name)]:
+        raise OptionError(f"a frame takes no {listed(stray)}.", "Remove that.")
 
 
 def _check_options(load: Load, kind: str, listing: Listing) -> None:

@@ -1,7 +1,7 @@
 """A whole pipeline, checked and typed."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 from zeromean.core.stage import ColumnStage, DerivingStage, Geometry, Stage
 from zeromean.routing.load import Load
@@ -33,6 +33,8 @@ class Pipeline:
     cache: bool | str = True
     #: The hash of each plug-in's code, by its word, and the version of each package that one imports.
     plugins: dict[str, str] = field(default_factory=dict)
+    #: By split, the tables in memory that were given as `load.path`.
+    frames: dict[str, Any] = field(default_factory=dict)
 
     @property
     def load(self) -> Load:

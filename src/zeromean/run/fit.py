@@ -123,7 +123,7 @@ def _tasks(job: Job, bundle: _Bundle) -> list[_Task]:
         raise ZeromeanError(
             f"train has no column {listed(sorted(absent))} to learn from.", "Leave it out with `except`."
         )
-    spans = chunks.spans(job.splits["train"], bundle.span)
+    spans = chunks.spans(job.splits["train"], min(bundle.span, job.most_task_bytes))
     return [_Task(pieces, bundle, steps, names, len(spans) == 1) for pieces in spans]
 
 

@@ -1,5 +1,6 @@
 """What the passes of one run share, and the check of a pipeline against the first rows of its input."""
 
+import math
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -47,6 +48,8 @@ class Job:
     staging: str = ""
     saved: SavedFit | None = None
     first_look: Peek = field(default_factory=lambda: Peek({}, None))
+    #: A limit on the rows of one task of a fit. The conformance kit lowers it, so that even a few are merged.
+    most_task_bytes: float = math.inf
 
     splits: dict[str, list[Rows]] = field(default_factory=dict)
     #: The stored rows hold the results of the stages before this index, and of the early ones.
@@ -101,12 +104,12 @@ class Job:
 def open_job(pipeline: Pipeline, engine: Runner, scratch: str, saved: SavedFit | None = None) -> Job:
     """Raises all that can be known before the data is read. `check` ends here."""
     target = storage.resolve(pipeline.base, pipeline.write.path)
-    for path in pipeline.load.paths:
+    for path in () if pipeline.frames else pipeline.load.paths:
         if storage.lies_in(storage.resolve(pipeline.base, path), target):
             fact = f"the input lies in {storage.shown(target)}."
             raise ZeromeanError(fact, "Write somewhere else.", place=str(pipeline.entries[-1]))
     excluded = (target, *filter(None, [workspace.work_folder(pipeline)]))
-    context = Context(pipeline.base, scratch, engine, excluded, output=target)
+    context = Context(pipeline.base, scratch, engine, excluded, output=target, frames=pipeline.frames)
     if saved:
         context = _expecting(context, pipeline, saved)
     try:

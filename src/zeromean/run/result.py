@@ -3,8 +3,13 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from zeromean.core import notebook
+from zeromean.core.errors import listed
+from zeromean.core.wording import counted
 from zeromean.record.manifest import Manifest
+from zeromean.record.overview import fitted_table
 from zeromean.record.params import ParamsFile
+from zeromean.system import storage
 
 
 @dataclass(frozen=True)
@@ -23,6 +28,18 @@ class Build:
     ignored: list[str] = field(default_factory=list, repr=False)
     #: After `apply`: how each column of the new data compares with train.
     rates: dict[str, Any] = field(default_factory=dict, repr=False)
+
+    def _repr_html_(self) -> str:
+        """The splits, what was fitted and the notes, for a notebook."""
+        splits = [("split", "rows", "classes", "dropped")]
+        for name, split in self.manifest.splits.items():
+            dropped = ", ".join(f"{count:,} by {word}" for word, count in split.dropped.items())
+            splits.append((name, f"{split.rows:,}", listed(split.classes), dropped))
+        findings = (("skipped", self.manifest.skipped.count), ("duplicates", self.manifest.duplicates.count))
+        notes = [(f"{label}: {count:,}, listed in the manifest",) for label, count in findings if count]
+        notes += [(note,) for note in self.manifest.notes]
+        title = f"{storage.shown(self.path)}: {counted(len(self.params.written), 'column')}"
+        return notebook.card("Build", title, [splits, fitted_table(self.params), [("notes",), *notes] if notes else []])
 
     @property
     def fitted(self) -> dict[str, dict[str, dict[str, Any]]]:

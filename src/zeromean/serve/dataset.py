@@ -1,6 +1,5 @@
 """The rows of one split, for training."""
 
-import html
 import operator
 import os
 import random
@@ -11,6 +10,7 @@ from typing import Any, SupportsIndex
 
 import numpy as np
 
+from zeromean.core import notebook
 from zeromean.core.errors import ZeromeanError, listed, suggestion
 from zeromean.plan.deferral import Deferral, deferred_steps
 from zeromean.plan.output import Output
@@ -195,12 +195,10 @@ class Dataset:
         facts = [f"{len(self):,} rows", f"{len(names):,} columns"]
         if self.classes:
             facts.append(f"classes {listed(self.classes)}")
-        title = html.escape(f"{storage.shown(self.path)}/{self.split}: {', '.join(facts)}")
-        lines = [_table_row("th", shown)]
-        lines += [_table_row("td", [_described(row[name]) for name in shown]) for row in head]
-        # The classes keep MathJax from reading text between dollar signs as a formula.
-        table = f"<table>{''.join(lines)}</table>"
-        return f'<div class="tex2jax_ignore mathjax_ignore"><p><b>Dataset</b> {title}</p>{table}</div>'
+        rows = [[_described(row[name]) for name in shown] for row in head]
+        return notebook.card(
+            "Dataset", f"{storage.shown(self.path)}/{self.split}: {', '.join(facts)}", [[shown, *rows]]
+        )
 
 
 def _any_seed() -> int:
@@ -210,10 +208,6 @@ def _any_seed() -> int:
 
 def _several(names: str | Sequence[str]) -> list[str]:
     return [names] if isinstance(names, str) else list(names)
-
-
-def _table_row(tag: str, texts: list[str]) -> str:
-    return f"<tr>{''.join(f'<{tag}>{html.escape(text)}</{tag}>' for text in texts)}</tr>"
 
 
 def _described(cell: Any) -> str:

@@ -7,15 +7,19 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from zeromean.core import notebook
 from zeromean.core.batch import PLACE, Batch
 from zeromean.core.errors import ZeromeanError, listed
 from zeromean.core.schema import Column, Schema
 from zeromean.core.stage import ColumnStage, RowStage
+from zeromean.core.wording import counted
 from zeromean.plan.output import Output
 from zeromean.plan.planner import Plan
 from zeromean.plan.program import Program
 from zeromean.plan.step import without
+from zeromean.record import files
 from zeromean.record.journal import whole_build
+from zeromean.record.overview import fitted_table
 from zeromean.record.params import ParamsFile
 from zeromean.record.restore import restore
 from zeromean.routing.pipeline import Pipeline
@@ -23,6 +27,8 @@ from zeromean.system import storage
 
 if TYPE_CHECKING:
     from zeromean.serve.estimator import FittedTransformer
+    from zeromean.serve.features import Features
+    from zeromean.serve.one_row import OneRow
     from zeromean.serve.rows import RowReader
     from zeromean.serve.samples import SampleReader
 
@@ -45,11 +51,30 @@ class Transform:
         params = ParamsFile.read(location)
         return cls(params, *restore(params, ParamsFile.location(location), plugins))
 
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Writes params.json into the folder, for `load`, `zeromean apply` and the other commands."""
+        location = storage.resolve(".", os.fspath(folder))
+        file = ParamsFile.location(location)
+        _check_replaceable(file)
+        storage.write(file, files.encoded(self.params))
+
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.params, self.pipeline, self.plan)
 
     def __repr__(self) -> str:
         return f"Transform({', '.join(entry.word for _, entry in self.pipeline.computing)})"
+
+    def _repr_html_(self) -> str:
+        """The stages and what they learned, for a notebook."""
+        stages = ", ".join(entry.word for _, entry in self.pipeline.computing) or "no stages"
+        sizes = f"{counted(len(self.params.loaded), 'column')} to {len(self.params.written):,}"
+        title = f"{stages}: {sizes}, fitted on {counted(self.params.train_rows, 'row')}"
+        return notebook.card("Transform", title, [fitted_table(self.params)])
+
+    @property
+    def fitted(self) -> dict[str, dict[str, dict[str, Any]]]:
+        """By stage, column and name, as in `fitted["fit-stats"]["age"]["mean"]`. Of a repeated stage, the last."""
+        return {stage.stage: stage.fitted for stage in self.params.stages if stage.fitted}
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -83,8 +108,7 @@ class Transform:
             )
         if not is_row:
             raise ZeromeanError(f"`apply` takes one row as a dict, not {type(sample).__name__}.", "See `apply_table`.")
-        batch, untouched = self._rows.row(sample)
-        return self._rows.as_row(self._program(batch), untouched)
+        return self._one_row(sample)
 
     __call__ = apply
 
@@ -99,19 +123,23 @@ class Transform:
         return row | {masks[0]: mask}
 
     def _apply_to_tensors(self, row: dict[str, Any], has_cells: bool) -> dict[str, Any]:
+        from zeromean.serve.rows import first_row
+
         dense = self._samples.columns
         tensors = {name: row[name] for name in dense if row.get(name) is not None}
         tensors |= {} if has_cells else row  # so that whatever was given in place of an image is named
         if needed := [name for name, column in dense.items() if name not in tensors and column.role != "target"]:
             raise ZeromeanError(f"the column {listed(needed)} is missing.", "Give `apply` a dict with each image.")
-        batch, untouched = self._samples.batch(tensors), dict[str, Any]()
+        batch = self._samples.batch(tensors)
+        values, lacking = self._rows.matched_row(row) if has_cells else ({}, frozenset[str]())
         if has_cells:
-            cells, untouched = self._rows.row(row)
+            cells = self._rows.cells(values, self._rows.read)
             batch.columns.update(cells.take(np.zeros(len(batch), np.intp)).columns)  # one for each tile
         result = self._program_for(batch)(batch)
         arrays = {name: cells for name, cells in result.columns.items() if self._is_dense(name)}
         arrays = {name: np.require(cells, None, ["C", "W"]) for name, cells in arrays.items()}
-        others = self._rows.as_row(result.only(result.columns.keys() - arrays.keys()), untouched) if has_cells else {}
+        others = first_row(result.only(result.columns.keys() - arrays.keys())) if has_cells else {}
+        others = self._rows.completed(others, values, lacking) if has_cells else {}
         if len(result) == 1 and not self.plan.tiles:
             return others | {name: cells[0] for name, cells in arrays.items()}
         return others | arrays | {"place": np.array(result.columns[PLACE].to_pylist())}
@@ -130,16 +158,19 @@ class Transform:
         return self._narrowed[absent]
 
     def apply_table(self, table: Any) -> Any:
-        """An Arrow, pandas or Polars table in, and the same kind out."""
+        """An Arrow, pandas or Polars table in, and the same kind out. An array gives the matrix of features."""
+        from zeromean.readers.frames import columns_of
         from zeromean.serve.frames import Frame
 
         if self.takes_images:
-            raise ZeromeanError("this transform is for images. Call `apply` for each.")
+            raise ZeromeanError("this transform is for images.", "Call `apply` for each.")
+        if isinstance(table, np.ndarray):
+            return self.features.of_table(columns_of(table))
         frame = Frame(table)
-        batch, absent = self._rows.table(frame.columns)
-        result, lacking = self._program(batch), without(self.plan.steps, absent)[1] if absent else ()
+        batch, lacking = self._rows.table(frame.columns, from_pandas=frame.library == "pandas")
+        result = self._program(batch)
         result = result.only(name for name in result.columns if name not in lacking)
-        return frame.like(result, self.plan.written, untouched=self.plan.loaded.keys() - self.plan.reads())
+        return frame.like(result, self.plan.written, untouched=self._untouched)
 
     def invert(self, values: Any) -> Any:
         """Written columns, or a model's predictions of some of them, back in the units that were loaded.
@@ -157,11 +188,27 @@ class Transform:
 
     def to_sklearn(self) -> "FittedTransformer":
         """A scikit-learn transformer that gives the numeric features as a matrix. Its `fit` learns nothing."""
-        try:
-            from zeromean.serve.estimator import FittedTransformer
-        except ImportError:
-            raise ZeromeanError("`to_sklearn` needs scikit-learn. Run: pip install scikit-learn") from None
+        from zeromean.serve.estimator import FittedTransformer
+
         return FittedTransformer(self)
+
+    @cached_property
+    def features(self) -> "Features":
+        from zeromean.serve.features import Features
+
+        return Features(self, self._rows)
+
+    @cached_property
+    def _one_row(self) -> "OneRow":
+        from zeromean.serve.one_row import OneRow
+
+        return OneRow(self.plan, self._output, self._rows)
+
+    @cached_property
+    def _untouched(self) -> set[str]:
+        """The loaded columns that no stage reads or replaces."""
+        made = {name for step in self.plan.steps if not step.measures for name in step.outputs}
+        return self.plan.loaded.keys() - self.plan.reads() - made
 
     @cached_property
     def _samples(self) -> "SampleReader":
@@ -174,6 +221,19 @@ class Transform:
         from zeromean.serve.rows import RowReader
 
         return RowReader(self.pipeline.load, self.plan, self.params.stages[0].found)
+
+
+def _check_replaceable(file: str) -> None:
+    """Only a saved fit is replaced. A build's own would no longer match its parts."""
+    store, folder = storage.at(file), file.rpartition("/")[0]
+    if store.kind(file) is None:
+        return
+    if file.endswith(f"/{files.PARAMS}") and store.kind(f"{folder}/{files.MANIFEST}"):
+        raise ZeromeanError("is a build.", "Save to another folder.", place=storage.shown(folder))
+    try:
+        ParamsFile.read(file)
+    except ZeromeanError:
+        raise ZeromeanError("is no saved fit.", "Remove it, or save elsewhere.", place=storage.shown(file)) from None
 
 
 def class_names(written: Schema) -> tuple[str, ...]:

@@ -8,6 +8,7 @@ from contextlib import AbstractContextManager, contextmanager
 from typing import Any, BinaryIO, Literal, Protocol
 
 from zeromean.core.hashing import Hasher
+from zeromean.system import in_memory
 from zeromean.system.cancel import checkpoint
 from zeromean.system.filenames import native
 from zeromean.system.local import Local
@@ -55,6 +56,8 @@ def is_url(location: str) -> bool:
 def at(location: str) -> Store:
     if not is_url(location):
         return _LOCAL
+    if location.startswith(in_memory.SCHEME):
+        return in_memory.STORE
     from zeromean.system.remote import store_for
 
     return store_for(location)

@@ -35,6 +35,8 @@ class Typer(NamedTuple):
 
     def typed(self, cells: Cells, request: TypeRequest, markers: Sequence[str], declared: bool) -> Typed:
         """`markers` are the user's. A `declared` type is the file's own, as in Parquet; only a request changes it."""
+        if request.type == "boolean":
+            return _booleans(cells, markers)
         cells = _simplified(cells, request)
         if cells.type == _STRING:
             if markers:
@@ -72,6 +74,20 @@ class Typer(NamedTuple):
         values = digits.converted(arrow.without(bare, ~fits[decimal]), decimal, whole)
         evidence.decimal = decimal if evidence.point or evidence.comma or evidence.either else None
         return Typed(values, evidence, present & arrow.flags(values.is_null()))
+
+
+def _booleans(cells: Cells, markers: Sequence[str]) -> Typed:
+    """Each format spells them in its own way: true, True, 1 or 1.0."""
+    bad = None
+    if cells.type != pa.bool_():
+        texts = digits.unpadded(arrow.text(cells))
+        present = ~(digits.absent(texts) | arrow.flags(pc.is_in(texts, arrow.strings(markers))))
+        true, false = (
+            digits.matching(texts, pattern) for pattern in ("^(?i:true|1([.]0*)?)$", "^(?i:false|0([.]0*)?)$")
+        )
+        cells, bad = arrow.from_numpy(true, present), present & ~(true | false)
+    evidence = Evidence(filled=len(cells) - cells.null_count, gaps=cells.null_count)
+    return Typed(cells, evidence, bad if bad is not None and bad.any() else None)
 
 
 def _simplified(cells: Cells, request: TypeRequest) -> Cells:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import groupby, islice
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 from zeromean.core.errors import ZeromeanError, listed
 from zeromean.core.hashing import BLOCK, digest, digest_of_blocks
@@ -12,10 +12,11 @@ from zeromean.readers.listing import Listing
 from zeromean.readers.tables import parquet, segments, textfile
 from zeromean.readers.tables.delimited import CsvPiece
 from zeromean.readers.tables.evidence import TypeRequest
+from zeromean.readers.tables.held import HeldTable
 from zeromean.readers.tables.jsonl import JsonPiece
 from zeromean.readers.tables.naming import known_header
 from zeromean.readers.tables.parquet import ParquetFile
-from zeromean.readers.tables.piece import EMPTY, EmptyPiece, Stamped, TablePiece
+from zeromean.readers.tables.piece import EMPTY, EmptyPiece, Reading, Stamped, TablePiece
 from zeromean.readers.tables.row_groups import ParquetPiece, row_group_runs
 from zeromean.readers.tables.sample import BadLine
 from zeromean.readers.tables.segments import Scanned, Segment
@@ -31,19 +32,14 @@ _PREVIEW_BYTES, _PREVIEW_ROWS = 1 << 16, 256
 _FEW_FILES = 64
 
 
-class Reading(NamedTuple):
-    """How the files of one form are read."""
-
-    names: Mapping[str, str | None]
-    requests: Mapping[str, TypeRequest]
-
-
-def column_names(file: File) -> tuple[str, ...]:
+def column_names(file: File | HeldTable) -> tuple[str, ...]:
     """Empty for JSON Lines, where any line may bring more."""
-    return file.names if isinstance(file, ParquetFile) else file.dialect.names if file.dialect else ()
+    if isinstance(file, TextFile):
+        return file.dialect.names if file.dialect else ()
+    return file.names
 
 
-def form(file: File) -> object:
+def form(file: File | HeldTable) -> object:
     """Files of one form are read alike."""
     return column_names(file), isinstance(file, TextFile) and file.dialect and file.dialect.delimiter
 

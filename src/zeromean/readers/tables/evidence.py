@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from msgspec import Struct, structs
 
-TypeName: TypeAlias = Literal["integer", "number", "text"]
+TypeName: TypeAlias = Literal["integer", "number", "text", "boolean"]
 
 
 class TypeRequest(NamedTuple):

@@ -23,6 +23,7 @@ from zeromean.readers.tables.sample import choices
 Marks: TypeAlias = dict[tuple[str | None, str], str | None]
 
 _NULL, STRING, INTEGER, FLOAT = pa.null(), pa.string(), pa.int64(), pa.float64()
+_REQUESTED = {"integer": INTEGER, "number": FLOAT, "text": STRING, "boolean": pa.bool_()}
 
 
 @lru_cache(4)
@@ -82,7 +83,7 @@ def judge(name: str, own: Tally, pinned: TypeRequest | None, is_id: bool) -> Inf
     if pinned and pinned.type:
         if pinned.type == "number" and len(own.types) == 1 and pa.types.is_floating(own.types[0]):
             return InferredType(own.types[0], total)
-        return InferredType({"integer": INTEGER, "number": FLOAT, "text": STRING}[pinned.type], total)
+        return InferredType(_REQUESTED[pinned.type], total)
     if is_id and own.in_csv and (total.fractions or total.markers):
         return InferredType(STRING, total)
     if STRING not in own.types:

@@ -30,6 +30,13 @@ def given_decimal(load: Load) -> str | None:
     return load.decimal or {".": ",", ",": "."}.get(load.thousands or "")
 
 
+class Reading(NamedTuple):
+    """How the files of one form are read."""
+
+    names: Mapping[str, str | None]
+    requests: Mapping[str, TypeRequest]
+
+
 class Seen(msgspec.Struct, array_like=True):
     """One batch's Arrow schema, and the evidence of each of its columns."""
 
@@ -82,7 +89,7 @@ class TablePiece(Piece):
         """Pieces of one dialect share their decimal marks. None means that a point is decimal."""
         return None
 
-    def key(self) -> str:
+    def key(self) -> str | None:
         return digest_of(self.content(), self.names, self.requests)
 
     def read(self, findings: Findings) -> Iterator[tuple[Batch, Locate]]:
@@ -121,6 +128,8 @@ class TablePiece(Piece):
                 continue
             holds, wider = ("integers", "number") if self.requests[name].type == "integer" else ("numbers", "text")
             remedy = f"Add it to `missing`, or set `types: {{{as_key(name)}: {wider}}}`."
+            if self.requests[name].type == "boolean":
+                holds, remedy = "true or false", "Mend it, or add it to `missing`."
             for row in np.flatnonzero(each.bad)[: MOST_FAULTS + 1].tolist():
                 if row not in faults:
                     cell = str(parsed.columns[name][row].as_py())[:80]

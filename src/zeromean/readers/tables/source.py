@@ -4,9 +4,9 @@ The types are first guessed from a preview at the start of a file, which lets cl
 Once every piece has been read they are settled by all the data, and the pieces that disagree are read again.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, Protocol, TypeVar, cast
 
 import pyarrow as pa
 
@@ -19,16 +19,44 @@ from zeromean.core.wording import as_key
 from zeromean.readers.listing import Listing, suffix_of
 from zeromean.readers.tables import cutting, digits, inference, naming, numbers
 from zeromean.readers.tables.cells import is_numeric
-from zeromean.readers.tables.cutting import File, Reading
+from zeromean.readers.tables.cutting import File
 from zeromean.readers.tables.evidence import TypeRequest
 from zeromean.readers.tables.header import UNNAMED
+from zeromean.readers.tables.held import HeldCutter
 from zeromean.readers.tables.inference import FLOAT, STRING, InferredType, Marks, Tally
-from zeromean.readers.tables.piece import TablePiece, given_decimal
+from zeromean.readers.tables.piece import Reading, TablePiece, given_decimal
 from zeromean.readers.tables.requests import requests_for
 from zeromean.readers.tables.textfile import EXCEL
 from zeromean.routing.load import Load
 
 Value = TypeVar("Value")
+
+
+class _Cutter(Protocol[Value]):
+    """Cuts files, or tables in memory, into pieces."""
+
+    first: Value
+    notes: list[str]
+
+    @property
+    def inputs(self) -> list[Input]: ...
+
+    def shown(self, file: Value, /) -> str: ...
+
+    def preview(self, file: Value, reading: Reading, /) -> TablePiece: ...
+
+    def previews_all(self, file: Value, /) -> bool: ...
+
+    def rows_like(self, previewed_rows: int) -> int: ...
+
+    def cut(self, reading_of: Callable[[Value, str], Reading]) -> Iterable[TablePiece]: ...
+
+
+def _cutter_for(load: Load, listings: list[Listing], context: Context) -> _Cutter[Any]:
+    """With nothing listed, the input is the context's frames."""
+    if listings:
+        return cutting.Cutter(load, listings, context)
+    return HeldCutter(load, context)
 
 
 class _Preview(NamedTuple):
@@ -50,7 +78,7 @@ class TableSource(Source):
         self._decimal = given_decimal(load)
         self._pinned = _pinned(load, context)
         self._tallies: dict[str, Tally] = {}
-        self._cutter = cutting.Cutter(self._load, listings, context)
+        self._cutter = _cutter_for(self._load, listings, context)
         first = self._cutter.first
         header, self._place = cutting.column_names(first), self._cutter.shown(first)
         self._matcher = naming.Matcher(load, context, header, self._place)
@@ -206,7 +234,7 @@ class TableSource(Source):
             seen = (each for each in inference.columns_seen(found) if each[0] in types)
             if not all(inference.agrees(type, evidence, types[name], requests[name]) for name, type, evidence in seen):
                 # What a saved fit asks of its text still holds.
-                pinned = {name: pin for name, pin in self._pinned.items() if pin.categories}
+                pinned = {name: pin for name, pin in self._pinned.items() if pin.categories or pin.type == "boolean"}
                 pieces[at] = replace(piece, requests=requests | pinned)
                 again.append(at)
         return again

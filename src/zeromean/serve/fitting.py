@@ -1,0 +1,48 @@
+"""Fitting on a table in memory."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from zeromean.core.errors import ZeromeanError
+from zeromean.pipeline.reader import read_pipeline
+from zeromean.plan.planner import plan
+from zeromean.readers.frames import library_of
+from zeromean.routing.pipeline import Pipeline
+from zeromean.run import in_memory
+from zeromean.run.job import Job
+from zeromean.serve.transform import Transform
+
+
+def fit(stages: Sequence[Any], table: Any, *, dtype: str = "float32", **load: Any) -> Transform:
+    """Learns what a build of these rows would, with no file, process or cache.
+
+    Args:
+        stages: Those between `load` and `write`, as `build` takes them.
+        table: A pandas, Polars or Arrow table, or a NumPy array, whose columns are then x0, x1 and so on.
+        dtype: The type of scaled values.
+        load: Options of `load`, such as `target`, `id`, `drop`, `types` and `missing`.
+
+    >>> import numpy as np
+    >>> transform = fit(["impute", "fit-stats", "normalize"], np.array([[1.0], [np.nan], [3.0]]))
+    >>> transform.fitted["impute"]
+    {'x0': {'fill': 2.0}}
+    """
+    with in_memory.fitted(pipeline_on(table, stages, dtype, load)) as (job, _):
+        return transform_of(job)
+
+
+def pipeline_on(table: Any, stages: Sequence[Any], dtype: str, load: dict[str, Any]) -> Pipeline:
+    if not isinstance(stages, list | tuple):
+        raise ZeromeanError(f"the stages are {type(stages).__name__}.", "Give a list, such as ['impute', 'encode'].")
+    if library_of(table) is None:
+        remedy = "Give a pandas, Polars or Arrow table, or a NumPy array. For files, use `zeromean.build`."
+        raise ZeromeanError(f"cannot fit on {type(table).__name__}.", remedy)
+    options = {name.replace("_", "-"): value for name, value in load.items()}
+    return read_pipeline([{"load": options | {"path": table}}, *stages, {"write": {"path": "", "dtype": dtype}}])
+
+
+def transform_of(job: Job) -> Transform:
+    """It takes its parameters from the record, as one that is saved and loaded does. It holds no rows."""
+    params, pipeline = in_memory.params_of(job), replace(job.pipeline, frames={})
+    return Transform(params, pipeline, plan(pipeline, params.loaded, params.fits, profiled=False))

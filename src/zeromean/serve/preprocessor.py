@@ -1,0 +1,160 @@
+"""A pipeline's stages as a scikit-learn transformer that learns in every `fit`."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+
+from zeromean.core import arrow
+from zeromean.core.batch import ROW_KEY, Array, Cells
+from zeromean.core.errors import ZeromeanError, listed
+from zeromean.readers.frames import as_cells, columns_of, library_of
+from zeromean.run import chunks, in_memory
+from zeromean.run.chunks import Rows
+from zeromean.run.job import Job
+from zeromean.serve import fitting, stage_options
+from zeromean.serve.estimator import MatrixTransformer
+from zeromean.serve.features import is_numeric
+from zeromean.serve.transform import Transform
+
+# isort: split
+# `estimator` has told the user by now if scikit-learn is missing.
+from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted, validate_data
+
+
+class Preprocessor(MatrixTransformer):
+    """Turns a table into a matrix of numeric features.
+
+    Args:
+        stages: Those between `load` and `write`, as `build` takes them. A search reaches an option as `STAGE__OPTION`,
+            with underscores for dashes. A stage that is given twice is `STAGE_1` and `STAGE_2`.
+        load: Options of `load`, such as `drop`, `types` and `missing`. The target is `y`.
+        dtype: The type of scaled values.
+
+    Attributes:
+        transform_: The fitted `Transform`, to save or to serve.
+
+    >>> Preprocessor(["fit-stats", "normalize"]).set_params(normalize__method="min-max").fit_transform([[2], [4]])
+    array([[0.],
+           [1.]])
+    """
+
+    def __init__(
+        self,
+        stages: Sequence[Any] = ("impute", "fit-stats", "normalize", "encode"),
+        *,
+        load: Mapping[str, Any] | None = None,
+        dtype: str = "float64",
+    ) -> None:
+        self.stages = stages
+        self.load = load
+        self.dtype = dtype
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        return dict(super().get_params(deep=False)) | (stage_options.options_of(self.stages) if deep else {})
+
+    def set_params(self, **params: Any) -> Self:
+        super().set_params(**{key: value for key, value in params.items() if "__" not in key})
+        for key, value in params.items():
+            if "__" in key:
+                self.stages = stage_options.with_option(self.stages, key, value)
+        return self
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        with self._learning(X, y) as (job, _):
+            self._keep(job)
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None) -> Array:
+        """With `encode`'s `as: target`, each row is encoded by the other folds, unlike in `fit(X, y).transform(X)`."""
+        with self._learning(X, y) as (job, loaded):
+            self._keep(job)
+            keys = [ROW_KEY] if any(ROW_KEY in step.reads for step in job.plan.steps) else []
+            return self.transform_.features.of_train(chunks.read(loaded, also=keys), chunks.count(loaded))
+
+    def transform(self, X: Any) -> Array:
+        transform = self._transform()
+        return transform.features.of_table(self._columns(X, is_fitting=False), from_pandas=library_of(X) == "pandas")
+
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        names = super().get_feature_names_out()
+        if input_features is None:
+            return names
+        given = list(input_features)
+        if hasattr(self, "feature_names_in_") and given != self._names_in():
+            raise ValueError("input_features is not equal to feature_names_in_")
+        if len(given) != self.n_features_in_:
+            raise ValueError(f"input_features should have length equal to number of features ({self.n_features_in_})")
+        return np.array(list(_renamed(names, dict(zip(self._names_in(), given, strict=True)))), object)
+
+    def _transform(self) -> Transform:
+        check_is_fitted(self, "transform_")
+        return self.transform_
+
+    def _names_in(self) -> list[str]:
+        return list(getattr(self, "feature_names_in_", [f"x{number}" for number in range(self.n_features_in_)]))
+
+    def _columns(self, X: Any, is_fitting: bool) -> dict[str, Cells]:
+        """As in scikit-learn, the columns must come in the order that was fitted."""
+        is_frame = library_of(X) not in ("numpy", None)
+        table = X if is_frame else _as_array(X, self)
+        validate_data(self, table, reset=is_fitting, skip_check_array=True)
+        return dict(zip(self._names_in(), columns_of(table).values(), strict=True))
+
+    def _learning(self, X: Any, y: Any) -> AbstractContextManager[tuple[Job, list[Rows]]]:
+        columns, load = self._columns(X, is_fitting=True), dict(self.load or {})
+        if fixed := sorted(load.keys() & {"path", "target", "files", "join", "on-error", "on_error"}):
+            raise ZeromeanError(f"a Preprocessor's `load` takes no {listed(fixed)}.", "Give `fit` the rows, and `y`.")
+        row_numbers = arrow.from_numpy(np.arange(len(next(iter(columns.values()), ()))))
+        if y is not None:
+            targets = {_free_name(name, columns): cells for name, cells in _target_columns(y).items()}
+            check_consistent_length(row_numbers, *targets.values())
+            columns, load["target"] = columns | targets, list(targets)
+        if "id" not in load:  # folds go by the id. By their cells, equal rows would all share one.
+            load["id"] = _free_name("row", columns)
+            columns[load["id"]] = row_numbers
+        table = pa.RecordBatch.from_arrays(list(columns.values()), list(columns))
+        return in_memory.fitted(fitting.pipeline_on(table, self.stages, self.dtype, load))
+
+    def _keep(self, job: Job) -> None:
+        written = job.plan.written.items()
+        if lost := [name for name, column in written if column.role == "feature" and not is_numeric(column)]:
+            remedy = "Add `encode` or `dates`, or leave it out with `drop`."
+            raise ZeromeanError(f"the column {listed(lost)} holds no numbers, and so cannot be in the matrix.", remedy)
+        self.transform_ = fitting.transform_of(job)
+
+
+def _as_array(rows: Any, estimator: Preprocessor) -> Array:
+    """With scikit-learn's own errors for what is no table."""
+    if isinstance(rows, list | tuple) and np.asarray(rows).dtype.kind == "U":
+        rows = np.array(rows, object)  # the numbers beside the text stay numbers
+    array: Array = check_array(rows, dtype=None, ensure_all_finite=False, estimator=estimator)
+    for kind in set(map(type, array.flat)) if array.dtype == object else ():
+        if issubclass(kind, Mapping | list | set):
+            raise TypeError(f"each cell of the argument must be a string or a number, not {kind.__name__}.")
+    return array
+
+
+def _target_columns(y: Any) -> dict[str, Cells]:
+    if hasattr(y, "columns"):
+        return columns_of(y)
+    name = getattr(y, "name", None)
+    if isinstance(name, str) and name:
+        return {name: as_cells(y)}
+    values = np.asarray(y.toarray() if hasattr(y, "toarray") else y)
+    if values.ndim == 2 and values.shape[1] > 1:
+        return {f"y{number}": as_cells(column) for number, column in enumerate(values.T)}
+    return {"y": as_cells(values.ravel())}
+
+
+def _free_name(name: str, taken: Mapping[str, Any]) -> str:
+    return _free_name(f"{name}_", taken) if name in taken else name
+
+
+def _renamed(outputs: Array, new_names: Mapping[str, str]) -> Iterator[str]:
+    """`x1=red` becomes `colour=red`, where a step before this one knows x1 as colour."""
+    for output in outputs:
+        start = output if output in new_names else output.replace("=", "_").partition("_")[0]
+        yield new_names.get(start, start) + output[len(start) :]
