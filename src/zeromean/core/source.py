@@ -160,6 +160,8 @@ class Source(ABC):
         self.ignored: list[str] = []
         #: Facts for params.json.
         self.found: dict[str, Any] = {}
+        #: The text columns that are mostly numbers, each with its decimal mark.
+        self.numbers_in_text: dict[str, str] = {}
         #: The columns that a split does not have, such as the target of a test file.
         self.lacking: dict[str, set[str]] = {}
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from zeromean.core.batch import Array, Batch, Cells, Floats
 from zeromean.core.errors import BadValues, ZeromeanError
-from zeromean.core.stage import ColumnStage, ValueStage
+from zeromean.core.stage import ColumnStage, Params, ValueStage
 from zeromean.core.summary import Collector, has_trait
 from zeromean.plan.program import Program
 from zeromean.plan.step import Fits, Step, add_fits
@@ -95,15 +95,27 @@ def _parameters(step: Step, learned: Learned) -> dict[str, dict[str, Any]]:
     result: dict[str, dict[str, Any]] = {}
     for owner, summary in zip(owners, summaries, strict=True):
         try:
-            params = stage.fit(summary)
+            with np.errstate(over="ignore"):
+                params = stage.fit(summary)
+            if isinstance(stage, ValueStage) and not stage.measures:
+                _check_not_infinite(params)
         except BadValues as error:
             raise owner.blame(error) from None
         if missing := set(step.required(stage.parameters())) - set(params):
-            raise ZeromeanError(f"{step.place}: its `apply` takes {sorted(missing)}, which its `fit` does not return.")
+            fact = f"its `apply` takes {sorted(missing)}, which its `fit` does not return."
+            raise ZeromeanError(fact, place=step.place)
         if stage.pooling() == "pixel":
             params = {key: np.reshape(value, shape) for key, value in params.items()}
         result |= owner.recorded(params)
     return result
+
+
+def _check_not_infinite(params: Params) -> None:
+    for name, value in params.items():
+        values = np.atleast_1d(value)
+        if values.dtype.kind == "f" and np.isinf(values).any():
+            channel = int(np.argwhere(np.isinf(values))[0, -1])
+            raise BadValues(channel, f"has values so large that its {name} is infinite.", "Change its unit.")
 
 
 def _passed_through(step: Step, fits: Fits, learned: Learned) -> Learned:
@@ -113,6 +125,6 @@ def _passed_through(step: Step, fits: Fits, learned: Learned) -> Learned:
     fitted = step.restored(fits, step.at, stage.parameters()) or {}
 
     def applied(channel: int, values: Floats) -> Floats:
-        return stage.apply(values[:, None], **{key: each[..., [channel]] for key, each in fitted.items()})[:, 0]
+        return stage.apply(values[:, None], **{key: value[..., [channel]] for key, value in fitted.items()})[:, 0]
 
     return [learned[0][0].mapped(applied)], learned[1]

@@ -145,7 +145,7 @@ class ExtendedSource(Source):
         schema |= {name: self.schema[name] for name in self.file_columns}
         self.schema = schema if expected is None else {name: schema[name] for name in expected if name in schema}
         self.types, self.found = base.types | self._added_types, base.found
-        self.notes = [*base.notes, *self._notes]
+        self.notes, self.numbers_in_text = [*base.notes, *self._notes], base.numbers_in_text
 
     def _as_key(self, name: str, column: Column) -> Column:
         if self._context.expected and name in self._context.expected:

@@ -67,7 +67,7 @@ class ParamsFile(Struct, rename="kebab"):
             )
             for at, entry in enumerate(pipeline.entries)
         ]
-        params = cls(files.FORMAT, stages, plan.loaded, written, train_rows, "")
+        params = cls(files.FORMAT, stages, _without_gaps(plan.loaded), _without_gaps(written), train_rows, "")
         return files.decoded(msgspec.json.encode(params), cls).sealed()  # as a reader will see it
 
     def sealed(self) -> "ParamsFile":
@@ -80,6 +80,11 @@ class ParamsFile(Struct, rename="kebab"):
 
     def options(self, word: str) -> dict[str, Any]:
         return next(stage.options for stage in self.stages if stage.stage == word)
+
+
+def _without_gaps(schema: Schema) -> Schema:
+    """A gap in a held-out row must not show here. Each part tells its own."""
+    return {name: column if column.is_dense else column.but(gaps=False) for name, column in schema.items()}
 
 
 def stage_of(record: StageRecord, kind: type[Kind]) -> Kind:

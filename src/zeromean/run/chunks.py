@@ -1,7 +1,7 @@
 """Rows in the work folder. A chunk is a file of batches, and a pass names some of its rows without copying them."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import accumulate, chain, pairwise
 from math import ceil
 from typing import NamedTuple
@@ -35,6 +35,8 @@ class Form(NamedTuple):
     types: Types | None = None
     #: The columns that ROW_KEY is made from.
     key_columns: tuple[str, ...] = ()
+    #: The text columns that are mostly numbers, each with its decimal mark.
+    numbers_in_text: Mapping[str, str] = {}
 
 
 class Rows(NamedTuple):
@@ -120,7 +122,7 @@ def _columns(
     batch = conformed(stored.read(names, start, stop), stop - start, types, names)
     if ROW_KEY in names and ROW_KEY not in batch.columns:
         cells = conformed(stored.read(form.key_columns, start, stop), stop - start, types, form.key_columns)
-        batch.columns[ROW_KEY] = keys_of_cells(cells)
+        batch.columns[ROW_KEY] = keys_of_cells(cells, form.numbers_in_text)
     return batch if batch.columns else Batch({"\x1frow": np.arange(start, stop)})  # which tells how many rows there are
 
 

@@ -222,7 +222,7 @@ def _keep(job: Job, decoded: list[CachedPiece], forms: Forms) -> None:
     types = {name: source.types.get(name) for name in source.schema} | dict.fromkeys(source.file_columns)
     for name in forms.kinds:
         source.schema[name], types[name] = forms.settled(name, source.schema[name], saved.get(name))
-    form = chunks.Form(types, job.file_pieces[0].rows[0].form.key_columns)
+    form = job.file_pieces[0].rows[0].form._replace(types=types)
     job.splits = {split: [] for split in job.splits}
     for piece, cached in zip(job.file_pieces, decoded, strict=True):
         job.splits[piece.split] += [chunks.whole(job.cache.folder, chunk, form) for chunk in cached.chunks]

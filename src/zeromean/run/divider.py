@@ -134,7 +134,8 @@ class Divider:
         if self.key is None:
             keys = np.concatenate([batch.columns[ROW_KEY] for batch in chunks.read([rows], [ROW_KEY])])
         else:
-            names = names_of(self.key.read(rows))
+            is_id = self.key.column.role == "id"  # which is read as it was typed
+            names = names_of(self.key.read(rows), None if is_id else rows.form.numbers_in_text.get(self.key.name))
             if names.null_count:
                 raise self.gap_error()
             encoded = names.dictionary_encode()

@@ -1,5 +1,9 @@
-"""A stable pseudo-random number for each row: from its id, or else from its cells. Adding rows changes none."""
+"""A stable pseudo-random number for each row: from its id, or else from its cells. Adding rows changes none.
 
+One new cell can turn a column of numbers into text. So text that spells a number counts as that number.
+"""
+
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -7,7 +11,7 @@ import pyarrow as pa
 import xxhash
 
 from zeromean.core import arrow
-from zeromean.core.batch import Array, Batch, Cells
+from zeromean.core.batch import Array, Batch, Cells, Flags, Floats
 from zeromean.core.hashing import mixed, text_keys
 from zeromean.core.schema import Schema, id_in
 
@@ -29,16 +33,29 @@ def texts_of(cells: Cells) -> list[Any]:
         return [None if cell is None else str(cell) for cell in cells.to_pylist()]
 
 
-def names_of(cells: Cells) -> Cells:
-    """An Arrow array of any type, as the text that names each row's group or class."""
+def names_of(cells: Cells, decimal: str | None = None) -> Cells:
+    """An Arrow array of any type, as the text that names each row's group or class.
+
+    With the `decimal` mark of text that is mostly numbers, 1.50 is named as the number is. A code such as 007 is not.
+    """
+    if decimal and cells.type == pa.string():
+        import pyarrow.compute as pc
+
+        from zeromean.readers.tables.digits import matching
+
+        numbers = np.where(matching(cells, "^0[0-9]|[0-9]{16}"), np.nan, _spelled_numbers(cells, decimal))
+        return pc.coalesce(arrow.key_text(numbers), cells)
     try:
         return arrow.key_text(cells)
     except pa.ArrowException:  # bytes, UUIDs, lists
         return arrow.without(arrow.strings(map(str, cells.to_pylist())), arrow.flags(cells.is_null()))
 
 
-def keys_of_cells(batch: Batch) -> Array:
-    """The order of the columns does not matter, nor whether a number is held as an integer."""
+def keys_of_cells(batch: Batch, numbers_in_text: Mapping[str, str]) -> Array:
+    """The order of the columns does not matter, nor whether a number is held as an integer or as text.
+
+    `numbers_in_text` has the decimal mark of each text column that is mostly numbers.
+    """
     keys = np.zeros(len(batch), np.uint64)
     for (name, cells), salt in zip(batch.columns.items(), text_keys(batch.columns), strict=True):
         if isinstance(cells, np.ndarray):
@@ -47,9 +64,34 @@ def keys_of_cells(batch: Batch) -> Array:
         elif arrow.dtype_of(cells.type) is not None:
             values = batch.floats([name])[:, 0] + 0.0
             hashes, absent = values.view(np.uint64), np.isnan(values)
+        elif pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type):
+            hashes, absent = _hashes_of_text(arrow.text(cells), numbers_in_text.get(name))
         else:
             castable = not (pa.types.is_nested(cells.type) or "binary" in str(cells.type))
             texts = texts_of(cells) if castable else cells.to_pylist()
             hashes, absent = text_keys(map(str, texts)), arrow.flags(cells.is_null())
         keys += np.where(absent, np.uint64(0), mixed(hashes ^ salt))
     return keys
+
+
+def _hashes_of_text(texts: Cells, decimal: str | None) -> tuple[Array, Flags]:
+    """And which cells are missing. Among numbers, those that say NA are."""
+    from zeromean.readers.tables import digits
+
+    encoded = texts.dictionary_encode(null_encoding="encode")
+    distinct, places = encoded.dictionary, arrow.numbers(encoded.indices)[0]
+    numbers = _spelled_numbers(distinct, decimal or ".") + 0.0
+    hashes = np.where(np.isnan(numbers), text_keys(map(str, distinct.to_pylist())), numbers.view(np.uint64))
+    absent = digits.absent(digits.unpadded(distinct)) if decimal else arrow.flags(distinct.is_null())
+    return hashes[places], absent[places]
+
+
+def _spelled_numbers(texts: Cells, decimal: str) -> Floats:
+    """NaN where a text spells none."""
+    from zeromean.readers.tables import digits, numbers
+
+    bare, values = digits.unpadded(texts), np.full(len(texts), np.nan)
+    is_number = digits.matching(bare, numbers.pattern(decimal))
+    if is_number.any():
+        values[is_number] = arrow.numbers(digits.converted(bare.filter(arrow.from_numpy(is_number)), decimal, False))[0]
+    return values

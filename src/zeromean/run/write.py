@@ -8,17 +8,15 @@ from typing import NamedTuple
 import numpy as np
 
 from zeromean.core.batch import ROW_KEY, Batch
-from zeromean.core.errors import ZeromeanError
 from zeromean.core.schema import Schema
 from zeromean.core.stage import Geometry, RowStage
 from zeromean.formats import BYTES, sink
 from zeromean.plan.deferral import Deferral, deferred_steps
 from zeromean.plan.output import Output
-from zeromean.plan.planner import Plan
 from zeromean.plan.program import Program
 from zeromean.plan.step import Step, without
 from zeromean.record.manifest import APPLIED, File
-from zeromean.run import census, chunks, gaps, space
+from zeromean.run import census, chunks, gaps, precision, space
 from zeromean.run.chunks import Rows
 from zeromean.run.job import Job
 from zeromean.system import storage
@@ -45,7 +43,7 @@ class _Part(NamedTuple):
 
 def run(job: Job) -> None:
     """Each split goes into a folder of its name, without the columns that it lacks."""
-    _check_integers(job.plan)
+    precision.check_integers(job)
     for name in [name for name, pieces in job.splits.items() if not pieces]:
         remedy = "see the stages that drop rows" if name in job.dropped else "raise its share or try another `seed`"
         job.notes.append(f"the split {name} has no rows: {remedy}")
@@ -149,15 +147,3 @@ def _edges(pieces: Sequence[Rows], output: Output) -> list[int]:
     ends = np.cumsum([0, *(piece.length for piece in pieces)])
     nearest = ends[np.searchsorted((ends[:-1] + ends[1:]) / 2, even)]
     return sorted(set(np.where(2 * abs(nearest - even) * parts <= rows, nearest, even).tolist()))
-
-
-def _check_integers(plan: Plan) -> None:
-    """A column that keeps its units must keep its digits too."""
-    for name, profile in plan.fits.get(0, {}).items():
-        loaded, written = plan.loaded[name], plan.written.get(name)
-        as_float = written and written.dtype == "float64" and not written.scaled and loaded.dtype.endswith("int64")
-        if as_float and max(-(profile["min"] or 0), profile["max"] or 0) >= 2**53:
-            raise ZeromeanError(
-                f"column {name!r} holds integers too large for float64, in which stages compute.",
-                "Leave it out of their `columns`, or make it the `id` or text in load.",
-            )

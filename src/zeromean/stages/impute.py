@@ -4,6 +4,7 @@ import numpy as np
 from msgspec import field
 
 from zeromean.core.batch import Batch, Floats
+from zeromean.core.errors import BadValues
 from zeromean.core.graph import Graph, text_constant
 from zeromean.core.schema import Column, Range, Schema
 from zeromean.core.stage import ColumnStage, Params, TableStage, ValueStage, about
@@ -40,7 +41,12 @@ class Impute(ValueStage, frozen=True):
     def fit(self, summary: Moments | Quantiles | Vocabulary) -> Params:
         if isinstance(summary, Quantiles):
             return {"fill": summary.at([0.5])[0], "rank-error": summary.rank_error}
-        return {"fill": summary.mean if isinstance(summary, Moments) else float(_most_frequent(summary) or "nan")}
+        if isinstance(summary, Vocabulary):
+            return {"fill": float(_most_frequent(summary) or "nan")}
+        if (overflows := (summary.count > 0) & ~np.isfinite(summary.mean)).any():
+            fact = "has values so large that float64 cannot add them up."
+            raise BadValues(int(overflows.argmax()), fact, "Change its unit, or use `with: median`.")
+        return {"fill": summary.mean}
 
     def given(self, column: Column, stats: Params) -> Params:
         return {"fill": self.with_}

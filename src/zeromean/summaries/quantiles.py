@@ -86,8 +86,12 @@ class _Sketch:
             order = np.argsort(values, kind="stable")
             weights = np.repeat(1 << np.arange(len(self.levels)), [len(level) for level in self.levels])
             below, above = values[order[np.searchsorted(weights[order].cumsum(), ranks, "right")]]
-        result: Floats = below + (above - below) * (position - ranks[0])
-        return result
+        fraction = position - ranks[0]
+        with np.errstate(over="ignore", invalid="ignore"):
+            result = below + (above - below) * fraction
+            # Near the largest float, the difference may overflow.
+            finite: Floats = np.where(np.isfinite(result), result, below * (1 - fraction) + above * fraction)
+        return finite
 
 
 @dataclass(frozen=True)

@@ -35,7 +35,7 @@ class Vocabulary:
 
     def counts(self, remedy: str) -> Counter[str]:
         if self._counts is None:
-            raise BadValues(0, f"has more than {LIMIT:,} distinct values. {remedy}")
+            raise BadValues(0, f"has more than {LIMIT:,} distinct values.", remedy)
         return self._counts
 
 
@@ -50,14 +50,14 @@ def in_order(texts: Iterable[str]) -> list[str]:
 
 def codes(categories: Sequence[str], same_as: Mapping[str, str] | None) -> dict[str, int]:
     """The place among the categories of each text that means one. Each file format has its own True."""
-    own = {text: code for code, text in enumerate(categories)}
+    places = {text: code for code, text in enumerate(categories)}
     truths = {
         spelled(text): code
-        for text, code in own.items()
+        for text, code in places.items()
         if text.lower() in ("true", "false")
         for spelled in (str.lower, str.title, str.upper)
     }
-    return truths | own | {text: own[meant] for text, meant in (same_as or {}).items() if meant in own}
+    return truths | places | {text: places[meant] for text, meant in (same_as or {}).items() if meant in places}
 
 
 def respelled(texts: Cells, meanings: Mapping[str, str]) -> Cells:

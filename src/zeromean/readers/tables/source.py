@@ -189,6 +189,11 @@ class TableSource(Source):
         inference.check_decided(marks, tallies)
         self._record(marks)
         self._note_numbers_in_text(inferred)
+        self.numbers_in_text = {
+            name: self._load.decimal or total.vote or self.found.get("decimal") or "."
+            for name, (type, total, _) in inferred.items()
+            if type == STRING and total.numbers * 2 >= total.filled > 0
+        }
         self._note_gaps(pieces, findings)
         return self._rebind(pieces, findings, marks, as_numbers)
 
