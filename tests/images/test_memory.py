@@ -157,7 +157,7 @@ def test_a_large_image_waits_until_there_is_room(monkeypatch, tmp_path):
         assert third.is_held
 
 
-@pytest.mark.parametrize("name", ["a.zip", "a.csv.gz", "a.npz"])
+@pytest.mark.parametrize("name", ["a.zip", "a.csv.gz", "a.npz", "a.xlsx"])
 def test_a_bomb_of_tables_or_arrays_is_refused(project, name):
     if name.endswith(".gz"):
         content = gzip.compress(b"x\n") + gzip.compress(b"0\n" * (1 << 19)) * 300

@@ -61,6 +61,12 @@ def test_several_depths_have_no_one_white(project):
     assert project.build({"path": "in", "depth": 16}, "to-unit-range").column("image").max((1, 2, 3)).tolist() == [1, 1]
 
 
+def test_init_brings_several_depths_to_one(project):
+    add_all(project, {"a.dcm": dicom(LEVELS, 12), "b.dcm": dicom(LEVELS >> 2, 10)}).run("init", "in")
+    assert "depth: 16" in (project.root / "pipeline.yaml").read_text()
+    project.run()
+
+
 def test_a_fit_of_twelve_bits_takes_an_array_but_no_deeper_file(project):
     project.add("in/a.jp2", TWELVE_BITS["a.jp2"])
     transform = Transform.load(project.build("in", "to-unit-range").out)

@@ -15,6 +15,7 @@ from zeromean.core.wording import counted
 from zeromean.inspect import scanning
 from zeromean.inspect.init.draft import Draft
 from zeromean.inspect.masks import with_masks
+from zeromean.readers.decoding.stated import full_scale_in
 
 #: About as many as `Dataset.batches` mixes at a time from a build that is not shuffled.
 _FEW_CLASSES = 16
@@ -31,6 +32,8 @@ class _Seen:
     sizes: Counter[tuple[int, int]] = field(default_factory=Counter)
     modes: Counter[int] = field(default_factory=Counter)
     depths: Counter[str] = field(default_factory=Counter)
+    #: By the value of white, or 0 where there is none.
+    full_scales: Counter[int] = field(default_factory=Counter)
     #: The lowest and highest valid value of each batch of scenes, with the number of pixels that have it in all bands.
     extremes: Counter[float] = field(default_factory=Counter)
 
@@ -47,6 +50,7 @@ def _of_batches(name: str, batches: Iterator[Batch]) -> _Seen:
         seen.sizes[height, width] += rows
         seen.modes[channels] += rows
         seen.depths[image.dtype.name] += rows
+        seen.full_scales[full_scale_in(batch, name)] += rows
         if (image.dtype != np.uint8 or channels > 3) and np.any(valid):  # a photo's black is a colour
             some = image.flat[np.argmax(valid)]
             for value in {image.min(where=valid, initial=some), image.max(where=valid, initial=some)}:
@@ -75,9 +79,11 @@ def survey(source: Source, context: Context, draft: Draft) -> None:
         raise ZeromeanError(f"{scanning.shown_path(draft.load)}: holds no image that can be read.")
     draft.facts += _facts(source, classes, seen)
     _reconcile(seen.modes, seen.depths, draft)
+    if len(seen.depths) == 1 and len(seen.full_scales) > 1 and 0 not in seen.full_scales:
+        draft.set("depth", 16, "the files put white at different values")
     draft.add_split(scanning.splits_of(source.pieces), splits["train"])
     _add_geometry(seen.sizes, max(seen.modes), draft)
-    top = FULL_SCALE.get(f"uint{draft.load.depth}" if draft.load.depth else next(iter(seen.depths)))
+    top = FULL_SCALE[f"uint{draft.load.depth}"] if draft.load.depth else min(seen.full_scales)
     draft.add("to-unit-range", None, f"x / {top}" if top else "by the minimum and maximum of train")
     draft.add_scaling()
     if len(classes) > _FEW_CLASSES:

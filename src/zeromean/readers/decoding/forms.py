@@ -7,7 +7,7 @@ from zeromean.core.batch import Array, Batch
 from zeromean.core.conform import TensorType
 from zeromean.core.errors import ZeromeanError
 from zeromean.core.schema import FULL_SCALE, MIXED_DEPTHS, Column, Schema, pixels
-from zeromean.readers.decoding.stated import Stated, stated_column
+from zeromean.readers.decoding.stated import full_scale_in, stated_in
 
 #: Class numbers up to this are counted from 0, and a 255 beside them marks pixels to ignore, as in Pascal VOC.
 _LARGEST_COUNTED_CLASS = 63
@@ -41,13 +41,10 @@ class Forms(msgspec.Struct):
         self.gaps.update(batch.valid)
 
     def _note_statements(self, name: str, batch: Batch, row_name: str) -> None:
-        """The rows of a batch agree in them."""
-        cells = batch.columns.get(stated_column(name))
-        stated = Stated() if cells is None else Stated.unpacked(cells[0])
-        full_scale = stated.full_scale or FULL_SCALE.get(batch.columns[name].dtype.name, 0)
-        self.full_scales.setdefault(name, {}).setdefault(full_scale, row_name)
-        if stated.nodata is not None:
-            self._add_nodata(name, [stated.nodata])
+        self.full_scales.setdefault(name, {}).setdefault(full_scale_in(batch, name), row_name)
+        nodata = stated_in(batch, name).nodata
+        if nodata is not None:
+            self._add_nodata(name, [nodata])
 
     def _add_nodata(self, name: str, markers: list[float]) -> None:
         self.nodata[name] = sorted({*self.nodata.get(name, ()), *markers})[:2]

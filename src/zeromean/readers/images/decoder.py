@@ -56,9 +56,8 @@ class Decoder:
         if raster.valid is not None and not raster.valid.all():
             valid = np.broadcast_to(raster.valid, pixels.shape) if valid is None else valid & raster.valid
         if alpha is not None and load.color != "raw":
-            pixels = levels.over_background(
-                pixels, alpha, raster.premultiplied, load.background_levels(), raster.full_scale
-            )
+            background = load.background_levels()
+            pixels = levels.over_background(pixels, alpha, raster.premultiplied, background, raster.full_scale)
             valid = None if valid is None else np.broadcast_to(np.delete(valid, alpha, 2), pixels.shape)
         if load.color in ("rgb", "gray"):
             pixels, valid = levels.recoloured(pixels, valid, load.color)

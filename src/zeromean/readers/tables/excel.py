@@ -10,6 +10,7 @@ from typing import IO, Any
 from xml.etree import ElementTree
 
 from zeromean.core.errors import extra, listed, suggestion
+from zeromean.readers.archives.members import is_bomb
 from zeromean.readers.tables import numbers
 from zeromean.readers.tables.piece import given_decimal
 from zeromean.readers.tables.sample import BadLine
@@ -26,6 +27,7 @@ _LINKS = "xl/_rels/workbook.xml.rels"
 def as_csv(workbook: bytes, load: Load) -> tuple[bytes, str]:
     """The text and its delimiter."""
     calamine = extra("python_calamine", "xlsx", "A spreadsheet")
+    _refuse_bomb(workbook)
     try:
         book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(workbook))
         rows = _sheet(workbook, book, _chosen(workbook, book, load.sheet)).to_python(
@@ -45,6 +47,13 @@ def as_csv(workbook: bytes, load: Load) -> tuple[bytes, str]:
     text = io.StringIO(newline="")
     csv.writer(text, delimiter=delimiter).writerows(map(spelled, row) for row in rows)
     return text.getvalue().encode(), delimiter
+
+
+def _refuse_bomb(workbook: bytes) -> None:
+    with suppress(zipfile.BadZipFile):  # an xls is no zip
+        for part in zipfile.ZipFile(io.BytesIO(workbook)).infolist():
+            if is_bomb(part.file_size, part.compress_size):
+                raise BadLine(None, f"claims to unpack to {part.file_size:,} bytes.", "If it does, save it as CSV.")
 
 
 def _types_commas(rows: list[list[Any]]) -> bool:

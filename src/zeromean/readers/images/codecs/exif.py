@@ -1,20 +1,8 @@
 """The orientation in EXIF. Pillow's reader would cost a web photo a twentieth of its time."""
 
 import struct
-from collections.abc import Callable
-
-from zeromean.core.batch import Array
 
 ORIENTATION = 274
-UPRIGHT: dict[int, Callable[[Array], Array]] = {
-    2: lambda pixels: pixels[:, ::-1],
-    3: lambda pixels: pixels[::-1, ::-1],
-    4: lambda pixels: pixels[::-1],
-    5: lambda pixels: pixels.swapaxes(0, 1),
-    6: lambda pixels: pixels.swapaxes(0, 1)[:, ::-1],
-    7: lambda pixels: pixels.swapaxes(0, 1)[::-1, ::-1],
-    8: lambda pixels: pixels.swapaxes(0, 1)[::-1],
-}
 #: The orientations that swap height and width.
 SIDEWAYS = (5, 6, 7, 8)
 _LONG = 4
@@ -32,7 +20,7 @@ def orientation(exif: bytes) -> int:
             tag, kind = struct.unpack_from(f"{order}HH", tiff, entry)
             if tag == ORIENTATION:
                 [value] = struct.unpack_from(order + ("I" if kind == _LONG else "H"), tiff, entry + 8)
-                return int(value) if value in UPRIGHT else 1
+                return int(value) if 1 <= value <= 8 else 1
     except (KeyError, struct.error):
         pass
     return 1
