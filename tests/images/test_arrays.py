@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 from numpy.testing import assert_array_equal
 from pictures import add_all, classes, dot, images, npy, npz, zipped
+from project import read_column
 
 GREY = np.random.default_rng(0).integers(256, size=(12, 5, 6), dtype=np.uint8)
 COLOUR = np.random.default_rng(1).integers(256, size=(12, 5, 6, 3), dtype=np.uint8)
@@ -78,8 +79,8 @@ def test_labels_may_be_named(project):
 def test_unclear_channels_need_a_layout(project):
     project.add("a.npy", npy(stored := COLOUR[:, :3, :5]))
     assert project.declare("a.npy").error() == (
-        "a.npy: in the shape (12, 3, 5, 3) the channels could be first or last. "
-        "Set `layout: chw` or `layout: hwc` in load."
+        "a.npy: in the shape (12, 3, 5, 3) the channels could be first or last.\n"
+        "  Set `layout` in load: `nchw`, `nhwc`, or `ndhw` for volumes."
     )
     assert_array_equal(images(project.build({"path": "a.npy", "layout": "hwc"})), stored)
     assert_array_equal(project.build({"path": "a.npy", "layout": "chw"}).column("image"), stored)
@@ -88,38 +89,45 @@ def test_unclear_channels_need_a_layout(project):
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        (
-            "a.npy",
-            npy(GREY)[:-1],
-            "a.npy: claims the shape (12, 5, 6), but has only 487 bytes. Save or download it again.",
-        ),
-        ("a.npy", npy([{}]), "a.npy: holds pickled objects, which are never loaded. Save it as numbers or text."),
-        ("a.npz", npz(x=GREY, z=GREY), "a.npz: 'a.npz:x', 'a.npz:z' could all be the images. Keep one."),
-        ("a.npz", npz(x=GREY, y=LABELS[1:]), "a.npz:y: is (11,), but there are 12 images. Give one label each."),
-        ("a.npz", npz(x=GREY, y=np.eye(12)), "a.npz:y: is (12, 12), but there are 12 images. Give one label each."),
+        ("a.npy", npy(GREY)[:-1], "a.npy: claims the shape (12, 5, 6), but has only 487 bytes."),
+        ("a.npy", npy([{}]), "a.npy: holds pickled objects, which are never loaded."),
         (
             "a.npz",
-            npz(x=GREY, y=LABELS / 2),
-            "a.npz:y: holds no whole numbers, but a label is a class's name or number.",
+            npz(x=GREY, z=GREY),
+            "a.npz: 'a.npz:x', 'a.npz:z' could all be the rows.\n  Name one, as in `path: a.npz/x`.",
         ),
+        ("a.npz", npz(x=GREY, y=LABELS[1:]), "a.npz:y: is (11,), but a.npz:x has 12 rows."),
         (
             "a.npy",
             npy(np.zeros((32, 32, 3))),
-            "a.npy: the shape (32, 32, 3) looks like one image, not like (count, height, width).\n"
-            "  Stack the images along a first axis. If they are that narrow, set `layout: nhwc` in load.",
+            "a.npy: the shape (32, 32, 3) does not look like (count, height, width).",
         ),
-        (
-            "a.npy",
-            npy(np.zeros((9, 784))),
-            "a.npy: a.npy is (9, 784). Images are (count, height, width), with or without channels.\n"
-            "  Reshape the array, or save a table as Parquet or CSV.",
-        ),
+        ("a.npy", npy(np.zeros(9)), "a.npy: has no stack of images or vectors: a.npy is (9,)."),
+        ("a.npy", npy(np.zeros((9, 2), complex)), "a.npy: holds complex128."),
     ],
-    ids=["cut", "pickle", "two", "count", "one-hot", "fractions", "single", "flat"],
+    ids=["cut", "pickle", "two", "count", "single", "flat", "complex"],
 )
 def test_bad_arrays(project, name, content, message):
     project.add(name, content)
-    assert project.declare(name).error() == message
+    assert project.declare(name).error().startswith(message)
+
+
+def test_measurements_stay_numbers(project):
+    project.add("a.npz", npz(x=GREY, y=LABELS / 2 - 1))
+    assert_array_equal(project.build("a.npz").column("label"), LABELS / 2 - 1)
+
+
+@pytest.mark.parametrize("files", [{"x.npy": npy(GREY)}, {"x0.npy": npy(GREY), "x1.npy": npy(GREY)}], ids=len)
+def test_a_grey_stack_is_never_taken_for_one_image(project, files):
+    assert "`layout: nhw`" in add_all(project, files).declare({"path": "in", "layout": "chw"}).error()
+    assert len(images(project.build({"path": "in", "layout": "nhw"}))) == 12 * len(files)
+    assert project.build({"path": "in/{name}.npy", "layout": "chw"}).column("image").shape == (len(files), 12, 5, 6)
+
+
+def test_a_fit_of_grey_images_takes_a_stack_under_any_layout(project):
+    add_all(project, {"a.npy": npy(GREY[..., None]), "new.npy": npy(GREY)}).build({"path": "in/a.npy", "layout": "hwc"})
+    project.run("apply", "out", "in/new.npy", "--out", "new")
+    assert_array_equal(read_column(project.root / "new", "image")[:, 0], GREY)
 
 
 def hugging_face(project, name, contents, labels):

@@ -10,6 +10,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from zeromean.readers.tables import row_groups
+from zeromean.readers.tables.cells import Typer
 from zeromean.readers.tables.parquet import open_parquet
 from zeromean.readers.trees import Tree
 from zeromean.routing.load import Load
@@ -96,3 +98,32 @@ def test_folders_of_hive_may_be_splits(project, read):
     files = {"in/set=train/0.parquet": saved({"x": [0, 2]}), "in/set=test/0.parquet": saved({"x": [1000]})}
     assert read(files, "fit-stats", "normalize") == {"x": [-1, 1]}
     assert project.table("test") == {"x": [999]}
+
+
+def test_views_are_split_like_any_text(project):
+    texts = pa.array([f"text {number}" for number in range(40)], pa.string_view())
+    nested = pa.StructArray.from_arrays([texts], ["text"])
+    table = pa.table({"text": texts, "bytes": texts.cast(pa.binary_view()), "nested": nested})
+    pq.write_table(table, project.root / "in.parquet")
+    project.build("in.parquet", {"split": {"train": 0.5, "test": 0.5}}, format="parquet")
+    rows = [row for split in ("train", "test") for row in pq.read_table(project.out / split).to_pylist()]
+    assert sorted(rows, key=str) == sorted(table.to_pylist(), key=str)
+
+
+def test_the_summary_files_of_spark_are_no_input(project):
+    table, footers = pa.table({"x": [1, 2]}), []
+    pq.write_to_dataset(table, project.root / "in", metadata_collector=footers)
+    pq.write_metadata(table.schema, project.root / "in/_metadata", footers)
+    pq.write_metadata(table.schema, project.root / "in/_common_metadata")
+    assert project.build("in").column("x").tolist() == [1, 2]
+
+
+def test_repeated_text_is_expanded_a_little_at_a_time(project, monkeypatch):
+    monkeypatch.setattr(row_groups, "_WHOLE_BYTES", 40_000)
+    monkeypatch.setattr(row_groups, "_BATCH_BYTES", 20_000)
+    sizes, typed = [], Typer.typed
+    monkeypatch.setattr(Typer, "typed", lambda *given: sizes.append(len(given[1])) or typed(*given))
+    texts = [""] * 300 + ["a" * 1000, None, "b" * 1000] * 300
+    pq.write_table(pa.table({"text": texts}), project.root / "in.parquet")
+    assert project.build("in.parquet", format="parquet").table() == {"text": texts}
+    assert max(sizes) < 340

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from zeromean.core.batch import Batch, Cells
 from zeromean.core.errors import ZeromeanError
+from zeromean.core.vectors import as_matrix
 from zeromean.core.wording import as_key
 
 
@@ -16,22 +17,39 @@ class TensorType(NamedTuple):
     channels: int
 
 
-#: An Arrow type, a `TensorType`, or None for a column that stays as it is.
-Types: TypeAlias = Mapping[str, "pa.DataType | TensorType | None"]
+class VectorType(NamedTuple):
+    """Of a column that is stored as Arrow lists, since no piece can tell whether all have one length."""
+
+    dtype: str
+    length: int
+    lists: pa.DataType
+
+
+#: An Arrow type, one of the above, or None for a column that stays as it is.
+Types: TypeAlias = Mapping[str, "pa.DataType | TensorType | VectorType | None"]
 
 
 def conformed(batch: Batch, rows: int, types: Types, names: Iterable[str]) -> Batch:
-    """The named columns. A scalar column that the batch lacks is all missing, and any other is left out."""
+    """The named columns. A scalar or vector column that the batch lacks is all missing, and any other is left out."""
     columns, valid = {}, {}
     for name in names:
         cells, type = batch.columns.get(name), types.get(name)
-        if isinstance(type, pa.DataType):
+        if isinstance(type, pa.DataType) and not isinstance(cells, np.ndarray):
             columns[name] = pa.nulls(rows, type) if cells is None else _cast(name, cells, type)
+        elif isinstance(type, VectorType):
+            cells = pa.nulls(rows) if cells is None else cells
+            columns[name] = cells if isinstance(cells, np.ndarray) else as_matrix(cells, type.length, type.dtype)
         elif cells is not None:
+            type = type if isinstance(type, TensorType) else None
             columns[name] = cells if type is None else _widened(cells, type).astype(type.dtype, copy=False)
             if name in batch.valid:
                 valid[name] = batch.valid[name] if type is None else _widened(batch.valid[name], type)
     return Batch(columns, valid)
+
+
+def keeping_lists(types: Types) -> Types:
+    """The same types, by which vectors stay Arrow lists."""
+    return {name: type.lists if isinstance(type, VectorType) else type for name, type in types.items()}
 
 
 def _widened(values: np.ndarray, type: TensorType) -> np.ndarray:

@@ -14,7 +14,7 @@ from zeromean.core.errors import BadValues, ZeromeanError, listed
 from zeromean.core.schema import FULL_SCALE, images_in
 from zeromean.core.wording import aligned, channel_names, counted, number, one_line
 from zeromean.engines import Runner
-from zeromean.inspect import scanning
+from zeromean.inspect import scanning, tensors
 from zeromean.inspect.masks import with_masks
 from zeromean.readers import open_source
 from zeromean.routing.load import Load
@@ -32,14 +32,20 @@ _SLAB = 1 << 18
 
 @dataclass(frozen=True)
 class Stats:
-    #: As `fit-stats` records it: by column, and for an image with one entry a channel.
+    #: As `fit-stats` records it: by column, and for a tensor with one entry a channel.
     fitted: dict[str, dict[str, Any]]
     #: What was measured, and what was left out.
     notes: list[str]
     of_images: bool
 
     def text(self) -> str:
-        columns = self.fitted
+        columns = {}
+        for name, figures_of in self.fitted.items():
+            if isinstance(figures_of["mean"], list):
+                for entry in range(len(figures_of["mean"])):
+                    columns[f"{name}[{entry}]"] = {key: values[entry] for key, values in figures_of.items()}
+            else:
+                columns[name] = figures_of
         if self.of_images:
             image = self.fitted["image"]
             names = enumerate(channel_names(len(image["mean"])))
@@ -90,8 +96,23 @@ def measure(load: Load, engine: Runner) -> Stats:
         raise ZeromeanError(f"{path}: has no numbers to measure, but {holds}. See `decimal` and `missing` in load.")
     if rest := [name for name, column in source.schema.items() if column.kind != "number"]:
         notes.append(f"Not numbers: {listed(rest)}.")
-    figures = _figures(reduce(Moments.merge, (_placed(own, had, names) for had, own in pooled.items())), names)
-    return Stats({name: {key: own[at] for key, own in figures.items()} for at, name in enumerate(names)}, notes, False)
+    fitted = _tensor_figures(pooled, [name for name in names if source.schema[name].shape], path)
+    if scalars := [name for name in names if not source.schema[name].shape]:
+        placed = (_placed(own, had, scalars) for had, own in pooled.items() if not isinstance(had, tensors.Tensor))
+        figures = _figures(reduce(Moments.merge, placed), scalars)
+        fitted |= {name: {key: own[at] for key, own in figures.items()} for at, name in enumerate(scalars)}
+    return Stats({name: fitted[name] for name in names}, notes, False)
+
+
+def _tensor_figures(pooled: dict[Any, Moments], names: list[str], path: str) -> dict[str, Any]:
+    fitted = {}
+    for name in names:
+        kinds = [key for key in pooled if isinstance(key, tensors.Tensor) and key.name == name]
+        if len(kinds) != 1:
+            fact = f"{name!r} has {listed(sorted(kind.channels for kind in kinds))} channels."
+            raise ZeromeanError(fact, "Give every array the same channels.", place=path)
+        fitted[name] = _figures(pooled[kinds[0]], [name] * kinds[0].channels)
+    return fitted
 
 
 def _add(totals: dict[Key, Mergeable], key: Key, summary: Mergeable) -> None:
@@ -114,13 +135,13 @@ def _of_images(name: str, batches: Iterator[Batch]) -> dict[Kind, Moments]:
     return moments | {kind: Moments.of(own.values() / FULL_SCALE[kind[0]], own.counts) for kind, own in levels.items()}
 
 
-def _of_rows(batches: Iterator[Batch]) -> dict[tuple[str, ...], Moments]:
+def _of_rows(batches: Iterator[Batch]) -> dict[Any, Moments]:
     """By the columns that were numbers: a piece knows only its own cells."""
     import pyarrow as pa
 
     from zeromean.core import arrow
 
-    moments: dict[tuple[str, ...], Moments] = {}
+    moments: dict[Any, Moments] = {}
     for batch in batches:
         types = {name: cells.type for name, cells in batch.columns.items() if not isinstance(cells, np.ndarray)}
         names = tuple(
@@ -128,6 +149,8 @@ def _of_rows(batches: Iterator[Batch]) -> dict[tuple[str, ...], Moments]:
         )
         if names:
             _add(moments, names, Moments.of(batch.floats(names)))
+        for tensor, part in tensors.moments_of(batch):
+            _add(moments, tensor, part)
     return moments
 
 

@@ -53,16 +53,16 @@ def _open(load: Load, listings: list[Listing], context: Context) -> Source:
         from zeromean.readers.tables.source import TableSource
 
         return TableSource(load, listings, context, check_names=not (load.join or load.files))
+    if kind == "array":
+        from zeromean.readers.arrays.source import open_arrays
+
+        return open_arrays(load, listings, context)
     from zeromean.readers.listed import ListedSource
 
     if kind == "image":
         from zeromean.readers.images.files import list_files
 
         return ListedSource(load, list_files(load, listings, context), shown, context)
-    if kind == "array":
-        from zeromean.readers.arrays.listing import list_arrays
-
-        return ListedSource(load, list_arrays(load, listings, context), shown, context)
     from zeromean.readers.images.embedded import list_embedded
 
     return ListedSource(load, list_embedded(load, listings, context.one_split), shown, context)
@@ -78,7 +78,8 @@ def _check_fit(kind: str, shown: str, context: Context) -> None:
         )
         raise ZeromeanError(f"{shown} holds a table, but the saved fit is for images.", remedy)
     if kind != "table" and not any(column.shape for column in context.expected.values()):
-        raise ZeromeanError(f"{shown} holds images, but the saved fit is for a table.")
+        holds = "arrays" if kind == "array" else "images"
+        raise ZeromeanError(f"{shown} holds {holds}, but the saved fit is for a table.")
 
 
 def _check_frame_options(load: Load) -> None:
@@ -90,7 +91,7 @@ def _check_frame_options(load: Load) -> None:
 
 def _check_options(load: Load, kind: str, listing: Listing) -> None:
     """An option that would do nothing is a mistake."""
-    if listing.matcher and kind != "image":
+    if listing.matcher and kind not in ("image", "array"):
         raise OptionError(f"{listing.shown} holds no pictures, and fields are for those.", "Write * for each field.")
     if load.boxes and kind == "table":
         remedy = "Give `path` the pictures, and add the table with `join` or `labels`."

@@ -115,7 +115,8 @@ class ExtendedSource(Source):
         names = {name: free_name(name, taken) for name in table.schema if name not in keys}
         names = {old: new for old, new in names.items() if expected is None or new in expected}
         for old, new in names.items():
-            self._added[new] = table.schema[old].but(role=load.role_of(new))
+            role = load.role_of(new)
+            self._added[new] = table.schema[old] if role == "feature" else table.schema[old].but(role=role)
             self._added_types[new] = table.types[old]
         self._joins.append(Join.of(table, keys, names, f"{self._context.scratch}/join-{len(self._joins)}.arrows"))
         self._inputs += [("join", name, digest) for _, name, digest in table.inputs]

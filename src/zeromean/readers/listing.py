@@ -13,6 +13,7 @@ from zeromean.core.errors import BadInput, OptionError, ZeromeanError
 from zeromean.core.hashing import digest_of
 from zeromean.core.source import Context
 from zeromean.readers.archives.members import Member
+from zeromean.readers.arrays.paths import file_and_key, is_zarr, zarr_as_files
 from zeromean.readers.names import Names, slabs
 from zeromean.readers.patterns import FieldMatcher, as_glob, fields_in
 from zeromean.readers.trees import Tree
@@ -30,8 +31,8 @@ UNREAD = (
 )
 _SUFFIXES = {
     "image": f"{_READ} {UNREAD}",
-    "table": "csv tsv tab parquet pq jsonl ndjson xlsx xlsm xls ods",
-    "array": "npy npz idx",
+    "table": "csv tsv tab parquet pq feather ftr arrow arrows ipc jsonl ndjson xlsx xlsm xls ods",
+    "array": "npy npz idx h5 hdf5 hdf zarr",
     "archive": "zip tar tgz txz tbz2 7z rar",
     "other": "txt md json xml yaml yml cls db ini html pdf py ipynb log names aux ovr tfw prj xmp mp4 mov aae",
 }
@@ -56,6 +57,8 @@ class Listing:
     shown: str
     #: Reads the fields of a pattern out of the names.
     matcher: FieldMatcher | None = None
+    #: The array or group that the path names in each file, as `images` in data.h5/images.
+    key: str = ""
 
     @cached_property
     def folder(self) -> str:
@@ -74,6 +77,10 @@ def is_archive(name: str) -> bool:
     return _KINDS.get(suffix_of(name)) == "archive"
 
 
+def is_array_file(name: str) -> bool:
+    return _KINDS.get(suffix_of(name)) == "array"
+
+
 def list_inputs(load: Load, context: Context) -> list[Listing]:
     paths: dict[str | None, str] = {**load.path} if isinstance(load.path, dict) else {None: load.path}  # type: ignore[dict-item]
     if not paths:
@@ -90,9 +97,9 @@ def list_inputs(load: Load, context: Context) -> list[Listing]:
     first, *others = sorted(paths, key=lambda split: split != "train")
     # What is held out may lie within the path of train, and must not be fitted.
     held_out = [glob(paths[split]) for split in others if paths[split] != paths[first]]
-    listings = [_list(paths[first], first, context, (*excluded, *held_out), _kind_asked_for(load, context))]
+    listings = [list_with_key(paths[first], first, context, (*excluded, *held_out), _kind_asked_for(load, context))]
     for split in others:
-        listings.append(_list(paths[split], split, context, excluded, listings[0].kind))
+        listings.append(list_with_key(paths[split], split, context, excluded, listings[0].kind))
         if listings[-1].kind != listings[0].kind:
             kinds = f"{listings[0].shown} holds {listings[0].kind}s and {listings[-1].shown} {listings[-1].kind}s."
             raise OptionError(kinds, "Give every split the same kind of data.")
@@ -106,6 +113,8 @@ def _has_fields(path: str, context: Context) -> bool:
 
 
 def _kind_asked_for(load: Load, context: Context) -> str | None:
+    if load.layout and not load.files:
+        return "array"
     has_label_table = isinstance(load.labels, dict) and "column" in load.labels
     if has_label_table or any(_has_fields(path, context) for path in load.paths):
         return "image"
@@ -114,6 +123,14 @@ def _kind_asked_for(load: Load, context: Context) -> str | None:
     if load.masks or load.boxes:
         return "image"
     return "table" if load.id or load.target or load.types or load.names else None
+
+
+def list_with_key(
+    path: str, split: str | None, context: Context, excluded: tuple[str, ...], wanted: str | None
+) -> Listing:
+    """The path may lead into files of several arrays."""
+    path, key = file_and_key(path, context.base)
+    return replace(_list(path, split, context, excluded, "array" if key else wanted), key=key)
 
 
 def _list(path: str, split: str | None, context: Context, excluded: tuple[str, ...], wanted: str | None) -> Listing:
@@ -138,14 +155,14 @@ def list_path(path: str, split: str | None, context: Context, excluded: tuple[st
     location = storage.resolve(context.base, path)
     form, ignored = storage.at(location).kind(location), list[str]()
     outer, inner = (location, "") if form else _split_at_archive(location)
-    if is_file := form == "file" or bool(inner):
+    if is_file := form == "file" or bool(inner) or (form == "folder" and is_zarr(location)):
         root, name = outer.rsplit("/", 1) if storage.is_url(outer) else os.path.split(outer)
         names = Names.of([name if storage.is_url(outer) else portable(name)])
     else:
         root, names = walk(location, form == "folder", excluded, ignored)
     for name in dict.fromkeys([*names[:1], *names[-1:]]):
         context.engine.check_input(f"{root}/{name}")
-    tree = Tree(root)
+    tree, names = Tree(root), zarr_as_files(names)
     by_kind = {_kind_of_file(tree, names[0]): names} if is_file else _by_kind(tree, names)
     if _choose(by_kind, wanted) == "archive":
         archives = by_kind.pop("archive")
@@ -210,6 +227,8 @@ def _by_kind(tree: Tree, names: Iterable[str]) -> dict[str, Names]:
 
 
 def _sniff(tree: Tree, name: str, zips: bool = False) -> str | None:
+    if name.rpartition("/")[2] in ("_metadata", "_common_metadata"):
+        return None  # Spark's summaries are Parquet footers, whose rows lie in the other files
     try:
         with tree.open(name) as file:
             start = file.read(132)

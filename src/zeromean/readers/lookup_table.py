@@ -12,7 +12,7 @@ from msgspec import structs
 
 from zeromean.core import arrow
 from zeromean.core.batch import Batch, Cells, concatenate
-from zeromean.core.conform import conformed
+from zeromean.core.conform import conformed, keeping_lists
 from zeromean.core.errors import ZeromeanError, listed, suggestion
 from zeromean.core.source import Context, Findings, Input
 from zeromean.readers.listing import list_path
@@ -65,7 +65,8 @@ class LookupTable:
             self.notes.append(f"bad rows of the table were skipped: {listed(fault.place() for fault in faults)}")
         if not (located := [pair for pairs in read for pair in pairs]):
             raise ZeromeanError("has no rows.", "Name a table with data.", place=self.path)
-        self.rows = concatenate([conformed(batch, len(batch), source.types, source.schema) for batch, _ in located])
+        types = keeping_lists(source.types)
+        self.rows = concatenate([conformed(batch, len(batch), types, source.schema) for batch, _ in located])
         self._locators = [locate for _, locate in located]
         self._starts = [0, *accumulate(len(batch) for batch, _ in located)]
 

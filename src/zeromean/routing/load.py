@@ -5,6 +5,7 @@ from msgspec import Meta, structs
 
 from zeromean.core.schema import Role
 from zeromean.core.stage import Stage, about, several
+from zeromean.routing.array_layout import ArrayLayout
 from zeromean.routing.mask_values import MaskValues
 
 Paths: TypeAlias = str | dict[str, str]
@@ -79,7 +80,8 @@ class Load(Stage, frozen=True, kw_only=True):
     ] = "upright"
     max_pixels: Annotated[int, Meta(ge=1), about("Images: a larger one is refused unread.")] = 500_000_000
     layout: Annotated[
-        Literal["hwc", "chw", "nhwc", "nchw"] | None, about("Arrays: where the channels are, if that is unclear.")
+        str | None,
+        about("Arrays: a letter an axis, of n rows, c channels, t time and d, h, w space. With no n, a file is a row."),
     ] = None
 
     id: Annotated[str | None, about("The column that names a row. It is not scaled.")] = None
@@ -120,6 +122,8 @@ class Load(Stage, frozen=True, kw_only=True):
             self.background_levels()
         for split in self.path if isinstance(self.path, dict) else ():
             check_split_name(split)
+        if self.layout is not None:
+            ArrayLayout(self.layout)
         if self.mask_values is not None:
             MaskValues.parse(self.mask_values)
         for join in [self.join] if isinstance(self.join, dict) else self.join or ():

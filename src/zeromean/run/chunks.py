@@ -11,7 +11,7 @@ import numpy as np
 
 from zeromean.core import ipc
 from zeromean.core.batch import ROW_KEY, Array, Batch, concatenate, is_bookkeeping
-from zeromean.core.conform import Types, conformed
+from zeromean.core.conform import Types, conformed, keeping_lists
 from zeromean.run.keys import keys_of_cells
 from zeromean.system import storage
 from zeromean.system.cancel import checkpoint
@@ -121,6 +121,8 @@ def _columns(
     names, types = [*names, *also], form.types or {}
     batch = conformed(stored.read(names, start, stop), stop - start, types, names)
     if ROW_KEY in names and ROW_KEY not in batch.columns:
+        # Lists are hashed as lists, so that a row keeps its key whether or not they are vectors.
+        types = keeping_lists(types)
         cells = conformed(stored.read(form.key_columns, start, stop), stop - start, types, form.key_columns)
         batch.columns[ROW_KEY] = keys_of_cells(cells, form.numbers_in_text)
     return batch if batch.columns else Batch({"\x1frow": np.arange(start, stop)})  # which tells how many rows there are

@@ -17,11 +17,11 @@ from zeromean.core.schema import Schema, id_in
 
 
 def key_columns(schema: Schema) -> tuple[str, ...]:
-    """The id, or else the cells of the table. Tensors count only in rows that have nothing else."""
+    """The id, or else the cells of the table. Images count only in rows that have nothing else."""
     if (id := id_in(schema)) is not None:
         return (id,)
-    scalars = tuple(name for name, column in schema.items() if not column.shape)
-    return scalars or tuple(name for name, column in schema.items() if not column.is_ragged)
+    cells = tuple(name for name, column in schema.items() if not (column.is_dense or column.is_ragged))
+    return cells or tuple(name for name, column in schema.items() if not column.is_ragged)
 
 
 def texts_of(cells: Cells) -> list[Any]:

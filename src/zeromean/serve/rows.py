@@ -92,6 +92,8 @@ class RowReader:
             return self._typed(name, arrow.strings([value]))
         if value is None and name in self._plain_numbers:
             return np.full(1, np.nan)
+        if self._schema[name].shape and hasattr(value, "tolist"):  # an array or a tensor, of any type
+            value = value.tolist()
         try:
             # In a column of text, NaN comes from pandas.
             return self._typed(name, pa.array([value], from_pandas=True), from_pandas=value is not None)

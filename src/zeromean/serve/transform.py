@@ -95,17 +95,20 @@ class Transform:
         """Transforms one row.
 
         Args:
-            sample: A dict of the row's columns, or its image alone. An image is a path, bytes, a Pillow image or an
-                array with its channels last. An image alone gives the columns that come from it alone.
+            sample: A dict of the row's columns, or its image or vector alone. An image is a path, bytes, a Pillow
+                image or an array with its channels last. An image alone gives only the columns that come from it.
             mask: The mask of an image that is given alone.
 
         A pipeline that cuts tiles gives all of them along a first axis, and their places under `place`.
         """
         is_row = hasattr(sample, "items") and not hasattr(sample, "columns")  # a pandas Series is a row too
         if self.takes_images:
-            return self._apply_to_tensors(
-                self._with_mask(dict(sample) if is_row else self._alone(sample), mask), is_row
-            )
+            row = self._from_array_files(dict(sample) if is_row else self._alone(sample))
+            return self._apply_to_tensors(self._with_mask(row, mask), is_row)
+        if self._vectors:
+            is_alone = not is_row and len(self._vectors) == 1 and not hasattr(sample, "columns")
+            if is_row or is_alone:
+                sample, is_row = self._from_array_files(dict(sample) if is_row else {self._vectors[0]: sample}), True
         if not is_row:
             raise ZeromeanError(f"`apply` takes one row as a dict, not {type(sample).__name__}.", "See `apply_table`.")
         return self._one_row(sample)
@@ -114,6 +117,18 @@ class Transform:
 
     def _alone(self, sample: Any) -> dict[str, Any]:
         return {next(iter(self._samples.columns)): sample}
+
+    @cached_property
+    def _vectors(self) -> list[str]:
+        return [name for name, column in self.plan.loaded.items() if column.axes == ("channel",)]
+
+    def _from_array_files(self, row: dict[str, Any]) -> dict[str, Any]:
+        if not self.pipeline.load.layout:
+            return row
+        from zeromean.serve.array_files import loaded
+
+        tensors = [name for name, column in self.plan.loaded.items() if column.shape and name in row]
+        return row | {name: loaded(row[name], self.pipeline.load) for name in tensors}
 
     def _with_mask(self, row: dict[str, Any], mask: Any) -> dict[str, Any]:
         if mask is None:

@@ -73,6 +73,9 @@ def merged(parts: Iterable[dict[str, Profile]]) -> dict[str, Profile]:
 
 
 def _of_cells(name: str, cells: Cells) -> Profile:
+    if isinstance(cells, np.ndarray):
+        shape = " x ".join(map(str, cells.shape[1:]))
+        return Profile(len(cells), len(cells), first=[f"{shape} numbers"] * min(len(cells), FIRST_ROWS))
     values = cells.drop_null()
     profile = Profile(len(cells), len(values), first=_as_shown(cells[:FIRST_ROWS]))
     is_text, is_float = pa.types.is_string(cells.type), pa.types.is_floating(cells.type)

@@ -45,7 +45,8 @@ def survey(source: Source, context: Context, draft: Draft) -> None:
         raise ZeromeanError(fact, place=scanning.shown_path(draft.load))
     by_split = {name: profile.merged(found for split, found in scan.results if split == name) for name in splits}
     train = by_split.get("train", columns)
-    _guess_roles(source.schema, columns, rows, draft)
+    if not _states_roles(source.schema, draft):
+        _guess_roles(source.schema, columns, rows, draft)
     draft.facts += _facts(source, columns, by_split, draft)
     _add_stages(source.schema, columns, train, splits, rows, draft)
 
@@ -71,11 +72,17 @@ def _mend_strays(strays: dict[str, list[str]], source: Source, draft: Draft) -> 
 
 def _mark_gaps(schema: Schema, columns: dict[str, Profile], draft: Draft) -> bool:
     numeric = [name for name in scanning.numeric(schema) if name != draft.load.id]
-    if not (found := gaps.marking_numbers({name: columns[name] for name in numeric})):
+    if _states_roles(schema, draft) or not (found := gaps.marking_numbers({name: columns[name] for name in numeric})):
         return False
     markers = {name: tuple(dict.fromkeys([*draft.load.markers(name), *found.get(name, ())])) for name in schema}
     missing = {name: texts[0] if len(texts) == 1 else texts for name, texts in markers.items() if texts}
     return draft.set("missing", missing, "far from all other values: check that they mean a gap")
+
+
+def _states_roles(schema: Schema, draft: Draft) -> bool:
+    """Whether the input itself says what names a row and what is to be predicted, as arrays and builds do."""
+    given = (draft.load.id, *draft.load.targets)
+    return any(column.role in ("id", "target") and name not in given for name, column in schema.items())
 
 
 def _guess_roles(schema: Schema, columns: dict[str, Profile], rows: int, draft: Draft) -> None:
@@ -104,6 +111,7 @@ def _add_stages(
 ) -> None:
     load = draft.load
     features = {name: column for name, column in schema.items() if name not in (load.id, *load.targets)}
+    features = {name: column for name, column in features.items() if column.role == "feature"}
     dates = {name: found for name in features if (found := times.dates_in(columns[name]))}
     classes = [name for name in load.targets if schema[name].kind == "text"]
     by_time = times.split_by_time({name: train[name] for name in features}, dates)
@@ -193,7 +201,8 @@ def _facts(
             yield f"{name!r} has {_classes(columns[name].counts)}"
         if lacking := [split for split, found in by_split.items() if not found[name].filled]:
             yield f"{name!r} is not given in {', '.join(lacking)}"
-    if unset := [role for role in ("id", "target") if not getattr(load, role)]:
+    unset = [role for role in ("id", "target") if not getattr(load, role)]
+    if unset and not _states_roles(schema, draft):
         yield f"no {' or '.join(unset)} was guessed: name any in load, or it is scaled as a feature"
 
 

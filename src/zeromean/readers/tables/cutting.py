@@ -9,25 +9,27 @@ from zeromean.core.hashing import BLOCK, digest, digest_of_blocks
 from zeromean.core.source import Context, Input
 from zeromean.readers.layout import Group, arrange
 from zeromean.readers.listing import Listing
-from zeromean.readers.tables import parquet, segments, textfile
+from zeromean.readers.tables import feather, parquet, row_groups, segments, textfile
+from zeromean.readers.tables.columnar import ColumnarFile
 from zeromean.readers.tables.delimited import CsvPiece
 from zeromean.readers.tables.evidence import TypeRequest
 from zeromean.readers.tables.held import HeldTable
 from zeromean.readers.tables.jsonl import JsonPiece
 from zeromean.readers.tables.naming import known_header
-from zeromean.readers.tables.parquet import ParquetFile
 from zeromean.readers.tables.piece import EMPTY, EmptyPiece, Reading, Stamped, TablePiece
-from zeromean.readers.tables.row_groups import ParquetPiece, row_group_runs
+from zeromean.readers.tables.row_groups import ColumnarPiece
 from zeromean.readers.tables.sample import BadLine
 from zeromean.readers.tables.segments import Scanned, Segment
 from zeromean.readers.tables.textfile import EmptyFile, Opening, TextFile
+from zeromean.readers.trees import Tree
 from zeromean.routing.load import Load
 
-File: TypeAlias = TextFile | ParquetFile
+File: TypeAlias = TextFile | ColumnarFile
+Opener: TypeAlias = Callable[[Opening], Sequence[File | EmptyFile]]
 #: The fields that every piece starts with.
 _Common: TypeAlias = tuple[str, str, Load, Mapping[str, str | None], Mapping[str, TypeRequest]]
 
-_PREVIEW_BYTES, _PREVIEW_ROWS = 1 << 16, 256
+_PREVIEW_BYTES = 1 << 16
 #: Up to this many files, each is a piece of its own, so that a new file never makes another be parsed again.
 _FEW_FILES = 64
 
@@ -45,8 +47,8 @@ def form(file: File | HeldTable) -> object:
 
 
 class Cutter:
-    def __init__(self, load: Load, listings: list[Listing], context: Context) -> None:
-        self._load, self._context = load, context
+    def __init__(self, load: Load, listings: list[Listing], context: Context, opener: Opener | None = None) -> None:
+        self._load, self._context, self._open = load, context, opener or _open
         self._known = known_header(load, context)
         groups = arrange(listings, context.one_split)
         self._groups = sorted(groups, key=lambda group: (group.split != "train", group.split))
@@ -61,7 +63,7 @@ class Cutter:
             [(_, file)] = self._opened([(group, [name])], peek=True)
             if not isinstance(file, EmptyFile):
                 return file
-        raise ZeromeanError(f"{group.listing.folder}{group.names[0]}: {EMPTY[0]}\n  {EMPTY[1]}")
+        raise ZeromeanError(*EMPTY, place=group.listing.folder + group.names[0])
 
     def _opened(self, parts: Sequence[tuple[Group, Sequence[str]]], peek: bool) -> list[tuple[str, File | EmptyFile]]:
         """Each file with its split. The files of one part are opened by one task."""
@@ -70,7 +72,7 @@ class Cutter:
             Opening(group.listing.tree.only(names), names, group.listing.folder, load, scratch, peek, self._known)
             for group, names in parts
         ]
-        for (group, _), found in zip(parts, list(self._context.engine.map("open", _open, tasks)), strict=True):
+        for (group, _), found in zip(parts, list(self._context.engine.map("open", self._open, tasks)), strict=True):
             self._folders |= {file.file.location: group.listing.folder for file in found}
             files += [(group.split, file) for file in found]
         return files
@@ -84,9 +86,8 @@ class Cutter:
     def preview(self, file: File, reading: Reading) -> TablePiece:
         """The first rows of a file."""
         common = self._common(file.file, self._groups[0].split, reading)
-        if isinstance(file, ParquetFile):
-            first = tuple(islice((at for at, (rows, _) in enumerate(file.groups) if rows), 1))
-            return ParquetPiece(*common, file.file, "", first, 0, _PREVIEW_ROWS, preview=True)
+        if isinstance(file, ColumnarFile):
+            return ColumnarPiece(*common, file.file, file.read, row_groups.first_rows(file))
         lines = file.dialect.lines if file.dialect else 0
         start = Segment(file.file, file.start, file.start + self._preview_size(file), lines, True, False, ())
         if file.dialect:
@@ -105,7 +106,7 @@ class Cutter:
 
     def rows_like(self, previewed_rows: int) -> int:
         """The rows of the first file, judged by its start."""
-        if isinstance(self.first, ParquetFile):
+        if isinstance(self.first, ColumnarFile):
             return sum(rows for rows, _ in self.first.groups)
         return previewed_rows * (self.first.stop - self.first.start) // max(self._preview_size(self.first), 1)
 
@@ -117,17 +118,19 @@ class Cutter:
         # Every header is checked before any large file is hashed.
         readings = [_NOTHING if isinstance(file, EmptyFile) else reading_of(file, split) for split, file in files]
         scans = self._scans([file for _, file in files if isinstance(file, TextFile) and not file.digest])
-        hashes = self._hashes([file.file for _, file in files if isinstance(file, ParquetFile)])
+        hashes = self._hashes([file.file for _, file in files if isinstance(file, ColumnarFile)])
         run, unread = _Run(), dict[str, None]()
         for at, ((split, file), reading) in enumerate(zip(files, readings, strict=True)):
             common, blocks = self._common(file.file, split, reading), -(-file.file.stamp[0] // BLOCK)
             if isinstance(file, EmptyFile):
                 whole = file.digest
                 yield EmptyPiece(*common, file.file.name)
-            elif isinstance(file, ParquetFile):
+            elif isinstance(file, ColumnarFile):
                 whole = digest_of_blocks(list(islice(hashes, blocks)))
                 unread |= dict.fromkeys(file.unread)
-                yield from (ParquetPiece(*common, file.file, whole, *each) for each in row_group_runs(file))
+                yield from (
+                    ColumnarPiece(*common, file.file, file.read, span) for span in row_groups.spans(file, whole)
+                )
             else:
                 scanned = [] if file.digest else list(islice(scans, blocks))
                 whole = file.digest or digest_of_blocks([block.digest for block in scanned])
@@ -173,12 +176,18 @@ _NOTHING = Reading({}, {})
 
 def _open(task: Opening) -> list[File | EmptyFile]:
     files: list[File | EmptyFile] = []
-    for is_parquet, names in groupby(task.names, lambda name: parquet.is_parquet(task.tree, name)):
-        if is_parquet:
-            files += [parquet.open_parquet(task.tree, name, task.scratch, task.load) for name in names]
+    for open_columnar, names in groupby(task.names, lambda name: _columnar_opener(task.tree, name)):
+        if open_columnar:
+            files += [open_columnar(task.tree, name, task.scratch, task.load) for name in names]
         else:
             files += textfile.open_files(task._replace(names=list(names)))
     return files
+
+
+def _columnar_opener(tree: Tree, name: str) -> Callable[[Tree, str, str, Load], ColumnarFile] | None:
+    if feather.is_feather(name):
+        return feather.open_feather
+    return parquet.open_parquet if parquet.is_parquet(tree, name) else None
 
 
 def _is_small(file: File | EmptyFile) -> bool:

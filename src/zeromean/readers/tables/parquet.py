@@ -1,18 +1,20 @@
-"""Opens a Parquet file, and finds its columns and the sizes of its row groups."""
+"""Opens a Parquet file, finds its columns and the sizes of its row groups, and reads them."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import Any, NamedTuple
-from urllib.parse import unquote
+from functools import lru_cache
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from zeromean.core.errors import ZeromeanError, listed
+from zeromean.core import arrow
+from zeromean.core.errors import ZeromeanError
 from zeromean.core.hashing import BLOCK, digest
 from zeromean.readers.listing import Listing, suffix_of
-from zeromean.readers.tables import header
+from zeromean.readers.tables.cells import is_numeric
+from zeromean.readers.tables.columnar import ColumnarFile, Span, names_to_read, stamped, stored_names
 from zeromean.readers.tables.naming import kept
 from zeromean.readers.tables.piece import Stamped
 from zeromean.readers.trees import Tree
@@ -21,19 +23,12 @@ from zeromean.routing.load import Load
 from zeromean.system import storage
 
 _SAMPLE_ROWS = 256
+#: Writers give up on a dictionary at about 1 MiB.
+_DICTIONARY_BYTES = 2 << 20
 BUFFER = 1 << 16  # without one, Arrow reads each column of a row group whole
 
 #: Spark's timestamps would wrap around in nanoseconds, as 9999-12-31 does.
 _READING = {"pre_buffer": False, "page_checksum_verification": True, "coerce_int96_timestamp_unit": "us"}
-
-
-class ParquetFile(NamedTuple):
-    file: Stamped
-    names: tuple[str, ...]
-    #: The rows and decoded bytes of each row group.
-    groups: list[tuple[int, int]]
-    #: The columns that are read only if an option names them.
-    unread: list[str]
 
 
 @contextmanager
@@ -48,7 +43,7 @@ def opened(location: str, **options: Any) -> Iterator[pq.ParquetFile]:
             if getattr(error, "errno", None):
                 raise
             fact = f"is not Parquet, or is damaged or cut short ({str(error).strip()})."
-            raise ZeromeanError(f"{storage.shown(location)}: {fact}\n  Write or download it again.") from None
+            raise ZeromeanError(fact, "Write or download it again.", place=storage.shown(location)) from None
 
 
 def is_parquet(tree: Tree, name: str) -> bool:
@@ -74,31 +69,52 @@ def _holds_pictures(field: pa.Field) -> bool:
     return field.type in binary and field.name.lower() in ("image", "img", "jpg", "png", "mask")
 
 
-def open_parquet(tree: Tree, name: str, scratch: str, load: Load) -> ParquetFile:
-    location = seekable(tree, name, scratch)
-    stamped = Stamped(name, location, storage.at(location).stamp(location))
-    with opened(location, buffer_size=BUFFER) as file:
-        schema, groups = file.schema_arrow, [file.metadata.row_group(at) for at in range(file.num_row_groups)]
-        if twice := header.twice(tuple(schema.names)):
-            raise ZeromeanError(f"{storage.shown(location)}: has the column {listed(twice)} twice. Rename one.")
-        # pandas saves an index that is not a plain range under such a name.
-        indexes = [field for field in schema if field.name.startswith("__index_level_")]
-        in_folders = [key for key in partitions(name) if key not in schema.names]
-        unnamed = {*in_folders, *(field.name for field in indexes)} - {load.id, *load.targets, *(load.types or ())}
-        telling = [*in_folders, *(field.name for field in indexes if not pa.types.is_integer(field.type))]
+def open_parquet(tree: Tree, name: str, scratch: str, load: Load) -> ColumnarFile:
+    found = stamped(name, seekable(tree, name, scratch))
+    with opened(found.location, buffer_size=BUFFER) as file:
+        names, unread = names_to_read(found, file.schema_arrow, load)
         row_bytes = _row_bytes(file)
-        return ParquetFile(
-            stamped,
-            tuple(key for key in (*schema.names, *in_folders) if key not in unnamed),
-            [(each.num_rows, max(each.total_byte_size, each.num_rows * row_bytes)) for each in groups],
-            [key for key in kept(telling, load) if key in unnamed],
-        )
+        groups = map(file.metadata.row_group, range(file.num_row_groups))
+        sizes = [(group.num_rows, max(group.total_byte_size, group.num_rows * row_bytes)) for group in groups]
+    return ColumnarFile(found, names, sizes, unread, read_row_groups)
 
 
-def partitions(name: str) -> dict[str, str | None]:
-    """The cells that Hive's folders hold, as in city=Oslo/part-0.parquet."""
-    pairs = (map(unquote, folder.split("=", 1)) for folder in name.split("/")[:-1] if "=" in folder)
-    return {key: None if value == "__HIVE_DEFAULT_PARTITION__" else value for key, value in pairs}
+def read_row_groups(span: Span, names: Sequence[str]) -> Iterator[dict[str, pa.Array]]:
+    footer, groups = _footer(span.location, span.digest) if span.digest else None, list(span.groups)
+    options = {"buffer_size": BUFFER if span.batch_rows else 0, "read_dictionary": _repeated_texts(footer, groups)}
+    with opened(span.location, metadata=footer, **options) as file:
+        schema = file.schema_arrow
+        keys = stored_names(schema, names)
+        has_rows = any(file.metadata.row_group(group).num_rows for group in groups)
+        # The file states the types of numbers, so a preview has only text and lists to look at.
+        if not has_rows or (not span.digest and all(is_numeric(schema.field(key).type) for key in keys)):
+            yield {key: pa.nulls(0, schema.field(key).type) for key in keys}
+        elif span.batch_rows:
+            for batch in file.iter_batches(span.batch_rows, groups, keys, use_threads=False):
+                yield dict(zip(batch.schema.names, batch.columns, strict=True))
+        else:  # one column at a time, since Arrow's buffers for a column are twice its size
+            yield {key: arrow.whole(file.read_row_groups(groups, [key], use_threads=False)[key]) for key in keys}
+
+
+@lru_cache(1)
+def _footer(location: str, digest: str) -> pq.FileMetaData:
+    """It grows with the file, so parsing it for each piece would take quadratic time."""
+    with opened(location) as file:
+        return file.metadata
+
+
+def _repeated_texts(footer: pq.FileMetaData | None, groups: list[int]) -> list[str]:
+    """The text columns that are stored through a dictionary. They are read with it, since they may be of any size."""
+    if footer is None:
+        return []
+    names = []
+    for number, leaf in enumerate(footer.schema):
+        if leaf.physical_type == "BYTE_ARRAY" and leaf.logical_type.type == "STRING" and leaf.path == leaf.name:
+            chunks = [footer.row_group(group).column(number) for group in groups]
+            # A larger chunk gave up on its dictionary, and so states its true size.
+            if any(chunk.total_uncompressed_size < _DICTIONARY_BYTES + 4 * chunk.num_values for chunk in chunks):
+                names += [leaf.name] * all(chunk.has_dictionary_page for chunk in chunks)
+    return names
 
 
 def _row_bytes(file: pq.ParquetFile) -> int:

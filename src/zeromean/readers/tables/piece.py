@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import msgspec
@@ -13,9 +13,11 @@ from zeromean.core.batch import Batch
 from zeromean.core.errors import ZeromeanError
 from zeromean.core.hashing import digest_of
 from zeromean.core.source import Fault, Findings, Locate, Piece, without_rows
+from zeromean.core.vectors import is_list_of_numbers
 from zeromean.core.wording import as_key
 from zeromean.readers.tables.cells import Typed, Typer
 from zeromean.readers.tables.evidence import Evidence, TypeRequest
+from zeromean.readers.tables.lists import ListEvidence, VectorRequest, bad_lists
 from zeromean.readers.tables.numbers import is_number
 from zeromean.routing.load import Load
 from zeromean.system import storage
@@ -42,6 +44,13 @@ class Seen(msgspec.Struct, array_like=True):
 
     schema: bytes
     evidence: list[Evidence]
+    lists: dict[str, ListEvidence] = {}
+
+
+def lists_seen(findings: Findings, name: str) -> ListEvidence:
+    """What one piece showed of a column of lists."""
+    batches = msgspec.msgpack.decode(findings.evidence, type=list[Seen])
+    return ListEvidence.merged(seen.lists[name] for seen in batches if name in seen.lists)
 
 
 class Parsed(NamedTuple):
@@ -63,7 +72,7 @@ class Stamped(NamedTuple):
 
     def check_unchanged(self) -> None:
         if storage.at(self.location).stamp(self.location) != self.stamp:
-            raise ZeromeanError(f"{storage.shown(self.location)}: changed while it was read. Run again.")
+            raise ZeromeanError("changed while it was read.", "Run again.", place=storage.shown(self.location))
 
 
 @dataclass(frozen=True)
@@ -74,6 +83,7 @@ class TablePiece(Piece):
     #: The file's columns, each with its name in the build, or None if it is left out.
     names: Mapping[str, str | None]
     requests: Mapping[str, TypeRequest]
+    vectors: Mapping[str, VectorRequest] = field(default_factory=dict, kw_only=True)
 
     @abstractmethod
     def parse(self, faults: list[Fault]) -> Iterator[Parsed]: ...
@@ -90,7 +100,7 @@ class TablePiece(Piece):
         return None
 
     def key(self) -> str | None:
-        return digest_of(self.content(), self.names, self.requests)
+        return digest_of(self.content(), self.names, self.requests, self.vectors)
 
     def read(self, findings: Findings) -> Iterator[tuple[Batch, Locate]]:
         typer, seen = Typer(self.load.thousands, self.dialect() in (None, ",")), []
@@ -104,7 +114,7 @@ class TablePiece(Piece):
             }
             batch = Batch({name: each.cells for name, each in typed.items()})
             bad = parsed.inspect(batch) if parsed.inspect else {}
-            bad = self._bad_cells(parsed, typed) | bad
+            bad = bad_lists(batch.columns, self.vectors) | self._bad_cells(parsed, typed) | bad
             findings.faults += [Fault(*parsed.place(row), *bad[row]) for row in sorted(bad)]
             if len(findings.faults) > MOST_FAULTS:
                 first = findings.faults[0]
@@ -113,7 +123,8 @@ class TablePiece(Piece):
             batch, locate = without_rows(batch, parsed.place, bad)
             findings.count += len(batch)
             schema = pa.schema([(name, each.cells.type) for name, each in typed.items()])
-            seen.append(Seen(schema.serialize().to_pybytes(), [each.evidence for each in typed.values()]))
+            lists = {n: ListEvidence.of(cells) for n, cells in batch.columns.items() if is_list_of_numbers(cells.type)}
+            seen.append(Seen(schema.serialize().to_pybytes(), [each.evidence for each in typed.values()], lists))
             if len(batch):
                 yield batch, locate
         findings.count += len(findings.faults)

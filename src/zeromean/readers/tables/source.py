@@ -12,9 +12,11 @@ import pyarrow as pa
 
 from zeromean.core import arrow
 from zeromean.core.batch import Batch
+from zeromean.core.conform import VectorType
 from zeromean.core.errors import ZeromeanError, listed
 from zeromean.core.schema import Column, Kind, Schema
 from zeromean.core.source import Context, Findings, Input, Piece, Source
+from zeromean.core.vectors import is_list_of_numbers
 from zeromean.core.wording import as_key
 from zeromean.readers.listing import Listing, suffix_of
 from zeromean.readers.tables import cutting, digits, inference, naming, numbers
@@ -24,7 +26,8 @@ from zeromean.readers.tables.evidence import TypeRequest
 from zeromean.readers.tables.header import UNNAMED
 from zeromean.readers.tables.held import HeldCutter
 from zeromean.readers.tables.inference import FLOAT, STRING, InferredType, Marks, Tally
-from zeromean.readers.tables.piece import Reading, TablePiece, given_decimal
+from zeromean.readers.tables.lists import VectorRequest, survey, vector_column
+from zeromean.readers.tables.piece import Reading, TablePiece, given_decimal, lists_seen
 from zeromean.readers.tables.requests import requests_for
 from zeromean.readers.tables.textfile import EXCEL
 from zeromean.routing.load import Load
@@ -52,10 +55,10 @@ class _Cutter(Protocol[Value]):
     def cut(self, reading_of: Callable[[Value, str], Reading]) -> Iterable[TablePiece]: ...
 
 
-def _cutter_for(load: Load, listings: list[Listing], context: Context) -> _Cutter[Any]:
+def _cutter_for(load: Load, listings: list[Listing], context: Context, opener: cutting.Opener | None) -> _Cutter[Any]:
     """With nothing listed, the input is the context's frames."""
     if listings:
-        return cutting.Cutter(load, listings, context)
+        return cutting.Cutter(load, listings, context, opener)
     return HeldCutter(load, context)
 
 
@@ -70,7 +73,14 @@ class _Preview(NamedTuple):
 
 
 class TableSource(Source):
-    def __init__(self, load: Load, listings: list[Listing], context: Context, check_names: bool = True) -> None:
+    def __init__(
+        self,
+        load: Load,
+        listings: list[Listing],
+        context: Context,
+        check_names: bool = True,
+        opener: cutting.Opener | None = None,
+    ) -> None:
         super().__init__()
         has_excel = any(suffix_of(name) in EXCEL for listing in listings for name in listing.names[:100])
         self.libraries = ("python-calamine",) if has_excel else ()
@@ -78,7 +88,7 @@ class TableSource(Source):
         self._decimal = given_decimal(load)
         self._pinned = _pinned(load, context)
         self._tallies: dict[str, Tally] = {}
-        self._cutter = _cutter_for(self._load, listings, context)
+        self._cutter = _cutter_for(self._load, listings, context, opener)
         first = self._cutter.first
         header, self._place = cutting.column_names(first), self._cutter.shown(first)
         self._matcher = naming.Matcher(load, context, header, self._place)
@@ -93,7 +103,8 @@ class TableSource(Source):
             self._refuse_first()
         if header or self._cutter.previews_all(first):  # later lines of JSON may bring more keys
             self._check_options(header or list(self._first.inferred))
-        self.schema = dict(context.expected or self._schema(self._first.inferred))
+        previewed = [("train", self._first.findings)]
+        self.schema = dict(context.expected or self._schema(self._first.inferred, previewed))
 
     def _is_text(self, name: str) -> bool:
         return bool(self._first.inferred[name].type == STRING)
@@ -102,7 +113,7 @@ class TableSource(Source):
         """The start of a JSON file gave no column."""
         for fault in self._first.findings.faults:
             folder = self._place.removesuffix(fault.name)
-            raise ZeromeanError(f"{folder}{fault.place()}: {fault.fact}\n  {fault.remedy}")
+            raise ZeromeanError(fault.fact, fault.remedy, place=folder + fault.place())
 
     def _check_options(self, names: Sequence[str]) -> None:
         if self._unchecked:
@@ -168,7 +179,10 @@ class TableSource(Source):
     def propose(self, findings: Sequence[Findings]) -> Schema:
         self._tallies = inference.tally(cast(list[TablePiece], self.pieces), findings)
         self._check_options(list(self._tallies))
-        return self._schema(self._wanted(self._judged(self._tallies)))
+        return self._schema(self._wanted(self._judged(self._tallies)), self._with_splits(findings))
+
+    def _with_splits(self, findings: Sequence[Findings]) -> list[tuple[str, Findings]]:
+        return [(piece.split, found) for piece, found in zip(self.pieces, findings, strict=True)]
 
     def settle(self, findings: Sequence[Findings], as_numbers: set[str]) -> list[int]:
         pieces, tallies = cast(list[TablePiece], self.pieces), self._tallies
@@ -178,7 +192,7 @@ class TableSource(Source):
             is_amount = name in as_numbers or (name in self._load.targets and inferred_type.total.fractions)
             if inferred_type.partly_numeric and not is_amount:
                 inferred[name] = InferredType(STRING, inferred_type.total)
-        self.schema = self._schema(inferred)
+        self.schema = self._schema(inferred, self._with_splits(findings))
         stand_ins = {name: FLOAT if column.kind == "number" else STRING for name, column in self.schema.items()}
         self.types = _shared(
             {name: inferred[name].type if name in inferred else each for name, each in stand_ins.items()}
@@ -195,7 +209,8 @@ class TableSource(Source):
             if type == STRING and total.numbers * 2 >= total.filled > 0
         }
         self._note_gaps(pieces, findings)
-        return self._rebind(pieces, findings, marks, as_numbers)
+        again = self._rebind(pieces, findings, marks, as_numbers)
+        return sorted({*again, *self._bind_vectors(pieces, findings, as_numbers)})
 
     def _wanted(self, inferred: dict[str, InferredType]) -> dict[str, InferredType]:
         """In the build's order, and without the blank columns of a spreadsheet, which have neither name nor value."""
@@ -209,8 +224,9 @@ class TableSource(Source):
             and (not name.startswith(UNNAMED) or inferred[name].total.filled or name in self._pinned)
         }
 
-    def _schema(self, inferred: dict[str, InferredType]) -> Schema:
+    def _schema(self, inferred: dict[str, InferredType], findings: list[tuple[str, Findings]]) -> Schema:
         found = _shared({name: _column(name, inferred_type, self._load) for name, inferred_type in inferred.items()})
+        found |= self._vectors(inferred, findings)
         if (expected := self._context.expected) is None:
             return found
         # Booleans and dates that no stage took stay so, though a CSV gives them as text.
@@ -221,6 +237,38 @@ class TableSource(Source):
             name: found[name].but(role=column.role) if name in found else column.but(gaps=True)
             for name, column in expected.items()
         }
+
+    def _vectors(self, inferred: dict[str, InferredType], findings: list[tuple[str, Findings]]) -> Schema:
+        """The list columns that are vectors. A list that names its row or a partner stays a list."""
+        expected, vectors = self._context.expected or {}, {}
+        for name, (type, total, _) in inferred.items():
+            saved = expected.get(name)
+            may_be_vector = saved.axes == ("channel",) if saved else is_list_of_numbers(type)
+            if not may_be_vector or name == self._load.id or name in self._context.keys:
+                continue
+            is_target = name in self._load.targets
+            by_piece = [(split, lists_seen(found, name)) for split, found in findings if found.count]
+            train, gaps = survey(by_piece, is_target)
+            column = vector_column(
+                name, type if total.filled else pa.list_(FLOAT), train, gaps or total.gaps > 0, saved
+            )
+            if column:
+                vectors[name] = column.but(role="target") if is_target else column
+        return vectors
+
+    def _bind_vectors(self, pieces: list[TablePiece], findings: Sequence[Findings], as_numbers: set[str]) -> list[int]:
+        """Gives the vectors their types. A piece with a list that does not fit is read again, to name the row."""
+        requests = {}
+        for name, column in self.schema.items():
+            if column.axes == ("channel",) and (length := column.shape[0]):
+                requests[name] = VectorRequest(length, finite=name in as_numbers)
+                self.types[name] = VectorType(column.dtype, length, self.types[name])
+        again = []
+        for number, found in enumerate(findings):
+            if not all(request.is_met_by(lists_seen(found, name)) for name, request in requests.items()):
+                pieces[number] = replace(pieces[number], vectors=requests)
+                again.append(number)
+        return again
 
     def _rebind(
         self, pieces: list[TablePiece], findings: Sequence[Findings], marks: Marks, as_numbers: set[str]

@@ -1,0 +1,92 @@
+"""The array that holds the labels of a stack."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from zeromean.core.batch import Array
+from zeromean.core.errors import OptionError, ZeromeanError, listed, suggestion
+from zeromean.core.source import Context
+from zeromean.readers.arrays.finding import arrays_in
+from zeromean.readers.arrays.stored import StoredArray
+from zeromean.readers.listing import list_with_key, suffix_of
+
+_LABEL_WORDS = ("label", "target")
+
+
+def _words(array: StoredArray) -> set[str]:
+    return set(re.findall(r"[a-z]+|\d+", re.sub(r"idx\d|\.(npy|npz|gz)\b", "", array.name.lower())))
+
+
+def _means_labels(word: str, also: tuple[str, ...] = ()) -> bool:
+    return word == "y" or word.startswith((*_LABEL_WORDS, *also))
+
+
+def _is_label_of(array: StoredArray, stack: StoredArray) -> bool:
+    """Whether the names differ only as x_train and y_train, or train-images and train-labels, do."""
+    differing = _words(array) - _words(stack)
+    # `classes` may as well hold the names of the classes.
+    also = ("class",) if array.shape[:1] == stack.shape[:1] else ()
+    return bool(differing) and all(_means_labels(word, also) for word in differing)
+
+
+class LabelFinder:
+    """Looks among some arrays for the labels of a stack, at a cost that does not grow with their number."""
+
+    def __init__(self, candidates: Sequence[StoredArray]) -> None:
+        self._by_file: dict[str, dict[str, StoredArray]] = defaultdict(dict)
+        # The other words of a label's name are all in its stack's name, so the rarest of them leads to it.
+        self._by_word: dict[str, list[StoredArray]] = defaultdict(list)
+        counts = Counter(word for array in candidates for word in _words(array))
+        for array in candidates:
+            self._by_file[array.file][array.key] = array
+            words = sorted(word for word in _words(array) if not _means_labels(word, ("class",)))
+            if len(words) < len(_words(array)):
+                self._by_word[min(words, key=counts.__getitem__, default="")].append(array)
+
+    def by_name(self, stack: StoredArray) -> list[StoredArray]:
+        """Those in the stack's own file come before all others."""
+        named = (array for word in ("", *sorted(_words(stack))) for array in self._by_word.get(word, ()))
+        matches = [array for array in named if _is_label_of(array, stack)]
+        return [array for array in matches if array.file == stack.file] or matches
+
+    def labels_of(self, stack: StoredArray, named: str | None, context: Context) -> StoredArray | None:
+        """The array that `labels` names, else the one that is named after the stack."""
+        siblings = self._by_file[stack.file]
+        if named in siblings:
+            found = [siblings[named]]
+        elif named and stack.key and not any(map(suffix_of, named.split("/"))):
+            raise OptionError(f"`labels` names {named!r}, which is no array there.", suggestion(named, siblings))
+        elif named:
+            found = _arrays_at(named, context)
+        else:
+            found = self.by_name(stack)
+        if len(found) > 1:
+            fact = f"{listed(array.name for array in found)} could be its labels."
+            raise ZeromeanError(fact, "Name one in `labels`.", place=stack.name)
+        if found and found[0].shape not in (stack.shape[:1], (stack.shape[0], 1)):
+            fact = f"is {found[0].shape}, but {stack.name} has {stack.shape[0]:,} rows."
+            raise ZeromeanError(fact, "Give one label each.", place=found[0].name)
+        return found[0] if found else None
+
+
+def _arrays_at(path: str, context: Context) -> list[StoredArray]:
+    listing = list_with_key(path, None, context, (), "array")
+    arrays = {array.name: array for array in arrays_in(listing, context)}
+    found = [array for array in arrays.values() if listing.key in ("", array.key)]
+    if not found:
+        raise OptionError(f"`labels` names {path!r}, which is no array.", f"There is {listed(arrays)}.")
+    return found
+
+
+def label_values(labels: StoredArray, start: int, stop: int) -> Array:
+    """Names as text, whole numbers as int64, and measurements as float64."""
+    values = labels.rows(start, stop).ravel()
+    if values.dtype.kind in "SU":
+        return np.char.decode(values, errors="replace") if values.dtype.kind == "S" else values
+    labels.check_numbers()
+    with np.errstate(invalid="ignore"):
+        whole = values.astype(np.int64)
+    return whole if (whole == values).all() else values.astype(np.float64)
