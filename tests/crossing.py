@@ -7,13 +7,16 @@ import shutil
 import tarfile
 import zipfile
 
+import h5py
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import tifffile
+import zarr
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from project import encoded, read_column
+from pyarrow import feather
 
 ROWS, NAMES = 24, ["a", "b", "c"]
 
@@ -45,12 +48,14 @@ STEPS = {
     "impute": ([{"impute": {"with": "median"}}], lambda x, t: np.where(np.isnan(x), over_train(np.nanmedian, x, t), x)),
     "log1p": ([{"clip": {"to": [-0.9, None]}}, "log1p"], lambda x, t: np.log1p(np.maximum(x, -0.9))),
 }
-TABLES = ["in.csv", "in.csv.gz", "in.jsonl", "in.parquet"]
+TABLES = ["in.csv", "in.csv.gz", "in.jsonl", "in.parquet", "in.feather"]
 IMAGES = ["png", "in.zip", "in.tar.gz", "in.npy", "tif"]
+#: Each with the shape of a row.
+ARRAYS = {"vectors.npy": (3,), "lists.parquet": (3,), "in.h5/x": (5, 3), "in.zarr": (2, 2, 2, 3), "samples": (5, 3)}
 
 cases = st.fixed_dictionaries(
     {
-        "source": st.sampled_from(TABLES + IMAGES),
+        "source": st.sampled_from([*TABLES, *IMAGES, *ARRAYS, "build"]),
         "steps": st.lists(st.sampled_from(sorted(STEPS)), min_size=1, max_size=3),
         "crop": st.sampled_from([None, "early", "late"]),
         "split": st.booleans(),
@@ -71,6 +76,8 @@ def add_table(project, source, random):
     ]
     if source == "in.parquet":
         pq.write_table(pa.Table.from_pylist(rows), project.root / source, row_group_size=10)
+    elif source == "in.feather":
+        feather.write_feather(pa.Table.from_pylist(rows), project.root / source, chunksize=10)
     elif source == "in.jsonl":
         project.add(source, "".join(json.dumps(row) + "\n" for row in rows))
     else:
@@ -107,11 +114,40 @@ def add_images(project, source, random):
     return pixels.astype(float), {"path": source}
 
 
+def add_arrays(project, source, random):
+    values = random.lognormal(size=(ROWS, *ARRAYS[source]))
+    values[random.random(values.shape) < 0.1] = np.nan
+    if source == "lists.parquet":
+        table = pa.table({"id": [f"r{row:02}" for row in range(ROWS)], "features": values.tolist()})
+        pq.write_table(table, project.root / source, row_group_size=10)
+        return values, {"path": source, "id": "id"}
+    if source == "in.h5/x":
+        with h5py.File(project.root / "in.h5", "w") as file:
+            file["x"] = values.swapaxes(1, 2)
+    elif source == "in.zarr":
+        zarr.save_array(project.root / source, values)
+    elif source == "samples":
+        for row, sample in enumerate(values):
+            np.save(project.add(f"samples/{row:02}.npy", b""), sample)
+    else:
+        np.save(project.root / source, values)
+    return values, {"path": source, "layout": {"in.h5/x": "nct", "in.zarr": "ndhwc", "samples": "tc"}.get(source)}
+
+
+def add_build(project, source, random):
+    values, load = add_images(project, "png", random)
+    project.build(load, format=str(random.choice(["parquet", "npz"])), shard_size=10).out.rename(project.root / source)
+    return values, {"path": source}
+
+
 def check(project, case, *engine):
     """`engine` is the arguments of a build that must give the bytes of a plain local one."""
     is_table = case["source"] in TABLES
-    values, load = (add_table if is_table else add_images)(project, case["source"], np.random.default_rng(case["seed"]))
-    crop = None if is_table else case["crop"]
+    is_array = case["source"] in ARRAYS
+    add = add_table if is_table else add_arrays if is_array else add_build if case["source"] == "build" else add_images
+    values, load = add(project, case["source"], np.random.default_rng(case["seed"]))
+    tensor = "features" if is_array and values.ndim < 4 else "image"
+    crop = None if is_table or is_array else case["crop"]
     crop = "late" if crop and "impute" in case["steps"] else crop  # impute after a stage that may pad is refused
     stages = [stage for name in case["steps"] for stage in STEPS[name][0]]
     stages = (
@@ -123,7 +159,7 @@ def check(project, case, *engine):
 
     def read(folder):
         columns = (
-            np.stack([read_column(folder, name) for name in NAMES], 1) if is_table else read_column(folder, "image")
+            np.stack([read_column(folder, name) for name in NAMES], 1) if is_table else read_column(folder, tensor)
         )
         return dict(zip(read_column(folder, "id").tolist(), columns, strict=True))
 
@@ -135,7 +171,7 @@ def check(project, case, *engine):
         expected = STEPS[name][1](expected, train)
     expected = expected[:, 1:5, 1:5] if crop == "late" else expected
     built = np.array([rows[key] for key in sorted(rows)])
-    assert_allclose(built, expected if is_table else np.nan_to_num(expected), 1e-9, 1e-9)
+    assert_allclose(built, expected if values.ndim == 2 else np.nan_to_num(expected), 1e-9, 1e-9)
 
     project.run("apply", "out", load["path"], "--out", "applied", *engine)
     assert_array_equal(list(read(project.root / "applied").values()), built)

@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+import onnxruntime
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from pictures import add_all, npy, npz, zipped
@@ -148,3 +149,15 @@ def test_what_is_unclear_is_refused(project, files, options, message):
 def test_new_vectors_need_the_length_of_the_fit(project):
     add_all(project, {"a.npy": npy(np.eye(3)), "b.npy": npy(np.ones((3, 1)))}).build("in/a.npy", *STANDARDIZE)
     assert "the saved fit is for (3,)" in project.error("apply", "out", "in/b.npy", "--out", "new")
+
+
+@pytest.mark.parametrize(("layout", "shape"), [("nc", (9, 4)), ("ntc", (9, 5, 2))])
+def test_onnx(project, layout, shape):
+    values = np.random.default_rng(0).normal(7, 2, shape).astype("f4")
+    project.add("a.npy", npy(values))
+    project.build({"path": "a.npy", "layout": layout}, *STANDARDIZE)
+    project.run("export", "out", "--to", "onnx", "--out", "model.onnx")
+    session = onnxruntime.InferenceSession(project.root / "model.onnx")
+    [given] = session.get_inputs()
+    [result] = session.run(None, {"features": values.astype("f8" if "double" in given.type else "f4")})
+    assert_allclose(result, project.column("features"), atol=1e-6)

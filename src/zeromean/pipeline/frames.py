@@ -34,7 +34,7 @@ def without_frames(pipeline: Any) -> tuple[Any, dict[str, Any]]:
 def _is_table(value: Any) -> bool:
     if value is None or isinstance(value, str | os.PathLike):
         return False
-    from zeromean.readers.frames import library_of
+    from zeromean.core.frames import library_of
 
     return library_of(value) is not None
 

@@ -4,7 +4,7 @@ from msgspec import structs
 
 from zeromean.core.errors import OptionError, ZeromeanError, listed
 from zeromean.core.source import Context, Source
-from zeromean.readers.listing import Listing, list_inputs
+from zeromean.readers.listing import PART, Listing, list_inputs
 from zeromean.routing.load import IMAGE_OPTIONS, ROLE_OPTIONS, TABLE_OPTIONS, Load
 
 _CODECS = ("pillow", "simplejpeg", "kornia-rs", "imagecodecs", "tifffile", "cykooz.resizer")
@@ -42,6 +42,8 @@ def _open(load: Load, listings: list[Listing], context: Context) -> Source:
         _check_frame_options(load)
         return TableSource(load, listings, context, check_names=not (load.join or load.files))
     kind, shown = listings[0].kind, listings[0].shown
+    if kind in ("table", "array") and (source := _open_builds(load, listings, context)):
+        return source
     if kind == "table":
         from zeromean.readers.tables.parquet import picture_columns
 
@@ -68,6 +70,31 @@ def _open(load: Load, listings: list[Listing], context: Context) -> Source:
     return ListedSource(load, list_embedded(load, listings, context.one_split), shown, context)
 
 
+def _open_builds(load: Load, listings: list[Listing], context: Context) -> Source | None:
+    """None unless every path is an earlier build, or some of its parts."""
+    for listing in listings:
+        if not any(map(PART.search, (*listing.names[:2], *listing.ignored))):
+            return None
+    from zeromean.readers.builds.finding import find_builds
+    from zeromean.readers.builds.source import BuildSource
+
+    if (found := find_builds(listings, context.one_split)) is None:
+        return None
+    splits, builds = found
+    needed = [name for name, column in (context.expected or {}).items() if column.shape and column.role != "target"]
+    if absent := [name for name in needed if any(name not in build.schema for build in builds.values())]:
+        fact = f"has no column {listed(absent)}, which the saved fit needs."
+        raise ZeromeanError(fact, "Name the kind of input that the fit had.", place=listings[0].shown)
+    if context.expected is None and (stray := _given(load, ("labels", "masks", "boxes", "layout", *_TEXT_OPTIONS))):
+        raise OptionError(f"{listings[0].shown} is a build, which takes no {listed(stray)}.", "Remove that.")
+    return BuildSource(load, splits, builds, context, check_names=not (load.join or load.files))
+
+
+def _given(load: Load, options: tuple[str, ...]) -> list[str]:
+    defaults = Load(path="")
+    return [name.replace("_", "-") for name in options if getattr(load, name) != getattr(defaults, name)]
+
+
 def _check_fit(kind: str, shown: str, context: Context) -> None:
     if context.expected is None:
         return
@@ -84,8 +111,7 @@ def _check_fit(kind: str, shown: str, context: Context) -> None:
 
 def _check_frame_options(load: Load) -> None:
     foreign = ("labels", "boxes", "layout", *_TEXT_OPTIONS) if load.files else (*IMAGE_OPTIONS, "boxes", *_TEXT_OPTIONS)
-    defaults = Load(path="")
-    if stray := [name.replace("_", "-") for name in foreign if getattr(load, name) != getattr(defaults, name)]:
+    if stray := _given(load, foreign):
         raise OptionError(f"a frame takes no {listed(stray)}.", "Remove that.")
 
 

@@ -39,6 +39,8 @@ _SUFFIXES = {
 _KINDS = {suffix: kind for kind, suffixes in _SUFFIXES.items() for suffix in suffixes.split()}
 #: The usual spellings, which spare most names the slower `suffix_of`.
 _BY_ENDING = {f".{each}": kind for suffix, kind in _KINDS.items() for each in (suffix, suffix.upper())}
+#: The name of a part of a build.
+PART = re.compile(r"(^|/)part-\d{5,}\.(parquet|npz)$")
 _PICTURE = re.compile(
     rb"\xff\xd8\xff|\x89PNG|GIF8|II[*+]\0|MM\0[*+]|BM....\0{4}|RIFF....WEBP|....ftyp(hei|mif|avif)|.{128}DICM", re.S
 )

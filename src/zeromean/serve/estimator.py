@@ -6,7 +6,7 @@ import numpy as np
 
 from zeromean.core.batch import Array
 from zeromean.core.errors import ZeromeanError, listed
-from zeromean.readers.frames import columns_of, library_of
+from zeromean.core.frames import columns_of, library_of
 
 if TYPE_CHECKING:
     from zeromean.serve.transform import Transform

@@ -5,9 +5,9 @@ from dataclasses import replace
 from typing import Any
 
 from zeromean.core.errors import ZeromeanError
+from zeromean.core.frames import library_of
 from zeromean.pipeline.reader import read_pipeline
 from zeromean.plan.planner import plan
-from zeromean.readers.frames import library_of
 from zeromean.routing.pipeline import Pipeline
 from zeromean.run import in_memory
 from zeromean.run.job import Job

@@ -9,9 +9,9 @@ import pyarrow as pa
 
 from zeromean.core.batch import Batch, Cells, Floats
 from zeromean.core.errors import ZeromeanError
+from zeromean.core.frames import columns_of, library_of
 from zeromean.core.schema import Column, Schema
 from zeromean.formats.parquet import to_arrow
-from zeromean.readers.frames import columns_of, library_of
 
 _UNKNOWN = Column(kind="other")
 

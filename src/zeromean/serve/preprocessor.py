@@ -10,7 +10,7 @@ import pyarrow as pa
 from zeromean.core import arrow
 from zeromean.core.batch import ROW_KEY, Array, Cells
 from zeromean.core.errors import ZeromeanError, listed
-from zeromean.readers.frames import as_cells, columns_of, library_of
+from zeromean.core.frames import as_cells, columns_of, library_of
 from zeromean.run import chunks, in_memory
 from zeromean.run.chunks import Rows
 from zeromean.run.job import Job

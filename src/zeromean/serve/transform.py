@@ -174,7 +174,7 @@ class Transform:
 
     def apply_table(self, table: Any) -> Any:
         """An Arrow, pandas or Polars table in, and the same kind out. An array gives the matrix of features."""
-        from zeromean.readers.frames import columns_of
+        from zeromean.core.frames import columns_of
         from zeromean.serve.frames import Frame
 
         if self.takes_images:

@@ -10,9 +10,9 @@ import pyarrow as pa
 from zeromean.core import arrow
 from zeromean.core.batch import Cells
 from zeromean.core.errors import OptionError
+from zeromean.core.frames import columns_of, library_of
 from zeromean.core.hashing import digest, digest_of
 from zeromean.core.source import Context, Fault, Input
-from zeromean.readers.frames import columns_of, library_of
 from zeromean.readers.tables.piece import Parsed, Reading, TablePiece
 from zeromean.readers.tables.requests import with_lost_category
 from zeromean.routing.load import Load

@@ -79,7 +79,7 @@ def open_parquet(tree: Tree, name: str, scratch: str, load: Load) -> ColumnarFil
     return ColumnarFile(found, names, sizes, unread, read_row_groups)
 
 
-def read_row_groups(span: Span, names: Sequence[str]) -> Iterator[dict[str, pa.Array]]:
+def read_row_groups(span: Span, names: Sequence[str], needs_rows: bool = False) -> Iterator[dict[str, pa.Array]]:
     footer, groups = _footer(span.location, span.digest) if span.digest else None, list(span.groups)
     options = {"buffer_size": BUFFER if span.batch_rows else 0, "read_dictionary": _repeated_texts(footer, groups)}
     with opened(span.location, metadata=footer, **options) as file:
@@ -87,7 +87,8 @@ def read_row_groups(span: Span, names: Sequence[str]) -> Iterator[dict[str, pa.A
         keys = stored_names(schema, names)
         has_rows = any(file.metadata.row_group(group).num_rows for group in groups)
         # The file states the types of numbers, so a preview has only text and lists to look at.
-        if not has_rows or (not span.digest and all(is_numeric(schema.field(key).type) for key in keys)):
+        is_preview = not (span.digest or needs_rows)
+        if not has_rows or (is_preview and all(is_numeric(schema.field(key).type) for key in keys)):
             yield {key: pa.nulls(0, schema.field(key).type) for key in keys}
         elif span.batch_rows:
             for batch in file.iter_batches(span.batch_rows, groups, keys, use_threads=False):

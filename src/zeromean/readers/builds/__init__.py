@@ -1,0 +1,1 @@
+"""An earlier build as input."""
