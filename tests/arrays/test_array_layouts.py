@@ -161,3 +161,28 @@ def test_onnx(project, layout, shape):
     [given] = session.get_inputs()
     [result] = session.run(None, {"features": values.astype("f8" if "double" in given.type else "f4")})
     assert_allclose(result, project.column("features"), atol=1e-6)
+
+
+@pytest.mark.parametrize("shape", [(4, 3), (4, 5, 6)], ids=["vectors", "images"])
+def test_several_labels_a_row_are_a_vector(project, shape):
+    flags = np.eye(4, 2, dtype=bool)
+    project.add("a.npz", npz(x_train=np.ones(shape), y_train=flags, x_test=np.ones(shape)))
+    assert_array_equal(project.build("a.npz", *STANDARDIZE).column("label"), flags)
+    assert "label" not in zeromean.Dataset(project.out, "test")[0]
+    project.run("apply", "out", "a.npz/x_test", "--out", "new")
+
+
+@pytest.mark.parametrize(("layout", "shape"), [("c", (3,)), ("tc", (4, 3)), ("hwc", (4, 5, 3))])
+def test_a_table_names_the_samples(project, layout, shape):
+    values = np.random.default_rng(0).normal(size=(2, *shape))
+    project.add("in.zip", zipped({"a.npy": npy(values[0]), "b.npy": npy(values[1])}))
+    project.add("in.csv", "name,y\na,1\nb,2\nc,3\n")
+    load = {"path": "in.csv", "target": "y", "files": {"x": "in.zip/{name}.npy"}, "layout": layout}
+    assert "in.csv:4: its x 'c.npy'" in project.declare(load).error()
+    project.build(load | {"on-error": "skip", "max-skipped": 0.5}, *STANDARDIZE, layout="hwc")
+    assert_allclose(project.column("x"), standardized(values), atol=1e-5)
+
+
+def test_weights_and_copies_beside_a_table_are_no_input(project):
+    add_all(project, {"a.csv": b"x\n1\n", "a.feather": b"", "model.h5": b""})
+    assert project.build("in").column("x").tolist() == [1]

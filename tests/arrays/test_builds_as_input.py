@@ -42,6 +42,7 @@ def test_images_masks_classes_and_splits_come_back(project, format, layout):
     masks = project.column("mask", "holdout")
     assert_array_equal(project.build("first/holdout", {"center-crop": {"size": 4}}).column("mask"), masks[:, 1:5, 2:6])
     project.run("apply", "out", "first", "--out", "new")
+    project.run("stats", "first")
     assert len(zeromean.Dataset(project.root / "new")) == 8
     project.build({"path": "first/train/part-00000.*", "drop": "image"})
     assert list(zeromean.Dataset(project.out)[0]) == ["id", "label"]

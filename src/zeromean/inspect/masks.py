@@ -1,15 +1,11 @@
 """Finds folders of masks beside folders of images, which are not two classes."""
 
 import re
-from typing import TYPE_CHECKING, cast
 
 from zeromean.core.source import Source
 from zeromean.readers.listing import is_archive
 from zeromean.routing.load import Load, Paths
 from zeromean.system import storage
-
-if TYPE_CHECKING:
-    from zeromean.readers.listed import ListedPiece
 
 _FOLDER = re.compile(r"(?<![^/])(?:(masks?|annotations|labels|segmentation)|[^/]*im(?:g|age)[^/]*)/", re.I)
 
@@ -18,9 +14,13 @@ def with_masks(load: Load, source: Source) -> tuple[Paths, Paths] | None:
     """The `path` and the `masks` that `load` should have, if in each split all files lie in such a pair."""
     if load.masks or load.files or load.join or not isinstance(load.path, str) or not _can_lead_into(load.path):
         return None
+    from zeromean.readers.listed import ListedPiece
+
     images, masks = dict[str, set[str]](), dict[str, set[str]]()
     for piece in source.pieces:
-        for folder in {name[: name.rfind("/") + 1] for name in cast("ListedPiece", piece).ids}:
+        if not isinstance(piece, ListedPiece):  # as those of a build are not
+            return None
+        for folder in {name[: name.rfind("/") + 1] for name in piece.ids}:
             if not (found := list(_FOLDER.finditer(folder))):
                 return None
             path = f"{load.path.rstrip('/')}/{folder[: found[-1].end() - 1]}"

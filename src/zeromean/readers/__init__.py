@@ -124,7 +124,7 @@ def _check_options(load: Load, kind: str, listing: Listing) -> None:
         raise OptionError(f"`boxes` needs a `path` of pictures, but {listing.shown} holds a table.", remedy)
     foreign: tuple[str, ...]
     if kind == "table":
-        foreign = ("labels", "layout") if load.files else IMAGE_OPTIONS
+        foreign = ("labels",) if load.files else IMAGE_OPTIONS
         foreign += ("masks",) * (bool(load.files) and not load.masks_have_fields)
     else:
         foreign = () if load.labels or load.join else TABLE_OPTIONS

@@ -12,11 +12,13 @@ from zeromean.core.batch import LINE, Batch, Cells
 from zeromean.core.errors import BadInput, OptionError, suggestion
 from zeromean.core.hashing import digest_of
 from zeromean.core.schema import Column, Schema, images_in, mask_of, pixels
-from zeromean.core.source import Context, Fault, Findings, Input, Locate, Piece, Source, without_rows
-from zeromean.readers.file_columns import FileColumn
+from zeromean.core.source import Context, Fault, FileSet, Findings, Input, Locate, Piece, Source, without_rows
+from zeromean.readers.file_columns import FileColumn, NamedFiles
 from zeromean.readers.images.pairing import plain
 from zeromean.readers.join import Join
+from zeromean.readers.listing import is_array_file
 from zeromean.readers.lookup_table import LookupTable, free_name
+from zeromean.routing.array_layout import ArrayLayout
 from zeromean.routing.load import Load
 
 
@@ -85,6 +87,11 @@ class Extensions:
         return replace(context, keys=self.keys, expected=expected, required=required)
 
 
+def _may_name_arrays(pattern: object) -> bool:
+    """A cell may hold the suffix."""
+    return isinstance(pattern, str) and (is_array_file(pattern) or pattern.endswith("}"))
+
+
 class ExtendedSource(Source):
     def __init__(self, base: Source, extensions: Extensions, load: Load, context: Context) -> None:
         super().__init__()
@@ -93,6 +100,9 @@ class ExtendedSource(Source):
         self._added: Schema = {}
         self._added_types: dict[str, pa.DataType] = {}
         self._inputs: list[Input] = []
+        #: Of the file columns whose files are arrays.
+        self._layouts: dict[str, ArrayLayout] = {}
+        self._max_pixels = load.max_pixels
         self._notes: list[str] = []
         self.divisible, self.label, self.ignored = base.divisible, base.label, base.ignored
         self.libraries = base.libraries
@@ -100,6 +110,8 @@ class ExtendedSource(Source):
             self._add_join(table, keys, load)
         for column in self._file_columns:
             self._add_file_column(column, load)
+        if load.layout and not (self._layouts or context.expected or any(c.shape for c in base.schema.values())):
+            raise OptionError("`files` names no arrays, so there is no `layout`.", "Remove that.")
         self._follow_base()
         self._add_split(base.preview().split)
 
@@ -134,7 +146,13 @@ class ExtendedSource(Source):
             )
         if is_mask and not images_in(schema):
             raise OptionError("`masks` needs images to follow.", "Name their files with `files`.")
-        image = pixels("uint8", (None, None, None)).but(role=load.role_of(column.name))
+        image = pixels("uint8", (None, None, None))
+        if not is_mask and load.layout and _may_name_arrays(column.pattern):
+            layout = self._layouts[column.name] = ArrayLayout(load.layout)
+            if layout.is_stack:
+                raise OptionError("a file that a row names is one sample.", "Take the n out of `layout`.")
+            image = layout.column("float32", (None,) * len(layout.axes))
+        image = image.but(role=load.role_of(column.name))
         self._added[column.name] = mask_of(images_in(schema)[0]) if is_mask else image
         self._added_types[column.name] = pa.binary()
 
@@ -159,8 +177,15 @@ class ExtendedSource(Source):
         if split not in self.files:
             named = {column.name: column.file_set(split, self._context) for column in self._file_columns}
             self.files[split] = self._base.files.get(split, {}) | {
-                name: files for name, files in named.items() if files
+                name: self._as_arrays(files, self._layouts[name]) if name in self._layouts else files
+                for name, files in named.items()
+                if files
             }
+
+    def _as_arrays(self, files: NamedFiles, layout: ArrayLayout) -> FileSet:
+        from zeromean.readers.arrays.samples import SampleFiles
+
+        return SampleFiles(files.tree, "", layout, self._max_pixels, self._context.scratch)
 
     def _extended(self, piece: Piece) -> Piece:
         keeps_lines = bool(self._file_columns) and not self._base.files

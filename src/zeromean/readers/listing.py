@@ -13,7 +13,7 @@ from zeromean.core.errors import BadInput, OptionError, ZeromeanError
 from zeromean.core.hashing import digest_of
 from zeromean.core.source import Context
 from zeromean.readers.archives.members import Member
-from zeromean.readers.arrays.paths import file_and_key, is_zarr, zarr_as_files
+from zeromean.readers.arrays.paths import HDF5, file_and_key, is_zarr, zarr_as_files
 from zeromean.readers.names import Names, slabs
 from zeromean.readers.patterns import FieldMatcher, as_glob, fields_in
 from zeromean.readers.trees import Tree
@@ -29,10 +29,11 @@ UNREAD = (
     "nii nrrd mha czi nd2 lif fits psd jxl jxr exr hdr svg tga ico pcx dds qoi "
     "dng cr2 cr3 crw nef nrw arw sr2 srf orf raf rw2 rwl pef srw x3f 3fr iiq erf kdc mrw"
 )
+FEATHER = ("feather", "ftr", "arrow", "arrows", "ipc")
 _SUFFIXES = {
     "image": f"{_READ} {UNREAD}",
-    "table": "csv tsv tab parquet pq feather ftr arrow arrows ipc jsonl ndjson xlsx xlsm xls ods",
-    "array": "npy npz idx h5 hdf5 hdf zarr",
+    "table": "csv tsv tab parquet pq jsonl ndjson xlsx xlsm xls ods " + " ".join(FEATHER),
+    "array": "npy npz idx zarr " + " ".join(HDF5),
     "archive": "zip tar tgz txz tbz2 7z rar",
     "other": "txt md json xml yaml yml cls db ini html pdf py ipynb log names aux ovr tfw prj xmp mp4 mov aae",
 }
@@ -166,6 +167,7 @@ def list_path(path: str, split: str | None, context: Context, excluded: tuple[st
         context.engine.check_input(f"{root}/{name}")
     tree, names = Tree(root), zarr_as_files(names)
     by_kind = {_kind_of_file(tree, names[0]): names} if is_file else _by_kind(tree, names)
+    _set_aside_bystanders(by_kind, wanted)
     if _choose(by_kind, wanted) == "archive":
         archives = by_kind.pop("archive")
         ignored += [name for others in by_kind.values() for name in others]
@@ -203,7 +205,8 @@ def _no_data(shown: str, names: list[str]) -> ZeromeanError:
     others = ", but " + ", ".join(f"{count:,} {suffix}" for suffix, count in counts) if names else ""
     return ZeromeanError(
         f"{shown}: holds no images, tables or arrays{others}.\n  Name a folder of pictures, a zip or tar, "
-        "or CSV, Parquet, JSON Lines, Excel, npy, npz or IDX files. A text table of any name can be named directly."
+        "or CSV, Parquet, Feather, JSON Lines, Excel, npy, npz, IDX, HDF5 or Zarr files. "
+        "A text table of any name can be named directly."
     )
 
 
@@ -226,6 +229,26 @@ def _by_kind(tree: Tree, names: Iterable[str]) -> dict[str, Names]:
         for kind in dict.fromkeys(kinds):
             parts[kind].append(Names.of(compress(slab, map(kind.__eq__, kinds))))
     return {kind: Names.joined(own) for kind, own in parts.items()}
+
+
+def _set_aside_bystanders(by_kind: dict[str, Names], wanted: str | None) -> None:
+    """Beside other data, a few HDF5 files are mostly a model's weights, and a table's namesake in Feather its copy."""
+    arrays, tables = by_kind.get("array", ()), by_kind.get("table", ())
+    rivals = ("array",) if wanted == "array" else ("array", "image", "table", "archive")
+    aside = {name for name in arrays if suffix_of(name) in HDF5}
+    if 2 * len(aside) > sum(len(by_kind.get(kind, ())) for kind in rivals):
+        aside.clear()
+    if feathers := {name for name in tables if suffix_of(name) in FEATHER}:
+        stems = {_stem(name) for name in tables if name not in feathers}
+        aside |= {name for name in feathers if _stem(name) in stems}
+    if aside:
+        by_kind["array"] = Names.of(name for name in arrays if name not in aside)
+        by_kind["table"] = Names.of(name for name in tables if name not in aside)
+        by_kind["bystanders"] = Names.of(sorted(aside))
+
+
+def _stem(name: str) -> str:
+    return name.lower().rpartition(f".{suffix_of(name)}")[0]
 
 
 def _sniff(tree: Tree, name: str, zips: bool = False) -> str | None:

@@ -17,7 +17,7 @@ from zeromean.core.errors import ZeromeanError
 from zeromean.core.hashing import BLOCK, digest, digest_of
 from zeromean.core.schema import Column
 from zeromean.core.source import Context, Findings, Input, Locate, Piece, Source
-from zeromean.readers.arrays.labels import label_values
+from zeromean.readers.arrays.labels import label_values, label_vector
 from zeromean.readers.arrays.stacks import Stack
 from zeromean.readers.images.classes import number_classes
 from zeromean.readers.names import Names
@@ -88,6 +88,8 @@ def _place(name: str, start: int, row: int) -> tuple[str, None]:
 
 
 def _label_cells(labels: Array, column: Column) -> Cells:
+    if column.shape:
+        return labels.astype(column.dtype)
     if labels.dtype.kind != "U":
         return arrow.from_numpy(labels.astype(column.dtype))
     names, places = np.unique(labels, return_inverse=True)
@@ -129,7 +131,10 @@ class BlockSource(Source):
         label, numbered = number_classes(runs, context, may_skip=False)
         if label and any(isinstance(labels[0], float) for labels in distinct):
             label = label.but(dtype="float64")  # among the labels of all blocks, 0.0 has passed for 0
-        if label:
+        if label and (vector := label_vector([block.stack.labels for block in blocks if block.stack.labels])):
+            self.schema["label"] = label = vector
+            self.types["label"] = TensorType(vector.dtype, vector.shape[0] or 0)
+        elif label:
             self.schema["label"], self.types["label"] = label, pa.type_for_alias(label.dtype)
             self.label = "label" if label.dtype == "int64" else None
         self.lacking = {run.split: {"label"} for run, cells in zip(runs, numbered, strict=True) if cells is None}

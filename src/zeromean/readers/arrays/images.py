@@ -4,10 +4,14 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
+import pyarrow as pa
+
+from zeromean.core import arrow
 from zeromean.core.batch import Array
+from zeromean.core.conform import VectorType
 from zeromean.core.errors import ZeromeanError
 from zeromean.core.schema import pixels
-from zeromean.readers.arrays.labels import label_values
+from zeromean.readers.arrays.labels import label_values, label_vector
 from zeromean.readers.arrays.stacks import Stack
 from zeromean.readers.runs import Run, Runs, file_and_row, numbered
 
@@ -35,6 +39,7 @@ class StackRows(NamedTuple):
 
 def list_images(stacks: list[Stack], notes: list[str], max_pixels: int) -> Runs:
     found = Runs([], {"image": pixels("uint8", (None, None, None))}, notes=notes)
+    vector = label_vector([stack.labels for stack in stacks if stack.labels])
     by_split = {stack.split: StackRows({}) for stack in stacks}
     for stack in stacks:
         name, count = stack.array.name, stack.array.shape[0]
@@ -43,6 +48,13 @@ def list_images(stacks: list[Stack], notes: list[str], max_pixels: int) -> Runs:
             raise ZeromeanError(f"its images are {height} x {width}.", "If that is so, raise `max-pixels`.", place=name)
         files, ids = by_split[stack.split], numbered(name, 0, count)
         files.stacks[name] = stack
-        labels = label_values(stack.labels, 0, count).tolist() if stack.labels else [None] * count
-        found.runs.append(Run(stack.split, stack.folder, ids, labels, {"image": (files, ids)}))
+        run = Run(stack.split, stack.folder, ids, [None] * count, {"image": (files, ids)})
+        if stack.labels and vector:
+            entries = arrow.from_numpy(label_values(stack.labels, 0, count).astype(vector.dtype).ravel())
+            run.columns["label"] = pa.FixedSizeListArray.from_arrays(entries, stack.labels.shape[1])
+            found.schema["label"] = vector
+            found.types["label"] = VectorType(vector.dtype, stack.labels.shape[1], run.columns["label"].type)
+        elif stack.labels:
+            run.labels = label_values(stack.labels, 0, count).tolist()
+        found.runs.append(run)
     return found

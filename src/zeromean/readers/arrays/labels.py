@@ -1,5 +1,6 @@
 """The array that holds the labels of a stack."""
 
+import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -8,6 +9,7 @@ import numpy as np
 
 from zeromean.core.batch import Array
 from zeromean.core.errors import OptionError, ZeromeanError, listed, suggestion
+from zeromean.core.schema import Column
 from zeromean.core.source import Context
 from zeromean.readers.arrays.finding import arrays_in
 from zeromean.readers.arrays.stored import StoredArray
@@ -66,9 +68,9 @@ class LabelFinder:
         if len(found) > 1:
             fact = f"{listed(array.name for array in found)} could be its labels."
             raise ZeromeanError(fact, "Name one in `labels`.", place=stack.name)
-        if found and found[0].shape not in (stack.shape[:1], (stack.shape[0], 1)):
+        if found and (found[0].shape[:1] != stack.shape[:1] or len(found[0].shape) > 2):
             fact = f"is {found[0].shape}, but {stack.name} has {stack.shape[0]:,} rows."
-            raise ZeromeanError(fact, "Give one label each.", place=found[0].name)
+            raise ZeromeanError(fact, "Give each one label, or one vector.", place=found[0].name)
         return found[0] if found else None
 
 
@@ -81,9 +83,26 @@ def _arrays_at(path: str, context: Context) -> list[StoredArray]:
     return found
 
 
+def label_vector(arrays: Sequence[StoredArray]) -> Column | None:
+    """The label's column if a row has several, such as flags or measurements."""
+    lengths = {math.prod(array.shape[1:]) for array in arrays}
+    if lengths <= {1}:
+        return None
+    if len(lengths) > 1:
+        fact = f"the arrays of labels have {listed(sorted(lengths))} values a row."
+        raise ZeromeanError(fact, "Give all the same.", place=arrays[0].name)
+    for array in arrays:
+        array.check_numbers()
+    dtype = np.result_type(*{"uint8" if array.dtype.kind == "b" else array.dtype.name for array in arrays})
+    return Column(kind="number", dtype=dtype.name, shape=tuple(lengths), role="target")
+
+
 def label_values(labels: StoredArray, start: int, stop: int) -> Array:
-    """Names as text, whole numbers as int64, and measurements as float64."""
-    values = labels.rows(start, stop).ravel()
+    """Names as text, whole numbers as int64, and measurements as float64. Vectors keep their type."""
+    values = labels.rows(start, stop)
+    if vector := label_vector([labels]):
+        return np.ascontiguousarray(values, vector.dtype)
+    values = values.ravel()
     if values.dtype.kind in "SU":
         return np.char.decode(values, errors="replace") if values.dtype.kind == "S" else values
     labels.check_numbers()

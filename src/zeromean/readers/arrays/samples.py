@@ -32,10 +32,16 @@ class SampleFiles:
     scratch: str
 
     def only(self, names: Sequence[str]) -> "SampleFiles":
-        return replace(self, tree=self.tree.only(names))
+        if self.tree.members is None:
+            return self
+        return replace(self, tree=self.tree.only(list(filter(self._may_have, names))))
 
     def size(self, name: str) -> int:
-        return self.tree.size(name)
+        return self.tree.size(name) if self._may_have(name) else 0
+
+    def _may_have(self, name: str) -> bool:
+        """A table's cell may name a file that an archive lacks."""
+        return self.tree.members is None or name in self.tree.members
 
     def read_each(self, names: Sequence[str]) -> Iterator[Array | BadInput]:
         for name in names:
@@ -51,6 +57,8 @@ class SampleFiles:
                 yield BadInput(error.fact, error.remedy)
 
     def array(self, name: str) -> StoredArray:
+        if not self._may_have(name):
+            raise BadInput("is not in the archive.", "Add it, or mend the cell.", place=name)
         arrays = ArrayFile(self.tree, name, self.key, self.scratch).arrays()
         fitting = [a for a in arrays if is_within(a.key, self.key) and len(a.shape) == len(self.layout.letters)]
         if not fitting:

@@ -8,7 +8,7 @@ from itertools import islice
 import pyarrow as pa
 
 from zeromean.core.errors import ZeromeanError
-from zeromean.readers.listing import suffix_of
+from zeromean.readers.listing import FEATHER, suffix_of
 from zeromean.readers.tables.columnar import ColumnarFile, Span, names_to_read, stamped, stored_names
 from zeromean.readers.trees import Tree
 from zeromean.readers.unpacking import seekable
@@ -21,7 +21,7 @@ _READING = pa.ipc.IpcReadOptions(use_threads=False)
 
 
 def is_feather(name: str) -> bool:
-    return suffix_of(name) in ("feather", "ftr", "arrow", "arrows", "ipc")
+    return suffix_of(name) in FEATHER
 
 
 @contextmanager
