@@ -199,6 +199,7 @@ def test_a_file_of_another_format_is_named(project, refusal):
     [
         ("x,y\n1,2\n3,5\n", {}, "x,y\n,\n1,2\n,\n\n3,5\n", [None, 1, None, 3]),
         ("x,y\n1,2\n3,5\n", {}, "x; y\n1; 2\n ; \n3; 5\n", [1, None, 3]),
+        ("x,y\n1,2\n3,5\n", {}, "x,y\n1,2\n3,\n,\nSource: a bank,\n", [1, 3]),
         ("x\n1\n3\n", {}, "x\r\n1\r\n\r\n3\r\n\r\n", [1, None, 3]),
         ("450,570\n1,2\n3,5\n", {"names": ["x", "y"], "skip_rows": 1}, "450,570\n1,2\n", [1]),
         ("450,570\n1,2\n3,5\n", {"names": ["x", "y"], "header": True}, "7,4\n1,2\n", [7, 1]),

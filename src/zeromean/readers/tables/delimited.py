@@ -44,7 +44,7 @@ class CsvPiece(TextPiece):
         text.check_whole()
         data = text.data
         if self.keeps_empty_rows and len(self.names) == 1:
-            data = with_empty_cells(data, self.delimiter, self.segments[-1].last)
+            data = with_empty_cells(data, self.delimiter)
         is_aligned = self.delimiter == " "  # then a run of spaces could pass for empty cells
         columns = None if is_aligned else self._as_guessed(data, multiline)
         parsed = data

@@ -48,7 +48,7 @@ class JsonPiece(TextPiece):
             rows = _line_by_line(text, faults)
             columns, declared = _columns(list(rows.values()), given_decimal(self.load))
             lines = cache(lambda: list(rows))
-        names = self._match(naming.kept(columns, self.load))
+        names = self._match(list(columns))
         if self.load.drop and not names and lines():
             raise OptionError(naming.DROPS_ALL)
         yield Parsed(
@@ -73,12 +73,13 @@ class JsonPiece(TextPiece):
         """Arrow cannot leave a key out, so an object that was dropped would still take its memory."""
         with suppress(msgspec.DecodeError, RecursionError):
             row = _SHALLOW.decode(line)
-            return msgspec.json.encode({key: row[key] for key in self._match(naming.kept(row, self.load))})
+            return msgspec.json.encode({key: row[key] for key in self._match(list(row))})
         return line
 
     def _match(self, keys: list[str]) -> dict[str, str]:
         """The name in the build of each key that is kept. Another letter case counts if the name itself is absent."""
         names: dict[str, str] = {}
+        keys = keys if self.closed else naming.kept(keys, self.load)  # a saved fit knows what it kept
         for key in keys:
             name = self.names.get(key) or self.names.get(key.casefold())
             if name is not None and (name == key or (name not in keys and name not in names.values())):

@@ -37,7 +37,7 @@ class Segment(NamedTuple):
     def read(self) -> bytes:
         data = storage.read(self.file.location, self.start, self.stop)
         self.file.check_unchanged()
-        return data if data.endswith(b"\n") else data + b"\n"
+        return data if data.endswith(b"\n") or not data else data + b"\n"
 
 
 class Block(NamedTuple):

@@ -162,15 +162,19 @@ def _utf8_blocks(stream: BinaryIO, encoding: str | None) -> Iterator[bytes]:
 def _end(file: Stamped, head: bytes, dialect: Dialect, load: Load) -> tuple[int, tuple[str, ...]]:
     """Where the rows end, and the footnotes below them. `skip-last` states their number instead."""
     size = file.stamp[0]
-    if load.skip_last == 0:
-        return size, ()
     start = max(dialect.start, size - (BLOCK if load.skip_last else _TAIL))
     tail = head[start:] if len(head) == size else storage.read(file.location, start, size)
     is_whole = start == dialect.start
     if load.skip_last is None:
-        notes = footer.footnotes(tail, dialect, is_whole, load)[::-1]
-        return start + notes[0].offset if notes else size, tuple(" ".join(note.row.cells) for note in notes)
-    skipped = list(islice(footer.last_lines(tail, dialect.delimiter, is_whole), min(load.skip_last, len(tail))))
-    if len(skipped) < load.skip_last and not is_whole:
-        raise BadLine(None, f"has more than {BLOCK >> 20} MB in its last rows.", "Lower `skip-last`.")
-    return start + skipped[-1].offset if skipped else start, ()
+        left_out = footer.footnotes(tail, dialect, is_whole, load)
+    else:
+        left_out = list(islice(footer.last_lines(tail, dialect.delimiter, is_whole), min(load.skip_last, len(tail))))
+        if len(left_out) < load.skip_last and not is_whole:
+            raise BadLine(None, f"has more than {BLOCK >> 20} MB in its last rows.", "Lower `skip-last`.")
+    if not left_out and len(dialect.names) > 1:
+        return size, ()
+    # Nor are the empty lines above them rows, or the blank ones that end a single column.
+    rows = tail[: left_out[-1].offset if left_out else None].rstrip(f"\r\n\t {dialect.delimiter}".encode())
+    stop = (tail.find(b"\n", len(rows)) + 1 or len(tail)) if rows else 0
+    notes = [" ".join(line.row.cells) for line in reversed(left_out)] if load.skip_last is None else []
+    return start + stop, tuple(notes)

@@ -51,11 +51,11 @@ def without_lines(data: bytes, line: bytes, delimiter: str) -> bytes:
     return bytes(text[~_spans(len(text), starts, stops) | (text == NEWLINE)])
 
 
-def with_empty_cells(data: bytes, delimiter: str, is_end: bool) -> bytes:
-    """Writes "" into the blank lines of a table of one column, but for those at the end of the file."""
+def with_empty_cells(data: bytes, delimiter: str) -> bytes:
+    """Writes "" into the blank lines of a table of one column."""
     text = np.frombuffer(data, np.uint8)
     starts, stops = _rows(text, Quotes.find(data, delimiter))
-    blank = starts[(starts == stops) & (starts < (len(data.rstrip()) if is_end else len(data)))]
+    blank = starts[starts == stops]
     return np.insert(text, blank.repeat(2), QUOTE).tobytes() if len(blank) else data
 
 
