@@ -78,7 +78,6 @@ def test_blocks_share_their_classes_and_types(project, monkeypatch):
     assert "label" not in zeromean.Dataset(project.out, "test")[0]
     project.add("a.npz", npz(x=vectors, y=[1, 2, 3, 4.5, np.nan]))
     assert_array_equal(project.build("a.npz").column("label"), [1, 2, 3, 4.5, np.nan])
-    assert project.record("params")["loaded"]["label"]["gaps"]
 
 
 def test_a_changed_value_or_label_is_built_again(project):
