@@ -1,6 +1,6 @@
 PYTHON ?= python3
 PIPELINE ?= pipeline.yaml
-# The build that `verify` and `report` look at: by default the one that PIPELINE writes.
+# The build that `drift`, `verify` and `report` look at: by default the one that PIPELINE writes.
 BUILD ?= $(shell $(BIN)/python -c 'import sys; from zeromean.api import build_path; print(build_path(sys.argv[1]))' "$(PIPELINE)")
 DATA ?= data/shapes
 
@@ -8,7 +8,7 @@ BIN := .venv/bin
 PIN := uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 --no-header --no-annotate --quiet
 
 .DEFAULT_GOAL := help
-.PHONY: help build check stats verify report test lint test-integration bench pin clean
+.PHONY: help build check stats drift verify report test lint test-integration bench pin clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-18s %s\n", $$1, $$2}' Makefile
@@ -21,6 +21,9 @@ check: .venv/ready ## Check PIPELINE, and show its formulas, passes and disk cos
 
 stats: .venv/ready ## Print the mean and std of DATA=folder
 	$(BIN)/zeromean stats "$(DATA)"
+
+drift: .venv/ready ## Fail if DATA=folder has moved away from the build of PIPELINE
+	$(BIN)/zeromean drift "$(BUILD)" "$(DATA)" --plugins "$(dir $(PIPELINE))stages"
 
 verify: .venv/ready ## Prove the build of PIPELINE against a fresh one
 	$(BIN)/zeromean verify "$(BUILD)" --rebuild "$(PIPELINE)"

@@ -36,7 +36,10 @@ def test_new_rows_keep_their_order_and_are_compared_with_train(fitted):
         "c=x": [0, 1, None, 1, 1],
         "c=y": [0, 0, None, 0, 0],
     }
-    assert lines[2:4] == [["a", "40.00%", "(25.00%)", "-", "40.00%"], ["c", "20.00%", "(25.00%)", "20.00%", "-"]]
+    assert [line[:5] for line in lines[2:4]] == [
+        ["a", "40.00%", "(25.00%)", "-", "40.00%"],
+        ["c", "20.00%", "(25.00%)", "20.00%", "-"],
+    ]
     assert Dataset(fitted.root / "new")[0] == {"a": 4.25, "c=x": 0, "c=y": 0}
 
 

@@ -24,7 +24,7 @@ def commands() -> None:
 
 
 for _command in (
-    *(builds.build, builds.apply, builds.verify, builds.diff, exports.export),
+    *(builds.build, builds.apply, builds.drift, builds.verify, builds.diff, exports.export),
     *(inspection.stats, inspection.init, inspection.check, inspection.report, inspection.stages),
 ):
     commands.add_command(_command)

@@ -10,12 +10,11 @@ from zeromean.core.stage import ColumnStage
 from zeromean.pipeline.names import STAGES
 from zeromean.record.overview import fitted_lines
 from zeromean.record.params import ParamsFile, StageRecord, stage_of
-from zeromean.run.compare import Rates
 from zeromean.run.result import Build
 from zeromean.run.space import in_units
 from zeromean.system import storage
 
-_COLUMNS, _EXAMPLES, _DRIFTING = 8, 5, 40
+_COLUMNS, _EXAMPLES = 8, 5
 
 
 #: Lines, each with the label that goes before it.
@@ -105,29 +104,3 @@ def _work(build: Build) -> tuple[str, str]:
     noun = "images" if any(column.is_image for column in build.params.loaded.values()) else "rows"
     reason = f" ({build.reason})" if build.decoded else ""
     return "work", f"reused {build.reused:,} {noun}, decoded {build.decoded:,}{reason}"
-
-
-def applied(build: Build, rates: Mapping[str, Rates]) -> str:
-    """The end of `apply`: the columns that differ most from train come first."""
-    names = sorted(rates, key=lambda name: -_drift(rates[name]))[:_DRIFTING]
-    width = max(map(len, ["column", *names]))
-    lines = [f"Wrote {sum(build.rows.values()):,} rows to {storage.shown(build.path)}"]
-    if names:
-        lines.append(f"  {'column':{width}}  {'missing (train)':>18}  {'unseen (train 0)':>16}  out of range (train 0)")
-    for name in names:
-        own = rates[name]
-        missing = f"{_share(own.missing)} ({_share(own.missing_in_train)})"
-        lines.append(f"  {name:{width}}  {missing:>18}  {_share(own.unseen):>16}  {_share(own.out_of_range):>22}")
-    if len(rates) > len(names):
-        lines.append(f"  and {len(rates) - len(names):,} columns that differ less")
-    if build.ignored:
-        lines.append(f"  ignored {len(build.ignored):,} with no data: {listed(build.ignored, 3)}")
-    return "\n".join([*lines, *(f"  {note}" for note in build.manifest.notes)])
-
-
-def _drift(rates: Rates) -> float:
-    return abs(rates.missing - (rates.missing_in_train or 0)) + (rates.unseen or 0) + (rates.out_of_range or 0)
-
-
-def _share(value: float | None) -> str:
-    return "-" if value is None else "<0.01%" if 0 < value < 0.00005 else f"{value:.2%}"

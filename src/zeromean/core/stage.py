@@ -192,6 +192,9 @@ class Coverage(NamedTuple):
     known: list[str]
     #: How many cells of train had a value.
     filled: int
+    #: Where the fit has them: how many cells of train had each category, and the category of each spelling.
+    counts: tuple[int, ...] = ()
+    codes: tuple[int, ...] = ()
 
 
 class ColumnStage(Stage, frozen=True, kw_only=True):

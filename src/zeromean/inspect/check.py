@@ -1,7 +1,9 @@
 """`zeromean check`: what a pipeline will do, from its YAML and the first rows of its input."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+
+import numpy as np
 
 from zeromean.api import saved_fit
 from zeromean.core.batch import is_bookkeeping
@@ -13,8 +15,10 @@ from zeromean.engines import Runner
 from zeromean.inspect import scanning
 from zeromean.plan.selection import as_one
 from zeromean.plan.step import Step
+from zeromean.publish import check_target
+from zeromean.publish.folder import check_can_hold
 from zeromean.routing.pipeline import Pipeline
-from zeromean.run import space
+from zeromean.run import space, workspace
 from zeromean.run.job import Job, open_job
 from zeromean.system import storage
 
@@ -25,12 +29,21 @@ _PASSES = {
     "write": "transform and write",
 }
 _OPEN = 1e308  # an open end is recorded as the largest float
+#: By a value step's id, the bounds of its values before and after it.
+_Ranges = dict[int, tuple[Range | None, Range | None]]
 
 
 def check(pipeline: Pipeline, engine: Runner) -> str:
     """Raises what a build would raise before it reads the data."""
+    saved, path = saved_fit(pipeline), storage.resolve(pipeline.base, pipeline.write.path)
+    check_target(path)
     with scanning.surroundings(engine) as context:
-        job = open_job(pipeline, engine, context.scratch, saved_fit(pipeline))
+        job = open_job(pipeline, engine, context.scratch, saved)
+        work_folder = workspace.work_folder(pipeline)
+        if work_folder and not storage.is_url(work_folder):
+            check_can_hold(work_folder)
+        if not job.source.file_columns and not storage.at(path).kind(path):  # a build that is there may need no work
+            space.check_room({path: space.estimate(job)[0]})
         if job.first_look.fault and pipeline.load.on_error == "fail":
             raise job.first_look.fault
         return _described(job)
@@ -38,7 +51,8 @@ def check(pipeline: Pipeline, engine: Runner) -> str:
 
 def _described(job: Job) -> str:
     pipeline = job.pipeline
-    rows = [(one_line(entry.word), list(_stage(job, at))) for at, entry in enumerate(pipeline.entries)]
+    ranges = _ranges(job.plan.steps)
+    rows = [(one_line(entry.word), list(_stage(job, at, ranges))) for at, entry in enumerate(pipeline.entries)]
     built, work = (space.in_units(size) for size in space.estimate(job))
     rows += [("", [""]), ("passes", [f"{count}. {line}" for count, line in enumerate(_passes(job), 1)])]
     rows += [("disk", [f"roughly {built} for the build, and {work} of work files"])]
@@ -47,7 +61,7 @@ def _described(job: Job) -> str:
     return "\n".join([f"{storage.shown(pipeline.file or 'The pipeline')} has no mistakes.", "", *lines])
 
 
-def _stage(job: Job, at: int) -> Iterator[str]:
+def _stage(job: Job, at: int, ranges: _Ranges) -> Iterator[str]:
     pipeline, plan, source = job.pipeline, job.plan, job.source
     entry = pipeline.entries[at]
     if at == 0:
@@ -68,7 +82,7 @@ def _stage(job: Job, at: int) -> Iterator[str]:
         columns: dict[str, list[str]] = {}
         for step in (*plan.early, *plan.steps):
             if step.at == at:
-                columns.setdefault(_effect(step) or entry.stage.formula().removesuffix("."), []).extend(
+                columns.setdefault(_effect(step, ranges) or entry.stage.formula().removesuffix("."), []).extend(
                     step.names or [name for name in step.needed if not is_bookkeeping(name)]
                 )
         for effect, names in columns.items():
@@ -87,15 +101,44 @@ def _columns(schema: Schema) -> Iterator[str]:
     return (f"  {kind}: {listed(names)}" for kind, names in groups.items())
 
 
-def _effect(step: Step) -> str:
+def _effect(step: Step, ranges: _Ranges) -> str:
     stage, rule = step.stage, step.formula().removesuffix(".")
     if isinstance(stage, Geometry):
         sizes = _size(step.column), _size(step.outputs[step.names[0]])
         return rule if sizes[0] == sizes[1] else "{}: {} to {}".format(rule, *sizes)
     if step.measures or not isinstance(stage, ValueStage):
         return rule
-    before, after = _interval(as_one(step.inputs).range), stage.outcome() or _interval(as_one(step.outputs).range)
+    before, after = map(_interval, ranges[id(step)])
+    after = stage.outcome() or after
     return rule if before == after == _interval(None) else f"{rule}: {before} to {after}"
+
+
+def _ranges(steps: Sequence[Step]) -> _Ranges:
+    """The schema has the range that a stage aims at. Constants need not reach it, nor keep values within it."""
+    ranges: _Ranges = {}
+    reached: dict[str, Range | None] = {}
+    for step in steps:
+        if not isinstance(step.stage, ValueStage):
+            reached = {name: bounds for name, bounds in reached.items() if name not in step.outputs}
+        elif not step.measures:
+            inputs = {name: column.but(range=reached.get(name, column.range)) for name, column in step.inputs.items()}
+            before = as_one(inputs).range
+            after = _range_after(step, step.stage, before)
+            ranges[id(step)] = before, after
+            reached |= dict.fromkeys(step.outputs, after)
+    return ranges
+
+
+def _range_after(step: Step, stage: ValueStage, before: Range | None) -> Range | None:
+    has_constants = step.fitted is not None and not step.learns and not stage.needs_stats()
+    affine = stage.affine(**step.arguments) if has_constants else None
+    if affine is None:
+        return as_one(step.outputs).range if before == as_one(step.inputs).range else stage.range_after(before)
+    if before is None:
+        return None
+    center, scale = affine
+    ends = np.array([(end * math.inf if abs(end) >= _OPEN else end) - center for end in before]) / scale
+    return float(ends.min()), float(ends.max())
 
 
 def _interval(bounds: Range | None) -> str:

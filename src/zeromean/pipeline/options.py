@@ -1,6 +1,7 @@
 """From one stage's YAML to its typed options, with a message for every mistake."""
 
 from contextlib import suppress
+from functools import cache
 from typing import Any
 
 import msgspec
@@ -20,7 +21,7 @@ _PLAIN_FORMS = {
 
 def configured(kind: type[Stage], word: str, node: Node, mistakes: list[Mistake]) -> Stage | None:
     """The stage, unless it adds to `mistakes`."""
-    fields = {field.encode_name: field for field in structs.fields(kind)}
+    fields = _fields(kind)
     if not (node.is_null or isinstance(node.value, dict)):
         main = next((name for name in fields if name not in ("columns", "except")), "columns")
         mistakes.append(Mistake(node.place, f"options need names, as in `{word}: {{{main}: ...}}`.", stage=word))
@@ -60,6 +61,12 @@ def configured(kind: type[Stage], word: str, node: Node, mistakes: list[Mistake]
     except ValueError as error:
         mistakes.append(Mistake(node.place, str(error), stage=word))
         return None
+
+
+@cache
+def _fields(kind: type[Stage]) -> dict[str, structs.FieldInfo]:
+    """By their names in YAML. msgspec evaluates the annotations anew each time, which a small fit would notice."""
+    return {field.encode_name: field for field in structs.fields(kind)}
 
 
 def converted(node: Node, type: Any) -> Any:

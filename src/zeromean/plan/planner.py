@@ -5,7 +5,7 @@ from functools import cached_property
 
 from zeromean.core.errors import Mistakes, ZeromeanError
 from zeromean.core.schema import Column, Schema
-from zeromean.core.stage import ColumnStage, Coverage, Derivation, Geometry, RowStage, TableStage, ValueStage
+from zeromean.core.stage import Coverage, Derivation, Geometry, RowStage, TableStage, ValueStage
 from zeromean.plan.binding import Binder, with_keys
 from zeromean.plan.deferral import deferred_steps
 from zeromean.plan.profile import Profile
@@ -71,13 +71,9 @@ class Plan:
     def coverage(self) -> dict[str, Coverage]:
         """For each loaded column whose values a fitted stage tells apart, the values that it knows."""
         found: dict[str, Coverage] = {}
-        for step in self.steps:
-            is_fitted = isinstance(step.stage, ColumnStage) and step.fitted and len(step.names) == 1
-            if is_fitted and step.names[0] in self.loaded and (coverage := step.stage.coverage(step.fitted)):  # type: ignore[union-attr, arg-type]
-                found.setdefault(step.names[0], coverage)
-        for grouping in (step.grouping for step in self.steps if step.grouping):
-            if grouping.key in self.loaded and grouping.key not in found:
-                found[grouping.key] = Coverage(grouping.groups.to_pylist(), grouping.filled)
+        for step in sorted(self.steps, key=lambda step: step.grouping is not None):  # groups say less of their values
+            for name in step.coverage.keys() & self.loaded.keys():
+                found.setdefault(name, step.coverage[name])
         return found
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from zeromean.core.batch import Array, Batch, is_bookkeeping
 from zeromean.core.errors import BadValues, ZeromeanError
 from zeromean.core.schema import Column, Schema
-from zeromean.core.stage import ColumnStage, Derivation, Geometry, Params, RowStage, TableStage, ValueStage
+from zeromean.core.stage import ColumnStage, Coverage, Derivation, Geometry, Params, RowStage, TableStage, ValueStage
 from zeromean.core.summary import Collector, Summary
 from zeromean.plan.grouping import PREFIX, Grouping
 from zeromean.plan.selection import as_one
@@ -120,6 +120,16 @@ class Step:
             return keys
         declared = inspect.signature(self.stage.apply).parameters
         return [key for key in keys if declared[key].default is inspect.Parameter.empty]
+
+    @cached_property
+    def coverage(self) -> dict[str, Coverage]:
+        """The column whose values it tells apart, if there is one, with the values that it knows."""
+        if self.grouping:
+            return {self.grouping.key: Coverage(self.grouping.groups.to_pylist(), self.grouping.filled)}
+        if not (isinstance(self.stage, ColumnStage) and self.fitted and len(self.names) == 1):
+            return {}
+        coverage = self.stage.coverage(self.fitted)
+        return {self.names[0]: coverage} if coverage else {}
 
     def formula(self) -> str:
         """With the constants that are known before any fit."""

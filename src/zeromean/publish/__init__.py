@@ -12,7 +12,7 @@ from zeromean.record import files
 from zeromean.record.manifest import Manifest
 from zeromean.system import storage
 
-RECORDS = (files.MANIFEST, files.PARAMS, files.INPUTS, files.SKIPPED)
+RECORDS = (files.MANIFEST, files.PARAMS, files.INPUTS, files.SKIPPED, files.DRIFT)
 #: The names that zeromean gives to files in a build.
 OURS = re.compile(rf"(([^/]+/)?part-\d{{5,}}\.(parquet|npz)|{'|'.join(RECORDS)})(\.\w{{8}}\.unfinished)?")
 _MARK = re.compile(rb'"made-by":\s*"zeromean"')
@@ -52,6 +52,20 @@ def claim(path: str) -> AbstractContextManager[Target]:
     from zeromean.publish.folder import claim_folder
 
     return claim_folder(os.path.realpath(path))
+
+
+def check_target(path: str) -> None:
+    """Raises what `claim` would, and changes nothing."""
+    if storage.is_url(path):
+        from zeromean.publish.store import check_prefix
+
+        check_prefix(path)
+    else:
+        from zeromean.publish.folder import check_folder
+
+        check_folder(os.path.realpath(path))
+    if not storage.at(path).kind(beside(path)):  # otherwise a build is under way, or was cut short
+        previous_build(path)
 
 
 def name_taken(location: str) -> ZeromeanError:

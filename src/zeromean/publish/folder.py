@@ -19,12 +19,28 @@ from zeromean.system import platform, storage
 _IMMOVABLE = (errno.EXDEV, errno.EBUSY)
 
 
-@contextmanager
-def claim_folder(path: str) -> Iterator[Target]:
+def check_folder(path: str) -> None:
     if os.path.ismount(path):
         raise ZeromeanError(
             "is a mount point, which cannot be swapped.", "Write to a folder in it.", place=storage.shown(path)
         )
+    check_can_hold(os.path.dirname(path))
+
+
+def check_can_hold(folder: str) -> None:
+    """Refuses a folder that cannot be made or written in."""
+    while not os.path.lexists(folder):
+        folder = os.path.dirname(folder)
+    if not os.path.isdir(folder):
+        raise ZeromeanError("is a file, not a folder.", "Write somewhere else.", place=storage.shown(folder))
+    if not os.access(folder, os.W_OK | os.X_OK):
+        remedy = "Change its permissions, or write somewhere else."
+        raise ZeromeanError("cannot be written in.", remedy, place=storage.shown(folder))
+
+
+@contextmanager
+def claim_folder(path: str) -> Iterator[Target]:
+    check_folder(path)
     work = beside(path)
     os.makedirs(os.path.dirname(path), exist_ok=True)
     with locked(f"{work}.lock", path):

@@ -25,10 +25,8 @@ from zeromean.system.retrying import StoreError
 _RESTORED_AT_ONCE = 16
 
 
-@contextmanager
-def claim_prefix(path: str) -> Iterator[Target]:
-    store = store_for(path)
-    if store.has_buckets and "/" not in path.partition("://")[2].strip("/"):
+def check_prefix(path: str) -> None:
+    if store_for(path).has_buckets and "/" not in path.partition("://")[2].strip("/"):
         raise ZeromeanError(
             "is a whole bucket, with no room beside it for staging.",
             "Write to a folder in it.",
@@ -38,7 +36,12 @@ def claim_prefix(path: str) -> Iterator[Target]:
         raise ZeromeanError(
             "a web address can only be read.", "Write to a folder or to s3://.", place=storage.shown(path)
         )
-    work = beside(path)
+
+
+@contextmanager
+def claim_prefix(path: str) -> Iterator[Target]:
+    check_prefix(path)
+    store, work = store_for(path), beside(path)
     with leased(f"{work}.lock", path) as lease:
         # Each run has names of its own, so a task that outlives its run cannot write into a later one.
         run = f"{work}/{os.urandom(6).hex()}"

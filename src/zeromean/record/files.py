@@ -9,6 +9,7 @@ from zeromean.system import storage
 
 FORMAT = 2
 PARAMS, MANIFEST, INPUTS, SKIPPED = "params.json", "manifest.json", "inputs.tsv", "skipped.tsv"
+DRIFT = "drift.json"
 
 Record = TypeVar("Record")
 

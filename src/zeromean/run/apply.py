@@ -5,6 +5,8 @@ from dataclasses import replace
 from msgspec import structs
 
 from zeromean.engines import Runner
+from zeromean.record import files
+from zeromean.record.comparison import Comparison
 from zeromean.record.params import ParamsFile
 from zeromean.routing.load import DELIMITERS
 from zeromean.routing.pipeline import Entry, Pipeline
@@ -39,5 +41,13 @@ def for_new_data(pipeline: Pipeline, source: str, out: str) -> Pipeline:
 
 def apply(params: ParamsFile, pipeline: Pipeline, engine: Runner) -> Build:
     """`pipeline` comes from `for_new_data`."""
+    result = build(pipeline, engine, kept_fit(params))
+    if result.up_to_date and files.DRIFT in result.manifest.outputs:
+        return replace(result, comparison=files.read(f"{result.path}/{files.DRIFT}", Comparison))
+    return result
+
+
+def kept_fit(params: ParamsFile) -> SavedFit:
+    """With its parameters by the indices of `for_new_data`."""
     fitted = [stage.fitted for stage in params.stages if stage.stage != Shuffle.word()]
-    return build(pipeline, engine, SavedFit(params, dict(enumerate(fitted)), applies=True))
+    return SavedFit(params, dict(enumerate(fitted)), applies=True)

@@ -55,7 +55,7 @@ def build(pipeline: Pipeline, engine: Runner, saved: SavedFit | None = None) -> 
         params, record = _recorded(job, identity)
         target.publish(record, engine)
         reason = reason if pipeline.cache else "the cache is off"
-        return Build(path, params, record, False, job.decoded, job.reused, reason, job.source.ignored, job.rates)
+        return Build(path, params, record, False, job.decoded, job.reused, reason, job.source.ignored, job.comparison)
 
 
 def run_pass(job: Job, step: Pass) -> None:
@@ -94,7 +94,10 @@ def _recorded(job: Job, identity: Identity) -> tuple[ParamsFile, Manifest]:
     rows = {name: chunks.count(pieces) for name, pieces in job.splits.items()}
     train_rows = job.saved.params.train_rows if job.saved else rows.get("train", 0)
     params = files.encoded(ParamsFile.of(job.pipeline, job.plan, job.written, job.source.found, train_rows))
-    storage.write(f"{job.staging}/{files.PARAMS}", params)
+    records = {files.PARAMS: params} | ({files.DRIFT: files.encoded(job.comparison)} if job.comparison else {})
+    for name, content in records.items():
+        storage.write(f"{job.staging}/{name}", content)
+    hashed = {name: File(digest(content), len(content)) for name, content in records.items()}
     record = Manifest(
         fingerprint=identity.fingerprint(job, inputs.hash),
         libraries=identity.libraries,
@@ -107,6 +110,6 @@ def _recorded(job: Job, identity: Identity) -> tuple[ParamsFile, Manifest]:
         skipped=skipped,
         duplicates=job.duplicates,
         notes=job.notes,
-        outputs={**job.parts, files.INPUTS: input_list, **skip_list, files.PARAMS: File(digest(params), len(params))},
+        outputs={**job.parts, files.INPUTS: input_list, **skip_list, **hashed},
     )
     return files.decoded(params, ParamsFile), record.sealed()

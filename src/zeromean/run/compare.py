@@ -1,103 +1,152 @@
-"""The pass that compares new data with train: its rates of missing, unseen and out-of-range values."""
+"""The pass that compares new data with train: its gaps, its unseen values, and its shift and spread."""
 
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping
+from functools import reduce
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from zeromean.core import arrow
 from zeromean.core.batch import Array, Batch
+from zeromean.core.stage import Coverage, RowStage
 from zeromean.plan.planner import Plan
+from zeromean.plan.program import Program
+from zeromean.plan.step import Step, upstream
 from zeromean.record import files
+from zeromean.record.comparison import Comparison, Figures
 from zeromean.record.params import ParamsFile
-from zeromean.run import chunks
+from zeromean.run import chunks, figures
 from zeromean.run.chunks import Rows
 from zeromean.run.job import Job
+from zeromean.summaries import Histogram, Moments
+
+_TASK_BYTES = 32 << 20
 
 
-class Rates(NamedTuple):
-    """Shares of one column's values. By their meaning, train has none that are unseen or out of range."""
+class _NumberTally(NamedTuple):
+    moments: Moments
+    outside: int
 
-    missing: float
-    missing_in_train: float | None
-    unseen: float | None = None
-    out_of_range: float | None = None
+    def merge(self, other: "_NumberTally") -> "_NumberTally":
+        return _NumberTally(self.moments.merge(other.moments), self.outside + other.outside)
+
+
+class _Numbers(NamedTuple):
+    """A column of numbers or a tensor, with train's extremes in each channel."""
+
+    name: str
+    low: Array
+    high: Array
+
+    def tally(self, pieces: list[Rows]) -> _NumberTally:
+        return reduce(_NumberTally.merge, map(self._tally, chunks.read(pieces, [self.name])))
+
+    def _tally(self, batch: Batch) -> _NumberTally:
+        cells = batch.columns[self.name]
+        if isinstance(cells, np.ndarray) and cells.ndim > 2 and cells.dtype == np.uint8:
+            histogram = Histogram.of(cells, batch.valid.get(self.name))  # far faster than pixels as floats
+            values, weights = histogram.values(), histogram.counts
+        else:
+            values, weights = batch.floats([self.name]), None
+            values = values.reshape(-1, values.shape[-1])
+        is_outside = (values < self.low) | (values > self.high)
+        outside = is_outside.sum() if weights is None else weights[is_outside].sum()
+        return _NumberTally(Moments.of(values, weights), int(outside))
+
+
+class _CategoryTally(NamedTuple):
+    #: The rows of each category, and last those with an unseen value.
+    counts: Array
+    missing: int
+
+    def merge(self, other: "_CategoryTally") -> "_CategoryTally":
+        return _CategoryTally(self.counts + other.counts, self.missing + other.missing)
+
+
+class _Categories(NamedTuple):
+    name: str
+    train: Coverage
+    #: What changes its values before they are told apart, and the loaded columns that this reads.
+    steps: list[Step]
+    reads: list[str]
+
+    def tally(self, pieces: list[Rows]) -> _CategoryTally:
+        program = Program(self.steps)
+        batches = chunks.read(pieces, list(dict.fromkeys([self.name, *self.reads])))
+        return reduce(_CategoryTally.merge, (self._tally(batch, program(batch)) for batch in batches))
+
+    def _tally(self, loaded: Batch, changed: Batch) -> _CategoryTally:
+        import pyarrow.compute as pc
+
+        texts = arrow.text(changed.columns[self.name], changed.valid.get(self.name)).drop_null()
+        places, found = arrow.numbers(pc.index_in(texts, arrow.strings(self.train.known)))
+        codes = self.train.codes or range(len(self.train.known))
+        unseen = len(self.train.counts or codes)
+        numbers = np.array([*codes, unseen])[places if found is None else np.where(found, places, -1)]
+        return _CategoryTally(
+            np.bincount(numbers, minlength=unseen + 1), arrow.text(loaded.columns[self.name]).null_count
+        )
 
 
 class _Task(NamedTuple):
     pieces: list[Rows]
-    ranges: dict[str, tuple[Array, Array]]
-    categories: dict[str, list[str]]
+    columns: list[_Numbers | _Categories]
 
 
-class _Counts(NamedTuple):
-    total: int
-    missing: int
-    #: Unseen, or out of range.
-    uncovered: int
-
-
-def _against_range(batch: Batch, name: str, low: Array, high: Array) -> _Counts:
-    cells = batch.columns[name]
-    is_whole = isinstance(cells, np.ndarray) and name not in batch.valid and cells.size
-    if is_whole and cells.min() >= low.max() and cells.max() <= high.min():
-        return _Counts(cells.size, 0, 0)  # most pixels need no closer look
-    values = batch.floats([name])
-    return _Counts(values.size, int(np.isnan(values).sum()), int(((values < low) | (values > high)).sum()))
-
-
-def _against_categories(batch: Batch, name: str, known: list[str]) -> _Counts:
-    import pyarrow.compute as pc
-
-    from zeromean.core import arrow
-
-    texts = arrow.text(batch.columns[name])
-    seen = int(arrow.flags(pc.is_in(texts, arrow.strings(known))).sum())
-    return _Counts(len(texts), texts.null_count, len(texts) - texts.null_count - seen)
-
-
-def _count(task: _Task) -> Array:
-    """One row of counts for each column, those with ranges first."""
-    counts = np.zeros((len(task.ranges) + len(task.categories), 3), np.int64)
-    for batch in chunks.read(task.pieces, [*task.ranges, *task.categories]):
-        counts += [
-            *(_against_range(batch, name, *bounds) for name, bounds in task.ranges.items()),
-            *(_against_categories(batch, name, known) for name, known in task.categories.items()),
-        ]
-    return counts
+def _tally(task: _Task) -> list[Any]:
+    return [column.tally(task.pieces) for column in task.columns]
 
 
 def run(job: Job) -> None:
     assert job.saved is not None
-    try:
-        ranges, categories, gaps = _of_train(job.saved.params, job.plan)
-    except (LookupError, TypeError, ValueError, ZeroDivisionError) as error:
-        raise files.damaged(files.PARAMS, f"its figures of train: {error}") from None
+    params, rows = job.saved.params, chunks.count(job.splits["train"])
     lacking = job.source.lacking.get("train", set())
-    ranges = {name: bounds for name, bounds in ranges.items() if name in job.plan.loaded and name not in lacking}
-    categories = {name: known for name, known in categories.items() if name not in lacking}
-    if not ranges and not categories:
-        return
-    tasks = [_Task(span, ranges, categories) for span in chunks.spans(job.splits["train"], 32 << 20)]
-    counts = np.sum(list(job.engine.map("compare", _count, tasks)), 0)
-    for name, (total, missing, uncovered) in zip([*ranges, *categories], counts.tolist(), strict=True):
-        if missing < total or job.plan.loaded[name].role != "target":  # new data need not have a target
-            kind = "out_of_range" if name in ranges else "unseen"
-            job.rates[name] = Rates(missing / total, gaps[name], **{kind: uncovered / total})
+    try:
+        columns = [column for column in _columns(params, job.plan) if column.name not in lacking]
+    except (LookupError, TypeError, ValueError) as error:
+        raise files.damaged(files.PARAMS, f"its figures of train: {error}") from None
+    tasks = [_Task(span, columns) for span in chunks.spans(job.splits["train"], _TASK_BYTES) if columns]
+    totals: list[Any] = reduce(_merged, job.engine.map("compare", _tally, tasks), [])
+    job.comparison = Comparison(rows, {})
+    for column, total in zip(columns, totals, strict=True):
+        found = _figures(column, total, params, job.plan, rows)
+        if found.missing < 1 or job.plan.loaded[column.name].role != "target":  # new data need not have a target
+            job.comparison.columns[column.name] = found
 
 
-def _of_train(
-    params: ParamsFile, plan: Plan
-) -> tuple[dict[str, tuple[Array, Array]], dict[str, list[str]], dict[str, float | None]]:
-    """The range or else the categories of each column that the stages read, and its share of missing values."""
-    profile, gaps = params.stages[0].fitted, dict[str, float | None]()
-    for name, figures in profile.items():
-        gaps[name] = float(np.sum(figures["missing"]) / (np.sum(figures["missing"]) + np.sum(figures["count"])))
-    for name, coverage in plan.coverage.items():
-        # If an earlier stage has the column, it may have filled the gaps before they were counted.
-        is_first = sum(name in step.inputs and not step.measures for step in plan.steps) == 1
-        gaps.setdefault(name, 1 - coverage.filled / params.train_rows if is_first else None)
-    ranges = {
-        name: (np.array(figures["min"], float), np.array(figures["max"], float))
-        for name, figures in profile.items()
-        if name not in plan.coverage
-    }
-    return ranges, {name: coverage.known for name, coverage in plan.coverage.items()}, gaps
+def _merged(totals: list[Any], tallies: list[Any]) -> list[Any]:
+    return [total.merge(tally) for total, tally in zip(totals, tallies, strict=True)] if totals else tallies
+
+
+def _columns(params: ParamsFile, plan: Plan) -> Iterable[_Numbers | _Categories]:
+    """Those that the stages read. A number is a category if it reaches the stage that tells values apart as it is."""
+    categories = {name: _categories(name, plan) for name in plan.coverage}
+    profiles: Mapping[str, Mapping[str, Any]] = params.stages[0].fitted
+    for name, profile in profiles.items():
+        if name in plan.loaded and (name not in categories or categories[name].steps):
+            categories.pop(name, None)
+            yield _Numbers(name, np.array(profile["min"], float), np.array(profile["max"], float))
+    yield from categories.values()
+
+
+def _categories(name: str, plan: Plan) -> _Categories:
+    steps, reads = upstream(plan.steps[: _first_to_count(name, plan)], [], [name])
+    return _Categories(name, plan.coverage[name], steps, reads)
+
+
+def _first_to_count(name: str, plan: Plan) -> int:
+    """The place of the step that the column's coverage comes from."""
+    return next(place for place, step in enumerate(plan.steps) if name in step.coverage)
+
+
+def _figures(column: _Numbers | _Categories, total: Any, params: ParamsFile, plan: Plan, rows: int) -> Figures:
+    if isinstance(column, _Numbers):
+        profile = params.stages[0].fitted[column.name]
+        return figures.of_numbers(profile, params.train_rows, total.moments, total.outside, rows)
+    # An earlier stage may have filled the gaps before they were counted, and a later one may have dropped rows.
+    later = plan.steps[_first_to_count(column.name, plan) :]
+    is_counted = not column.steps and not any(isinstance(step.stage, RowStage) for step in later)
+    missing_in_train = max(1 - column.train.filled / params.train_rows, 0.0) if is_counted else None
+    if not params.loaded[column.name].gaps:
+        missing_in_train = 0.0
+    return figures.of_categories(column.train, missing_in_train, total.counts, total.missing, rows)

@@ -13,6 +13,7 @@ from zeromean.plan.passes import Pass
 from zeromean.plan.planner import Plan, plan
 from zeromean.plan.step import Fits, Step
 from zeromean.readers import open_source
+from zeromean.record.comparison import Comparison
 from zeromean.record.manifest import File, Listed
 from zeromean.record.params import ParamsFile
 from zeromean.routing.pipeline import Pipeline
@@ -78,7 +79,7 @@ class Job:
     duplicates: Listed = field(default_factory=lambda: Listed(0, []))
     classes: dict[str, dict[str, int]] = field(default_factory=dict)
     boxes: dict[str, dict[str, int]] = field(default_factory=dict)
-    rates: dict[str, Any] = field(default_factory=dict)
+    comparison: Comparison | None = None
     written: Schema = field(default_factory=dict)
     parts: dict[str, File] = field(default_factory=dict)
 
@@ -93,6 +94,9 @@ class Job:
     def planned(self, schema: Schema) -> Plan:
         """The plan for these loaded columns, before anything is learned."""
         has_train = not self.splits or "train" in self.splits
+        is_planned = has_train and list(schema.items()) == list(self.plan.loaded.items())
+        if is_planned and not any(step.learns and step.fitted for step in self.plan.steps):
+            return self.plan
         return plan(self.pipeline, schema, self.saved.fits if self.saved else None, has_train and not self.saved)
 
     @property

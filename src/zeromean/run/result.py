@@ -6,6 +6,7 @@ from typing import Any
 from zeromean.core import notebook
 from zeromean.core.errors import listed
 from zeromean.core.wording import counted
+from zeromean.record.comparison import Comparison
 from zeromean.record.manifest import Manifest
 from zeromean.record.overview import fitted_table
 from zeromean.record.params import ParamsFile
@@ -27,7 +28,7 @@ class Build:
     #: Files that hold no data.
     ignored: list[str] = field(default_factory=list, repr=False)
     #: After `apply`: how each column of the new data compares with train.
-    rates: dict[str, Any] = field(default_factory=dict, repr=False)
+    comparison: Comparison | None = field(default=None, repr=False)
 
     def _repr_html_(self) -> str:
         """The splits, what was fitted and the notes, for a notebook."""

@@ -1,6 +1,7 @@
 """The numeric features of a transform as one matrix, which is what scikit-learn takes."""
 
 from collections.abc import Iterable, Mapping
+from itertools import accumulate
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from zeromean.plan.output import Output, values_in
 from zeromean.plan.program import Program
 from zeromean.plan.step import without
 from zeromean.run import chunks
+from zeromean.run.in_memory import Threads
 from zeromean.serve.frames import to_floats
 from zeromean.serve.rows import RowReader
 
@@ -80,13 +82,18 @@ class Features:
             raise ZeromeanError(f"the column {listed(absent)} is missing.", "It is one of the features.")
 
     def _matrix(self, batches: Iterable[Batch], rows: int, program: Program) -> Array:
-        matrix, start = np.empty((rows, self._edges[-1]), self.dtype, order="F"), 0
-        for batch in chunks.capped(batches, _BATCH_ROWS):
+        matrix = np.empty((rows, self._edges[-1]), self.dtype, order="F")
+
+        def fill(task: tuple[Batch, int]) -> None:
+            batch, start = task
             result, block = program(batch), matrix[start : start + len(batch)]
             self._check_present(result.columns)
             for name, left, right in zip(self.columns, self._edges, self._edges[1:], strict=False):
                 block[:, left:right] = _floats(result, name).reshape(len(block), -1)
-            start += len(batch)
+
+        parts = list(chunks.capped(batches, _BATCH_ROWS))
+        starts = accumulate(map(len, parts), initial=0)
+        list(Threads().map("transform", fill, list(zip(parts, starts, strict=False))))
         return matrix
 
     def inverted(self, matrix: Array) -> dict[str, Any]:

@@ -7,7 +7,6 @@ from typing import Any
 from zeromean.core.errors import ZeromeanError
 from zeromean.core.frames import library_of
 from zeromean.pipeline.reader import read_pipeline
-from zeromean.plan.planner import plan
 from zeromean.routing.pipeline import Pipeline
 from zeromean.run import in_memory
 from zeromean.run.job import Job
@@ -43,6 +42,6 @@ def pipeline_on(table: Any, stages: Sequence[Any], dtype: str, load: dict[str, A
 
 
 def transform_of(job: Job) -> Transform:
-    """It takes its parameters from the record, as one that is saved and loaded does. It holds no rows."""
-    params, pipeline = in_memory.params_of(job), replace(job.pipeline, frames={})
-    return Transform(params, pipeline, plan(pipeline, params.loaded, params.fits, profiled=False))
+    """It holds none of the rows, and none of the steps that measured them as they were loaded."""
+    plan = replace(job.plan, steps=tuple(step for step in job.plan.steps if step.at))
+    return Transform(in_memory.params_of(job), replace(job.pipeline, frames={}), plan)

@@ -113,8 +113,8 @@ class Ordinal(TableStage, frozen=True):
         return _named(batch.floats(list(batch.columns))[:, 0].round(), categories, columns)
 
     def coverage(self, fitted: Params) -> Coverage | None:
-        known = list(vocabulary.codes(fitted["categories"], self.same_as))
-        return Coverage(known, sum(fitted["counts"]) + fitted.get("pooled", 0))
+        known, counts = vocabulary.codes(fitted["categories"], self.same_as), tuple(fitted["counts"])
+        return Coverage(list(known), sum(counts) + fitted.get("pooled", 0), counts, tuple(known.values()))
 
     def onnx(self, graph: Graph, values: dict[str, str], columns: Schema, categories: list[str]) -> list[str]:
         [(name, cells)] = values.items()

@@ -43,7 +43,8 @@ class _Lookup(TableStage, frozen=True):
     def _described(self, table: GroupTable) -> dict[str, Any]:
         if not len(table.keys):
             raise BadValues(0, "has no value in train.", "`drop` it in load, or choose `columns`.")
-        return {"categories": table.keys, "count": int(table.moments(table.channels).count[:-1].sum())}
+        counts = table.moments(table.channels).count[:-1]
+        return {"categories": table.keys, "count": int(counts.sum()), "counts": counts}
 
     def _places(self, batch: Batch, name: str, categories: Cells) -> Array:
         return places_among(categories, _texts(batch, name, self.same_as or {}))
@@ -55,7 +56,8 @@ class _Lookup(TableStage, frozen=True):
         return places if "" in known else graph.op("Where", is_missing(graph, cells, column), len(categories), places)
 
     def coverage(self, fitted: Params) -> Coverage:
-        return Coverage(list(vocabulary.codes(fitted["categories"].to_pylist(), self.same_as)), fitted["count"])
+        known = vocabulary.codes(fitted["categories"].to_pylist(), self.same_as)
+        return Coverage(list(known), fitted["count"], tuple(map(int, fitted["counts"])), tuple(known.values()))
 
 
 @dataclass(frozen=True)

@@ -53,6 +53,7 @@ class Cutter:
         groups = arrange(listings, context.one_split)
         self._groups = sorted(groups, key=lambda group: (group.split != "train", group.split))
         self._folders: dict[str, str] = {}
+        self._files: list[File | EmptyFile] = []
         self.inputs: list[Input] = []
         self.notes: list[str] = []
         self.first = self._first_with_content()
@@ -105,16 +106,20 @@ class Cutter:
         return isinstance(file, TextFile) and file.stop - file.start <= _PREVIEW_BYTES
 
     def rows_like(self, previewed_rows: int) -> int:
-        """The rows of the first file, judged by its start."""
+        """The rows of all files, once they are cut. Those of text are judged by the start of the first file."""
+        files = self._files or [self.first]
+        stated = sum(rows for file in files if isinstance(file, ColumnarFile) for rows, _ in file.groups)
+        text_bytes = sum(file.stop - file.start for file in files if isinstance(file, TextFile))
         if isinstance(self.first, ColumnarFile):
-            return sum(rows for rows, _ in self.first.groups)
-        return previewed_rows * (self.first.stop - self.first.start) // max(self._preview_size(self.first), 1)
+            return stated + text_bytes // (8 * max(len(self.first.names), 1))
+        return stated + round(previewed_rows * text_bytes / max(self._preview_size(self.first), 1))
 
     def cut(self, reading_of: Callable[[File, str], Reading]) -> Iterator[TablePiece]:
         count = sum(len(group.names) for group in self._groups)
         step = min(-(-count // _FEW_FILES), 256)
         parts = [(each, each.names[at : at + step]) for each in self._groups for at in range(0, len(each.names), step)]
         files = self._opened(parts, peek=False)
+        self._files = [file for _, file in files]
         # Every header is checked before any large file is hashed.
         readings = [_NOTHING if isinstance(file, EmptyFile) else reading_of(file, split) for split, file in files]
         scans = self._scans([file for _, file in files if isinstance(file, TextFile) and not file.digest])

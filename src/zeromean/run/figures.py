@@ -1,0 +1,105 @@
+"""From the summaries of train and of new data to the figures that compare them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from zeromean.core.batch import Array
+from zeromean.core.errors import BadValues
+from zeromean.core.stage import Coverage
+from zeromean.record.comparison import Figures
+from zeromean.run import chance
+from zeromean.run.chance import Numbers
+from zeromean.summaries import Moments
+
+
+def of_numbers(profile: Mapping[str, Any], train_rows: int, new: Moments, outside: int, rows: int) -> Figures:
+    """`outside` values lie past train's extremes. Of several channels, the figures are of the one that moved most."""
+    train = {key: np.atleast_1d(np.array(value, float)) for key, value in profile.items()}
+    train_values, values = train["count"] + train["missing"], new.count + new.missing
+    train_rows = min(train_rows, int(train_values.max()))
+    missing, missing_in_train = new.missing.sum() / values.sum(), train["missing"].sum() / train_values.sum()
+    out_of_range = outside / values.sum()
+    # Two of train's own values were once out of range: its extremes.
+    expected = min(2 / max(train_rows * (1 - missing_in_train), 1), 1)
+    chances = {
+        "missing": chance.of_shares(missing_in_train, train_rows, missing, rows),
+        "out-of-range": _of_excess(expected, train_rows, out_of_range, rows),
+    }
+    train_draws, draws = train_rows * train["count"] / train_values, rows * new.count / values
+    before = _channels(train_draws, train["mean"], train["std"], train["min"], train["max"])
+    after = _channels(draws, new.mean, _std(new), new.min, new.max)
+    pairs = [(old, now) for old, now in zip(before, after, strict=True) if old.std > 0 and now.std >= 0]
+    shift = spread = None
+    if pairs:
+        shifts = [(chance.of_shift(old, now), (now.mean - old.mean) / old.std) for old, now in pairs]
+        spreads = [(chance.of_spread(old, now), now.std / old.std) for old, now in pairs]
+        chances["shift"], shift = _least_likely(shifts)
+        chances["spread"], spread = _least_likely(spreads)
+    return _rounded(
+        chances,
+        missing=missing,
+        missing_in_train=missing_in_train,
+        out_of_range=out_of_range,
+        shift=shift,
+        spread=spread,
+    )
+
+
+def _channels(*figures: Array) -> list[Numbers]:
+    return [Numbers(*channel) for channel in zip(*(values.tolist() for values in figures), strict=True)]
+
+
+def _std(moments: Moments) -> Array:
+    try:
+        return moments.std()
+    except BadValues:
+        return np.full_like(moments.mean, np.nan)
+
+
+def of_categories(train: Coverage, missing_in_train: float | None, counts: Array, missing: int, rows: int) -> Figures:
+    """`counts` has the rows of each of train's categories, and last those with an unseen value."""
+    filled, unseen = int(counts.sum()), int(counts[-1])
+    chances = {}
+    if missing_in_train is not None:
+        train_rows = train.filled / max(1 - missing_in_train, 1e-9)
+        chances["missing"] = chance.of_shares(missing_in_train, train_rows, missing / rows, rows)
+    shift = spread = None
+    if filled and train.filled:
+        # Good and Turing: new values turn up as often as train had values that it saw only once.
+        pooled = train.filled - sum(train.counts) if train.counts else 0
+        rare = pooled + train.counts.count(1) if train.counts else len(train.known)
+        expected = min((rare + 1) / train.filled, 1)
+        chances["unseen"] = _of_excess(expected, train.filled, unseen / filled, filled)
+    if filled and train.filled and train.counts:
+        shares = list(zip((np.array(train.counts) / train.filled).tolist(), counts[:-1] / filled, strict=True))
+        changes = [(chance.of_shares(old, train.filled, now, filled), now - old) for old, now in shares]
+        chances["shift"], shift = _least_likely(changes)
+        commonest = int(counts[:-1].argmax())
+        if counts[commonest] == filled and train.counts[commonest] < train.filled:
+            chances["spread"], spread = changes[commonest][0], 0.0
+    return _rounded(
+        chances,
+        missing=missing / rows,
+        missing_in_train=missing_in_train,
+        unseen=unseen / rows,
+        shift=shift,
+        spread=spread,
+    )
+
+
+def _of_excess(expected: float, train_rows: float, share: float, rows: float) -> float:
+    return chance.of_shares(expected, train_rows, share, rows) if share > expected else 1.0
+
+
+def _least_likely(figures: list[tuple[float, float]]) -> tuple[float, float]:
+    """Of pairs of a chance and a figure. The chance grows with how many were tried (Bonferroni)."""
+    least, figure = min(figures, key=lambda pair: (pair[0], -abs(pair[1])))
+    return min(least * len(figures), 1.0), figure
+
+
+def _rounded(chances: dict[str, float], **figures: float | None) -> Figures:
+    """To digits that every machine agrees on, since they are saved."""
+    shown: dict[str, Any] = {name: None if value is None else float(f"{value:.6g}") for name, value in figures.items()}
+    return Figures(**shown, chance={name: float(f"{value:.2g}") for name, value in chances.items()})
