@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 import numpy as np
 
 from zeromean.api import saved_fit
 from zeromean.core.batch import is_bookkeeping
-from zeromean.core.errors import listed
+from zeromean.core.errors import BadValues, listed
 from zeromean.core.schema import Column, Range, Schema
 from zeromean.core.stage import Geometry, ValueStage
 from zeromean.core.wording import counted, number, one_line
@@ -16,7 +17,6 @@ from zeromean.inspect import scanning
 from zeromean.plan.selection import as_one
 from zeromean.plan.step import Step
 from zeromean.publish import check_target
-from zeromean.publish.folder import check_can_hold
 from zeromean.routing.pipeline import Pipeline
 from zeromean.run import space, workspace
 from zeromean.run.job import Job, open_job
@@ -39,9 +39,7 @@ def check(pipeline: Pipeline, engine: Runner) -> str:
     check_target(path)
     with scanning.surroundings(engine) as context:
         job = open_job(pipeline, engine, context.scratch, saved)
-        work_folder = workspace.work_folder(pipeline)
-        if work_folder and not storage.is_url(work_folder):
-            check_can_hold(work_folder)
+        workspace.check_work_folder(workspace.work_folder(pipeline))
         if not job.source.file_columns and not storage.at(path).kind(path):  # a build that is there may need no work
             space.check_room({path: space.estimate(job)[0]})
         if job.first_look.fault and pipeline.load.on_error == "fail":
@@ -131,14 +129,19 @@ def _ranges(steps: Sequence[Step]) -> _Ranges:
 
 def _range_after(step: Step, stage: ValueStage, before: Range | None) -> Range | None:
     has_constants = step.fitted is not None and not step.learns and not stage.needs_stats()
-    affine = stage.affine(**step.arguments) if has_constants else None
-    if affine is None:
-        return as_one(step.outputs).range if before == as_one(step.inputs).range else stage.range_after(before)
+    is_affine = has_constants and stage.affine(**step.arguments) is not None
+    if before == as_one(step.inputs).range and not is_affine:
+        return as_one(step.outputs).range
     if before is None:
-        return None
-    center, scale = affine
-    ends = np.array([(end * math.inf if abs(end) >= _OPEN else end) - center for end in before]) / scale
-    return float(ends.min()), float(ends.max())
+        return None if is_affine else stage.range_after(None)
+    if not (has_constants and step.columnwise) or stage.fills:
+        return stage.range_after(before)
+    ends = [end * math.inf if abs(end) >= _OPEN else end for end in before]
+    tried = np.linspace(*before, 257) if np.isfinite(ends).all() else np.array(ends)
+    with suppress(BadValues), np.errstate(all="ignore"):
+        reached = stage.apply(tried[:, None], **step.arguments)
+        return float(reached.min()), float(reached.max())
+    return stage.range_after(before)
 
 
 def _interval(bounds: Range | None) -> str:

@@ -2,7 +2,8 @@
 
 from msgspec import structs
 
-from zeromean.core.errors import OptionError, ZeromeanError, listed
+from zeromean.core import errors  # `listed` alone would be shadowed by the module of that name
+from zeromean.core.errors import OptionError, ZeromeanError
 from zeromean.core.source import Context, Source
 from zeromean.readers.listing import PART, Listing, list_inputs
 from zeromean.routing.load import IMAGE_OPTIONS, ROLE_OPTIONS, TABLE_OPTIONS, Load
@@ -83,10 +84,10 @@ def _open_builds(load: Load, listings: list[Listing], context: Context) -> Sourc
     splits, builds = found
     needed = [name for name, column in (context.expected or {}).items() if column.shape and column.role != "target"]
     if absent := [name for name in needed if any(name not in build.schema for build in builds.values())]:
-        fact = f"has no column {listed(absent)}, which the saved fit needs."
+        fact = f"has no column {errors.listed(absent)}, which the saved fit needs."
         raise ZeromeanError(fact, "Name the kind of input that the fit had.", place=listings[0].shown)
     if context.expected is None and (stray := _given(load, ("labels", "masks", "boxes", "layout", *_TEXT_OPTIONS))):
-        raise OptionError(f"{listings[0].shown} is a build, which takes no {listed(stray)}.", "Remove that.")
+        raise OptionError(f"{listings[0].shown} is a build, which takes no {errors.listed(stray)}.", "Remove that.")
     return BuildSource(load, splits, builds, context, check_names=not (load.join or load.files))
 
 
@@ -112,7 +113,7 @@ def _check_fit(kind: str, shown: str, context: Context) -> None:
 def _check_frame_options(load: Load) -> None:
     foreign = ("labels", "boxes", "layout", *_TEXT_OPTIONS) if load.files else (*IMAGE_OPTIONS, "boxes", *_TEXT_OPTIONS)
     if stray := _given(load, foreign):
-        raise OptionError(f"a frame takes no {listed(stray)}.", "Remove that.")
+        raise OptionError(f"a frame takes no {errors.listed(stray)}.", "Remove that.")
 
 
 def _check_options(load: Load, kind: str, listing: Listing) -> None:
@@ -135,4 +136,4 @@ def _check_options(load: Load, kind: str, listing: Listing) -> None:
     if stray := [name.replace("_", "-") for name in foreign if getattr(load, name) != getattr(defaults, name)]:
         holds = {"table": "tables", "array": "arrays"}.get(kind, "images")
         remedy = "Remove that." + " If the rows name pictures, say how with `files`." * (kind == "table")
-        raise OptionError(f"{listing.shown} holds {holds}, which take no {listed(stray)}.", remedy)
+        raise OptionError(f"{listing.shown} holds {holds}, which take no {errors.listed(stray)}.", remedy)

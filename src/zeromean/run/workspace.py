@@ -7,6 +7,7 @@ from pathlib import Path
 
 from zeromean.core.errors import ZeromeanError
 from zeromean.core.hashing import digest_of
+from zeromean.publish.folder import check_can_hold
 from zeromean.publish.locking import counted_users, shared
 from zeromean.routing.pipeline import Pipeline
 from zeromean.system import storage
@@ -25,8 +26,14 @@ def work_folder(pipeline: Pipeline, remote: bool = False) -> str | None:
     return storage.resolve(pipeline.base, _USUAL)
 
 
+def check_work_folder(root: str | None) -> None:
+    if root and not storage.is_url(root):
+        check_can_hold(root)
+
+
 def cache_folder(pipeline: Pipeline, root: str) -> AbstractContextManager[str]:
     """A folder of this pipeline's own in `root`, held for one run. On a disk, other runs may use it too."""
+    check_work_folder(root)
     return _in_store(pipeline, root) if storage.is_url(root) else _on_disk(pipeline, root)
 
 

@@ -40,9 +40,7 @@ class Features:
             name: column for name, column in written if column.role in ("feature", "category") and is_numeric(column)
         }
         targets = [name for name, column in plan.loaded.items() if column.role == "target"]
-        self._steps, lacking = without(plan.steps, targets)
-        if leaking := [name for name in self.columns if name in lacking]:
-            raise ZeromeanError(f"the feature {listed(leaking)} is made from the target.", "`drop` it.")
+        self._steps = without(plan.steps, targets)[0]
         self.dtype = write.dtype if all(column.scaled for column in self.columns.values()) else "float64"
         self._output = Output(write, self.columns)
         self._program = Program(self._steps, self._output)

@@ -13,11 +13,14 @@ from zeromean.core.errors import OptionError
 from zeromean.core.frames import columns_of, library_of
 from zeromean.core.hashing import digest, digest_of
 from zeromean.core.source import Context, Fault, Input
+from zeromean.readers.tables import digits
 from zeromean.readers.tables.piece import Parsed, Reading, TablePiece
 from zeromean.readers.tables.requests import with_lost_category
 from zeromean.routing.load import Load
 
 _PIECE_BYTES, _LEAST_ROWS = 16 << 20, 1024
+#: The cells that rule out most columns of words.
+_GLIMPSE = 16
 
 
 class HeldTable(NamedTuple):
@@ -25,6 +28,8 @@ class HeldTable(NamedTuple):
     name: str
     names: tuple[str, ...]
     rows: pa.RecordBatch
+    #: The columns of text that are typed as those of a CSV are.
+    unparsed: frozenset[str]
 
 
 class _Slice:
@@ -54,6 +59,7 @@ class HeldPiece(TablePiece):
     cells: _Slice
     #: How many rows come before it.
     before: int
+    unparsed: frozenset[str]
 
     def __str__(self) -> str:
         return self.name
@@ -70,7 +76,8 @@ class HeldPiece(TablePiece):
     def parse(self, faults: list[Fault]) -> Iterator[Parsed]:
         stored = dict(zip(self.cells.rows.schema.names, self.cells.rows.columns, strict=True))
         columns = {name: stored[key] for key, name in self.names.items() if name is not None}
-        yield Parsed(columns, partial(_place, self.name, self.before), frozenset(columns))
+        declared = frozenset(columns) - {self.names[key] for key in self.unparsed}
+        yield Parsed(columns, partial(_place, self.name, self.before), declared)
 
 
 def _place(name: str, before: int, row: int) -> tuple[str, int]:
@@ -112,7 +119,9 @@ class HeldCutter:
 
     def _piece(self, split: str, table: HeldTable, reading: Reading, start: int, length: int) -> HeldPiece:
         cells = _Slice(table.rows.slice(start, length))
-        return HeldPiece(split, "", self._load, reading.names, reading.requests, table.name, cells, start)
+        return HeldPiece(
+            split, "", self._load, reading.names, reading.requests, table.name, cells, start, table.unparsed
+        )
 
     @property
     def inputs(self) -> list[Input]:
@@ -130,7 +139,19 @@ def _held(name: str, frame: Any, load: Load, context: Context) -> HeldTable:
         for key in columns.keys() & context.categories.keys():
             columns[key] = with_lost_category(key, columns[key], context.expected[key], context.categories[key])
     arrays = [cells if key in load.targets else _categories_as_text(cells) for key, cells in columns.items()]
-    return HeldTable(name, tuple(columns), pa.RecordBatch.from_arrays(arrays, list(columns)))
+    unparsed = frozenset(key for key, cells in columns.items() if _is_numbers_with_markers(cells))
+    return HeldTable(name, tuple(columns), pa.RecordBatch.from_arrays(arrays, list(columns)), unparsed)
+
+
+def _is_numbers_with_markers(cells: Cells) -> bool:
+    """pandas leaves a column of numbers as text for one `?` or blank. With none, the caller has made it text."""
+    if cells.type not in (pa.string(), pa.large_string()):
+        return False
+    start = digits.unpadded(cells[:_GLIMPSE].cast(pa.string()))
+    if not (digits.absent(start).all() or digits.plain(start, point_is_decimal=True)):
+        return False
+    parsed = digits.plain(digits.unpadded(cells.cast(pa.string())), point_is_decimal=True)
+    return parsed is not None and parsed[0].null_count > cells.null_count
 
 
 def _categories_as_text(cells: Cells) -> Cells:
