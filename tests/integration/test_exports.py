@@ -70,3 +70,11 @@ def test_onnx_scales_what_torchvision_crops(project):
     project.build("in", *EXACT, *PIXELS).run("export", "out", "--to", "onnx", "--out", "made.onnx")
     [images] = onnxruntime.InferenceSession(project.root / "made.onnx").run(None, {"image": pixels})
     assert_allclose(images, project.column("image"), atol=1e-6)
+
+
+@pytest.mark.parametrize("runtime", [by_torchvision, by_hugging_face])
+def test_a_crop_that_rounds_down_is_exported_exactly(project, runtime):
+    paths = [project.add(f"in/{width}.png", encoded(photo(width, (20, width)))) for width in range(20, 25)]
+    project.build("in", EXACT[0], {"center-crop": {"size": [17, 16], "round": "down"}}, "to-unit-range")
+    assert_allclose(runtime(project, paths), project.column("image"), atol=1e-6)
+    assert "at most 0.00 levels" in project.run("export", "out", "--to", "torchvision", "--out", "made.py")

@@ -44,17 +44,21 @@ def stats(
 
 @click.command()
 @click.argument("path")
+@click.option("--like", metavar="CONFIG", help="Prepare images as a Hugging Face preprocessor_config.json says.")
 @shared.settings_option
 @shared.engine_options
-def init(path: str, settings: tuple[str, ...], workers: int | None, scheduler: str | None, quiet: bool) -> None:
+def init(
+    path: str, like: str | None, settings: tuple[str, ...], workers: int | None, scheduler: str | None, quiet: bool
+) -> None:
     """Look at the data, and write a commented pipeline.yaml here."""
     from zeromean.inspect.init import draft_for
+    from zeromean.inspect.init.like import read_like
 
     if os.path.lexists(_PIPELINE):
         raise ZeromeanError(f"{_PIPELINE}: exists already, and is left as it is. Move it, or work in another folder.")
     load = _load(path, settings)
     with shared.engine(workers, scheduler, quiet) as runner, shared.without_yaml():
-        text = draft_for(load, runner).yaml()
+        text = draft_for(load, runner, read_like(like) if like else None).yaml()
     with open(_PIPELINE, "x", encoding="utf-8") as file:
         file.write(text)
     if not quiet:

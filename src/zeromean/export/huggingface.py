@@ -1,7 +1,6 @@
 """preprocessor_config.json, for `AutoImageProcessor`."""
 
 import json
-import math
 from typing import Any
 
 from PIL import Image
@@ -39,7 +38,7 @@ def export(transform: Transform) -> Export:
         else:
             size = _size(stage.size) if stage.size else {"shortest_edge": stage.shorter}
             config |= {"do_resize": True, "size": size, "resample": Image.Resampling[stage.filter.upper()].value}
-    notes = differences(transform, recipe, math.floor)
+    notes = differences(transform, recipe, always_rounds_down=True)
     if any(stage.kind == "crop" and not stage.rounds_down for _, stage in recipe.geometry):
         notes.insert(
             1,

@@ -70,15 +70,15 @@ def _outgrows(crop: Standard, before: Standard) -> bool:
     return any(want > have for want, have in zip(crop.size or (), least, strict=True))
 
 
-def differences(transform: Transform, recipe: Recipe, offset: Callable[[float], int]) -> list[str]:
-    """`offset` rounds the crop's margin as the target does."""
+def differences(transform: Transform, recipe: Recipe, always_rounds_down: bool = False) -> list[str]:
+    """What to tell the user. A target that `always_rounds_down` does so whatever a crop's `round` says."""
     write, gaps = transform.pipeline.write, []
     for number in range(_PROBES):
         picture = _probe(number, recipe)
         ours = transform.apply(picture)[recipe.image]
         ours = ours.transpose(1, 2, 0) if write.layout == "chw" else ours
         levels = (ours * recipe.std + recipe.mean) * 255
-        gaps.append(abs(levels - np.atleast_3d(np.asarray(_by_pillow(picture, recipe, offset)))))
+        gaps.append(abs(levels - np.atleast_3d(np.asarray(_by_pillow(picture, recipe, always_rounds_down)))))
     largest, mean = max(gap.max() for gap in gaps), np.mean([gap.mean() for gap in gaps])
     notes = [
         f"Measured with Pillow on {len(gaps)} generated pictures, it differs from the build by at most "
@@ -111,7 +111,7 @@ def _probe(number: int, recipe: Recipe) -> Image.Image:
     return Image.fromarray(grainy.astype(np.uint8)).convert(recipe.mode)
 
 
-def _by_pillow(picture: Image.Image, recipe: Recipe, offset: Callable[[float], int]) -> Image.Image:
+def _by_pillow(picture: Image.Image, recipe: Recipe, always_rounds_down: bool) -> Image.Image:
     """What the target does to a Pillow image, since the target itself need not be installed."""
     for _, stage in recipe.geometry:
         sides = picture.height, picture.width
@@ -119,6 +119,7 @@ def _by_pillow(picture: Image.Image, recipe: Recipe, offset: Callable[[float], i
         if stage.kind == "resize":
             picture = picture.resize((width, height), Image.Resampling[stage.filter.upper()])
         else:
+            offset: Callable[[float], int] = math.floor if always_rounds_down or stage.rounds_down else round
             left, top = offset((picture.width - width) / 2), offset((picture.height - height) / 2)
             picture = picture.crop((left, top, left + width, top + height))
     return picture

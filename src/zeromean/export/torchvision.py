@@ -12,7 +12,7 @@ _FILE = '''\
 {mark} `transform` takes a Pillow image and gives a tensor.
 {notes}
 
-from PIL import Image, ImageOps
+{imports}from PIL import Image, ImageOps
 from torchvision import transforms
 
 
@@ -26,30 +26,45 @@ def load(image):
         image = Image.alpha_composite(Image.new("RGBA", image.size, {background}), image.convert("RGBA"))
     return image.convert("{mode}")
 
-
+{helpers}
 transform = transforms.Compose([
 {steps}
 ])
 '''
 
 
+_CROP_DOWN = '''
+def center_crop(image, height, width):
+    """Rounds its offsets down, where `transforms.CenterCrop` rounds them to even."""
+    top, left = (image.height - height) // 2, (image.width - width) // 2
+    return image.crop((left, top, left + width, top + height))
+
+'''
+
+
 def export(transform: Transform) -> Export:
     recipe = recipe_of(transform, "torchvision")
-    calls = [*(_call(stage) for _, stage in recipe.geometry), "ToTensor()" if recipe.scales else "PILToTensor()"]
+    calls = [_call(stage) for _, stage in recipe.geometry]
+    calls.append("transforms.ToTensor()" if recipe.scales else "transforms.PILToTensor()")
     if recipe.scales and (recipe.mean.any() or (recipe.std != 1).any()):
-        calls.append(f"Normalize(mean={recipe.mean.tolist()}, std={recipe.std.tolist()})")
-    notes = differences(transform, recipe, round)
+        calls.append(f"transforms.Normalize(mean={recipe.mean.tolist()}, std={recipe.std.tolist()})")
+    notes = differences(transform, recipe)
+    rounds_down = any(stage.rounds_down for _, stage in recipe.geometry)
     text = _FILE.format(
         mark=MARK.decode(),
         notes="\n".join(f"# {note}" for note in notes),
+        imports="from functools import partial\n\n" if rounds_down else "",
+        helpers=_CROP_DOWN if rounds_down else "",
         background=transform.pipeline.load.background_levels(),
         mode=recipe.mode,
-        steps="\n".join(["    load,", *(f"    transforms.{call}," for call in calls)]),
+        steps="\n".join(f"    {call}," for call in ("load", *calls)),
     )
     return Export(text.encode(), notes)
 
 
 def _call(stage: Standard) -> str:
+    if stage.rounds_down:
+        return "partial(center_crop, height={}, width={})".format(*stage.size or ())
     if stage.kind == "crop":
-        return f"CenterCrop({stage.size})"
-    return f"Resize({stage.shorter or stage.size}, transforms.InterpolationMode.{stage.filter.upper()})"
+        return f"transforms.CenterCrop({stage.size})"
+    return f"transforms.Resize({stage.shorter or stage.size}, transforms.InterpolationMode.{stage.filter.upper()})"

@@ -23,10 +23,28 @@ def warped(boxes: Array, size: tuple[int, int], warp: Warp) -> tuple[Array, Flag
     corners, extent = boxes.reshape(-1, 2, 2).astype(np.float64), np.array(size[::-1])
     if warp.turn in _SWAPS:
         corners, extent = corners[..., ::-1], extent[::-1]
-    mirrored = [warp.turn in _MIRRORS_X, warp.turn in _MIRRORS_Y]
-    corners = np.sort(np.where(mirrored, extent - corners, corners), axis=1)
+    corners = _mirrored(corners, extent, warp.turn)
     top, left, height, width = warp.window
     corners = corners * warp.size[::-1] / extent - (left, top)
     corners = corners.clip(0, (width, height)).astype(np.float32)
     kept = (corners[:, 1] > corners[:, 0]).all(1)
     return corners[kept].reshape(-1, 4), kept
+
+
+def unwarped(boxes: Array, size: tuple[int, int], warp: Warp) -> Array:
+    """The way back to the picture of `size`. Nothing is clipped or dropped.
+
+    >>> unwarped(np.array([[0, 10, 5, 15]]), (100, 200), Warp((50, 100), (0, 50, 50, 50))).tolist()
+    [[100.0, 20.0, 110.0, 30.0]]
+    """
+    top, left, _, _ = warp.window
+    extent = np.array(turned_size(size, warp.turn)[::-1])
+    corners = (boxes.reshape(-1, 2, 2) + np.array([left, top])) * extent / warp.size[::-1]
+    corners = _mirrored(corners, extent, warp.turn)
+    return (corners[..., ::-1] if warp.turn in _SWAPS else corners).reshape(-1, 4)
+
+
+def _mirrored(corners: Array, extent: Array, turn: int) -> Array:
+    """Sorted, so that the first corner is the top left one again."""
+    is_mirrored = [turn in _MIRRORS_X, turn in _MIRRORS_Y]
+    return np.sort(np.where(is_mirrored, extent - corners, corners), axis=1)

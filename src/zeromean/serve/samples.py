@@ -33,7 +33,7 @@ class SampleReader:
 
     def batch(self, given: Mapping[str, Any]) -> Batch:
         """One row, or one for each tile. `given` has some of `columns`."""
-        names = {name: _shown(name, value) for name, value in given.items()}
+        names = {name: shown_name(name, value) for name, value in given.items()}
         contents = {name: self._content(self.columns[name], value) for name, value in given.items()}
         try:
             samples = list(self._decoder.samples(contents, Gate(self._load.max_pixels)))
@@ -57,12 +57,12 @@ class SampleReader:
         if is_turned and column.is_image and not self._load.bands:
             return BadInput(f"has the shape {shape}.", "Put the channels last: transpose(1, 2, 0).")
         try:
-            return _picture(value)
+            return picture_of(value)
         except BadInput as error:
             return error
 
 
-def _shown(column: str, value: Any) -> str:
+def shown_name(column: str, value: Any) -> str:
     return storage.shown(os.fspath(value)) if isinstance(value, str | os.PathLike) else f"the {column}"
 
 
@@ -76,14 +76,14 @@ def _array(column: Column, value: Any) -> Any:
     return BadInput(f"is no array of numbers with the axes ({', '.join(column.axes)}).", "Give one, channels last.")
 
 
-def _picture(sample: Any) -> Any:
+def picture_of(sample: Any) -> Any:
     if isinstance(sample, str | os.PathLike):
         try:
             return storage.read(os.fspath(sample))
         except OSError as error:
             raise BadInput(f"cannot be read: {error.strerror or 'there is no such file'}.", "Check the path.") from None
     if isinstance(sample, io.IOBase):
-        return _picture(sample.read())
+        return picture_of(sample.read())
     if isinstance(sample, bytearray | memoryview):
         return bytes(sample)
     if isinstance(sample, bytes) or hasattr(sample, "getbands"):

@@ -187,15 +187,23 @@ class Transform:
         result = result.only(name for name in result.columns if name not in lacking)
         return frame.like(result, self.plan.written, untouched=self._untouched)
 
-    def invert(self, values: Any) -> Any:
+    def invert(self, values: Any, source: Any = None) -> Any:
         """Written columns, or a model's predictions of some of them, back in the units that were loaded.
 
         Takes a table, or a dict of single values or of arrays, and returns the same kind. See `irreversible`.
+        Boxes go back to the pixels of `source`, the photo that they were found in.
         """
         from zeromean.serve import inverting
 
         if isinstance(values, Mapping):
-            return inverting.of_arrays(self.plan, self._output, values)
+            result = inverting.of_arrays(self.plan, self._output, values)
+            if source is not None or any(column.kind == "boxes" for column in self.plan.written.values()):
+                from zeromean.serve.box_inverting import boxes_on_source
+
+                result |= boxes_on_source(self.pipeline.load, self.plan, values, source)
+            return result
+        if source is not None:
+            raise ZeromeanError("`invert` takes a `source` only with a dict.", "Give `{'boxes': predicted}`.")
         if isinstance(values, np.ndarray | list | float):
             target = next((name for name, column in self.plan.written.items() if column.role == "target"), "NAME")
             raise ZeromeanError(f"`invert` needs the column's name, as in `invert({{{target!r}: predictions}})`.")

@@ -11,11 +11,12 @@ from zeromean.engines import Runner
 from zeromean.inspect import scanning
 from zeromean.inspect.init import images
 from zeromean.inspect.init.draft import Draft
+from zeromean.inspect.init.like import Like
 from zeromean.readers import open_source
 from zeromean.routing.load import Load
 
 
-def draft_for(load: Load, engine: Runner) -> Draft:
+def draft_for(load: Load, engine: Runner, like: Like | None = None) -> Draft:
     """Reads all of the data, and again whenever that shows the need for another option of load."""
     draft = Draft(load)
     with scanning.surroundings(engine) as context:
@@ -32,6 +33,8 @@ def draft_for(load: Load, engine: Runner) -> Draft:
             except ZeromeanError as error:
                 if not draft.take(error.cure):
                     raise
+    if like:
+        like.revise(draft, source.schema)
     draft.add("write", {"path": _free_folder(load), "format": "parquet"}, "or npz")
     return draft
 
