@@ -22,7 +22,7 @@ from zeromean.core.batch import Batch, Cells, Flags
 from zeromean.core.errors import ZeromeanError
 from zeromean.core.hashing import digest
 from zeromean.core.schema import Column, Schema
-from zeromean.formats import BYTES, Block, plain
+from zeromean.formats import BYTES, Block, huge_tensors, plain
 from zeromean.formats.plain_pages import PlainPages
 from zeromean.system import storage
 
@@ -174,6 +174,7 @@ class ParquetPart:
             pages = None if tensor is None else PlainPages.find(self._footer, field.name, tensor)
             if pages:
                 self.in_place[field.name] = pages
+        self._huge = [field for field in fields if self.has_checksums and _is_huge(field)]
 
     @contextmanager
     def _opened(self) -> Iterator[BinaryIO]:
@@ -185,7 +186,8 @@ class ParquetPart:
 
     def read(self, start: int, stop: int) -> Block:
         number = self.edges.index(start)
-        encoded = [name for name in self._names if name not in self.in_place] if self.in_place else None
+        apart = {*self.in_place, *(field.name for field in self._huge)}
+        encoded = [name for name in self._names if name not in apart] if apart else None
         with self._opened() as file:
             reader = pq.ParquetFile(
                 file, metadata=self._footer, pre_buffer=storage.is_url(self.location), page_checksum_verification=True
@@ -193,11 +195,19 @@ class ParquetPart:
             # The cores belong to the caller's workers.
             group = reader.read_row_group(number, encoded, use_threads=False)
             columns = {name: pages.read_checked(file, number) for name, pages in self.in_place.items()}
+            columns |= {field.name: self._read_huge(file, number, field) for field in self._huge}
         for field, cells in zip(group.schema, group.columns, strict=True):
             columns[field.name] = _decoded(field, arrow.whole(cells), self._column(field.name))
         if any(len(cells) != stop - start for cells in columns.values()):
             raise ValueError("a row group lacks rows")
         return {name: columns[name] for name in self._names}
+
+    def _read_huge(self, file: BinaryIO, number: int, field: pa.Field) -> Cells:
+        group = self._footer.row_group(number)
+        chunks = map(group.column, range(group.num_columns))
+        chunk = next(chunk for chunk in chunks if chunk.path_in_schema == f"{field.name}.list.element")
+        values = huge_tensors.read_tensors(file, chunk, np.dtype(arrow.dtype_of(field.type.value_type)))
+        return values.reshape(-1, *json.loads(field.metadata[b"shape"]))
 
     def read_in_place(self, start: int, stop: int) -> Block:
         number = bisect_right(self.edges, start) - 1
@@ -208,6 +218,13 @@ class ParquetPart:
     def _column(self, name: str) -> Column:
         column = self._schema[name]
         return column if self._gaps is None else column.but(gaps=name in self._gaps)
+
+
+def _is_huge(field: pa.Field) -> bool:
+    """Whether it holds dense tensors of numbers, too large for Arrow to read in good memory."""
+    if not pa.types.is_fixed_size_list(field.type) or field.type.value_field.nullable:
+        return False
+    return bool(field.type.list_size >= huge_tensors.HUGE and field.type.value_type != pa.bool_())
 
 
 def _tensor_type(field: pa.Field) -> np.dtype[Any] | None:
