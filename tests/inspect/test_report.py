@@ -1,14 +1,18 @@
 import io
 import shutil
+import tracemalloc
 
 import numpy as np
 import pytest
+from annotations import blank, coco
 from numpy.testing import assert_allclose
-from PIL import Image
+from pictures import add_all
+from PIL import Image, ImageColor
 from project import PIXELS, SMALL, STANDARDIZE, encoded, photo, series
 
 from zeromean.inspect.report.charts import bin_edges
 from zeromean.inspect.report.measuring import Measured
+from zeromean.inspect.report.samples import samples
 
 DOUBLE = """
 from zeromean import ValueStage
@@ -134,3 +138,47 @@ def test_only_a_page_is_overwritten(project):
     assert (data.read_text(), page.read_text()) == (series([1, 2]), "<title>mine</title>")
     for _ in range(2):
         project.run("report", "out", "--out", "other.html")
+
+
+def test_boxes_are_drawn_in_the_colours_of_the_legend_and_counted(project):
+    boxes = [("dog", 20, 20, 120, 60), ("car", 140, 10, 180, 90)]
+    add_all(project, blank(["a.png"])).add("coco.json", coco({"a.png": boxes}).replace("dog", "<dog>"))
+    project.build({"path": "in", "boxes": "coco.json"}, {"resize": {"longer": 100}}, {"pad": {"size": 100}})
+    measured = Measured(str(project.out), None)
+    [sample] = samples(measured, measured.train)
+    pixels = np.asarray(sample.panels["after"])
+    for name, expected in {"<dog>": (30, 105, 180, 165), "car": (210, 90, 270, 210)}.items():
+        rows, columns = np.nonzero((pixels == ImageColor.getrgb(sample.legend[name])).all(2))
+        assert (columns.min(), rows.min(), columns.max(), rows.max()) == expected
+    page = report(project)
+    assert "<b>2</b>boxes of 2 classes" in page and "Boxes of each class" in page and "<dog>" not in page
+
+
+def test_a_pair_has_a_panel_for_each_image_and_each_class_of_a_mask_its_colour(project):
+    mask = np.arange(8).repeat(8).reshape(8, 8) * 6
+    add_all(
+        project, {"a/1.png": encoded(photo(0, (8, 8))), "b/1.png": encoded(photo(1, (8, 8))), "m/1.png": encoded(mask)}
+    )
+    project.build({"path": "in/a/{name}.png", "files": {"later": "in/b/{name}.png"}, "masks": "in/m"}, *PIXELS)
+    measured = Measured(str(project.out), None)
+    [sample] = samples(measured, measured.train)
+    assert list(sample.panels) == ["before", "after", "mask", "later (before)", "later (after)"]
+    assert_allclose(sample.panels["later (before)"], photo(1, (8, 8)))
+    drawn = {str(6 * row): "#" + bytes(sample.panels["mask"].getpixel((0, row))).hex() for row in range(8)}
+    assert drawn == sample.legend and len(set(drawn.values())) == 8
+
+
+@pytest.mark.parametrize("write", [{"format": "parquet"}, {"layout": "hwc"}], ids=str)
+def test_a_large_picture_is_measured_without_a_copy(project, monkeypatch, write):
+    pixels = photo(0, (1500, 2000))
+    project.add("in/a.bmp", encoded(pixels, "BMP"))
+    project.build("in", "to-unit-range", **write)
+    monkeypatch.setattr("zeromean.formats.huge_tensors.HUGE", 1)
+    monkeypatch.setattr("zeromean.inspect.report.measuring._BATCH_VALUES", 1 << 16)
+    monkeypatch.setattr("zeromean.inspect.report.measuring._LARGEST_SAMPLE", 64)
+    tracemalloc.start()
+    figures = Measured(str(project.out), None).train.figures
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert figures["blue"].mean == pytest.approx(pixels[..., 2].mean() / 255)
+    assert peak < 1.9 * 4 * pixels.size

@@ -28,7 +28,8 @@ CHAINS = {
         [{"resize": {"shorter": 50}}, {"center-crop": {"size": 43}}],
         v2.Compose([v2.Resize(50), v2.CenterCrop(43)]),
     ),
-    "crop that pads": ([{"center-crop": {"size": 101}}], v2.CenterCrop(101)),
+    # With a padding of 3, 7, 11... pixels, torchvision's boxes are one pixel off its own image.
+    "crop that pads": ([{"center-crop": {"size": 102}}], v2.CenterCrop(102)),
     "letterbox": ([{"resize": {"longer": 64}}, {"pad": {"size": 70}}], letterbox),
     "tile": ([{"tile": {"size": 30, "stride": 25}}], second_tile),
 }

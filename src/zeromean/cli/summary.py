@@ -35,6 +35,11 @@ def _written(build: Build) -> Facts:
         if split.boxes:
             yield "", f"{sum(split.boxes.values()):,} boxes{_by_class(split.boxes)}"
         yield from (("", f"{word} dropped {count:,}") for word, count in split.dropped.items())
+        if split.conflicts:
+            yield (
+                "",
+                f"{split.conflicts.count:,} of the copies had another label than the row that stays: see the report",
+            )
     columns = build.params.written.items()
     if scaled := [name for name, column in columns if column.scaled and column.role != "category"]:
         yield "scaled", listed(scaled)

@@ -158,6 +158,9 @@ class RowStage(Stage, frozen=True):
     on the workers, and `choose`.
     """
 
+    #: Whether it drops copies of other rows. A build then calls `originals` in place of `choose`, to report both rows.
+    finds_copies: ClassVar[bool] = False
+
     def reads(self, schema: Schema) -> tuple[str, ...]:
         """The columns that it looks at, which may include ROW_KEY and CONTENT. Raise ValueError for a mistake."""
         raise NotImplementedError
@@ -183,6 +186,10 @@ class RowStage(Stage, frozen=True):
     def choose(self, described: Iterator[tuple[str, Array]]) -> Iterator[Flags]:
         """The rows to keep of each run of rows, given its split and descriptions. The runs of train come last."""
         return (flags for _, flags in described)
+
+    def originals(self, described: Iterator[tuple[str, Array]]) -> Iterator[Array]:
+        """For each row of each run the row that it is a copy of, counted through all runs, or -1 to keep it."""
+        raise NotImplementedError
 
 
 class Coverage(NamedTuple):

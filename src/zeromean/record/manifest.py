@@ -32,18 +32,22 @@ class Inputs(Struct):
     hashes: dict[str, str]
 
 
-class Split(Struct, omit_defaults=True):
+class Listed(Struct):
+    count: int
+    first: list[dict[str, str]]
+
+
+class Split(Struct, omit_defaults=True, rename="kebab"):
     rows: int
     classes: dict[str, int] = {}
     #: The rows that each stage left out.
     dropped: dict[str, int] = {}
     #: The boxes of each class.
     boxes: dict[str, int] = {}
-
-
-class Listed(Struct):
-    count: int
-    first: list[dict[str, str]]
+    #: The first rows that each stage left out, each with its original if it is a copy.
+    dropped_rows: list[dict[str, str]] = []
+    #: The copies that were left out and had another label than their original.
+    conflicts: Listed | None = None
 
 
 class Manifest(Struct, rename="kebab", kw_only=True):

@@ -87,6 +87,17 @@ def _is_up_to_date(job: Job, identity: Identity, path: str, previous: Manifest) 
     return previous.fingerprint == fingerprint and not verifying.problems(path, previous, job.engine)
 
 
+def _split(job: Job, name: str, rows: int) -> Split:
+    return Split(
+        rows,
+        classes=job.classes.get(name, {}),
+        dropped=job.dropped.get(name, {}),
+        boxes=job.boxes.get(name, {}),
+        dropped_rows=job.dropped_rows.get(name, []),
+        conflicts=job.conflicts.get(name),
+    )
+
+
 def _recorded(job: Job, identity: Identity) -> tuple[ParamsFile, Manifest]:
     """Writes every record but the manifest, which publishing writes last."""
     inputs, input_list = manifest.digest_inputs(_inputs(job), f"{job.staging}/{files.INPUTS}")
@@ -103,10 +114,7 @@ def _recorded(job: Job, identity: Identity) -> tuple[ParamsFile, Manifest]:
         libraries=identity.libraries,
         plugins=job.pipeline.plugins,
         inputs=inputs,
-        splits={
-            name: Split(rows[name], job.classes.get(name, {}), job.dropped.get(name, {}), job.boxes.get(name, {}))
-            for name in rows
-        },
+        splits={name: _split(job, name, count) for name, count in rows.items()},
         skipped=skipped,
         duplicates=job.duplicates,
         notes=job.notes,

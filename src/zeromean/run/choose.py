@@ -14,6 +14,7 @@ from zeromean.plan.program import Program
 from zeromean.plan.step import Step, upstream, without
 from zeromean.run import chunks
 from zeromean.run.chunks import Rows
+from zeromean.run.dropped import DroppedRows
 from zeromean.run.job import Job
 
 
@@ -75,10 +76,15 @@ def run(job: Job, at: int) -> None:
 
     word = job.pipeline.entries[at].word
     job.splits |= {split: [] for split in splits}
-    for number, ((split, rows), flags) in enumerate(zip(runs, stage.choose(described()), strict=True)):
+    dropped_rows = DroppedRows(job, word, runs)
+    choices = stage.originals(described()) if stage.finds_copies else stage.choose(described())
+    for number, ((split, rows), choice) in enumerate(zip(runs, choices, strict=True)):
+        flags = choice < 0 if stage.finds_copies else choice
         if flags.all():
             job.splits[split].append(rows)
             continue
+        places = np.flatnonzero(np.logical_not(flags))
+        dropped_rows.note(number, choice[places] if stage.finds_copies else np.full(len(places), -1), places)
         [kept] = chunks.marked(rows, np.where(flags, 0, 1), 1, f"{job.scratch}/kept-{at}-{number}")
         job.splits[split] += [kept] * bool(kept.length)
         dropped = job.dropped.setdefault(split, {})
@@ -92,3 +98,4 @@ def run(job: Job, at: int) -> None:
             raise ZeromeanError(fact, "Name the splits that have it, as in `splits: train`.", place=step.place)
     if not any(job.splits.values()):
         raise ZeromeanError("leaves no rows.", "Check its options.", place=step.place)
+    dropped_rows.record()

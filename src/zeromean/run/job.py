@@ -78,6 +78,8 @@ class Job:
     notes: list[str] = field(default_factory=list)
     duplicates: Listed = field(default_factory=lambda: Listed(0, []))
     classes: dict[str, dict[str, int]] = field(default_factory=dict)
+    dropped_rows: dict[str, list[dict[str, str]]] = field(default_factory=dict)
+    conflicts: dict[str, Listed] = field(default_factory=dict)
     boxes: dict[str, dict[str, int]] = field(default_factory=dict)
     comparison: Comparison | None = None
     written: Schema = field(default_factory=dict)

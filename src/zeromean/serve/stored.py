@@ -78,6 +78,10 @@ class StoredRows:
         columns = self._as_numpy(self._read(number, number + 1, "on jumps"))
         return {name: cells.copy() for name, cells in columns.items()}
 
+    def view(self, number: int) -> Columns:
+        """One row with no copy made, so it must not be changed."""
+        return self._as_numpy(self._read(number, number + 1, "never"))
+
     def take(self, rows: Array, shelving: Shelving) -> Columns:
         """Any rows in any order, as the caller's own arrays. Each block is decoded at most once."""
         if not len(rows):

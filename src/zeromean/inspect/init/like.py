@@ -70,7 +70,7 @@ _DEFAULTS = {
     "PoolFormer": structs.replace(_cropping(224, _BICUBIC, "imagenet"), crop_pct=0.9),
     "Pvt": _stretching(224, _BICUBIC, "imagenet"),
     "Segformer": _stretching(512, _BILINEAR, "imagenet"),
-    "Siglip": structs.replace(_stretching(224, _BICUBIC, "half"), default_to_square=False),
+    "Siglip": structs.replace(_stretching(224, _BICUBIC, "half"), size=(224, 224), default_to_square=False),
     "ViT": _stretching(224, _BILINEAR, "half"),
 }
 #: Settings that these processors heed, and that no stage does.

@@ -2,7 +2,6 @@
 
 from zeromean.core.errors import ZeromeanError, extra
 from zeromean.inspect.report.measuring import Measured
-from zeromean.inspect.report.page import page
 from zeromean.system import storage
 
 
@@ -19,6 +18,8 @@ def write_report(build: str, out: str, tensorboard: str | None = None, plugins: 
             place=out,
         )
     measured = Measured(build, plugins)
+    from zeromean.inspect.report.page import page  # only now, so that Matplotlib is not in memory beside a huge row
+
     storage.write(target, page(measured).encode(errors="backslashreplace"))
     if tensorboard:
         from zeromean.inspect.report.events import write_events

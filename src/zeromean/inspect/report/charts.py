@@ -17,6 +17,8 @@ from zeromean.core.batch import Array, Floats
 #: One a split. They are Okabe and Ito's, which colour-blind readers can tell apart.
 COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9")
 _INK, _BINS, _THUMBNAIL = "#5b6675", 40, 160
+#: A lone bar this many times as high as any other is cut off, or padding would flatten all else.
+_SPIKE = 3
 _STYLE: dict[Any, Any] = {
     "font.size": 8.5,
     "svg.fonttype": "none",
@@ -50,18 +52,23 @@ def bin_edges(values: Floats) -> Floats:
 
 
 @matplotlib.rc_context(_STYLE)
-def distributions(panels: dict[str, list[Floats]]) -> bytes:
+def distributions(panels: dict[str, list[Floats]], cuts_spike: bool = False) -> bytes:
     """Side by side, each with its title and the values of each split."""
     figure = Figure((4.6, 1.65))
     figure.subplots_adjust(0.04, 0.22, 0.96, 0.86, wspace=0.16)
     for axes, (title, splits) in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels.items(), strict=True):
         edges = bin_edges(np.concatenate(splits))
+        highest = np.zeros(len(edges) - 1)
         for at, (values, colour) in enumerate(zip(splits, cycle(COLOURS))):
             if len(values):
                 heights = np.histogram(values, edges)[0] / len(values) / (np.diff(edges) / (edges[-1] - edges[0]))
+                highest = np.maximum(highest, heights)
                 axes.stairs(
                     heights, edges, fill=not at, color=colour, alpha=0.75 if at else 0.6, linewidth=0.8 * bool(at)
                 )
+        if cuts_spike and np.count_nonzero(highest) > 2 and highest.max() > _SPIKE * np.sort(highest)[-2]:
+            axes.set_ylim(0, 1.5 * np.sort(highest)[-2])
+            title += ", peak cut off"
         axes.set(title=title, yticks=[])
         axes.spines["left"].set_visible(False)
         axes.xaxis.set_major_locator(MaxNLocator(4))
@@ -79,11 +86,11 @@ def overview(means: list[list[float]], stds: list[list[float]]) -> bytes:
 
 
 @matplotlib.rc_context(_STYLE)
-def class_sizes(counts: list[list[float]]) -> bytes:
+def class_sizes(counts: list[list[float]], noun: str) -> bytes:
     figure = Figure((12, 2.4), layout="constrained")
     axes = figure.subplots()
     _series(axes, counts, drawstyle="steps-mid", linewidth=1)
-    axes.set(title="rows of each class", xlabel="class, from the largest in train to the smallest", ylim=(0, None))
+    axes.set(title=f"{noun} of each class", xlabel="class, from the largest in train to the smallest", ylim=(0, None))
     axes.yaxis.set_major_locator(MaxNLocator(5, integer=True))
     return _svg(figure)
 
@@ -98,12 +105,12 @@ def _svg(figure: Figure) -> bytes:
     return buffer.getvalue()
 
 
-def thumbnail(image: Array, low: float, high: float) -> Image.Image:
+def thumbnail(image: Array, low: float, high: float, side: int = _THUMBNAIL) -> Image.Image:
     """`low` is drawn black and `high` white. Of other than three channels, the first is shown, or the first three."""
     planes = image[..., :3] if image.shape[2] >= 3 else image[..., 0]
     shares = np.nan_to_num((planes - low) / ((high - low) or 1)).clip(0, 1)
     picture = Image.fromarray((shares * 255).round().astype(np.uint8))
-    picture.thumbnail((_THUMBNAIL, _THUMBNAIL))
+    picture.thumbnail((side, side))
     return picture
 
 

@@ -23,8 +23,8 @@ from zeromean.summaries import Moments
 Blocks = Iterator[tuple[tuple[str, ...], Floats]]
 
 _BATCH_VALUES, _SAMPLE_VALUES, _SAMPLE_ROWS = 1 << 21, 1 << 22, 100_000
-_SAMPLE_IMAGES, _SAMPLE_PIXELS, _THUMBNAIL = 512, 1 << 18, 160
-_LARGEST_SAMPLE = 1024
+_SAMPLE_IMAGES, _SAMPLE_PIXELS, _THUMBNAIL = 512, 1 << 18, 360
+_LARGEST_SAMPLE = 512
 _EXAMPLES, _CHARTS, _MOST_CLASSES = 12, 12, 50
 
 
@@ -54,7 +54,15 @@ class SplitFigures(NamedTuple):
     after: dict[str, Floats]
     before: dict[str, Floats]
     examples: list[Example]
+    #: The rows of each class, and its boxes.
     classes: dict[str, int]
+    boxes: dict[str, int]
+
+
+class _Rows(Dataset):
+    def views(self) -> Iterator[dict[str, Array]]:
+        """Batches of one row, which are only looked at. A copy of a huge picture would double the memory."""
+        return (self._on_read(self._stored.view(number), int) for number in range(len(self)))
 
 
 class _Tally:
@@ -69,7 +77,7 @@ class _Tally:
         for names, values in blocks:
             step = max(_BATCH_VALUES // len(names), 1)  # a large image is never float64 all at once
             for start in range(0, len(values), step):
-                found = Moments.of(_floats(values[start : start + step]))
+                found = Moments.of(np.asarray(values[start : start + step], np.float64, order="F"))
                 self._moments[names] = self._moments[names].merge(found) if names in self._moments else found
 
     def count(self, labels: Array, most: int) -> None:
@@ -163,13 +171,13 @@ class Measured:
         return [name for name in self.features if name in chosen]
 
     def _read(self, name: str) -> SplitFigures:
-        dataset = Dataset(self.location, split=name, plugins=self._plugins)
+        dataset = _Rows(self.location, split=name, plugins=self._plugins)
         width = sum(map(values_in, self.written.values()))
         wanted = _SAMPLE_IMAGES if self.has_images else min(_SAMPLE_ROWS, max(_SAMPLE_VALUES // width, _EXAMPLES))
         sampled = np.sort(np.random.default_rng(0).choice(len(dataset), min(len(dataset), wanted), replace=False))
         shown = sampled[np.linspace(0, len(sampled) - 1, _EXAMPLES).astype(int)]
         tally, examples, start = _Tally(_SAMPLE_PIXELS // len(sampled) if self.has_images else 1), [], 0
-        for batch in dataset.batches(max(_BATCH_VALUES // width, 1)):
+        for batch in dataset.batches(_BATCH_VALUES // width) if width < _BATCH_VALUES else dataset.views():
             numbers = {key: self._channels_last(key, batch[key]) for key in self._numeric if key in batch}
             tally.measure(self._blocks(numbers))
             if self._target in batch:
@@ -186,8 +194,9 @@ class Measured:
                 row = {key: cells[places[at]] for key, cells in batch.items()}
                 examples.append(self._example(row, {key: undone[key][at] for key in self.images if key in undone}))
         classes = self.manifest.splits[name].classes or self._named(tally.classes)
+        after, before = _joined(tally.after), _joined(tally.before)
         return SplitFigures(
-            len(dataset), tally.figures(), _joined(tally.after), _joined(tally.before), examples, classes
+            len(dataset), tally.figures(), after, before, examples, classes, self.manifest.splits[name].boxes
         )
 
     @cached_property
@@ -245,11 +254,18 @@ class Measured:
             yield tuple(scalars), np.array(list(scalars.values()), np.float64).T
         for name, values in columns.items():
             if values.ndim > 1:
-                yield tuple(self.entries(name)), np.moveaxis(values, -1, 0).reshape(values.shape[-1], -1).T
+                yield tuple(self.entries(name)), _by_entry(values)
+
+
+def _by_entry(values: Array) -> Array:
+    """(values, entries). Of one row it is a view, whichever way its channels lie in memory."""
+    if values.flags.c_contiguous:
+        return values.reshape(-1, values.shape[-1])
+    return np.moveaxis(values, -1, 0).reshape(values.shape[-1], -1).T
 
 
 def _thinned(image: Array) -> Floats:
-    step = max(max(image.shape[:2]) // (2 * _THUMBNAIL), 1)
+    step = max(max(image.shape[:2]) // _THUMBNAIL, 1)
     return image[::step, ::step].astype(np.float64)
 
 

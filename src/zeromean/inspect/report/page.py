@@ -47,7 +47,13 @@ def page(measured: Measured) -> str:
         caveats=list(_caveats(measured)),
         samples=list(samples(measured, measured.train)) if measured.has_images else [],
         rows=[_row(measured, each.written) for each in measured.train.examples if _has_cells(measured)],
-        classes=_classes(measured),
+        classes=_classes([split.classes for split in measured.splits.values()], "rows"),
+        boxes=_classes([split.boxes for split in measured.splits.values()], "boxes"),
+        has_boxes=any(column.kind == "boxes" for column in measured.written.values()),
+        dropped={
+            "count": sum(sum(split.dropped.values()) for split in manifest.splits.values()),
+            "conflicts": sum(split.conflicts.count for split in manifest.splits.values() if split.conflicts),
+        },
         drifting=sorted(measured.features, key=measured.drift, reverse=True)[:_DRIFT_ROWS],
         figures={name: figures[name] for name in measured.features} | figures,
         constant=[name for name, own in as_loaded.items() if own.values and own.min == own.max],
@@ -121,7 +127,7 @@ def _distribution(measured: Measured, name: str) -> bytes:
     panels = {"after": [split.after.get(name, nothing) for split in splits]}
     if name in measured.train.before and not measured.no_before:
         panels = {"before": [split.before.get(name, nothing) for split in splits]} | panels
-    return charts.distributions(panels)
+    return charts.distributions(panels, cuts_spike=_has_fill(measured))
 
 
 def _overview(measured: Measured) -> bytes:
@@ -135,10 +141,15 @@ def _caveats(measured: Measured) -> Iterator[str]:
         yield measured.no_before
     elif measured.transform and (lost := measured.transform.irreversible):
         yield f"“Before” is what was written, with the scaling undone. It still shows the effect of {listed(lost)}."
+    if _has_fill(measured):
+        yield "Any padding and nodata count here at their fill value, as a model sees them. The fit left them out."
+
+
+def _has_fill(measured: Measured) -> bool:
+    """Whether the images may have padding or nodata."""
     steps = (*measured.transform.plan.early, *measured.transform.plan.steps) if measured.transform else ()
     may_pad = any(isinstance(step.stage, Geometry) and step.stage.pads() for step in steps)
-    if may_pad or any(measured.written[name].gaps for name in measured.images):
-        yield "Any padding and nodata count here at their fill value, as a model sees them. The fit left them out."
+    return may_pad or any(measured.written[name].gaps for name in measured.images)
 
 
 def _has_cells(measured: Measured) -> bool:
@@ -155,8 +166,8 @@ def _row(measured: Measured, row: dict[str, Any]) -> dict[str, Any]:
     return dict(islice(cells.items(), _TABLE_COLUMNS))
 
 
-def _classes(measured: Measured) -> dict[str, Any] | None:
-    splits = [split.classes for split in measured.splits.values()]
+def _classes(splits: list[dict[str, int]], noun: str) -> dict[str, Any] | None:
+    """`splits` has each one's count of `noun` by class."""
     if not (names := list(dict.fromkeys(name for split in splits for name in split))):
         return None
     names.sort(key=lambda name: -splits[0].get(name, 0))
@@ -164,5 +175,5 @@ def _classes(measured: Measured) -> dict[str, Any] | None:
     return {
         "counts": dict(zip(names, zip(*counts, strict=True), strict=True)),
         "largest": [max(split) or 1 for split in counts],
-        "chart": charts.class_sizes(counts) if len(names) > _FEW_CLASSES else None,
+        "chart": charts.class_sizes(counts, noun) if len(names) > _FEW_CLASSES else None,
     }

@@ -4,15 +4,16 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-from PIL import Image, ImageColor, ImageDraw
+from PIL import Image, ImageColor, ImageDraw, ImageOps
 
 from zeromean.core.batch import Array
 from zeromean.core.schema import Schema, id_in, with_followers
-from zeromean.inspect.report.charts import COLOURS, thumbnail
+from zeromean.inspect.report.charts import thumbnail
 from zeromean.inspect.report.measuring import Measured, SplitFigures
 
-#: Class 0, which is mostly the background, is black. The others take the colours in turn.
-_PALETTE = np.array([(0, 0, 0), *map(ImageColor.getrgb, COLOURS)])
+#: Boxes need a larger picture than a thumbnail.
+_WITH_BOXES = 300
+_LEGEND_CLASSES = 8
 
 
 class Sample(NamedTuple):
@@ -20,6 +21,8 @@ class Sample(NamedTuple):
     label: str
     #: Each with its title: `before` and `after` for the first image, and the column's name for all else.
     panels: dict[str, Image.Image]
+    #: The colour of each class that its boxes or its mask have.
+    legend: dict[str, str]
 
 
 def samples(measured: Measured, split: SplitFigures) -> Iterator[Sample]:
@@ -34,13 +37,13 @@ def samples(measured: Measured, split: SplitFigures) -> Iterator[Sample]:
     for row, undone in split.examples:
         panels = {}
         for name in (name for name in measured.images if name in row):
-            prefix, grid = "" if name == measured.images[0] else f"{name} ", with_followers(schema, [name])
+            title, grid = "{1}" if name == measured.images[0] else "{0} ({1})", with_followers(schema, [name])
             if name in undone and not measured.no_before:
-                panels[f"{prefix}before"] = _with_boxes(thumbnail(undone[name], *before[name]), grid, row)
-            panels[f"{prefix}after"] = _with_boxes(thumbnail(row[name], *after[name]), grid, row)
+                panels[title.format(name, "before")] = _panel(undone[name], before[name], grid, row)
+            panels[title.format(name, "after")] = _panel(row[name], after[name], grid, row)
             masks = (other for other, column in grid.items() if column.on_grid and other != name and other in row)
             panels |= {mask: thumbnail(_coloured(row[mask][..., 0]), 0, 255) for mask in masks}
-        yield Sample(str(row.get(id_in(schema) or "", "")), _label(schema, row), panels)
+        yield Sample(str(row.get(id_in(schema) or "", "")), _label(schema, row), panels, _legend(schema, row))
 
 
 def _label(schema: Schema, row: dict[str, Any]) -> str:
@@ -52,19 +55,45 @@ def _label(schema: Schema, row: dict[str, Any]) -> str:
     return ""
 
 
-def _coloured(classes: Array) -> Array:
-    numbers = classes.astype(np.int64)
-    colours: Array = _PALETTE[np.where(numbers == 0, 0, (numbers - 1) % len(COLOURS) + 1)]
-    return colours
+def class_colour(number: int, is_mask: bool = False) -> tuple[int, ...]:
+    """Hues a golden angle apart, so that near numbers differ most. A mask's 0, mostly the background, is black."""
+    if is_mask and not number:
+        return 0, 0, 0
+    return ImageColor.getrgb(f"hsl({number * 137.5 % 360}, 90%, {(50, 68, 38)[number % 3]}%)")
 
 
-def _with_boxes(picture: Image.Image, grid: Schema, row: dict[str, Any]) -> Image.Image:
-    for name, column in grid.items():
-        if column.kind == "boxes" and name in row:
-            picture = picture.convert("RGB")
-            labels = next((row[other] for other in grid if grid[other].follows == name), np.zeros(len(row[name]), int))
-            for corners, label in zip(row[name] * np.tile(picture.size, 2), labels, strict=True):
-                ImageDraw.Draw(picture).rectangle(corners.tolist(), outline=COLOURS[label % len(COLOURS)], width=2)
+def _coloured(mask: Array) -> Array:
+    classes, places = np.unique(mask, return_inverse=True)
+    return np.array([class_colour(int(number), is_mask=True) for number in classes])[places.reshape(mask.shape)]
+
+
+def _box_labels(schema: Schema, boxes: str) -> str | None:
+    """Of the columns that follow some boxes, the first has their classes."""
+    return next((name for name, column in schema.items() if column.follows == boxes), None)
+
+
+def _legend(schema: Schema, row: dict[str, Any]) -> dict[str, str]:
+    """The commonest classes first."""
+    masks = [name for name, column in schema.items() if column.on_grid and not column.is_image]
+    labels = [_box_labels(schema, name) for name, column in schema.items() if column.kind == "boxes"]
+    legend = {}
+    for name in (name for name in (*labels, *masks) if name and name in row):
+        classes, counts = np.unique(row[name], return_counts=True)
+        names = dict(enumerate(schema[name].names))
+        for number in map(int, classes[np.argsort(-counts, kind="stable")][:_LEGEND_CLASSES]):
+            legend[names.get(number, str(number))] = "#" + bytes(class_colour(number, name in masks)).hex()
+    return legend
+
+
+def _panel(image: Array, bounds: tuple[float, float], grid: Schema, row: dict[str, Any]) -> Image.Image:
+    boxes = next((name for name, column in grid.items() if column.kind == "boxes" and name in row), None)
+    if boxes is None:
+        return thumbnail(image, *bounds)
+    picture = thumbnail(image, *bounds, _WITH_BOXES).convert("RGB")
+    picture = ImageOps.contain(picture, (_WITH_BOXES, _WITH_BOXES), Image.Resampling.NEAREST)
+    labels = row.get(_box_labels(grid, boxes) or "", np.zeros(len(row[boxes]), int))
+    for corners, label in zip(row[boxes] * np.tile(picture.size, 2), labels, strict=True):
+        ImageDraw.Draw(picture).rectangle(corners.tolist(), outline=class_colour(int(label)), width=2)
     return picture
 
 
