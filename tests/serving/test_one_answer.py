@@ -173,12 +173,13 @@ def test_booleans_are_stacked_from_any_form(project):
         transform.apply({"flag": 2, "x": 1})
 
 
-def test_pandas_may_not_blur_two_meanings_of_missing(project):
-    path = project.add("in.csv", "veneer,x\nNone,1\nNA,2\nStone,3\n")
+@pytest.mark.parametrize(("other", "codes"), [("NA", [1, 0, 2]), ("", [0, np.nan, 1])])
+def test_pandas_may_not_blur_two_meanings_of_missing(project, other, codes):
+    path = project.add("in.csv", f"veneer,x\nNone,1\n{other},2\nStone,3\n")
     transform = Transform.load(project.build("in.csv", {"encode": {"as": "ordinal"}}).out)
     with pytest.raises(ZeromeanError, match="keep_default_na=False"):
         transform.apply_table(pd.read_csv(path))
-    assert transform.apply_table(pd.read_csv(path, keep_default_na=False))["veneer"].tolist() == [1, 0, 2]
+    assert_allclose(transform.apply_table(pd.read_csv(path, keep_default_na=False))["veneer"], codes)
     assert transform.apply({"veneer": None})["veneer"] is None
 
 

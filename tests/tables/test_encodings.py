@@ -54,7 +54,7 @@ def test_a_train_row_gets_the_means_of_the_other_folds(project, small_blocks):
     )
     assert len(set(codes)) == 5
     assert_allclose(codes, [targets[codes != code].mean() for code in codes], atol=1e-12)
-    assert set(project.fitted("one", "encode")) == {"categories", "count", "means"}
+    assert set(project.fitted("one", "encode")) == {"categories", "count", "counts", "means"}
 
 
 def test_a_text_target_becomes_class_numbers_beside_its_means(encoded):

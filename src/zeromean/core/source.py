@@ -125,6 +125,8 @@ class Context:
     #: The categories that this fit knows, by column, and what its source found.
     categories: Mapping[str, Sequence[str]] = field(default_factory=dict)
     found: Mapping[str, Any] = field(default_factory=dict)
+    #: Those columns of `categories` that had a value in every row of its train split.
+    without_gaps: frozenset[str] = frozenset()
     #: Takes everything as one split, in the order of the names.
     one_split: bool = False
     #: Whether images get their labels.

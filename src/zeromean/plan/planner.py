@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import takewhile
 
 from zeromean.core.errors import Mistakes, ZeromeanError
 from zeromean.core.schema import Column, Schema
@@ -75,6 +76,22 @@ class Plan:
             for name in step.coverage.keys() & self.loaded.keys():
                 found.setdefault(name, step.coverage[name])
         return found
+
+    def before_counting(self, name: str) -> tuple[Step, ...]:
+        """The steps before the first that tells the values of a column of `coverage` apart."""
+        return tuple(takewhile(lambda step: name not in step.coverage, self.steps))
+
+    def missing_in_train(self, name: str, train_rows: int) -> float | None:
+        """The share of gaps in a column of `coverage`. None if a stage may have filled them, or dropped rows since."""
+        earlier = self.before_counting(name)
+        is_changed = any(name in step.outputs and not step.measures for step in earlier)
+        if is_changed or any(isinstance(step.stage, RowStage) for step in self.steps[len(earlier) :]):
+            return None
+        return max(1 - self.coverage[name].filled / max(train_rows, 1), 0.0)
+
+    def without_gaps(self, train_rows: int) -> frozenset[str]:
+        """The columns of `coverage` that are known to have had a value in every row of train."""
+        return frozenset(name for name in self.coverage if self.missing_in_train(name, train_rows) == 0)
 
 
 def _computes_with_inputs(stage: object) -> bool:

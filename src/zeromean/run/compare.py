@@ -8,7 +8,7 @@ import numpy as np
 
 from zeromean.core import arrow
 from zeromean.core.batch import Array, Batch
-from zeromean.core.stage import Coverage, RowStage
+from zeromean.core.stage import Coverage
 from zeromean.plan.planner import Plan
 from zeromean.plan.program import Program
 from zeromean.plan.step import Step, upstream
@@ -130,23 +130,13 @@ def _columns(params: ParamsFile, plan: Plan) -> Iterable[_Numbers | _Categories]
 
 
 def _categories(name: str, plan: Plan) -> _Categories:
-    steps, reads = upstream(plan.steps[: _first_to_count(name, plan)], [], [name])
+    steps, reads = upstream(plan.before_counting(name), [], [name])
     return _Categories(name, plan.coverage[name], steps, reads)
-
-
-def _first_to_count(name: str, plan: Plan) -> int:
-    """The place of the step that the column's coverage comes from."""
-    return next(place for place, step in enumerate(plan.steps) if name in step.coverage)
 
 
 def _figures(column: _Numbers | _Categories, total: Any, params: ParamsFile, plan: Plan, rows: int) -> Figures:
     if isinstance(column, _Numbers):
         profile = params.stages[0].fitted[column.name]
         return figures.of_numbers(profile, params.train_rows, total.moments, total.outside, rows)
-    # An earlier stage may have filled the gaps before they were counted, and a later one may have dropped rows.
-    later = plan.steps[_first_to_count(column.name, plan) :]
-    is_counted = not column.steps and not any(isinstance(step.stage, RowStage) for step in later)
-    missing_in_train = max(1 - column.train.filled / params.train_rows, 0.0) if is_counted else None
-    if not params.loaded[column.name].gaps:
-        missing_in_train = 0.0
+    missing_in_train = plan.missing_in_train(column.name, params.train_rows)
     return figures.of_categories(column.train, missing_in_train, total.counts, total.missing, rows)

@@ -15,6 +15,7 @@ from zeromean.plan.step import without
 from zeromean.readers.tables import digits
 from zeromean.readers.tables.cells import Typer
 from zeromean.readers.tables.requests import requests_for, with_lost_category
+from zeromean.record.params import ParamsFile
 from zeromean.routing.load import Load
 from zeromean.serve.frames import to_floats
 
@@ -22,7 +23,8 @@ _NUMBERS = (float, int, np.floating, np.integer)
 
 
 class RowReader:
-    def __init__(self, load: Load, plan: Plan, found: Mapping[str, Any]) -> None:
+    def __init__(self, load: Load, plan: Plan, params: ParamsFile) -> None:
+        found = params.stages[0].found
         self._load, self._plan = load, plan
         self._schema = {
             name: column for name, column in plan.loaded.items() if not (column.is_dense or column.is_ragged)
@@ -38,6 +40,7 @@ class RowReader:
         # Empty text is a value where the fit came from Parquet, and a gap where it came from CSV.
         self._is_from_text = "delimiter" in found
         self._categories = {name: coverage.known for name, coverage in plan.coverage.items()}
+        self._without_gaps = plan.without_gaps(params.train_rows)
         requests = requests_for(self._schema, reads, self._categories)
         self._requests = {name: request._replace(decimal=self._decimal) for name, request in requests.items()}
         #: The columns in which a Python number needs no interpreting.
@@ -125,7 +128,8 @@ class RowReader:
 
     def _as_in_text_file(self, name: str, cells: Cells, from_pandas: bool) -> Cells:
         if from_pandas and name in self._categories:
-            cells = with_lost_category(name, cells, self._schema[name], self._categories[name])
+            had_gaps = name not in self._without_gaps
+            cells = with_lost_category(name, cells, self._schema[name], self._categories[name], had_gaps)
         if pa.types.is_dictionary(cells.type):
             cells = cells.dictionary_decode()
         if cells.type in (pa.large_string(), pa.string_view()):

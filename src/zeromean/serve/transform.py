@@ -243,7 +243,7 @@ class Transform:
     def _rows(self) -> "RowReader":
         from zeromean.serve.rows import RowReader
 
-        return RowReader(self.pipeline.load, self.plan, self.params.stages[0].found)
+        return RowReader(self.pipeline.load, self.plan, self.params)
 
 
 def _check_replaceable(file: str) -> None:

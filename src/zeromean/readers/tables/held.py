@@ -137,7 +137,8 @@ def _held(name: str, frame: Any, load: Load, context: Context) -> HeldTable:
         raise OptionError(f"{name} has no columns.", "Give it some.")
     if context.expected and "delimiter" in context.found and library_of(frame) == "pandas":
         for key in columns.keys() & context.categories.keys():
-            columns[key] = with_lost_category(key, columns[key], context.expected[key], context.categories[key])
+            column, had_gaps = context.expected[key], key not in context.without_gaps
+            columns[key] = with_lost_category(key, columns[key], column, context.categories[key], had_gaps)
     arrays = [cells if key in load.targets else _categories_as_text(cells) for key, cells in columns.items()]
     unparsed = frozenset(key for key, cells in columns.items() if _is_numbers_with_markers(cells))
     return HeldTable(name, tuple(columns), pa.RecordBatch.from_arrays(arrays, list(columns)), unparsed)

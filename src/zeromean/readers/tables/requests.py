@@ -35,7 +35,7 @@ def requests_for(
     return requests
 
 
-def with_lost_category(name: str, cells: Cells, column: Column, categories: Sequence[str]) -> Cells:
+def with_lost_category(name: str, cells: Cells, column: Column, categories: Sequence[str], had_gaps: bool) -> Cells:
     """A column from pandas, for a fit on a text file. `read_csv` takes a category such as NA for a missing value."""
     lost = sorted(_MISSING_TO_PANDAS.intersection(categories))
     if not lost or not cells.null_count or column.kind != "text":
@@ -43,8 +43,8 @@ def with_lost_category(name: str, cells: Cells, column: Column, categories: Sequ
     texts = arrow.text(cells)
     if arrow.flags(pc.is_in(texts, arrow.strings(lost))).any():  # so this frame was read with its categories whole
         return cells
-    if len(lost) > 1 or column.gaps:
-        meanings = " or ".join([*map(repr, lost), *["an empty cell"] * column.gaps])
+    if len(lost) > 1 or had_gaps:
+        meanings = " or ".join([*map(repr, lost), *["an empty cell"] * had_gaps])
         raise ZeromeanError(
             f"column {name!r} has NaN, which pandas makes of {meanings}. The fit tells these apart.",
             "Read the file with `pd.read_csv(path, keep_default_na=False)`.",
