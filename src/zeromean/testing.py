@@ -25,7 +25,7 @@ from zeromean.pipeline.plugins import Plugin
 from zeromean.plan.inverse import inverted
 from zeromean.plan.planner import Plan, plan
 from zeromean.plan.program import Program
-from zeromean.plan.step import Fits, as_saved
+from zeromean.plan.step import Fits, as_json, as_saved
 from zeromean.routing.load import Load
 from zeromean.routing.pipeline import Entry, Pipeline
 from zeromean.routing.write import Write
@@ -103,7 +103,7 @@ def _fitted(pipeline: Pipeline, schema: Schema, batches: Sequence[Batch]) -> Pla
         stored = (chunks.store(folder, str(number), [batch])[0] for number, batch in enumerate(batches))
         job.splits["train"] = [chunks.whole(folder, chunk) for chunk in stored]
         fit.run(job, len(pipeline.entries))
-    saved = msgspec.json.encode({position: as_saved(columns) for position, columns in job.plan.fits.items()})
+    saved = as_json({position: as_saved(columns) for position, columns in job.plan.fits.items()})
     return plan(pipeline, schema, msgspec.json.decode(saved, type=Fits), profiled=False)
 
 

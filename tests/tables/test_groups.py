@@ -1,5 +1,7 @@
 """`fit-stats` with `by`, against pandas."""
 
+import shutil
+
 import numpy as np
 import onnxruntime
 import pandas as pd
@@ -8,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from project import encoded, photo, read_column
 
 from zeromean import Transform, ZeromeanError
-from zeromean.run import fit
+from zeromean.run import build, fit, sharing
 
 RNG = np.random.default_rng(0)
 ROWS = pd.DataFrame({"store": RNG.choice([f"s{number}" for number in range(12)] + [None], 900)})
@@ -106,3 +108,14 @@ def test_pictures_by_their_camera(project):
 def test_mistakes(project, stages, message):
     project.add("in.csv", TEST.to_csv(index=False))
     assert message in project.declare({"path": "in.csv", "target": "sales"}, *stages).error("check")
+
+
+def test_large_parameters_reach_worker_processes_through_a_file(built, monkeypatch):
+    stages = [{"fit-stats": {"by": "store"}}, "normalize", {"encode": {"columns": "store", "as": "target"}}, "impute"]
+    on_threads = built(*stages).digests()
+    monkeypatch.setattr(sharing, "_LARGE", 64)
+    monkeypatch.setattr(build, "_repays_processes", lambda *_: True)
+    project = built(*stages)
+    shutil.rmtree(project.out)
+    project.run("build", "--workers", 2)
+    assert project.digests() == on_threads

@@ -41,3 +41,13 @@ def mixed(keys: NDArray[np.uint64]) -> NDArray[np.uint64]:
     keys = (keys ^ (keys >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     keys = (keys ^ (keys >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return keys ^ (keys >> np.uint64(31))
+
+
+def stable_order(keys: NDArray[np.uint64]) -> NDArray[np.intp]:
+    """A stable argsort, by way of NumPy's vectorized one, which is several times as fast but may swap equal keys."""
+    order = np.argsort(keys)
+    in_order = keys[order]
+    if (is_tied := in_order[1:] == in_order[:-1]).any():
+        ranks = np.append(0, np.cumsum(~is_tied))
+        order = np.sort(ranks * len(keys) + order) % len(keys)
+    return order

@@ -25,7 +25,8 @@ class Summary(Protocol):
 class Collector(ABC):
     """Makes a summary that takes options, or other columns than the stage's own."""
 
-    #: The summary has an entry for each distinct key, so a task takes few rows.
+    #: The summary has an entry for each distinct key, so a task takes few rows. Its `running` gives a
+    #: stand-in whose `merge` adds in place.
     keyed: ClassVar[bool] = False
 
     def reads(self) -> tuple[str, ...]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeAlias, TypeVar, cast
 
+import msgspec
 import numpy as np
 
 from zeromean.core.batch import Array, Batch, is_bookkeeping
@@ -229,15 +230,16 @@ def as_arrays(params: Params) -> dict[str, Any]:
 
 
 def as_saved(columns: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
-    """One stage's fits as the plain data of params.json."""
-
-    def plain(value: Any) -> Any:
-        return value.tolist() if hasattr(value, "tolist") else value
-
+    """One stage's fits without those that serve only the build."""
     return {
-        name: {key: plain(value) for key, value in params.items() if not key.startswith("_")}
+        name: {key: value for key, value in params.items() if not key.startswith("_")}
         for name, params in columns.items()
     }
+
+
+def as_json(value: Any) -> bytes:
+    """Of anything that holds fits. Their arrays become lists one at a time."""
+    return msgspec.json.encode(value, enc_hook=lambda array: array.tolist())
 
 
 def add_fits(fits: Fits, new: Fits) -> None:

@@ -1,5 +1,6 @@
 """Reading and writing the two JSON files."""
 
+from collections.abc import Iterator
 from typing import Any, TypeVar
 
 import msgspec
@@ -46,25 +47,23 @@ def damaged(location: str, reason: object) -> ZeromeanError:
 
 def encoded(record: Any) -> bytes:
     """JSON with one line for each column, part or file, so that it reads and diffs well."""
-    return b"".join(_lines(msgspec.to_builtins(record), b"")) + b"\n"
+    return b"".join([*_lines(msgspec.to_builtins(record), b""), b"\n"])
 
 
-def _lines(value: Any, indent: bytes) -> list[bytes]:
+def _lines(value: Any, indent: bytes) -> Iterator[bytes]:
     items = list(value.values()) if isinstance(value, dict) else value if isinstance(value, list) else []
     nested = any(isinstance(item, dict) and item for item in items)
     long = isinstance(value, dict) and len(items) > 6 and all(isinstance(item, str) for item in items)
     if not (nested or long):
-        return [msgspec.json.format(msgspec.json.encode(value), indent=0)]
+        yield msgspec.json.format(msgspec.json.encode(value), indent=0)
+        return
     keys = [msgspec.json.encode(key) + b": " for key in value] if isinstance(value, dict) else [b""] * len(items)
     inner = indent + b"  "
-    body = b",\n".join(inner + key + b"".join(_lines(item, inner)) for key, item in zip(keys, items, strict=True))
-    return [
-        b"{\n" if isinstance(value, dict) else b"[\n",
-        body,
-        b"\n",
-        indent,
-        b"}" if isinstance(value, dict) else b"]",
-    ]
+    yield b"{" if isinstance(value, dict) else b"["
+    for number, (key, item) in enumerate(zip(keys, items, strict=True)):
+        yield (b",\n" if number else b"\n") + inner + key
+        yield from _lines(item, inner)
+    yield b"\n" + indent + (b"}" if isinstance(value, dict) else b"]")
 
 
 def tsv(*cells: object) -> str:

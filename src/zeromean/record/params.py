@@ -9,7 +9,7 @@ from msgspec import Struct
 from zeromean.core.hashing import digest
 from zeromean.core.schema import Schema
 from zeromean.plan.planner import Plan
-from zeromean.plan.step import Fits, as_saved
+from zeromean.plan.step import Fits, as_json, as_saved
 from zeromean.record import files
 from zeromean.routing.pipeline import Entry, Kind, Pipeline
 from zeromean.system import storage
@@ -68,7 +68,7 @@ class ParamsFile(Struct, rename="kebab"):
             for at, entry in enumerate(pipeline.entries)
         ]
         params = cls(files.FORMAT, stages, _without_gaps(plan.loaded), _without_gaps(written), train_rows, "")
-        return files.decoded(msgspec.json.encode(params), cls).sealed()  # as a reader will see it
+        return files.decoded(as_json(params), cls).sealed()  # as a reader will see it
 
     def sealed(self) -> "ParamsFile":
         content = msgspec.json.encode(msgspec.structs.replace(self, seal=""), order="sorted")

@@ -52,6 +52,8 @@ def build(pipeline: Pipeline, engine: Runner, saved: SavedFit | None = None) -> 
                 space.check_estimate(job, path)
             run_pass(job, step)
 
+        if not engine.is_remote:
+            engine.stop()  # large parameters need the workers' memory to be recorded
         params, record = _recorded(job, identity)
         target.publish(record, engine)
         reason = reason if pipeline.cache else "the cache is off"

@@ -16,6 +16,7 @@ from zeromean.run import chunks
 from zeromean.run.chunks import Rows
 from zeromean.run.dropped import DroppedRows
 from zeromean.run.job import Job
+from zeromean.run.sharing import shared
 
 
 class _Task(NamedTuple):
@@ -68,6 +69,7 @@ def run(job: Job, at: int) -> None:
             raise ZeromeanError(f"there is no split {name!r} here.", remedy, place=step.place)
     steps, names = upstream(job.remaining, [step])
     splits = sorted(stage.acts_on() or job.splits, key=lambda name: name == "train")
+    steps = shared(steps, job.scratch)
     runs = [(split, rows) for split in splits for rows in job.splits[split]]
     tasks = [_Task(rows, steps, names, is_measured, split == "train" and not job.saved) for split, rows in runs]
 

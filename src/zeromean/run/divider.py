@@ -138,10 +138,11 @@ class Divider:
             names = names_of(self.key.read(rows), None if is_id else rows.form.numbers_in_text.get(self.key.name))
             if names.null_count:
                 raise self.gap_error()
-            encoded = names.dictionary_encode()
-            distinct = encoded.dictionary.to_pylist()
-            keys = text_keys(map(self._group, distinct) if self.pattern else distinct)
-            keys = keys[arrow.numbers(encoded.indices)[0]]
+            if is_id:
+                keys = text_keys(map(self._group, names.to_pylist()) if self.pattern else names.to_pylist())
+            else:
+                encoded = names.dictionary_encode()
+                keys = text_keys(encoded.dictionary.to_pylist())[arrow.numbers(encoded.indices)[0]]
         return mixed(keys ^ mixed(np.array([(self.split.seed + 1) % 2**64], np.uint64)))
 
     def gap_error(self) -> ZeromeanError:

@@ -15,7 +15,9 @@ from zeromean.plan.step import Fits, Step, add_fits, upstream
 from zeromean.run import chunks
 from zeromean.run.chunks import Rows
 from zeromean.run.job import Job
+from zeromean.run.sharing import shared
 from zeromean.summaries import Histogram
+from zeromean.system import platform
 
 _MB = 1 << 20
 _BATCH_VALUES = 1 << 20
@@ -82,23 +84,25 @@ def run(job: Job, stop: int) -> None:
         else:
             histograms |= _sweep(job, list(_bundles(job.plan, ready, job.splits["train"])))
         job.plan = plan(job.pipeline, job.plan.loaded, job.plan.fits)
+        if any(has_trait(step.collector, "keyed") for step in ready):
+            platform.return_freed_memory()
 
 
 def _bundles(current: Plan, ready: list[Step], train: Sequence[Rows]) -> Iterator[_Bundle]:
     """All light summaries share a bundle. Bulky ones take a few columns at a time, so that memory stays flat."""
-    total, rows = sum(each.bytes for each in train), chunks.count(train)
+    total, rows = sum(piece.bytes for piece in train), chunks.count(train)
     levels = list(dict.fromkeys(step.names[0] for step in ready if step.on_levels))
     others = [step for step in ready if not step.on_levels]
     if (light := [step for step in others if not has_trait(step.collector, "bulky")]) or levels:
-        is_keyed = any(has_trait(step.collector, "keyed") and not step.column.is_dense for step in light)
+        is_keyed = any(has_trait(step.collector, "keyed") for step in light)
         yield _Bundle(light, min(max(total / 16, 4 * _MB), (8 if is_keyed else 256) * _MB), levels)
     for step in (step for step in others if has_trait(step.collector, "bulky")):
-        later = current.steps[next(at for at, each in enumerate(current.steps) if each is step) + 1 :]
-        followers = list(takewhile(lambda each: each.follows, later))
+        later = current.steps[next(at for at, other in enumerate(current.steps) if other is step) + 1 :]
+        followers = list(takewhile(lambda other: other.follows, later))
         divisible = step.columnwise and step.pooling == "channel"
         width = max(_SORTED_VALUES // rows, _LEAST_COLUMNS) if divisible else len(step.names)
         for at in range(0, len(step.names), width):
-            first, *rest = (each.narrowed(step.names[at : at + width]) for each in (step, *followers))
+            first, *rest = (member.narrowed(step.names[at : at + width]) for member in (step, *followers))
             values = rows * sum(map(values_in, first.inputs.values()))
             span = 8 * _MB if step.column.is_dense else total * _SORTED_VALUES / values
             yield _Bundle([first], span, followers=rest)
@@ -110,7 +114,7 @@ def _sweep(job: Job, bundles: list[_Bundle]) -> dict[str, Histogram]:
     results = job.engine.map("fit", _summarize, [task for tasks in sweeps for task in tasks])
     histograms: dict[str, Histogram] = {}
     for bundle, tasks in zip(bundles, sweeps, strict=True):
-        total = reduce(partial(_merged, bundle.steps), islice(results, len(tasks)))
+        total = _total(bundle.steps, islice(results, len(tasks)))
         histograms |= total.histograms
         add_fits(job.plan.fits, total.fits or learning.fitted(bundle.steps, total.summaries, bundle.followers))
     next(results, None)  # ends the pass
@@ -124,7 +128,17 @@ def _tasks(job: Job, bundle: _Bundle) -> list[_Task]:
             f"train has no column {listed(sorted(absent))} to learn from.", "Leave it out with `except`."
         )
     spans = chunks.spans(job.splits["train"], min(bundle.span, job.most_task_bytes))
+    steps = shared(steps, job.scratch)
     return [_Task(pieces, bundle, steps, names, len(spans) == 1) for pieces in spans]
+
+
+def _total(steps: list[Step], results: Iterator[_Found]) -> _Found:
+    first = next(results)
+    running = [
+        ([summary.running() if has_trait(step.collector, "keyed") else summary for summary in summaries], shape)
+        for step, (summaries, shape) in zip(steps, first.summaries, strict=False)  # a lone task sends only its fits
+    ]
+    return reduce(partial(_merged, steps), results, first._replace(summaries=running))
 
 
 def _merged(steps: list[Step], first: _Found, second: _Found) -> _Found:

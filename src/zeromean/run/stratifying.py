@@ -10,6 +10,7 @@ import numpy as np
 from zeromean.core import arrow
 from zeromean.core.batch import Array, Batch, Floats
 from zeromean.core.errors import ZeromeanError
+from zeromean.core.hashing import stable_order
 from zeromean.core.source import Engine
 from zeromean.run import chunks
 from zeromean.run.chunks import Rows
@@ -104,7 +105,7 @@ def _count_by_group(divider: Divider, classes: _Classes, rows: Rows) -> Counter[
 
 def _marks_by_quota(divider: Divider, classes: _Classes, quotas: Array, rows: Rows) -> Array:
     """`quotas` is (classes, splits). The rows of a class fill them in the order of their draws."""
-    by_draw = np.argsort(divider.draws(rows), kind="stable")
+    by_draw = stable_order(divider.draws(rows))
     numbers = classes.read(rows)[0].astype(np.min_scalar_type(len(quotas)))  # small integers sort in linear time
     order = by_draw[np.argsort(numbers[by_draw], kind="stable")]
     marks = np.empty(rows.length, np.intp)

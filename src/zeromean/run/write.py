@@ -19,6 +19,7 @@ from zeromean.record.manifest import APPLIED, File
 from zeromean.run import census, chunks, gaps, precision, space
 from zeromean.run.chunks import Rows
 from zeromean.run.job import Job
+from zeromean.run.sharing import shared
 from zeromean.system import storage
 
 _MB = 1 << 20
@@ -88,7 +89,7 @@ def _work_by_split(job: Job) -> dict[str, _Work]:
             gaps_in_train = found
 
         deferral = Deferral(deferred, Output(write, schema))
-        now = [step for step in steps if not deferral.covers(step)]
+        now = shared([step for step in steps if not deferral.covers(step)], job.scratch)
         output = Output(write, deferral.schema(schema, with_flags))
         work[split] = _Work(now, output, deferral, on_train=split == "train" and not job.saved)
     return work

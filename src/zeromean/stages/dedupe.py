@@ -8,7 +8,7 @@ import xxhash
 
 from zeromean.core.batch import CONTENT, Array, Batch, Cells, Flags, is_bookkeeping
 from zeromean.core.errors import ZeromeanError, listed, suggestion
-from zeromean.core.hashing import mixed
+from zeromean.core.hashing import mixed, stable_order
 from zeromean.core.schema import Schema, images_in
 from zeromean.core.stage import Names, RowStage, about, several
 
@@ -135,7 +135,7 @@ class _Fingerprints:
 
     def add(self, fingerprints: Array) -> Array:
         """For each, the number of the first row that had it, or -1 if it is new. Rows count on from call to call."""
-        order = np.argsort(fingerprints[:, 0], kind="stable")
+        order = stable_order(fingerprints[:, 0])
         firsts, seconds, numbers = fingerprints[order, 0], fingerprints[order, 1], self.count + order
         is_first = np.append(True, (firsts[1:] != firsts[:-1]) | (seconds[1:] != seconds[:-1]))
         earliest = numbers[is_first][is_first.cumsum() - 1]

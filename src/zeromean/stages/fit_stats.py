@@ -38,7 +38,7 @@ class FitStats(ValueStage, frozen=True):
         return self.per
 
     def fit(self, summary: Moments | Groups) -> Params:
-        if isinstance(summary, Groups):
+        if not isinstance(summary, Moments):
             return self._of_groups(summary)
         std = summary.std(self.ddof)
         return {"count": summary.count, "mean": summary.mean, "std": std, "min": summary.min, "max": summary.max}

@@ -1,7 +1,8 @@
 """Learning by key: the moments of some values for each value of a column, for up to millions of keys."""
 
+from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -9,6 +10,8 @@ import numpy as np
 from zeromean.core.batch import Array, Batch, Cells, Floats
 from zeromean.core.summary import Collector
 from zeromean.summaries.vocabulary import codes, respelled
+
+_SLAB = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -63,44 +66,41 @@ class _Channel(NamedTuple):
         return cls(groups, GroupMoments(count, dense.mean[groups], dense.squares[groups], extremes))
 
 
-def _pooled(channels: Iterable[_Channel], size: int) -> GroupMoments:
-    """Chan's merge, as in `Moments`, group by group and in place."""
-    total = GroupMoments(np.zeros(size, np.int64), np.zeros(size), np.zeros(size), ())
-    for groups, added in channels:
-        if added.extremes and not total.extremes:
-            total = replace(total, extremes=(np.full(size, np.nan), np.full(size, np.nan)))
-        before = total.count[groups]
-        share, delta = added.count / (before + added.count), added.mean - total.mean[groups]
-        with np.errstate(over="ignore", invalid="ignore"):
-            total.squares[groups] += added.squares + delta * (delta * before * share)
-            total.mean[groups] += delta * share
-        total.count[groups] = before + added.count
-        for extreme, other, further in zip(total.extremes, added.extremes, (np.fmin, np.fmax), strict=False):
-            extreme[groups] = further(extreme[groups], other)
-    return total
+class _Total:
+    """Moments that are added to in place, by Chan's merge as in `Moments`."""
 
+    def __init__(self, size: int = 0) -> None:
+        self._arrays = [np.zeros(size, np.int64), np.zeros(size), np.zeros(size)]
 
-class _Part(NamedTuple):
-    #: Distinct Arrow text. The rows with no key are the group null.
-    keys: Cells
-    channels: dict[Hashable, _Channel]
+    @property
+    def moments(self) -> GroupMoments:
+        count, mean, squares, *extremes = self._arrays
+        return GroupMoments(count, mean, squares, tuple(extremes))
 
+    def grow(self, size: int) -> None:
+        for number, array in enumerate(self._arrays):
+            if len(array) < size:
+                self._arrays[number] = np.pad(
+                    array, (0, size - len(array)), constant_values=0 if number < 3 else np.nan
+                )
 
-def _joined(parts: tuple[_Part, ...]) -> _Part:
-    import pyarrow as pa
-
-    from zeromean.core import arrow
-
-    encoded = pa.concat_arrays([part.keys for part in parts]).dictionary_encode(null_encoding="encode")
-    places = np.split(arrow.numbers(encoded.indices)[0], np.cumsum([len(part.keys) for part in parts[:-1]]))
-    channels = {}
-    for name in dict.fromkeys(name for part in parts for name in part.channels):
-        found = (
-            (part.channels[name], place) for part, place in zip(parts, places, strict=True) if name in part.channels
-        )
-        renumbered = (channel._replace(groups=place[channel.groups]) for channel, place in found)
-        channels[name] = _Channel.of(_pooled(renumbered, len(encoded.dictionary)))
-    return _Part(encoded.dictionary, channels)
+    def add(self, channel: _Channel, places: Array) -> None:
+        """`places` has the number here of each of the channel's groups."""
+        added = channel.moments
+        if added.extremes and len(self._arrays) == 3:
+            self._arrays += [np.full(len(self._arrays[0]), np.nan) for _ in added.extremes]
+        total = self.moments
+        for start in range(0, len(channel.groups), _SLAB):
+            slab = slice(start, start + _SLAB)
+            groups = places[channel.groups[slab]]
+            before, delta = total.count[groups], added.mean[slab] - total.mean[groups]
+            total.count[groups] = after = before + added.count[slab]
+            share = added.count[slab] / after
+            with np.errstate(over="ignore", invalid="ignore"):
+                total.squares[groups] += added.squares[slab] + delta * (delta * before * share)
+                total.mean[groups] += delta * share
+            for extreme, other, further in zip(total.extremes, added.extremes, (np.fmin, np.fmax), strict=False):
+                extreme[groups] = further(extreme[groups], other[slab])
 
 
 @dataclass(frozen=True)
@@ -114,8 +114,9 @@ class Groups:
     (['a', 'b'], array([5., 2., 0.]))
     """
 
-    #: The later parts are joined to the first once they are as large, so merging takes linear time.
-    _parts: tuple[_Part, ...]
+    #: Distinct Arrow text. The rows with no key are the group null.
+    keys: Cells
+    channels: dict[Hashable, _Channel]
 
     @classmethod
     def of(
@@ -129,32 +130,74 @@ class Groups:
         for name, (rows, values) in channels.items():
             present = ~np.isnan(values)
             measured[name] = _Channel.of(GroupMoments.of(groups[rows][present], values[present], size, with_extremes))
-        return cls((_Part(encoded.dictionary, measured),))
+        return cls(encoded.dictionary, measured)
 
-    def merge(self, other: Self) -> Self:
-        parts = self._parts + other._parts
-        is_due = sum(len(part.keys) for part in parts[1:]) >= len(parts[0].keys)
-        return type(self)((_joined(parts),) if is_due else parts)
+    def merge(self, other: "Groups") -> "Groups":
+        return self.running().merge(other).finished()
+
+    def running(self) -> "RunningGroups":
+        return RunningGroups(self.keys[:0]).merge(self)
 
     def table(self) -> "GroupTable":
-        return GroupTable(self._parts)
+        return GroupTable(self)
+
+
+class RunningGroups:
+    """The merge of many `Groups`, with one copy of the result in memory."""
+
+    def __init__(self, keys: Cells) -> None:
+        self._keys, self._totals = keys, defaultdict[Hashable, _Total](_Total)
+
+    def merge(self, other: Groups) -> Self:
+        self._keys, places = _extended(self._keys, other.keys)
+        for name, channel in other.channels.items():
+            self._totals[name].grow(len(self._keys))
+            self._totals[name].add(channel, places)
+        return self
+
+    def finished(self) -> Groups:
+        """It is empty afterwards."""
+        return Groups(self._keys, {name: _Channel.of(self._totals.pop(name).moments) for name in list(self._totals)})
+
+    def table(self) -> "GroupTable":
+        return self.finished().table()
+
+
+def _extended(known: Cells, keys: Cells) -> tuple[Cells, Array]:
+    """The known keys with the new ones after them, and where each of `keys` is there."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    from zeromean.core import arrow
+
+    # The known ones are looked up among the others, which are fewer and so make the smaller hash table.
+    found, places = pc.index_in(known, keys), np.full(len(keys), -1)
+    places[arrow.numbers(found.drop_null())[0]] = np.flatnonzero(arrow.flags(found.is_valid()))
+    if not (is_new := places < 0).any():
+        return known, places
+    places[is_new] = len(known) + np.arange(is_new.sum())
+    return pa.concat_arrays([known, keys.filter(arrow.from_numpy(is_new))]), places
 
 
 class GroupTable:
     """Groups in the order of their sorted `keys`. The rows with no key are one more group, the last."""
 
-    def __init__(self, parts: tuple[_Part, ...]) -> None:
-        import pyarrow as pa
+    def __init__(self, groups: Groups) -> None:
+        import pyarrow.compute as pc
 
-        self.keys = pa.concat_arrays([part.keys for part in parts]).unique().drop_null().sort()
-        self.channels = list(dict.fromkeys(name for part in parts for name in part.channels))
-        self._parts = [(part.channels, places_among(self.keys, part.keys)) for part in parts]
+        from zeromean.core import arrow
+
+        order = pc.sort_indices(groups.keys)
+        self.keys, self.channels = groups.keys.take(order).drop_null(), list(groups.channels)
+        self._channels, self._places = groups.channels, np.empty(len(order), np.int32)
+        self._places[arrow.numbers(order)[0]] = np.arange(len(order))
 
     def moments(self, names: Iterable[Hashable]) -> GroupMoments:
         """Of the values of these channels together."""
-        found = ((channels[name], places) for name in names for channels, places in self._parts if name in channels)
-        renumbered = (channel._replace(groups=places[channel.groups]) for channel, places in found)
-        return _pooled(renumbered, len(self.keys) + 1)
+        total = _Total(len(self.keys) + 1)
+        for name in names:
+            total.add(self._channels[name], self._places)
+        return total.moments
 
 
 def places_among(keys: Cells, texts: Cells) -> Array:

@@ -30,6 +30,8 @@ def return_freed_memory() -> None:
     """Gives back what `keep_freed_memory` kept, of which each forked worker would come to hold a copy."""
     if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "malloc_trim"):
         libc.malloc_trim(0)
+    if arrow := sys.modules.get("pyarrow"):
+        arrow.default_memory_pool().release_unused()
 
 
 def exchange(first: str, second: str) -> bool:
