@@ -25,7 +25,7 @@ def can_be_category(column: Column) -> bool:
 
 
 class Ordinal(TableStage, frozen=True):
-    """The category's number."""
+    """Give each category its number in train."""
 
     limit: int = vocabulary.LIMIT
     same_as: dict[str, str] | None = None
@@ -146,7 +146,7 @@ def _named(codes: Array, categories: list[str], columns: Schema) -> dict[str, Ce
 
 
 class ClassNumbers(Ordinal, frozen=True):
-    """The class's number."""
+    """Give each class its number in train."""
 
     def accepts(self, column: Column) -> bool:
         return can_be_category(column) and column.role == "target"
@@ -170,7 +170,7 @@ def _check_classes(texts: Cells, codes: Array, classes: list[str], remedy: str) 
 
 
 class OneHot(Ordinal, frozen=True):
-    """A flag for each category."""
+    """Set the flag of the cell's category."""
 
     def outputs(self, columns: Schema, fitted: Params | None) -> Schema:
         [(name, column)] = columns.items()
@@ -231,7 +231,7 @@ def _zero_for_null(lengths: Cells) -> Cells:
 
 
 class MultiHot(OneHot, frozen=True):
-    """A flag for each value in the cell."""
+    """Set a flag for each value in the cell."""
 
     separator: str | None = None
     for_target: bool = False

@@ -71,7 +71,7 @@ class _Counts(Collector):
 
 
 class Frequency(_Lookup, frozen=True):
-    """The category's share of train."""
+    """Give each category its share of train."""
 
     has_missing: bool = False
 
@@ -150,7 +150,7 @@ def _check_class_count(classes: Sequence[str | None]) -> None:
 
 
 class TargetMean(_Lookup, frozen=True, kw_only=True):
-    """The category's smoothed mean target, from the other folds in train."""
+    """Give each category its smoothed mean target; in train, that of the other folds."""
 
     target: str
     #: The target's classes if they are numbered already, else None for text and () for a measurement.
