@@ -64,9 +64,16 @@ def _summarize(task: _Task) -> _Found:
         rows = max(_BATCH_VALUES // widest, 1024 if is_table and widest < 1 << 14 else 1)
         batches = chunks.capped(chunks.read(task.pieces, task.names), rows)
         summaries = learning.summarize(task.steps, batches)
+    _release_after(bundle.steps)
     if task.is_alone:
         return _Found([], histograms, learning.fitted(bundle.steps, summaries, bundle.followers))
     return _Found(summaries, histograms)
+
+
+def _release_after(steps: list[Step]) -> None:
+    """The tables of many keys leave much freed memory behind, which the next pass would add to."""
+    if any(has_trait(step.collector, "keyed") for step in steps):
+        platform.return_freed_memory()
 
 
 def run(job: Job, stop: int) -> None:
@@ -84,8 +91,7 @@ def run(job: Job, stop: int) -> None:
         else:
             histograms |= _sweep(job, list(_bundles(job.plan, ready, job.splits["train"])))
         job.plan = plan(job.pipeline, job.plan.loaded, job.plan.fits)
-        if any(has_trait(step.collector, "keyed") for step in ready):
-            platform.return_freed_memory()
+        _release_after(ready)
 
 
 def _bundles(current: Plan, ready: list[Step], train: Sequence[Rows]) -> Iterator[_Bundle]:

@@ -44,7 +44,7 @@ class _Lookup(TableStage, frozen=True):
         if not len(table.keys):
             raise BadValues(0, "has no value in train.", "`drop` it in load, or choose `columns`.")
         counts = table.moments(table.channels).count[:-1]
-        return {"categories": table.keys, "count": int(counts.sum()), "counts": counts}
+        return {"categories": table.keys, "count": table.filled, "counts": counts}
 
     def _places(self, batch: Batch, name: str, categories: Cells) -> Array:
         return places_among(categories, _texts(batch, name, self.same_as or {}))

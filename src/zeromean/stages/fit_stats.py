@@ -46,7 +46,7 @@ class FitStats(ValueStage, frozen=True):
     def _of_groups(self, summary: Groups) -> dict[str, Any]:
         """The overall figures, and under `groups` the keys, the rows that have one, and (groups, channels) figures."""
         table = summary.table()
-        channels = [table.moments([name]) for name in table.channels if name != By.ROWS]
+        channels = [table.moments([name]) for name in table.channels]
 
         def side_by_side(arrays: list[Array]) -> Array:
             return np.column_stack(arrays)[:-1]  # the rows with no key are no group
@@ -61,8 +61,8 @@ class FitStats(ValueStage, frozen=True):
             "max": side_by_side([channel.extremes[1] for channel in channels]),
         }
         overall = Moments(*np.array([channel.overall() for channel in channels]).T)
-        filled = int(table.moments([By.ROWS]).count[:-1].sum())
-        return {**self.fit(overall), "count": overall.count.astype(np.int64), "groups": (table.keys, filled, figures)}
+        groups = table.keys, table.filled, figures
+        return {**self.fit(overall), "count": overall.count.astype(np.int64), "groups": groups}
 
     def parameters(self) -> tuple[str, ...]:
         return ("count", "mean", "std", "min", "max")

@@ -70,7 +70,7 @@ class _Total:
     """Moments that are added to in place, by Chan's merge as in `Moments`."""
 
     def __init__(self, size: int = 0) -> None:
-        self._arrays = [np.zeros(size, np.int64), np.zeros(size), np.zeros(size)]
+        self._arrays: list[Array] = [np.zeros(size, np.int64), np.zeros(size), np.zeros(size)]
 
     @property
     def moments(self) -> GroupMoments:
@@ -117,6 +117,8 @@ class Groups:
     #: Distinct Arrow text. The rows with no key are the group null.
     keys: Cells
     channels: dict[Hashable, _Channel]
+    #: The rows that have a key.
+    filled: int
 
     @classmethod
     def of(
@@ -130,7 +132,7 @@ class Groups:
         for name, (rows, values) in channels.items():
             present = ~np.isnan(values)
             measured[name] = _Channel.of(GroupMoments.of(groups[rows][present], values[present], size, with_extremes))
-        return cls(encoded.dictionary, measured)
+        return cls(encoded.dictionary, measured, len(keys) - keys.null_count)
 
     def merge(self, other: "Groups") -> "Groups":
         return self.running().merge(other).finished()
@@ -147,9 +149,11 @@ class RunningGroups:
 
     def __init__(self, keys: Cells) -> None:
         self._keys, self._totals = keys, defaultdict[Hashable, _Total](_Total)
+        self._filled = 0
 
     def merge(self, other: Groups) -> Self:
         self._keys, places = _extended(self._keys, other.keys)
+        self._filled += other.filled
         for name, channel in other.channels.items():
             self._totals[name].grow(len(self._keys))
             self._totals[name].add(channel, places)
@@ -157,7 +161,8 @@ class RunningGroups:
 
     def finished(self) -> Groups:
         """It is empty afterwards."""
-        return Groups(self._keys, {name: _Channel.of(self._totals.pop(name).moments) for name in list(self._totals)})
+        channels = {name: _Channel.of(self._totals.pop(name).moments) for name in list(self._totals)}
+        return Groups(self._keys, channels, self._filled)
 
     def table(self) -> "GroupTable":
         return self.finished().table()
@@ -189,6 +194,7 @@ class GroupTable:
 
         order = pc.sort_indices(groups.keys)
         self.keys, self.channels = groups.keys.take(order).drop_null(), list(groups.channels)
+        self.filled = groups.filled
         self._channels, self._places = groups.channels, np.empty(len(order), np.int32)
         self._places[arrow.numbers(order)[0]] = np.arange(len(order))
 
@@ -223,8 +229,6 @@ class By(Collector):
     """The `Groups` of the stage's own columns by the column `key`. Its channels are numbered."""
 
     keyed: ClassVar[bool] = True
-    #: One more channel, which counts the rows.
-    ROWS: ClassVar[str] = "rows"
 
     key: str
 
@@ -238,6 +242,4 @@ class By(Collector):
         values = values.reshape(-1, values.shape[-1])
         rows = np.arange(len(batch)).repeat(len(values) // len(batch))  # an image has many values in a row
         keys = arrow.key_text(batch.columns[self.key], batch.valid.get(self.key))
-        channels: dict[Hashable, tuple[Array | slice, Floats]] = {self.ROWS: (slice(None), np.zeros(len(batch)))}
-        channels.update((number, (rows, channel)) for number, channel in enumerate(values.T))
-        return Groups.of(keys, channels, with_extremes=True)
+        return Groups.of(keys, {number: (rows, channel) for number, channel in enumerate(values.T)}, with_extremes=True)
