@@ -16,7 +16,7 @@ Colour: TypeAlias = Annotated[tuple[Level, ...], Meta(min_length=3, max_length=3
 JoinOption: TypeAlias = dict[str, str | tuple[str, ...]]
 IMAGE_OPTIONS = (
     *("color", "background", "depth", "frame", "bands", "nodata", "labels", "masks", "mask_values", "max_pixels"),
-    "layout",
+    *("layout", "boxes_on"),
 )
 ROLE_OPTIONS = ("id", "target", "drop")
 TABLE_OPTIONS = (

@@ -26,27 +26,36 @@ class SampleReader:
     def __init__(self, load: Load, plan: Plan) -> None:
         self._load = load
         self.columns = {name: column for name, column in plan.loaded.items() if column.is_dense}
-        self._decoder = RowDecoder(load, self.columns, Chain(plan.early, measuring=False), is_fitted=True)
+        #: Boxes, and after them the columns that have a value for each.
+        self.ragged = {name: column for name, column in plan.loaded.items() if column.is_ragged}
+        self._decoder = RowDecoder(load, self.columns | self.ragged, Chain(plan.early, measuring=False), is_fitted=True)
         # Once glibc has freed a block this large, it reuses smaller ones. Otherwise every picture's buffers are
         # fresh pages, and their faults take a third of the time.
         np.empty(16 << 20, np.uint8)
 
     def batch(self, given: Mapping[str, Any]) -> Batch:
-        """One row, or one for each tile. `given` has some of `columns`."""
+        """One row, or one for each tile. `given` has some of `columns` and of `ragged`."""
         names = {name: shown_name(name, value) for name, value in given.items()}
-        contents = {name: self._content(self.columns[name], value) for name, value in given.items()}
+        contents = {
+            name: self._content(self.columns[name], value) for name, value in given.items() if name in self.columns
+        }
+        ragged = [name for name in self.ragged if name in given]
+        if ragged:
+            from zeromean.readers.boxes.annotation import given_boxes
+
+            contents |= given_boxes(self.ragged, given)
         try:
             samples = list(self._decoder.samples(contents, Gate(self._load.max_pixels)))
             if not samples:
                 raise BadInput("gives no picture.", "Is it smaller than a tile?")
         except BadInput as error:
             raise BadInput(error.fact, error.remedy, place=names[error.place or next(iter(names))]) from None
-        batch, types = to_batch(samples), {}
-        for name in given.keys() & batch.columns.keys():
+        batch, types = to_batch(samples, self.ragged), {}
+        for name in given.keys() & self.columns.keys() & batch.columns.keys():
             forms, saved = Forms(), self.columns[name]
             forms.note(batch, {name: saved}, names[name])
             types[name] = forms.settled(name, saved, saved)[1]
-        return conformed(batch, len(batch), types, [*types, PLACE])
+        return conformed(batch, len(batch), types, [*types, *ragged, PLACE])
 
     def _content(self, column: Column, value: Any) -> Any:
         """A fault takes the place of the content, as it does in a build."""

@@ -138,10 +138,11 @@ class Transform:
         return row | {masks[0]: mask}
 
     def _apply_to_tensors(self, row: dict[str, Any], has_cells: bool) -> dict[str, Any]:
+        from zeromean.formats import plain
         from zeromean.serve.rows import first_row
 
         dense = self._samples.columns
-        tensors = {name: row[name] for name in dense if row.get(name) is not None}
+        tensors = {name: row[name] for name in (*dense, *self._samples.ragged) if row.get(name) is not None}
         tensors |= {} if has_cells else row  # so that whatever was given in place of an image is named
         if needed := [name for name, column in dense.items() if name not in tensors and column.role != "target"]:
             raise ZeromeanError(f"the column {listed(needed)} is missing.", "Give `apply` a dict with each image.")
@@ -153,6 +154,11 @@ class Transform:
         result = self._program_for(batch)(batch)
         arrays = {name: cells for name, cells in result.columns.items() if self._is_dense(name)}
         arrays = {name: np.require(cells, None, ["C", "W"]) for name, cells in arrays.items()}
+        arrays |= {
+            name: plain.to_objects(result.columns[name], self.plan.written[name])
+            for name in self._samples.ragged
+            if name in tensors
+        }
         others = first_row(result.only(result.columns.keys() - arrays.keys())) if has_cells else {}
         others = self._rows.completed(others, values, lacking) if has_cells else {}
         if len(result) == 1 and not self.plan.tiles:

@@ -1,12 +1,12 @@
 """What the three formats have in common: the boxes of one picture, and the annotations of one path."""
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple, Protocol
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from zeromean.core.batch import Array
-from zeromean.core.errors import BadInput
+from zeromean.core.errors import BadInput, listed
 from zeromean.core.hashing import digest_of
 from zeromean.core.schema import Column, Schema
 from zeromean.core.source import Fault, FileSet
@@ -61,6 +61,20 @@ class Boxes(NamedTuple):
             fact = f"has a box with no area within it, number {has_area.argmin() + 1} of {has_area.size}."
             raise BadInput(fact, "Mend or remove that box.")
         return corners, *self.details
+
+
+def given_boxes(columns: Schema, row: Mapping[str, Any]) -> dict[str, Boxes]:
+    """A caller's boxes, by their column. The first of `columns` has the corners. A detail that `row` lacks is zero."""
+    name, *details = columns
+    try:
+        corners = np.asarray(row[name], np.float64)
+        corners = corners.reshape(len(corners), 4)
+        zeros = np.zeros(len(corners))
+        values = [np.asarray(row.get(detail, zeros), columns[detail].dtype).reshape(len(corners)) for detail in details]
+    except (KeyError, TypeError, ValueError):
+        remedy = f"Give a (count, 4) array of x1, y1, x2 and y2, and in {listed(details)} a number for each box."
+        raise BadInput("cannot be read.", remedy, place=f"the {name}") from None
+    return {name: Boxes(corners, tuple(values))}
 
 
 def stated_size(height: float, width: float) -> tuple[int, int] | None:

@@ -79,3 +79,18 @@ def test_what_cannot_come_back_is_refused(project, values, source, message):
     transform, *_ = built(project, {"tile": {"size": 100}})
     with pytest.raises(zeromean.ZeromeanError, match=message):
         transform.invert(values, source=source and project.root / source)
+
+
+@pytest.mark.parametrize(
+    "stages", [[{"resize": {"longer": 75}}, "to-unit-range", {"pad": {"size": 80}}], [{"tile": {"size": 100}}]]
+)
+def test_apply_moves_boxes_as_the_build_does(project, stages):
+    transform, rows, photo = built(project, *stages)
+    row = transform.apply({"image": photo, "boxes": [BOX], "box_labels": [1]})
+    assert "box_crowd" not in row and "boxes" not in transform.apply(photo)
+    for name in ("boxes", "box_labels"):
+        for moved, written in zip(row[name] if "place" in row else [row[name]], rows[:][name], strict=True):
+            assert_allclose(moved, written, strict=True)
+    with pytest.raises(zeromean.ZeromeanError, match="a number for each box"):
+        transform.apply({"image": photo, "boxes": [BOX], "box_labels": [1, 2]})
+    assert len(transform.apply({"image": photo, "boxes": []})["boxes"]) == (2 if "place" in row else 0)
