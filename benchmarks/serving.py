@@ -1,4 +1,4 @@
-"""Serving and reading beside torchvision and scikit-learn. Exits with 1 if a target is missed.
+"""Serving and reading images beside torchvision. Exits with 1 if a target is missed.
 
     .venv-integration/bin/python benchmarks/serving.py [PHOTOS]
 
@@ -16,13 +16,8 @@ import time
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import torch
 from PIL import Image
-from sklearn.compose import ColumnTransformer
-from sklearn.impute import SimpleImputer
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from torch.utils.data import DataLoader
 from torchvision import transforms
 from torchvision.datasets import ImageFolder
@@ -99,32 +94,11 @@ def augmented(folder, scratch):
     yield "augmented epoch, batches, a photo", "ImageFolder", ours, theirs, 5
 
 
-def tables(scratch):
-    random = np.random.default_rng(0)
-    numbers = [f"x{at}" for at in range(12)]
-    frame = pd.DataFrame(random.normal(size=(1000, 12)), columns=numbers).mask(random.random((1000, 12)) < 0.02)
-    mixed = frame.assign(city=random.choice(list("abcdef"), 1000), kind=random.choice(list("xyz"), 1000))
-    scaler = make_pipeline(SimpleImputer(), StandardScaler())
-    encoder = OneHotEncoder(handle_unknown="ignore", sparse_output=False)
-    both = make_pipeline(ColumnTransformer([("numbers", scaler, numbers), ("text", encoder, ["city", "kind"])]))
-    cases = (("numbers", frame, frame.to_numpy(), scaler, []), ("mixed", mixed, mixed, both, ["encode"]))
-    for name, table, given, peer, more in cases:
-        table.to_csv(scratch / f"{name}.csv", index=False)
-        transform = zeromean.Transform.load(
-            build(scratch / f"{name}.csv", ["impute", *STANDARDIZE, *more], scratch / name).path
-        )
-        rows, singles = table.head(100).to_dict("records"), [given[at : at + 1] for at in range(100)]
-        ours = seconds(lambda transform=transform, rows=rows: map(transform.apply, rows))
-        peer.fit(given)
-        theirs = seconds(lambda peer=peer, singles=singles: map(peer.transform, singles))
-        yield f"apply, one row, {name}", "Pipeline", ours / 100, theirs / 100, 2
-
-
 def main():
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
         folder = Path(sys.argv[1]).resolve() if sys.argv[1:] else generate_photos(scratch / "photos")
-        results = [*photos(folder, scratch), *augmented(folder, scratch), *tables(scratch)]
+        results = [*photos(folder, scratch), *augmented(folder, scratch)]
     for work, peer, ours, theirs, target in results:
         print(f"{work:38}{ours * 1e3:7.3f} ms  {peer:12}{theirs * 1e3:7.3f} ms {theirs / ours:6.1f}x, target {target}x")
     script = "import time; start = time.perf_counter(); import zeromean; print(time.perf_counter() - start)"

@@ -22,7 +22,7 @@ TEXTS = ["city", "code", "alley"]
 CHOICES = [
     [{"filter": {"keep": "a < 4 or missing(a)"}}, "dedupe", {"sample": {"share": 0.8}}],
     [
-        {"derive": {"d": "a / n if flag else b"}},
+        {"derive": {"d": "a / n if b > 0 else b"}},
         {"derive": {"a": "log(a)", "e": "city == 'Oslo'"}},
         {"drop": {"columns": "b"}},
     ],

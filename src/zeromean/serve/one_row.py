@@ -1,5 +1,6 @@
 """Serves one row of a table. What the steps make of a category is worked out once, and then looked up."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
@@ -14,7 +15,7 @@ from zeromean.serve.rows import RowReader, first_row
 
 #: Room beside a column's categories for unseen values, and the most values that are remembered of one column.
 _SPARE, _MOST = 16, 4096
-#: Floats are left out: NaN equals nothing, and -0.0 equals 0.0.
+#: Floats are left out, since -0.0 equals 0.0. NaN is found again only as the very same object.
 _REMEMBERED = (str, int, type(None))
 
 
@@ -31,7 +32,10 @@ class _Lookup:
         self._remembered: Callable[[Any], Any] = lru_cache(size, typed=True)(self._computed)
 
     def __call__(self, value: Any) -> Any:
-        return self._remembered(value) if isinstance(value, _REMEMBERED) else self._computed(value)
+        if isinstance(value, _REMEMBERED):
+            return self._remembered(value)
+        is_nan = isinstance(value, float) and math.isnan(value)
+        return self._remembered(math.nan) if is_nan else self._computed(value)
 
     def _computed(self, value: Any) -> Any:
         result = self._program(Batch({self._name: self._reader.cell(self._name, value)}))
