@@ -13,7 +13,7 @@ import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal
 
 from zeromean.core import arrow
-from zeromean.core.batch import ROW_KEY, Array, Batch
+from zeromean.core.batch import KEYS, Array, Batch
 from zeromean.core.errors import ZeromeanError
 from zeromean.core.hashing import mixed
 from zeromean.core.schema import Column, Schema, mask_of, pixels
@@ -74,7 +74,14 @@ def _samples() -> Iterator[tuple[Schema, Batch]]:
     target, keys = _frozen(random.uniform(0.05, 0.95, _ROWS)), mixed(np.arange(_ROWS, dtype=np.uint64))
     yield (
         table,
-        Batch({**dict(zip("abc", map(_frozen, numbers), strict=True)), "kind": kinds, "y": target, ROW_KEY: keys}),
+        Batch(
+            {
+                **dict(zip("abc", map(_frozen, numbers), strict=True)),
+                "kind": kinds,
+                "y": target,
+                **dict.fromkeys(KEYS, keys),
+            }
+        ),
     )
     images = _frozen(random.integers(256, size=(_ROWS, 4, 5, 3), dtype=np.uint8))
     valid = _frozen(random.random(images.shape) > 0.1)
@@ -146,7 +153,7 @@ def _check_results(stage: Stage, pipeline: Pipeline, schema: Schema, batch: Batc
     except ZeromeanError as error:  # the runner checks some promises itself
         raise AssertionError(str(error)) from None
     dropped = {name for step in whole.steps if step.drops for name in step.names}
-    assert result.columns.keys() - {ROW_KEY, *dropped} == whole.written.keys(), (
+    assert result.columns.keys() - {*KEYS, *dropped} == whole.written.keys(), (
         "it gives the columns that `outputs` declares"
     )
     for name, cells in result.only(whole.written).columns.items():

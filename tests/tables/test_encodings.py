@@ -154,3 +154,19 @@ def test_every_door_gives_the_held_out_rows_the_same(encoded, options):
 def test_mistakes(project, options, message):
     project.add("in.csv", "city\na\n")
     assert message in project.declare("in.csv", {"encode": options}).error("check")
+
+
+@pytest.mark.parametrize("last", [[], ["shuffle"]])
+def test_equal_rows_with_no_id_are_not_told_their_target(project, last):
+    """The target is noise. Folds that went by it would give each row the mean of the rows with the other label."""
+    random = np.random.default_rng(0)
+    rows = zip(random.integers(20, size=4000), random.integers(2, size=4000), strict=True)
+    project.add("in.csv", "kind,y\n" + "".join(f"k{kind},{y}\n" for kind, y in rows))
+    stages = {"derive": {"name": "kind"}}, {"encode": {"as": "target", "smooth": 0, "columns": "kind"}}, *last
+    project.build({"path": "in.csv", "target": "y"}, *stages, dtype="float64", shard_size=1500)
+    codes, names, targets = map(project.column, ("kind", "name", "y"))
+    assert abs(np.corrcoef(codes, targets)[0, 1]) < 0.1
+    for name in ("k0", "k7"):
+        codes_of_name, targets_of_name = codes[names == name], targets[names == name]
+        assert len(set(codes_of_name)) == 5
+        assert_allclose(codes_of_name, [targets_of_name[codes_of_name != code].mean() for code in codes_of_name])

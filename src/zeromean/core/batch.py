@@ -18,6 +18,10 @@ Cells: TypeAlias = Any
 # start with a control character so that no input has them.
 #: A stable pseudo-random uint64, from the row's id or else its cells. A stage gets it by naming it in `reads`.
 ROW_KEY = "\x1fkey"
+#: The same for cross-fitting. With no id it ignores the targets, and tells equal rows apart.
+FOLD_KEY = "\x1ffold"
+#: A table stage gets these only for the rows that it was fitted on.
+KEYS = ROW_KEY, FOLD_KEY
 #: The hashes of the files that the row was decoded from, as hexadecimal text.
 CONTENT = "\x1fcontent"
 #: Where a tile lies in its scene, as in `#y00256-x00512`. It is added to the id when the row is written.

@@ -324,7 +324,7 @@ class TableStage(ColumnStage, frozen=True):
     def reads(self, schema: Schema) -> tuple[str, ...]:
         """The columns that `apply` gets besides its own. A `together` stage may have only these, and add columns.
 
-        ROW_KEY is there only for the rows that the stage was fitted on, which is what cross-fitting needs.
+        ROW_KEY and FOLD_KEY are there only for the rows that the stage was fitted on. Cross-fitting needs the second.
         """
         return ()
 

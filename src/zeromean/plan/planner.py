@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import takewhile
 
+from zeromean.core.batch import KEYS
 from zeromean.core.errors import Mistakes, ZeromeanError
 from zeromean.core.schema import Column, Schema
 from zeromean.core.stage import Coverage, Derivation, Geometry, RowStage, TableStage, ValueStage
@@ -76,6 +77,12 @@ class Plan:
             for name in step.coverage.keys() & self.loaded.keys():
                 found.setdefault(name, step.coverage[name])
         return found
+
+    @property
+    def row_keys(self) -> list[str]:
+        """Those of the runner's keys that its table stages read."""
+        steps = [step for step in self.steps if isinstance(step.stage, TableStage)]
+        return [key for key in KEYS if any(key in step.reads for step in steps)]
 
     def before_counting(self, name: str) -> tuple[Step, ...]:
         """The steps before the first that tells the values of a column of `coverage` apart."""

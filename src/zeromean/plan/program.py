@@ -6,7 +6,7 @@ from itertools import groupby
 
 import numpy as np
 
-from zeromean.core.batch import PLACE, ROW_KEY, Batch
+from zeromean.core.batch import KEYS, PLACE, Batch
 from zeromean.core.errors import BadInput, ZeromeanError, listed
 from zeromean.core.schema import Schema
 from zeromean.core.stage import Geometry, RowStage, TableStage, ValueStage
@@ -50,7 +50,7 @@ class Program:
                 written.update(first.names if is_last else ())
                 actions.append(Values.of(run, output if is_last else None))
             elif isinstance(first.stage, TableStage):
-                given = [name for name in first.needed if on_train or name != ROW_KEY]
+                given = [name for name in first.needed if on_train or name not in KEYS]
                 actions.append(partial(_table, first, given))
             else:
                 actions.append(partial(_geometry, first, Chain([first])))

@@ -10,9 +10,9 @@ import msgspec
 import numpy as np
 
 from zeromean.core import ipc
-from zeromean.core.batch import ROW_KEY, Array, Batch, concatenate, is_bookkeeping
+from zeromean.core.batch import FOLD_KEY, ROW_KEY, Array, Batch, Cells, concatenate, is_bookkeeping
 from zeromean.core.conform import Types, conformed, keeping_lists
-from zeromean.run.keys import keys_of_cells
+from zeromean.run.keys import keys_of_cells, told_apart
 from zeromean.system import storage
 from zeromean.system.cancel import checkpoint
 
@@ -37,6 +37,8 @@ class Form(NamedTuple):
     key_columns: tuple[str, ...] = ()
     #: The text columns that are mostly numbers, each with its decimal mark.
     numbers_in_text: Mapping[str, str] = {}
+    #: The columns that FOLD_KEY is made from. With none, it is ROW_KEY.
+    fold_columns: tuple[str, ...] = ()
 
 
 class Rows(NamedTuple):
@@ -99,7 +101,7 @@ def store(folder: str, stem: str, batches: Iterable[Batch]) -> list[Chunk]:
 
 
 def read(pieces: Iterable[Rows], names: Sequence[str] | None = None, also: Sequence[str] = ()) -> Iterator[Batch]:
-    """The named columns, or all, in their settled types. ROW_KEY is made only if it is named, here or in `also`."""
+    """The named columns, or all, in their settled types. A key is made only if it is named, here or in `also`."""
     for rows in pieces:
         checkpoint()
         chosen, stop = rows.numbers() if rows.marks else None, 0
@@ -121,11 +123,23 @@ def _columns(
     names, types = [*names, *also], form.types or {}
     batch = conformed(stored.read(names, start, stop), stop - start, types, names)
     if ROW_KEY in names and ROW_KEY not in batch.columns:
-        # Lists are hashed as lists, so that a row keeps its key whether or not they are vectors.
-        types = keeping_lists(types)
-        cells = conformed(stored.read(form.key_columns, start, stop), stop - start, types, form.key_columns)
-        batch.columns[ROW_KEY] = keys_of_cells(cells, form.numbers_in_text)
+        batch.columns[ROW_KEY] = _keys(stored, start, stop, form, form.key_columns)
+    if FOLD_KEY in names and FOLD_KEY not in batch.columns:
+        batch.columns[FOLD_KEY] = _fold_keys(stored, start, stop, form)
     return batch if batch.columns else Batch({"\x1frow": np.arange(start, stop)})  # which tells how many rows there are
+
+
+def _keys(stored: ipc.StoredBatch, start: int, stop: int, form: Form, columns: Sequence[str]) -> Array:
+    # Lists are hashed as lists, so that a row keeps its key whether or not they are vectors.
+    types = keeping_lists(form.types or {})
+    cells = conformed(stored.read(columns, start, stop), stop - start, types, columns)
+    return keys_of_cells(cells, form.numbers_in_text)
+
+
+def _fold_keys(stored: ipc.StoredBatch, start: int, stop: int, form: Form) -> Cells:
+    if not form.fold_columns:
+        return _columns(stored, start, stop, form, [ROW_KEY], ()).columns[ROW_KEY]
+    return told_apart(_keys(stored, 0, stop, form, form.fold_columns))[start:]
 
 
 def capped(batches: Iterable[Batch], rows: int) -> Iterator[Batch]:

@@ -24,6 +24,25 @@ def key_columns(schema: Schema) -> tuple[str, ...]:
     return cells or tuple(name for name, column in schema.items() if not column.is_ragged)
 
 
+def fold_columns(schema: Schema) -> tuple[str, ...]:
+    """With no id, the cells that a row's fold comes from. A fold that depended on the target would give it away."""
+    if id_in(schema) is not None:
+        return ()
+    return tuple(name for name in key_columns(schema) if schema[name].role != "target")
+
+
+def told_apart(keys: Array) -> Array:
+    """Each key plus the number of equal ones before it.
+
+    >>> told_apart(np.array([70, 30, 70, 70], np.uint64)).tolist()
+    [70, 30, 71, 72]
+    """
+    order = np.argsort(keys, kind="stable")
+    in_order, copies = keys[order], np.empty_like(keys)
+    copies[order] = np.arange(len(keys)) - np.searchsorted(in_order, in_order)
+    return keys + copies
+
+
 def texts_of(cells: Cells) -> list[Any]:
     if isinstance(cells, np.ndarray):
         return list(cells.astype(str).tolist())

@@ -69,7 +69,9 @@ def run(job: Job, summarize: Summarize | None = None, as_numbers: Callable[..., 
     job.cached += [outcome.piece for outcome in (*first.values(), *final.values()) if outcome.piece.key]
     job.table_keys, job.notes = list(first_keys), list(source.notes)
 
-    form = chunks.Form(source.types, keys.key_columns(source.schema), source.numbers_in_text)
+    form = chunks.Form(
+        source.types, keys.key_columns(source.schema), source.numbers_in_text, keys.fold_columns(source.schema)
+    )
     for piece, (cached, reused, _) in zip(source.pieces, final.values(), strict=True):
         folder = job.cache.folder if cached.key else job.scratch
         job.splits.setdefault(piece.split, []).extend(chunks.whole(folder, chunk, form) for chunk in cached.chunks)

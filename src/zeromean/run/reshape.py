@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from zeromean.core.batch import ROW_KEY
+from zeromean.core.batch import KEYS
 from zeromean.core.stage import Geometry
 from zeromean.plan.program import Program
 from zeromean.plan.step import Step, without
@@ -22,7 +22,7 @@ class _Task(NamedTuple):
 
 def _reshape(task: _Task) -> list[Chunk]:
     # The keys are stored too, since the cells that they come from may change here.
-    batches = chunks.read([task.rows], also=[ROW_KEY])
+    batches = chunks.read([task.rows], also=KEYS)
     return chunks.store(task.folder, task.stem, map(Program(task.steps, on_train=task.on_train), batches))
 
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from zeromean.core.batch import concatenate
+from zeromean.core.batch import FOLD_KEY, concatenate
 from zeromean.core.hashing import text_keys
 from zeromean.core.source import Engine
 from zeromean.routing.shuffle import Shuffle
@@ -28,12 +28,14 @@ class _Task(NamedTuple):
     #: Names the output and seeds the draw.
     seed: tuple[int, ...]
     piles: int
+    #: The keys to store with the rows, since they depend on where a row stood.
+    keys: Sequence[str]
 
 
 def _deal(task: _Task) -> list[list[Rows]]:
     """The task's rows on each pile, in a random order."""
     random = np.random.default_rng(task.seed)
-    batch = concatenate(list(chunks.read(task.pieces)))
+    batch = concatenate(list(chunks.read(task.pieces, also=task.keys)))
     order = random.permutation(len(batch))
     stops = random.multinomial(len(batch), [1 / task.piles] * task.piles).cumsum()
     # Large rows are stored a few at a time, as they were decoded, so that reading some copies few.
@@ -51,11 +53,14 @@ def run(job: Job) -> None:
     stage = job.pipeline.find(Shuffle)
     assert stage is not None
     job.sizes = census.sizes(job) if job.sizes is None else job.sizes  # a pile holds one size
+    keys = [FOLD_KEY] if FOLD_KEY in job.plan.row_keys else []
     for name, pieces in job.splits.items():
-        job.splits[name] = shuffle(pieces, stage.seed, name, job.engine, job.scratch) if pieces else []
+        job.splits[name] = shuffle(pieces, stage.seed, name, job.engine, job.scratch, keys) if pieces else []
 
 
-def shuffle(pieces: Sequence[Rows], seed: int, split: str, engine: Engine, scratch: str) -> list[Rows]:
+def shuffle(
+    pieces: Sequence[Rows], seed: int, split: str, engine: Engine, scratch: str, keys: Sequence[str] = ()
+) -> list[Rows]:
     piles, folder, salt = [list(pieces)], f"{scratch}/shuffle", int(text_keys([split])[0])
     for depth in count():
         # The last round deals each pile onto one, which permutes it.
@@ -65,7 +70,7 @@ def shuffle(pieces: Sequence[Rows], seed: int, split: str, engine: Engine, scrat
             if is_last or _is_large(pile):
                 spans, shares = ([pile], 1) if is_last else (chunks.spans(pile, _PILE_BYTES), _shares(pile))
                 for number, span in enumerate(spans):
-                    tasks[at, number] = _Task(span, folder, (seed, salt, depth, at, number), shares)
+                    tasks[at, number] = _Task(span, folder, (seed, salt, depth, at, number), shares, keys)
         dealt: dict[int, list[list[Rows]]] = {}
         for (at, _), found in zip(tasks, engine.map("shuffle", _deal, list(tasks.values())), strict=True):
             for pile, rows in zip(dealt.setdefault(at, [[] for _ in found]), found, strict=True):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from zeromean.core.batch import ROW_KEY, Batch
+from zeromean.core.batch import KEYS, Batch
 from zeromean.core.schema import Schema
 from zeromean.core.stage import Geometry, RowStage
 from zeromean.formats import BYTES, sink
@@ -116,11 +116,11 @@ def _batches(pieces: Sequence[Rows], work: _Work) -> Iterator[Batch]:
     schema, deferral = work.output.schema, work.deferral
     computed = {name: column for name, column in schema.items() if name not in deferral.steps}
     program = Program(work.steps, replace(work.output, schema=computed), on_train=work.on_train)
-    needs_keys = work.on_train and any(ROW_KEY in step.reads for step in work.steps)
+    keys = [key for key in KEYS if work.on_train and any(key in step.reads for step in work.steps)]
     # Each column of a batch has a cost of its own, so a wide table takes larger batches.
     batch_bytes = max(sink(work.output.write.format).BATCH_BYTES, min(4096 * len(schema), 32 * _MB))
     batch_rows = max(batch_bytes // _row_bytes(pieces, work.output), 1)
-    for loaded in chunks.resized(chunks.read(pieces, also=[ROW_KEY] if needs_keys else []), batch_rows):
+    for loaded in chunks.resized(chunks.read(pieces, also=keys), batch_rows):
         result = program(loaded)
         columns = result.columns | deferral.stored(loaded, schema)
         yield Batch({name: columns[name] for name in schema if name in columns}, result.valid)

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
+from itertools import islice
 from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 
-from zeromean.core import arrow
-from zeromean.core.batch import ROW_KEY, Array, Cells
+from zeromean.core.batch import Array, Cells
 from zeromean.core.errors import ZeromeanError, listed
 from zeromean.core.frames import as_cells, columns_of, library_of
 from zeromean.run import chunks, in_memory
@@ -71,8 +71,7 @@ class Preprocessor(MatrixTransformer):
         """With `encode`'s `as: target`, each row is encoded by the other folds, unlike in `fit(X, y).transform(X)`."""
         with self._learning(X, y) as (job, loaded):
             self._keep(job)
-            keys = [ROW_KEY] if any(ROW_KEY in step.reads for step in job.plan.steps) else []
-            return self.transform_.features.of_train(chunks.read(loaded, also=keys), chunks.count(loaded))
+            return self.transform_.features.of_train(chunks.read(loaded, also=job.plan.row_keys), chunks.count(loaded))
 
     def transform(self, X: Any) -> Array:
         transform = self._transform()
@@ -107,14 +106,10 @@ class Preprocessor(MatrixTransformer):
         columns, load = self._columns(X, is_fitting=True), dict(self.load or {})
         if fixed := sorted(load.keys() & {"path", "target", "files", "join", "on-error", "on_error"}):
             raise ZeromeanError(f"a Preprocessor's `load` takes no {listed(fixed)}.", "Give `fit` the rows, and `y`.")
-        row_numbers = arrow.from_numpy(np.arange(len(next(iter(columns.values()), ()))))
         if y is not None:
             targets = {_free_name(name, columns): cells for name, cells in _target_columns(y).items()}
-            check_consistent_length(row_numbers, *targets.values())
+            check_consistent_length(*islice(columns.values(), 1), *targets.values())
             columns, load["target"] = columns | targets, list(targets)
-        if "id" not in load:  # folds go by the id. By their cells, equal rows would all share one.
-            load["id"] = _free_name("row", columns)
-            columns[load["id"]] = row_numbers
         table = pa.RecordBatch.from_arrays(list(columns.values()), list(columns))
         return in_memory.fitted(fitting.pipeline_on(table, self.stages, self.dtype, load))
 

@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from zeromean.core.batch import ROW_KEY, Array, Batch, Cells, Floats
+from zeromean.core.batch import FOLD_KEY, Array, Batch, Cells, Floats
 from zeromean.core.errors import BadValues
 from zeromean.core.graph import Graph, is_missing, place_among
 from zeromean.core.hashing import mixed
@@ -105,8 +105,8 @@ class Frequency(_Lookup, frozen=True):
 
 
 def _folds_of_rows(batch: Batch, folds: int) -> Array:
-    """A row stays in its fold when rows are added."""
-    return (mixed(batch.columns[ROW_KEY]) % np.uint64(folds)).astype(np.uint8)
+    """A row stays in its fold when rows are appended."""
+    return (mixed(batch.columns[FOLD_KEY]) % np.uint64(folds)).astype(np.uint8)
 
 
 @dataclass(frozen=True)
@@ -121,7 +121,7 @@ class _Targets(Collector):
     same_as: tuple[tuple[str, str], ...]
 
     def reads(self) -> tuple[str, ...]:
-        return self.target, ROW_KEY
+        return self.target, FOLD_KEY
 
     def collect(self, batch: Batch, names: tuple[str, ...]) -> Groups:
         from zeromean.core import arrow
@@ -159,7 +159,7 @@ class TargetMean(_Lookup, frozen=True, kw_only=True):
     folds: int
 
     def reads(self, schema: Schema) -> tuple[str, ...]:
-        return (ROW_KEY,)
+        return (FOLD_KEY,)
 
     def needs(self, column: Column) -> Collector:
         return _Targets(self.target, self.class_names != (), self.folds, tuple((self.same_as or {}).items()))
@@ -223,7 +223,7 @@ class TargetMean(_Lookup, frozen=True, kw_only=True):
     ) -> Batch:
         name = next(iter(batch.columns))
         places = self._places(batch, name, categories)
-        if ROW_KEY in batch.columns and _fold_means is not None:
+        if FOLD_KEY in batch.columns and _fold_means is not None:
             codes = _fold_means[_folds_of_rows(batch, self.folds), :, places].T
         else:
             codes = means[:, places]
