@@ -123,11 +123,6 @@ def test_depth_joins_eight_and_sixteen_bits(project):
             "  Put such files in a class folder, list them in `labels`, or move them away. "
             "To take only the pictures that a table lists, load the table and name them with `files`.",
         ),
-        (
-            dots("train/1.png test/2.png extra/3.png"),
-            "in: 'test', 'train' look like splits, but lie beside 'extra'. "
-            "Say which is which, as in `path: {train: ..., test: ...}`.",
-        ),
     ],
 )
 def test_folders_that_do_not_fit_together(project, files, message):
@@ -243,8 +238,8 @@ def test_a_split_may_have_no_masks(project):
 @pytest.mark.parametrize(
     ("masks", "message"),
     [
-        ("a.png", "masks: has no mask for 'b.png'. Give each mask its image's name."),
-        ("a.png b.png c.png", "masks: there is no image for 'c.png'. Add the image or remove the mask."),
+        ("a.png", "masks: has no mask for 'b.png'.\n  Give each mask its image's name."),
+        ("a.png b.png c.png", "masks: there is no image for 'c.png'.\n  Add the image or remove the mask."),
     ],
 )
 def test_a_missing_partner(project, masks, message):

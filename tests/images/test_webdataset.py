@@ -44,7 +44,7 @@ def test_an_edited_caption_is_built_again(project):
 def test_masks_chooses_a_member_and_drop_leaves_others_out(project):
     pictures = {"png": dot(9), "seg.png": dot(1), "gt.png": dot(2), "json": b"{}"}
     project.add("a.tar", tarred({f"{key}.{name}": content for key in "ab" for name, content in pictures.items()}))
-    assert "`masks: gt`" in project.declare("a.tar").error()
+    assert "masks: gt" in project.declare("a.tar").error()
     table = project.build({"path": "a.tar", "masks": "gt.png", "drop": ["seg", "json"]}, format="parquet").table()
     assert table == {"id": ["a.png", "b.png"], "image": [[9], [9]], "mask": [[2], [2]]}
 

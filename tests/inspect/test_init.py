@@ -1,4 +1,5 @@
 import json
+import re
 from datetime import date, timedelta
 
 import jsonschema
@@ -273,3 +274,65 @@ def test_held_out_splits_alone_are_not_taken_for_classes(project):
     for split in ("val", "test"):
         project.add(f"in/{split}/cat/a.png", encoded([[1]]))
     assert "has the splits 'test', 'val', but none to learn from" in project.error("init", "in")
+
+
+def test_a_table_that_names_images_gets_its_cells_filled_and_encoded(project):
+    for number in range(4):
+        project.add(f"in/jpeg/{number}.png", encoded([[51 * number]]))
+    project.add("in/meta.csv", "file,age,sex,label\n0.png,10,f,cat\n1.png,,m,dog\n2.png,30,,cat\n3.png,20,f,dog\n")
+    stages = init_and_build(project, "in")
+    assert stages["load"]["labels"] == {"path": "in/meta.csv", "id": "file", "column": "label"}
+    table = project.table()
+    assert (table["label"], table["sex=f"]) == ([0, 1, 0, 1], [1, 0, 0, 1])
+    assert table["age"] == pytest.approx([-(2**0.5), 0, 2**0.5, 0])
+    assert project.fitted("image")["mean"] == pytest.approx([0.3])
+    assert re.search(r"jpeg/1.png +\(pixels\) +1 \(dog\) +\(missing\) +m", (project.root / "pipeline.yaml").read_text())
+
+
+def test_pairs_with_masks_are_tiled_together(project):
+    for name, pixels in (("A", photo(0, (520, 520))), ("B", photo(1, (520, 520))), ("label", np.tri(520) * 255)):
+        project.add(f"in/{name}/x.png", encoded(pixels))
+    assert init_and_build(project, "in")["load"]["files"] == {"image2": "in/B/{name}.png"}
+    assert project.column("image2").shape == (9, 3, 256, 256)
+    assert np.unique(project.column("mask")).tolist() == [0, 1, 255]
+
+
+def coco(name):
+    box = {"image_id": 1, "category_id": 1, "bbox": [0, 0, 8, 4]}
+    return json.dumps(
+        {"images": [{"id": 1, "file_name": name}], "annotations": [box], "categories": [{"id": 1, "name": "x"}]}
+    )
+
+
+VOC = "<annotation><object><name>x</name><bndbox><xmin>0</xmin><ymin>0</ymin><xmax>8</xmax><ymax>4</ymax></bndbox></object></annotation>"  # noqa: E501
+
+
+@pytest.mark.parametrize(
+    ("picture", "annotation", "content"),
+    [
+        ("{split}2017/{name}.png", "annotations/instances_{split}2017.json", coco),
+        ("images/{name}.png", "{split}.json", coco),
+        ("images/{split}/{name}.png", "labels/{split}/{name}.txt", lambda name: "0 0.25 0.25 0.5 0.5\n"),
+        ("{split}/JPEGImages/{name}.png", "{split}/Annotations/{name}.xml", lambda name: VOC),
+    ],
+)
+def test_boxes_are_found_and_get_a_letterbox(project, picture, annotation, content):
+    for split, name, size in (("train", "a", (8, 16)), ("val", "b", (16, 16))):
+        project.add("in/" + picture.format(split=split, name=name), encoded(photo(0, size)))
+        project.add("in/" + annotation.format(split=split, name=name), content(f"{name}.png"))
+    stages = init_and_build(project, "in")
+    assert (stages["resize"], stages["pad"]) == ({"longer": 16}, {"size": 16})
+    assert np.ravel(project.table()["boxes"]).tolist() == [0, 4, 8, 8] and len(project.table("val")["boxes"]) == 1
+
+
+def test_captions_are_no_boxes(project):
+    project.add("in/a.png", encoded([[1]]))
+    project.add("in/a.txt", "a cat")
+    assert init_and_build(project, "in")["load"] == {"path": "in"}
+
+
+def test_a_large_set_is_scaled_on_reading(project, monkeypatch):
+    project.add("in/a.png", encoded(photo(0, (8, 8))))
+    monkeypatch.setattr("zeromean.inspect.init.images._LARGE_BUILD", 8 * 8 * 3 * 4 - 1)
+    assert init_and_build(project, "in")["write"]["scale"] == "on-read"
+    assert len(project.column("image")[0]) == 8 * 8 * 3

@@ -137,6 +137,8 @@ class Context:
     keys: frozenset[str] = frozenset()
     #: By split, the tables in memory that are read in place of `load.path`.
     frames: Mapping[str, Any] = field(default_factory=dict)
+    #: The members of the archives that were listed, by location. Several options may lead into one archive.
+    archives: dict[str, Any] = field(default_factory=dict)
 
 
 class Source(ABC):
@@ -160,6 +162,8 @@ class Source(ABC):
         self.notes: list[str] = []
         #: Files that hold no data. They are not recorded: a stray .DS_Store must not change a build's bytes.
         self.ignored: list[str] = []
+        #: What the layout showed, each with the options of load that would have said so.
+        self.understood: list[tuple[str, dict[str, Any]]] = []
         #: Facts for params.json.
         self.found: dict[str, Any] = {}
         #: The text columns that are mostly numbers, each with its decimal mark.

@@ -7,7 +7,6 @@ from itertools import groupby
 from typing import Any, TypeVar
 
 import numpy as np
-from msgspec import structs
 
 from zeromean.core.batch import Batch
 from zeromean.core.errors import BadValues, ZeromeanError, listed
@@ -15,12 +14,10 @@ from zeromean.core.schema import FULL_SCALE, images_in
 from zeromean.core.wording import aligned, channel_names, counted, number, one_line
 from zeromean.engines import Runner
 from zeromean.inspect import scanning, tensors
-from zeromean.inspect.masks import with_masks
 from zeromean.readers import open_source
 from zeromean.routing.load import Load
 from zeromean.run.faults import check_faults
 from zeromean.summaries import Histogram, Moments
-from zeromean.system import storage
 
 Key = TypeVar("Key", bound=Hashable)
 Mergeable = TypeVar("Mergeable", Histogram, Moments)
@@ -69,9 +66,6 @@ def measure(load: Load, engine: Runner) -> Stats:
         context = replace(context, labelled=False)  # loose pictures spoil labels, but no mean
         (source := open_source(load, context)).cut()
         has_images = bool(images := images_in(source.schema))
-        if has_images and (paired := with_masks(load, source)):
-            masks = tuple(storage.resolve(".", path) for path in Load(path=paired[1]).paths)
-            (source := open_source(structs.replace(load, path=paired[0]), replace(context, excluded=masks))).cut()
         split, *others = scanning.splits_of(source.pieces) or ["train"]
         source.pieces = [piece for piece in source.pieces if piece.split == split]
         summarize: Any = partial(_of_images, images[0]) if has_images else _of_rows
@@ -84,8 +78,7 @@ def measure(load: Load, engine: Runner) -> Stats:
     amount = counted(scan.job.count - len(scan.job.faults), "image" if has_images else "row")
     which = f"the split {split}" + (f", without {listed(others)}" if others else ", which is all of the data")
     notes = [f"{path}: {amount} in {which}."]
-    if has_images and paired:
-        notes.append("The masks beside them are left out.")
+    notes += [f"It is read with {gives}." for gives, _ in source.understood]
     if scan.job.faults:
         notes.append(f"Skipped {len(scan.job.faults):,}, such as {scan.job.faults[0][1].place()!r}.")
     if has_images and pooled:

@@ -1,11 +1,13 @@
 """From `load` to a table. Each reader is imported only when it is needed."""
 
+import msgspec
 from msgspec import structs
 
 from zeromean.core import errors  # `listed` alone would be shadowed by the module of that name
 from zeromean.core.errors import OptionError, ZeromeanError
 from zeromean.core.source import Context, Source
 from zeromean.readers.listing import PART, Listing, list_inputs
+from zeromean.readers.questions import Reading
 from zeromean.routing.load import IMAGE_OPTIONS, ROLE_OPTIONS, TABLE_OPTIONS, Load
 
 _CODECS = ("pillow", "simplejpeg", "kornia-rs", "imagecodecs", "tifffile", "cykooz.resizer")
@@ -13,8 +15,14 @@ _TEXT_OPTIONS = ("delimiter", "header", "names", "skip_rows", "skip_last", "shee
 
 
 def open_source(load: Load, context: Context) -> Source:
-    """Lists the input, picks its reader, and adds the columns of `join` and `files`."""
-    listings = [] if context.frames else list_inputs(load, context)
+    """Lists the input, completes the options by its layout, picks its reader, and adds `join` and `files`."""
+    listings, understood = [] if context.frames else list_inputs(load, context), list[Reading]()
+    for detect in (_partners, _tables):
+        is_open = listings and listings[0].kind == "image" and not listings[0].matcher
+        if is_open and (reading := detect(load, listings, context)):
+            load = msgspec.convert(msgspec.to_builtins(load) | reading.options, Load)
+            listings = list_inputs(load, context)
+            understood.append(reading)
     if load.join or load.file_patterns:
         from zeromean.readers.extended import ExtendedSource, Extensions
 
@@ -31,8 +39,37 @@ def open_source(load: Load, context: Context) -> Source:
     if source.file_columns:
         has_heic = any(b".hei" in bytes(listing.names).lower() for listing in listings)
         source.libraries += (*_CODECS, *["pillow-heif"] * (has_heic or bool(load.files)))
-    source.ignored = sorted(name for listing in listings for name in listing.ignored)
+    source.ignored = sorted(name for listing in listings for name in _unread(listing, load))
+    source.understood = list(understood)
     return source
+
+
+def _unread(listing: Listing, load: Load) -> list[str]:
+    """The listing has ignored the annotations among its pictures, but `boxes` reads them."""
+    paths = load.boxes.values() if isinstance(load.boxes, dict) else filter(None, [load.boxes])
+    if not (starts := tuple(path.partition("*")[0] for path in paths)):
+        return listing.ignored
+    annotations = {name for name in listing.ignored if name.lower().endswith((".json", ".xml", ".txt"))}
+    return [
+        name for name in listing.ignored if not (name in annotations and f"{listing.start}/{name}".startswith(starts))
+    ]
+
+
+def _partners(load: Load, listings: list[Listing], context: Context) -> Reading | None:
+    from zeromean.readers.images import partners, webdataset
+
+    shards = webdataset.shards_in(listings[0])
+    if load.masks or load.files or (shards and len(shards.pictures) > 1):
+        return None
+    return partners.with_partners(listings, context)
+
+
+def _tables(load: Load, listings: list[Listing], context: Context) -> Reading | None:
+    from zeromean.readers.images import metadata
+
+    if load.labels or load.join or load.files or load.boxes or context.one_split:
+        return None
+    return metadata.with_tables(load, listings, context) if any(map(metadata.tables_among, listings)) else None
 
 
 def _open(load: Load, listings: list[Listing], context: Context) -> Source:
@@ -68,7 +105,7 @@ def _open(load: Load, listings: list[Listing], context: Context) -> Source:
         return ListedSource(load, list_files(load, listings, context), shown, context)
     from zeromean.readers.images.embedded import list_embedded
 
-    return ListedSource(load, list_embedded(load, listings, context.one_split), shown, context)
+    return ListedSource(load, list_embedded(load, listings, context), shown, context)
 
 
 def _open_builds(load: Load, listings: list[Listing], context: Context) -> Source | None:

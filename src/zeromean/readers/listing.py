@@ -12,13 +12,14 @@ from itertools import compress
 from zeromean.core.errors import BadInput, OptionError, ZeromeanError
 from zeromean.core.hashing import digest_of
 from zeromean.core.source import Context
+from zeromean.readers import choosing
 from zeromean.readers.archives.members import Member
 from zeromean.readers.arrays.paths import HDF5, file_and_key, is_zarr, zarr_as_files
 from zeromean.readers.names import Names, slabs
 from zeromean.readers.patterns import FieldMatcher, as_glob, fields_in
 from zeromean.readers.trees import Tree
 from zeromean.readers.unpacking import COMPRESSED
-from zeromean.readers.walking import clutter, inside_archive, walk
+from zeromean.readers.walking import clutter, inside_archive, members_without, walk, without
 from zeromean.routing.load import Load
 from zeromean.system import storage
 from zeromean.system.filenames import portable
@@ -42,6 +43,7 @@ _KINDS = {suffix: kind for kind, suffixes in _SUFFIXES.items() for suffix in suf
 _BY_ENDING = {f".{each}": kind for suffix, kind in _KINDS.items() for each in (suffix, suffix.upper())}
 #: The name of a part of a build.
 PART = re.compile(r"(^|/)part-\d{5,}\.(parquet|npz)$")
+_TABLE_ENDINGS = tuple(f".{suffix}{packing}" for suffix in _SUFFIXES["table"].split() for packing in ("", *COMPRESSED))
 _PICTURE = re.compile(
     rb"\xff\xd8\xff|\x89PNG|GIF8|II[*+]\0|MM\0[*+]|BM....\0{4}|RIFF....WEBP|....ftyp(hei|mif|avif)|.{128}DICM", re.S
 )
@@ -58,6 +60,8 @@ class Listing:
     kind: str
     ignored: list[str]
     shown: str
+    #: The path that the names lie below, as a pipeline would give it.
+    start: str
     #: Reads the fields of a pattern out of the names.
     matcher: FieldMatcher | None = None
     #: The array or group that the path names in each file, as `images` in data.h5/images.
@@ -84,6 +88,10 @@ def is_array_file(name: str) -> bool:
     return _KINDS.get(suffix_of(name)) == "array"
 
 
+def is_table(name: str) -> bool:
+    return name.lower().endswith(_TABLE_ENDINGS)
+
+
 def list_inputs(load: Load, context: Context) -> list[Listing]:
     paths: dict[str | None, str] = {**load.path} if isinstance(load.path, dict) else {None: load.path}  # type: ignore[dict-item]
     if not paths:
@@ -93,8 +101,9 @@ def list_inputs(load: Load, context: Context) -> list[Listing]:
         return storage.resolve(context.base, as_glob(path) if _has_fields(path, context) else path)
 
     # Masks and the second image of a pair may lie among the images.
-    masks = load.masks.values() if isinstance(load.masks, dict) else [load.masks] if load.masks else []
-    globs = [glob(path) for path in (*masks, *(load.files or {}).values())]
+    label_tables = load.labels.get("path") if isinstance(load.labels, dict) else None
+    named = [paths for paths in (load.masks, label_tables, *(load.files or {}).values()) if paths]
+    globs = [glob(path) for option in named for path in (option.values() if isinstance(option, dict) else [option])]
     partners = [other for other in globs if not any(fnmatchcase(glob(path), other) for path in paths.values())]
     excluded = (*context.excluded, *(() if _kind_asked_for(load, context) == "table" else partners))
     first, *others = sorted(paths, key=lambda split: split != "train")
@@ -118,7 +127,7 @@ def _has_fields(path: str, context: Context) -> bool:
 def _kind_asked_for(load: Load, context: Context) -> str | None:
     if load.layout and not load.files:
         return "array"
-    has_label_table = isinstance(load.labels, dict) and "column" in load.labels
+    has_label_table = isinstance(load.labels, dict) and "id" in load.labels
     if has_label_table or any(_has_fields(path, context) for path in load.paths):
         return "image"
     if load.files:
@@ -163,24 +172,42 @@ def list_path(path: str, split: str | None, context: Context, excluded: tuple[st
         names = Names.of([name if storage.is_url(outer) else portable(name)])
     else:
         root, names = walk(location, form == "folder", excluded, ignored)
+        names = without(names, root, [other for other in excluded if other not in context.excluded])
     for name in dict.fromkeys([*names[:1], *names[-1:]]):
         context.engine.check_input(f"{root}/{name}")
     tree, names = Tree(root), zarr_as_files(names)
     by_kind = {_kind_of_file(tree, names[0]): names} if is_file else _by_kind(tree, names)
     _set_aside_bystanders(by_kind, wanted)
-    if _choose(by_kind, wanted) == "archive":
+    if choosing.opens_archives(by_kind, wanted):
         archives = by_kind.pop("archive")
-        ignored += [name for others in by_kind.values() for name in others]
-        tree = _inside(root, archives[0], inner, context) if is_file else _inside_all(root, archives, context)
-        by_kind = _by_kind(tree, sorted(tree.members or ()))
-        by_kind["nested"] = by_kind.pop("archive", Names.of([]))
-    if (kind := _choose(by_kind, wanted)) is None:
+        packed = _inside(root, archives[0], inner, context) if is_file else _inside_all(root, archives, context)
+        members = _by_kind(packed, members_without(sorted(packed.members or ()), packed.root, excluded))
+        members["nested"] = members.pop("archive", Names.of([]))
+        if choosing.choose(members, wanted) or not choosing.choose(by_kind, wanted):
+            ignored += [name for others in by_kind.values() for name in others]
+            choosing.check_not_both(path, by_kind, members, archives)
+            tree, by_kind = packed, members
+        else:
+            ignored += archives
+    if (kind := choosing.choose(by_kind, wanted)) is None:
         raise _no_data(storage.shown(location), [name for others in by_kind.values() for name in others])
     chosen = by_kind.pop(kind)
+    if kind != "image" and not is_file:
+        chosen = choosing.without_copies(chosen, ignored)
     if context.output and kind != "image" and tree.members is None:
         _check_not_replaced(root, chosen, context.output)
     ignored += [name for others in by_kind.values() for name in others if not name.endswith(".cls")]
-    return Listing(split, tree, chosen, kind, ignored, storage.shown(location))
+    if kind == "table":
+        choosing.check_not_versioned(ignored, storage.shown(location))
+    return Listing(split, tree, chosen, kind, ignored, storage.shown(location), _as_typed(tree.root, path, context))
+
+
+def _as_typed(root: str, path: str, context: Context) -> str:
+    """Relative to the pipeline, if `path` is."""
+    if storage.is_url(root):
+        return root
+    is_absolute = os.path.isabs(os.path.expanduser(path.removeprefix("file://")))
+    return (root if is_absolute else os.path.relpath(root, context.base)).replace(os.sep, "/")
 
 
 def _check_not_replaced(root: str, names: Names, output: str) -> None:
@@ -203,11 +230,12 @@ def _split_at_archive(location: str) -> tuple[str, str]:
 def _no_data(shown: str, names: list[str]) -> ZeromeanError:
     counts = Counter("." + suffix_of(name) for name in names).most_common(6)
     others = ", but " + ", ".join(f"{count:,} {suffix}" for suffix, count in counts) if names else ""
-    return ZeromeanError(
-        f"{shown}: holds no images, tables or arrays{others}.\n  Name a folder of pictures, a zip or tar, "
+    remedy = (
+        "Name a folder of pictures, a zip or tar, "
         "or CSV, Parquet, Feather, JSON Lines, Excel, npy, npz, IDX, HDF5 or Zarr files. "
         "A text table of any name can be named directly."
     )
+    return ZeromeanError(f"holds no images, tables or arrays{others}.", remedy, place=shown)
 
 
 def _kind_of_file(tree: Tree, name: str) -> str:
@@ -264,16 +292,6 @@ def _sniff(tree: Tree, name: str, zips: bool = False) -> str | None:
     return "image" if _PICTURE.match(start) else "table" if start.startswith(b"PAR1") else None
 
 
-def _choose(by_kind: dict[str, Names], wanted: str | None) -> str | None:
-    """The kind that the options ask for, else the commonest."""
-    if wanted and by_kind.get(wanted):
-        return wanted
-    if wanted and by_kind.get("archive"):
-        return "archive"
-    kinds = [kind for kind in ("image", "array", "table", "archive") if by_kind.get(kind)]
-    return max(kinds, key=lambda kind: len(by_kind[kind]), default=None)
-
-
 def _inside(root: str, archive: str, path: str, context: Context) -> Tree:
     """The members of one archive, or with a `path`, those that it names."""
     [members] = _indexes(root, [archive], context)
@@ -293,4 +311,7 @@ def _indexes(root: str, names: Iterable[str], context: Context) -> Iterator[dict
     from zeromean.readers.archives.indexing import Archive, index
 
     archives = [Archive(root, name, f"{context.scratch}/{digest_of(root, name)}.members") for name in names]
-    return context.engine.map("list", index, archives)
+    new = [archive for archive in archives if archive.location not in context.archives]
+    for archive, members in zip(new, context.engine.map("list", index, new), strict=True):
+        context.archives[archive.location] = members
+    return (context.archives[archive.location] for archive in archives)

@@ -29,6 +29,10 @@ class FieldMatcher:
 
     def __init__(self, pattern: str) -> None:
         self.fields = fields_in(pattern)
+        #: The levels of the path that have a field.
+        self.field_levels = [
+            level for level, part in enumerate(pattern.partition("**")[0].split("/")) if FIELD.search(part)
+        ]
         expression, seen = "", set()
         for number, part in enumerate(FIELD.split(pattern)):
             if number % 2 == 0:
@@ -39,6 +43,9 @@ class FieldMatcher:
             seen.add(part)
         # Like a glob, a pattern that ends at a folder takes all that lies in it.
         self._expression = re.compile(f"{expression}(?:/.*)?", re.S)
+
+    def matches(self, name: str) -> bool:
+        return self.fields_of(name) is not None
 
     def fields_of(self, name: str) -> tuple[str, ...] | None:
         found = self._expression.fullmatch(name)

@@ -5,10 +5,11 @@ from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from zeromean.core.batch import Cells
+from zeromean.core.errors import OptionError, listed
 from zeromean.core.schema import Schema
 from zeromean.core.source import Fault, FileSet, Input
 from zeromean.readers.names import Names
-from zeromean.routing.load import Load
+from zeromean.routing.load import Load, Paths
 
 #: A class's name or number, a measurement, or None for a row that has none.
 Label: TypeAlias = str | int | float | None
@@ -53,6 +54,15 @@ class Runs:
 def qualified_ids(load: Load, runs: Sequence[Run]) -> list[str]:
     """Ids that tell the splits apart, as those below the paths of a mapping need not."""
     return [f"{run.split}/{name}" if isinstance(load.path, dict) else name for run in runs for name in run.ids]
+
+
+def by_path(option: str, paths: Paths, runs: list[Run]) -> dict[str, list[Run]]:
+    """The runs that each path of an option is for. It has one path for all splits, or one for some."""
+    splits = [run.split for run in runs]
+    paths = paths if isinstance(paths, dict) else dict.fromkeys(splits, paths)
+    if unknown := sorted(set(paths) - set(splits)):
+        raise OptionError(f"`{option}` names {listed(unknown)}, but the splits are {listed(splits)}.")
+    return {path: [run for run in runs if paths.get(run.split) == path] for path in paths.values()}
 
 
 def numbered(name: str, start: int, stop: int) -> Names:

@@ -3,17 +3,20 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import compress, takewhile
-from typing import cast
+from functools import cache
+from itertools import compress, filterfalse, takewhile
 
 from zeromean.core.errors import ZeromeanError
 from zeromean.readers.names import Names
 from zeromean.system import storage
+from zeromean.system.filenames import native, portable
 
 _WILDCARD = re.compile(r"[*?\[{]")
 _RANGE = re.compile(r"\{(\d{1,6})\.\.(\d{1,6})\}")
+#: The folders of a cache, which may be kept among the input.
+_CACHE = re.compile(r"(^|/)(\.zeromean|cache-[0-9a-f]{16})$")
 _RECORDS = ("/manifest.json", "/params.json", "/inputs.tsv")
 _CLUTTER = ("/.", "/~$", "/__MACOSX/", "/@eaDir/", "/_temporary/", "/_delta_log/", "/DICOMDIR")
 
@@ -30,7 +33,7 @@ def walk(location: str, is_folder: bool, excluded: Sequence[str], ignored: list[
     real_root, barred = _real(root), set(map(_real, excluded))
 
     def enter(folder: str) -> bool:
-        if f"{real_root}/{folder}" in barred:
+        if f"{real_root}/{folder}" in barred or _CACHE.search(folder):
             return False
         if clutter([f"{folder}/"]):
             ignored.append(f"{folder}/")
@@ -39,11 +42,52 @@ def walk(location: str, is_folder: bool, excluded: Sequence[str], ignored: list[
         return not pattern or "**" in so_far or bool(_matcher(so_far)(folder))
 
     names = _outside_builds(Names.of(storage.at(root).walk(root, enter)))
-    for other in excluded:
-        if other.startswith(root) or _WILDCARD.search(other):
-            with suppress(ZeromeanError):  # a glob that leads nowhere gets its error when it is listed
-                names = _without(names, root, other)
     return root, _matching(names, pattern, location) if pattern else names
+
+
+def without(names: Names, root: str, others: Sequence[str]) -> Names:
+    """Without the files that other paths or globs name, such as masks or a test file, by whatever links."""
+    taken: set[str] = set()
+    for other in others:
+        form = storage.at(other).kind(other)
+        if form == "file":
+            taken.add(_real(other))
+        elif not (form == "folder" and _real(root).startswith(f"{_real(other)}/")) and _may_overlap(root, other):
+            with suppress(ZeromeanError):  # a path that leads nowhere gets its error when it is listed
+                taken.update(_real_paths(*walk(other, form == "folder", (), [])))
+    if not taken:
+        return names
+    return Names.of(compress(names, (path not in taken for path in _real_paths(root, names))))
+
+
+def members_without(names: Iterable[str], root: str, others: Sequence[str]) -> Iterable[str]:
+    """The same for the members of the archives at `root`."""
+    for other in others:
+        if (path := _real(other)).startswith(start := f"{_real(root)}/"):
+            names = filterfalse(_matcher(path.removeprefix(start).split("/")), names)
+    return names
+
+
+def _may_overlap(root: str, other: str) -> bool:
+    """A store has no links."""
+    return other.startswith(root) or not (storage.is_url(root) or storage.is_url(other))
+
+
+def _real_paths(root: str, names: Iterable[str]) -> Iterator[str]:
+    """Each folder is resolved once, and of its files only the links."""
+
+    @cache
+    def resolved(folder: str) -> tuple[str, set[str]]:
+        path = f"{root}/{folder}".removesuffix("/")
+        if storage.is_url(root):
+            return path, set()
+        with os.scandir(native(f"{path}/")) as entries:
+            return _real(path), {portable(entry.name) for entry in entries if entry.is_symlink()}
+
+    for name in names:
+        folder, _, base = name.rpartition("/")
+        real_folder, links = resolved(folder)
+        yield _real(f"{root}/{name}") if base in links else f"{real_folder}/{base}"
 
 
 def inside_archive(names: Collection[str], path: str, location: str) -> tuple[str, Names]:
@@ -60,27 +104,12 @@ def inside_archive(names: Collection[str], path: str, location: str) -> tuple[st
 
 def _matching(names: Iterable[str], pattern: list[str], location: str) -> Names:
     if not (found := Names.of(filter(_matcher(pattern), names))):
-        raise ZeromeanError(f"{storage.shown(location)}: no file matches. Check the pattern.")
+        raise ZeromeanError("no file matches. Check the pattern.", place=storage.shown(location))
     return found
 
 
-def _without(names: Names, root: str, other: str) -> Names:
-    """Without the files that another path or glob names, such as masks or a test file among the rest."""
-    real_root, form = f"{_real(root)}/", storage.at(other).kind(other)
-    if form == "file":
-        folder, name = other.replace(os.sep, "/").rsplit("/", 1)
-        start, matches = f"{_real(folder)}/", cast(Callable[[str], object], name.__eq__)
-    elif form is None and _WILDCARD.search(other):
-        folder, pattern = _split_glob(other)
-        start, matches = f"{_real(folder)}/", _matcher(pattern)
-    else:
-        return names  # a folder was not entered
-    paths = (real_root + name for name in names)
-    return Names.of(compress(names, (not (path.startswith(start) and matches(path[len(start) :])) for path in paths)))
-
-
 def _real(location: str) -> str:
-    return location if storage.is_url(location) else os.path.realpath(location).replace(os.sep, "/")
+    return location if storage.is_url(location) else portable(os.path.realpath(native(location))).replace(os.sep, "/")
 
 
 def _split_glob(location: str) -> tuple[str, list[str]]:
@@ -90,7 +119,7 @@ def _split_glob(location: str) -> tuple[str, list[str]]:
         root = "/".join(parts[:fixed]) or "/"
         if _WILDCARD.search(parts[fixed]) and store.kind(root) == "folder":
             return root, parts[fixed:]
-    raise ZeromeanError(f"{storage.shown(location)}: there is no such file or folder. Check the path.")
+    raise ZeromeanError("there is no such file or folder. Check the path.", place=storage.shown(location))
 
 
 def _matcher(pattern: list[str]) -> Callable[[str], object]:

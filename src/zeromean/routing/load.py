@@ -41,7 +41,7 @@ class Load(Stage, frozen=True, kw_only=True):
         about("A file, folder, glob, pattern with `{fields}`, archive or URL, or a mapping from split name to one."),
     ]
     files: Annotated[
-        dict[str, str] | None, about("Image columns, each with the pattern of its files, as in `jpeg/{name}.jpg`.")
+        dict[str, Paths] | None, about("Image columns, each with the pattern of its files, as in `jpeg/{name}.jpg`.")
     ] = None
     join: Annotated[
         JoinOption | tuple[JoinOption, ...] | None,
@@ -63,7 +63,7 @@ class Load(Stage, frozen=True, kw_only=True):
     bands: Annotated[tuple[Count, ...] | None, about("Images: the bands to keep, from 0.")] = None
     nodata: Annotated[float | None, about("Images: the value that means no data. By default a TIFF's own.")] = None
     labels: Annotated[
-        str | dict[str, str] | None,
+        str | dict[str, Paths] | None,
         about("Images: a table of labels, as {path, id, column}. Arrays: the labels' file or key, or one a split."),
     ] = None
     masks: Annotated[Paths | None, about("Images: label masks, as a folder, a pattern or a column of Parquet.")] = None

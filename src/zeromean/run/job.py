@@ -17,7 +17,6 @@ from zeromean.record.comparison import Comparison
 from zeromean.record.manifest import File, Listed
 from zeromean.record.params import ParamsFile
 from zeromean.routing.pipeline import Pipeline
-from zeromean.run import workspace
 from zeromean.run.cache import Cache, CachedPiece
 from zeromean.run.chunks import Rows
 from zeromean.run.divider import Divider
@@ -114,8 +113,7 @@ def open_job(pipeline: Pipeline, engine: Runner, scratch: str, saved: SavedFit |
         if storage.lies_in(storage.resolve(pipeline.base, path), target):
             fact = f"the input lies in {storage.shown(target)}."
             raise ZeromeanError(fact, "Write somewhere else.", place=str(pipeline.entries[-1]))
-    excluded = (target, *filter(None, [workspace.work_folder(pipeline)]))
-    context = Context(pipeline.base, scratch, engine, excluded, output=target, frames=pipeline.frames)
+    context = Context(pipeline.base, scratch, engine, (target,), output=target, frames=pipeline.frames)
     if saved:
         context = _expecting(context, pipeline, saved)
     try:

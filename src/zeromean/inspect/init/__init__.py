@@ -9,7 +9,7 @@ from zeromean.core.errors import ZeromeanError
 from zeromean.core.schema import images_in
 from zeromean.engines import Runner
 from zeromean.inspect import scanning
-from zeromean.inspect.init import images
+from zeromean.inspect.init import images, tables
 from zeromean.inspect.init.draft import Draft
 from zeromean.inspect.init.like import Like
 from zeromean.readers import open_source
@@ -27,15 +27,14 @@ def draft_for(load: Load, engine: Runner, like: Like | None = None) -> Draft:
                 if images_in(source.schema):
                     images.survey(source, context, draft)
                 else:
-                    from zeromean.inspect.init import tables  # images need none of Arrow's kernels
-
                     tables.survey(source, context, draft)
             except ZeromeanError as error:
                 if not draft.take(error.cure):
                     raise
     if like:
         like.revise(draft, source.schema)
-    draft.add("write", {"path": _free_folder(load), "format": "parquet"}, "or npz")
+    reason = "or npz" + "; `Dataset` scales the pixels, which saves most of the disk" * bool(draft.write_options)
+    draft.add("write", {"path": _free_folder(load), "format": "parquet", **draft.write_options}, reason)
     return draft
 
 

@@ -41,6 +41,8 @@ class Draft:
         self.facts: list[str] = []
         #: The YAML of each stage after load, with its comment.
         self.stages: list[tuple[str, str]] = []
+        #: Options of write, besides the path and the format.
+        self.write_options: dict[str, Any] = {}
         self._reasons = {"path": "relative to this file"}
 
     def set(self, option: str, value: object, reason: str) -> bool:

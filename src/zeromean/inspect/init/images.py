@@ -7,16 +7,22 @@ from functools import partial
 
 import numpy as np
 
-from zeromean.core.batch import Batch
+from zeromean.core.batch import Batch, concatenate
 from zeromean.core.errors import ZeromeanError, listed
-from zeromean.core.schema import FULL_SCALE, images_in
+from zeromean.core.schema import FULL_SCALE, Schema, images_in
 from zeromean.core.source import Context, Source
-from zeromean.core.wording import counted
+from zeromean.core.wording import aligned, counted, one_line
 from zeromean.inspect import scanning
+from zeromean.inspect.init import profile
+from zeromean.inspect.init.boxes import add_boxes
+from zeromean.inspect.init.cells import CellsBeside
 from zeromean.inspect.init.draft import Draft
-from zeromean.inspect.masks import with_masks
+from zeromean.inspect.init.profile import Profile
 from zeromean.readers.decoding.stated import full_scale_in
 
+_SHOWN_COLUMNS, _LETTERBOX = 7, 640
+#: Past this many bytes of float32, the pixels are better stored as they are.
+_LARGE_BUILD = 2 << 30
 #: About as many as `Dataset.batches` mixes at a time from a build that is not shuffled.
 _FEW_CLASSES = 16
 #: No measurement is one of these, or beyond `_HUGE`. GIS programs write them for a missing pixel.
@@ -27,7 +33,7 @@ _LIKELY_MARKERS = (0, 32767, 65535)
 
 @dataclass
 class _Seen:
-    """How many images have each size, channel count and type."""
+    """How many images of one column have each size, channel count and type."""
 
     sizes: Counter[tuple[int, int]] = field(default_factory=Counter)
     modes: Counter[int] = field(default_factory=Counter)
@@ -36,75 +42,142 @@ class _Seen:
     full_scales: Counter[int] = field(default_factory=Counter)
     #: The lowest and highest valid value of each batch of scenes, with the number of pixels that have it in all bands.
     extremes: Counter[float] = field(default_factory=Counter)
+    #: The values of its 8-bit masks.
+    mask_values: Counter[int] = field(default_factory=Counter)
 
     def add(self, other: "_Seen") -> None:
         for name, counts in vars(self).items():
             counts.update(getattr(other, name))
 
-
-def _of_batches(name: str, batches: Iterator[Batch]) -> _Seen:
-    seen = _Seen()
-    for batch in batches:
+    def note(self, batch: Batch, name: str) -> None:
         image, valid = batch.columns[name], batch.valid.get(name, True)
         rows, height, width, channels = image.shape
-        seen.sizes[height, width] += rows
-        seen.modes[channels] += rows
-        seen.depths[image.dtype.name] += rows
-        seen.full_scales[full_scale_in(batch, name)] += rows
+        self.sizes[height, width] += rows
+        self.modes[channels] += rows
+        self.depths[image.dtype.name] += rows
+        self.full_scales[full_scale_in(batch, name)] += rows
         if (image.dtype != np.uint8 or channels > 3) and np.any(valid):  # a photo's black is a colour
             some = image.flat[np.argmax(valid)]
             for value in {image.min(where=valid, initial=some), image.max(where=valid, initial=some)}:
-                seen.extremes[value.item()] += int(np.count_nonzero((image == value).all(3)))
-    return seen
+                self.extremes[value.item()] += int(np.count_nonzero((image == value).all(3)))
+
+    @property
+    def pixels(self) -> int:
+        return sum(height * width * count for (height, width), count in self.sizes.items())
+
+
+def _of_batches(schema: Schema, batches: Iterator[Batch]) -> tuple[dict[str, _Seen], dict[str, Profile]]:
+    """What each column of images holds, and each column of cells."""
+    masks = {name: column.follows for name, column in schema.items() if column.on_grid and column.follows}
+    cells = [name for name, column in schema.items() if not column.shape]
+    seen, tables = {name: _Seen() for name in images_in(schema)}, []
+    for batch in batches:
+        for name in seen.keys() & batch.columns.keys():
+            seen[name].note(batch, name)
+        for name, image in masks.items():
+            if name in batch.columns and batch.columns[name].dtype == np.uint8:
+                seen[image].mask_values.update(np.flatnonzero(np.bincount(batch.columns[name].ravel())).tolist())
+        tables.append(batch.only(name for name in cells if name in batch.columns))
+    return seen, profile.of_batches(iter([concatenate(tables)] if tables else []))
 
 
 def survey(source: Source, context: Context, draft: Draft) -> None:
     """Adds the stages to the draft, or else changes its load for another try."""
-    classes = label.names if (label := source.schema.get("label")) else ()
-    if (paired := with_masks(draft.load, source)) and draft.set("masks", paired[1], "paired with the images by name"):
-        draft.set("path", paired[0], "relative to this file")
+    for gives, options in source.understood:
+        for option, value in options.items():
+            draft.set(option, tuple(value) if isinstance(value, list) else value, gives)
+    may_have_boxes = any(name.lower().endswith((".json", ".xml", ".txt")) for name in source.ignored)
+    if may_have_boxes and not draft.load.boxes and add_boxes(draft, context):
         return
-    scan = scanning.scan(
-        draft.load, source, context, partial(_of_batches, images_in(source.schema)[0]), lambda schema: set()
-    )
-    seen, splits = _Seen(), Counter[str]()
-    for split, own in scan.results:
-        seen.add(own)
-        splits[split] += own.sizes.total()
-    if any(draft.take(fault.cure) for _, fault in scan.job.faults) or _set_nodata(seen, draft):
+    names = images_in(source.schema)
+    scan = scanning.scan(draft.load, source, context, partial(_of_batches, source.schema), lambda schema: set())
+    images, rows = {name: _Seen() for name in names}, Counter[str]()
+    for split, (seen, _) in scan.results:
+        rows[split] += seen[names[0]].sizes.total()
+        for name in names:
+            images[name].add(seen[name])
+    if any(draft.take(fault.cure) for _, fault in scan.job.faults) or _set_nodata(images[names[0]], draft):
         return
-    draft.facts.append(f"{counted(splits.total(), 'image')}: " + ", ".join(f"{n:,} in {s}" for s, n in splits.items()))
+    draft.facts.append(f"{counted(rows.total(), 'image')}: " + ", ".join(f"{n:,} in {s}" for s, n in rows.items()))
     draft.skip_faults(scan)
-    if not splits.total():
-        raise ZeromeanError(f"{scanning.shown_path(draft.load)}: holds no image that can be read.")
-    draft.facts += _facts(source, classes, seen)
-    _reconcile(seen.modes, seen.depths, draft)
-    if len(seen.depths) == 1 and len(seen.full_scales) > 1 and 0 not in seen.full_scales:
-        draft.set("depth", 16, "the files put white at different values")
-    draft.add_split(scanning.splits_of(source.pieces), splits["train"])
-    _add_geometry(seen.sizes, max(seen.modes), draft)
-    top = FULL_SCALE[f"uint{draft.load.depth}"] if draft.load.depth else min(seen.full_scales)
-    draft.add("to-unit-range", None, f"x / {top}" if top else "by the minimum and maximum of train")
+    if not rows.total():
+        raise ZeromeanError("holds no image that can be read.", place=scanning.shown_path(draft.load))
+    images = {name: seen for name, seen in images.items() if seen.sizes}
+    by_split = {name: profile.merged(found for split, (_, found) in scan.results if split == name) for name in rows}
+    draft.facts += _facts(source, images, by_split)
+    for column in images.values():
+        _reconcile(column, draft)
+    _add_stages(source.schema, images, by_split, rows["train"], draft)
+
+
+def _add_stages(
+    schema: Schema, images: dict[str, _Seen], by_split: dict[str, dict[str, Profile]], rows: int, draft: Draft
+) -> None:
+    beside = CellsBeside(schema, by_split, draft)
+    is_divided = draft.add_split(sorted(by_split, key=lambda split: split != "train"), rows)
+    pixels = _add_geometry(max(images.values(), key=lambda seen: len(seen.sizes)), schema, draft)
+    scales = {min(seen.full_scales) for seen in images.values()}
+    scales = {FULL_SCALE[f"uint{draft.load.depth}"]} if draft.load.depth else scales
+    tops = [f"x / {scale}" for scale in sorted(scales) if scale]
+    has_more = any(
+        column.kind == "number" and column.role == "feature" for name, column in schema.items() if name not in images
+    )
+    chosen = {"columns": list(images)} if has_more else None
+    draft.add("to-unit-range", chosen, " or ".join(tops) or "by the minimum and maximum of train")
+    beside.add_filling(is_divided)
     draft.add_scaling()
-    if len(classes) > _FEW_CLASSES:
+    beside.add_encoding(is_divided)
+    if "label" in schema and len(schema["label"].names) > _FEW_CLASSES:
         draft.add("shuffle", None, "the files lie class by class, so a stretch of them would hold few classes")
+    values = pixels * sum(max(seen.modes) for seen in images.values())
+    if all(seen.depths.keys() <= FULL_SCALE.keys() for seen in images.values()) and 4 * values > _LARGE_BUILD:
+        draft.write_options["scale"] = "on-read"
 
 
-def _facts(source: Source, classes: tuple[str, ...], seen: _Seen) -> Iterator[str]:
-    if classes:
-        yield f"{counted(len(classes), 'class')}: {listed(classes)}"
+def _facts(source: Source, images: dict[str, _Seen], by_split: dict[str, dict[str, Profile]]) -> Iterator[str]:
+    schema, (first, *_) = source.schema, by_split.values()
+    for column in schema.values():
+        if column.names and column.role == "target":
+            yield f"{counted(len(column.names), 'class')}: {listed(column.names)}"
+    for split, columns in by_split.items():
+        lacking = [
+            name
+            for name in schema
+            if name in source.lacking.get(split, ()) or (name in columns and not columns[name].filled)
+        ]
+        if lacking:
+            yield f"{split} has no {listed(lacking)}"
+    yield "the first rows, as they are loaded:"
+    yield from (f"  {line}" for line in _first_rows(schema, first))
+    for name, seen in images.items():
+        yield from (f"{name}: {fact}" if len(images) > 1 else fact for fact in _of_column(seen))
+    yield from source.notes
+    if source.ignored:
+        yield f"ignored: {listed(source.ignored, 3)}"
+
+
+def _first_rows(schema: Schema, columns: dict[str, Profile]) -> list[str]:
+    """A class is shown by its name, and a tensor by what it is."""
+    count, table = max((len(cells.first) for cells in columns.values()), default=0), []
+    for name, column in list(schema.items())[:_SHOWN_COLUMNS]:
+        if column.shape:
+            cells = ["(pixels)" if column.is_image else f"({column.kind})"] * count
+        else:
+            cells = ["(missing)" if cell is None else cell for cell in columns[name].first]
+        if name == "label" and column.names:
+            cells = [f"{cell} ({column.names[int(cell)]})" if cell.isdecimal() else cell for cell in cells]
+        table.append([name, *(one_line(cell if len(cell) <= 40 else f"...{cell[-37:]}") for cell in cells)])
+    return aligned([[one_line(cell) for cell in row] for row in zip(*table, strict=False)])
+
+
+def _of_column(seen: _Seen) -> Iterator[str]:
     yield _sizes(seen.sizes)
     yield "modes: " + ", ".join(f"{count:,} {_mode(channels)}" for channels, count in seen.modes.items())
     yield "depths: " + ", ".join(f"{count:,} {dtype}" for dtype, count in seen.depths.items())
-    pixels = sum(height * width * count for (height, width), count in seen.sizes.items())
     for value in _ends(seen):
-        share = seen.extremes[value] / pixels
+        share = seen.extremes[value] / seen.pixels
         if _is_marker(value) or (value in _LIKELY_MARKERS and share >= 0.01):
             yield f"{share:.1%} of the pixels are {value}: if that means no data, give load `nodata: {value}`"
-    if source.ignored:
-        yield f"ignored: {listed(source.ignored, 3)}"
-    if "label" not in source.schema and any(name.endswith(".csv") for name in source.ignored):
-        yield "to take labels from a table, add to load `labels: {path: FILE, id: COLUMN, column: COLUMN}`"
 
 
 def _ends(seen: _Seen) -> list[float]:
@@ -129,20 +202,42 @@ def _sizes(sizes: Counter[tuple[int, int]]) -> str:
     return f"size: {small}" if len(sizes) == 1 else f"{len(sizes):,} sizes, from {small} to {large}"
 
 
-def _reconcile(modes: Counter[int], depths: Counter[str], draft: Draft) -> None:
+def _reconcile(seen: _Seen, draft: Draft) -> None:
+    modes, depths = seen.modes, seen.depths
     if depths.keys() == {"uint8", "uint16"}:
         draft.set("depth", 16, "8-bit files lie among 16-bit ones; 16 loses nothing, and 8 is faster")
     elif len(depths) > 1:
-        raise ZeromeanError(f"the images hold {listed(depths)}, and a build needs one type. Convert them.")
+        raise ZeromeanError(f"the images hold {listed(depths)}, and a build needs one type.", "Convert them.")
+    elif len(seen.full_scales) > 1 and 0 not in seen.full_scales:
+        draft.set("depth", 16, "the files put white at different values")
     if len(modes) > 1 and modes.keys() != {1, 3}:
         draft.set("bands", tuple(range(min(modes))), "the bands that every file has")
 
 
-def _add_geometry(sizes: Counter[tuple[int, int]], channels: int, draft: Draft) -> None:
-    shorter = sorted(min(size) for size in sizes.elements())[sizes.total() // 2]
-    if (shorter > 512 or (shorter >= 256 and len(sizes) > 1)) and (channels > 3 or draft.load.masks):
+def _add_geometry(seen: _Seen, schema: Schema, draft: Draft) -> int:
+    """Returns about how many pixels a column of images then has."""
+    sizes, kinds = seen.sizes, {column.kind for column in schema.values() if column.on_grid or column.is_ragged}
+    shorter, longer = (sorted(map(side, sizes.elements()))[sizes.total() // 2] for side in (min, max))
+    if "boxes" in kinds and (len(sizes) > 1 or longer > _LETTERBOX):
+        side = min(longer, _LETTERBOX)
+        draft.add("resize", {"longer": side}, "keeps each image's proportions, and crops no box")
+        draft.add("pad", {"size": side}, "a build needs one size")
+        return side * side * sizes.total()
+    if "boxes" in kinds or (len(sizes) == 1 and shorter <= 512):
+        return seen.pixels
+    if shorter >= 256 and (max(seen.modes) > 3 or "labels" in kinds):
         draft.add("tile", {"size": 256}, "large scenes keep their resolution")
-    elif len(sizes) > 1 or shorter > 512:
-        resized, cropped = (256, 224) if shorter >= 256 else (shorter, shorter)
-        draft.add("resize", {"shorter": resized}, "keeps each image's proportions")
-        draft.add("center-crop", {"size": cropped}, "a build needs one size")
+        if any(length % 256 for size in sizes for length in size):
+            _free_255_for_padding(sorted(seen.mask_values), draft)
+        return seen.pixels
+    resized, cropped = (256, 224) if shorter >= 256 else (shorter, shorter)
+    draft.add("resize", {"shorter": resized}, "keeps each image's proportions")
+    draft.add("center-crop", {"size": cropped}, "a build needs one size")
+    return cropped * cropped * sizes.total()
+
+
+def _free_255_for_padding(values: list[int], draft: Draft) -> None:
+    """Masks that are drawn to be seen, as in 0 and 255, have a class there. Others mean "ignore" by it."""
+    if 255 in values and len(values) <= 64 and (values[:-1] in ([], [0]) or values[-2] >= 64):
+        classes = {str(value): number for number, value in enumerate(sorted({0, *values}))}
+        draft.set("mask_values", classes, "class numbers, so that 255 can mark the padding of a tile")

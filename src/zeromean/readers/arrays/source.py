@@ -53,7 +53,7 @@ def _check_options(load: Load, layout: ArrayLayout) -> None:
 def _are_stacks(load: Load, listings: list[Listing], context: Context) -> bool:
     """`chw` and `hwc` may also describe each image of a stack. With three axes, that stack would be grey."""
     listing, letters = listings[0], load.layout or ""
-    if listing.matcher or (isinstance(load.labels, dict) and "column" in load.labels):
+    if listing.matcher or (isinstance(load.labels, dict) and "id" in load.labels):
         return False
     arrays = []
     for name in sorted({*listing.names[:_LOOKED_AT], *listing.names[-_LOOKED_AT:]}):

@@ -9,8 +9,9 @@ from zeromean.core.source import Context
 from zeromean.readers.arrays.finding import arrays_in, shapes_of
 from zeromean.readers.arrays.labels import LabelFinder
 from zeromean.readers.arrays.stored import StoredArray, is_within
-from zeromean.readers.layout import arrange, splits_of_files
+from zeromean.readers.layout import arrange
 from zeromean.readers.listing import Listing
+from zeromean.readers.splits import splits_of_files
 from zeromean.routing.array_layout import ArrayLayout
 from zeromean.routing.load import Load
 
@@ -49,6 +50,7 @@ def find_stacks(load: Load, listings: list[Listing], context: Context) -> tuple[
             by_shape[array.shape].append(array.name)
         for array, split in zip(chosen, _splits(chosen, listing, context.one_split), strict=True):
             named = load.labels.get(split) if isinstance(load.labels, dict) else load.labels
+            named = None if named is None else str(named)
             labels = finder.labels_of(array, named, context) if context.labelled else None
             stacks.append(Stack(array, _layout_of(array, load), split, listing.folder, labels))
             if labels is None and len(notes) < 8 and (fitting := by_shape[array.shape[:1]]):
@@ -79,7 +81,7 @@ def _without_labels(matrices: list[StoredArray], load: Load) -> list[StoredArray
     """Labels of the shape (rows, 1) have as many axes as vectors do."""
     finder = LabelFinder(matrices)
     labels = {found.name for array in matrices for found in finder.by_name(array)}
-    given = set(load.labels.values()) if isinstance(load.labels, dict) else {load.labels or "\0"}
+    given = set(map(str, load.labels.values())) if isinstance(load.labels, dict) else {load.labels or "\0"}
     given |= {path.rpartition("/")[2] for path in given}
     kept = [array for array in matrices if array.name not in labels and not given & {array.key, array.file}]
     return kept or matrices
@@ -92,8 +94,8 @@ def _splits(arrays: list[StoredArray], listing: Listing, one_split: bool) -> lis
     by_name = {}
     if not (listing.split or one_split) and set(by_folder.values()) == {"train"}:
         files = [array.file for array in arrays]
-        by_name = splits_of_files([key or file for key, file in zip(keys, files, strict=True)], listing.shown)
-        by_name = by_name or splits_of_files(files, listing.shown)
+        by_name = splits_of_files([key or file for key, file in zip(keys, files, strict=True)], listing.start)
+        by_name = by_name or splits_of_files(files, listing.start)
     places = [
         (array.file, by_name.get(key) or by_name.get(array.file) or by_folder[array.file])
         for array, key in zip(arrays, keys, strict=True)

@@ -12,10 +12,9 @@ from zeromean.core.source import Context, Fault
 from zeromean.readers.boxes.annotation import Annotations, box_columns
 from zeromean.readers.boxes.finding import open_annotations
 from zeromean.readers.boxes.yolo import Yolo
-from zeromean.readers.images.files import by_path
 from zeromean.readers.images.pairing import partners, plain
 from zeromean.readers.names import Names
-from zeromean.readers.runs import Run, Runs, qualified_ids
+from zeromean.readers.runs import Run, Runs, by_path, qualified_ids
 from zeromean.routing.load import Load, check_split_name
 from zeromean.system import storage
 

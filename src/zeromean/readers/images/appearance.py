@@ -1,6 +1,6 @@
 """What a few pictures look like, for the layouts that names alone do not settle."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +14,19 @@ from zeromean.readers.images.raster import Gate
 #: The names that people give to masks. They decide only where the pixels do not.
 MASK_WORDS = frozenset(
     (
-        *("mask", "masks", "label", "labels", "annotation", "annotations", "ann", "annot", "trimap", "trimaps"),
+        *(
+            "mask",
+            "masks",
+            "label",
+            "labels",
+            "annotation",
+            "annotations",
+            "ann",
+            "annot",
+            "manual",
+            "trimap",
+            "trimaps",
+        ),
         *("seg", "segs", "segmentation", "segmentations", "gt", "groundtruth", "truth"),
     )
 )
@@ -52,12 +64,20 @@ def look_at(files: FileSet, names: Sequence[str], engine: Engine, rows: int) -> 
     return looks
 
 
-def are_masks(candidates: Sequence[Look], images: Sequence[Look], is_named_so: bool) -> bool:
-    """Masks are flat where their images are not. If both are flat, or nothing can be seen, the name decides."""
-    if not all(look.is_flat for look in candidates):
-        return False
-    flat_images = sum(look.is_flat for look in images)
-    return is_named_so or (bool(candidates) and 2 * flat_images < len(images))
+def which_are_masks(words: Sequence[Collection[str]], looks: Sequence[Sequence[Look]]) -> list[bool]:
+    """Of the kinds of pictures that make up a row, given the words of their names and their looks.
+
+    A mask is flat where its image is not, and has its size. If both are flat, or nothing can be seen, the name decides.
+    """
+    are_named = [not MASK_WORDS.isdisjoint(of_kind) for of_kind in words]
+    flat_shares = [sum(look.is_flat for look in seen) / len(seen) if seen else 1 for seen in looks]
+    image = min(range(len(looks)), key=lambda kind: (are_named[kind], flat_shares[kind]))
+    verdicts = []
+    for kind, seen in enumerate(looks):
+        fits = {look.size for look in looks[image]} <= {look.size for look in seen}
+        is_told = (are_named[kind] and not are_named[image]) or (fits and flat_shares[image] < 0.5)
+        verdicts.append(kind != image and flat_shares[kind] > 0.6 and is_told)
+    return verdicts
 
 
 def show_the_same(first: Sequence[Look], second: Sequence[Look]) -> bool:
@@ -85,10 +105,10 @@ def _looks(task: _Task) -> list[Look]:
 def _is_flat(pixels: Array) -> bool:
     """Whether it consists of areas of a few values, as a mask does."""
     lines = pixels[:: max(len(pixels) // 256, 1), :, :3]
-    if lines.dtype == np.uint8 and np.ptp(lines, axis=2).max() < 8:
+    if lines.dtype == np.uint8 and min(lines.shape[:2]) >= 32 and np.ptp(lines, axis=2).max() < 8:
         # A mask of black and white may have soft edges, or the noise of JPEG.
         is_dark, is_light = lines < 16, lines > 239
-        if np.mean(is_dark | is_light) > 0.97:
+        if np.mean(is_dark | is_light) > 0.95:
             lines = is_light
     edges = (lines[:, 1:] != lines[:, :-1]).any(2)
     if edges.sum() > max(edges.size // 4, 8):

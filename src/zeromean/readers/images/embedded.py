@@ -1,11 +1,10 @@
 """Parquet with columns of encoded images, as Hugging Face datasets stores it. Its other columns come along."""
 
 import json
-import re
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import accumulate, groupby
+from itertools import accumulate, compress, groupby
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -16,16 +15,18 @@ from zeromean.core import arrow
 from zeromean.core.batch import Cells
 from zeromean.core.errors import BadInput, OptionError, ZeromeanError, listed, suggestion
 from zeromean.core.schema import mask_of, pixels
+from zeromean.core.source import Context
+from zeromean.readers.images import appearance
 from zeromean.readers.layout import arrange
 from zeromean.readers.listing import Listing
 from zeromean.readers.lookup_table import free_name
+from zeromean.readers.questions import Reading, question
 from zeromean.readers.runs import Run, Runs, file_and_row, numbered
+from zeromean.readers.splits import words_in
 from zeromean.readers.tables.naming import kept
 from zeromean.readers.tables.parquet import opened, picture_columns
 from zeromean.readers.tables.source import column_of
 from zeromean.routing.load import Load
-
-_MASK = re.compile(r"(.*_)?(masks?|labels?|annotations?|seg|segmentation|segmentation_map)", re.I)
 
 
 class ParquetCells(NamedTuple):
@@ -67,10 +68,10 @@ def _other_cells(location: str, group: int, names: dict[str, str]) -> dict[str, 
     return {new: arrow.whole(table[old]) for old, new in names.items()}
 
 
-def list_embedded(load: Load, listings: list[Listing], one_split: bool) -> Runs:
+def list_embedded(load: Load, listings: list[Listing], context: Context) -> Runs:
     with opened(f"{listings[0].tree.root}/{listings[0].names[0]}") as file:
-        first = file.schema_arrow
-    pictures = _picture_names(picture_columns(listings[0], load), load, listings[0].shown)
+        first, rows = file.schema_arrow, file.metadata.num_rows
+    pictures = _picture_names(listings[0], rows, load, context)
     found = Runs([], {name: pixels("uint8", (None, None, None)) for name in pictures.values()}, divisible=False)
     if "mask" in found.schema:
         found.schema["mask"] = mask_of(next(iter(found.schema)))
@@ -79,7 +80,7 @@ def list_embedded(load: Load, listings: list[Listing], one_split: bool) -> Runs:
     others = {name: free_name(name, taken) for name in kept(first.names, load) if name not in (*pictures, label)}
     found.types = {new: _plain_type(first.field(old).type) for old, new in others.items()}
     found.schema |= {name: column_of(type) for name, type in found.types.items()}
-    for group in arrange(listings, one_split):
+    for group in arrange(listings, context.one_split):
         for name in group.names:
             found.runs += _runs_of_file(group.listing, name, group.split, pictures, label, others)
     return found
@@ -108,21 +109,31 @@ def _runs_of_file(
             yield Run(split, listing.folder, ids, labels, dict(files), {}, read_more, _class_names(stored, label))
 
 
-def _picture_names(stored: list[str], load: Load, shown: str) -> dict[str, str]:
+def _picture_names(listing: Listing, rows: int, load: Load, context: Context) -> dict[str, str]:
     """Each column of pictures with its name in the build. The only image is `image`, and the masks are `mask`."""
+    stored, shown = picture_columns(listing, load), listing.shown
     if load.masks and not load.masks_have_fields and load.masks not in stored:
         raise OptionError(f"`masks` names no column of pictures in {shown}.", suggestion(str(load.masks), stored))
-    masks = [name for name in stored if (name == load.masks if load.masks else _MASK.fullmatch(name))]
-    if len(masks) > 1 or len(masks) == len(stored):
-        remedy = "Name the masks in `masks`, and `drop` the columns that are not needed."
-        raise ZeromeanError(f"has the picture columns {listed(stored)}.", remedy, place=shown)
+    if load.masks or len(stored) == 1:
+        masks = [name for name in stored if name == load.masks]
+    else:
+        first = list(numbered(listing.names[0], 0, min(rows, appearance.LOOKS)))
+        files = {name: ParquetCells(listing.tree.root, name) for name in stored}
+        rows *= len(listing.names)
+        looks = [appearance.look_at(files[name], first, context.engine, rows) for name in stored]
+        masks = list(compress(stored, appearance.which_are_masks(list(map(words_in, stored)), looks)))
+    if len(masks) > 1:
+        readings = (Reading(f"{name!r} as the mask, and the others as images", {"masks": name}) for name in masks)
+        raise question(listing.shown, f"the columns {listed(masks)} could all be the masks.", readings)
+    if masks == stored:
+        raise OptionError(f"{shown} has no pictures besides the masks.", "Remove `masks`.")
     images = sorted((name for name in stored if name not in masks), key=lambda name: name != "image")
     names = {name: "image" if len(images) == 1 else name for name in images}
     return names | dict.fromkeys(masks, "mask")
 
 
 def _label_column(load: Load, schema: pa.Schema, pictures: dict[str, str], shown: str) -> str | None:
-    named = load.labels.get("column") if isinstance(load.labels, dict) else load.labels
+    named = str((load.labels.get("column") if isinstance(load.labels, dict) else load.labels) or "")
     usable = [field.name for field in schema if field.name not in pictures and not pa.types.is_nested(field.type)]
     if named and named not in usable:
         raise ZeromeanError(f"has no column of labels named {named!r}.", suggestion(named, usable), place=shown)

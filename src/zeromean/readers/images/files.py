@@ -11,12 +11,13 @@ from zeromean.core.source import Context
 from zeromean.readers.images import labels as labelling
 from zeromean.readers.images import webdataset
 from zeromean.readers.images.pairing import partners, plain
-from zeromean.readers.layout import Group, arrange, split_in
+from zeromean.readers.layout import Group, arrange, check_classes
 from zeromean.readers.listing import Listing, list_path
 from zeromean.readers.names import Names
 from zeromean.readers.patterns import AS_TYPED
-from zeromean.readers.runs import Label, Run, Runs, qualified_ids
-from zeromean.routing.load import Load, Paths, check_split_name
+from zeromean.readers.runs import Label, Run, Runs, by_path, qualified_ids
+from zeromean.readers.splits import split_in
+from zeromean.routing.load import Load, check_split_name
 
 
 def list_files(load: Load, listings: list[Listing], context: Context) -> Runs:
@@ -27,6 +28,8 @@ def list_files(load: Load, listings: list[Listing], context: Context) -> Runs:
         shards = [keyed or webdataset.plain(listing) for keyed, listing in zip(shards, listings, strict=True)]
         listings = [webdataset.one_name_a_key(keyed, next(iter(members))) for keyed in shards if keyed]
     groups = sorted(_groups(listings, context.one_split), key=lambda group: (group.split != "train", group.split))
+    if not (load.labels or context.one_split):
+        check_classes(groups, must_be_labelled=context.labelled and load.on_error == "fail")
     runs = [_run(split, list(alike)) for split, alike in groupby(groups, lambda group: group.split)]
     found = Runs(runs, {"image": pixels("uint8", (None, None, None))})
     if load.masks and not load.masks_have_fields and "mask" not in members.values():
@@ -106,15 +109,6 @@ def _read_fields(run: Run, listing: Listing, names: Names) -> None:
             run.columns[AS_TYPED if field == "label" else field] = texts
 
 
-def by_path(option: str, paths: Paths, runs: list[Run]) -> dict[str, list[Run]]:
-    """The runs that each path of an option is for. It has one path for all splits, or one for some."""
-    splits = [run.split for run in runs]
-    paths = paths if isinstance(paths, dict) else dict.fromkeys(splits, paths)
-    if unknown := sorted(set(paths) - set(splits)):
-        raise OptionError(f"`{option}` names {listed(unknown)}, but the splits are {listed(splits)}.")
-    return {path: [run for run in runs if paths.get(run.split) == path] for path in paths.values()}
-
-
 def _pair_masks(load: Load, runs: list[Run], context: Context) -> None:
     for path, masked in by_path("masks", load.masks or {}, runs).items():
         masks = list_path(path, None, context, context.excluded, "image")
@@ -126,9 +120,9 @@ def _pair_masks(load: Load, runs: list[Run], context: Context) -> None:
 def _masks_of(ids: list[str], masks: Listing) -> list[str]:
     places = partners(ids, masks.names)
     if alone := [name for name, place in zip(ids, places, strict=True) if place is None]:
-        raise ZeromeanError(f"{masks.shown}: has no mask for {listed(alone)}. Give each mask its image's name.")
+        raise ZeromeanError(f"has no mask for {listed(alone)}.", "Give each mask its image's name.", place=masks.shown)
     if spare := sorted(set(range(len(masks.names))) - set(places)):
         orphans = listed(masks.names[at] for at in spare)
-        raise ZeromeanError(f"{masks.shown}: there is no image for {orphans}. Add the image or remove the mask.")
+        raise ZeromeanError(f"there is no image for {orphans}.", "Add the image or remove the mask.", place=masks.shown)
     names = list(masks.names)
     return [names[place] for place in places if place is not None]

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +20,9 @@ from zeromean.readers.images import appearance
 from zeromean.readers.listing import Listing, suffix_of
 from zeromean.readers.lookup_table import free_name
 from zeromean.readers.names import Names
+from zeromean.readers.questions import Reading, question
 from zeromean.readers.runs import Run, Runs
+from zeromean.readers.splits import words_in
 from zeromean.readers.tables.naming import kept
 from zeromean.readers.trees import Tree
 from zeromean.routing.load import Load
@@ -104,24 +107,24 @@ def picture_columns(shards: Shards, load: Load, context: Context) -> dict[str, s
     roles.sort(key=lambda role: (role == named, -len(shards.pictures[role]), _is_named_mask(role)))
     masks = [named] if named is not None else [] if load.masks else _masks_among(roles, shards, context)
     if len(masks) > 1:
-        remedy = f"Choose with `masks: {masks[0]}`. The others are then images, unless you `drop` them."
-        raise ZeromeanError(f"the members {listed(masks)} could all be the masks.", remedy, place=shards.listing.shown)
+        readings = (Reading(f"{role!r} as the mask, and the others as images", {"masks": role}) for role in masks)
+        raise question(shards.listing.shown, f"the members {listed(masks)} could all be the masks.", readings)
     images = [role for role in roles if role not in masks]
     columns = {role: "image" if not role or len(images) == 1 else role for role in images}
     return columns | dict.fromkeys(masks, "mask")
 
 
 def _is_named_mask(role: str) -> bool:
-    return not appearance.MASK_WORDS.isdisjoint(re.findall("[a-z]+", role.lower()))
+    return not appearance.MASK_WORDS.isdisjoint(words_in(role))
 
 
 def _masks_among(roles: list[str], shards: Shards, context: Context) -> list[str]:
     if len(roles) < 2:
         return []
     tree, rows = shards.listing.tree, len(shards.listing.names)
-    samples = {role: appearance.spread(list(shards.pictures[role].values())) for role in roles}
-    looks = {role: appearance.look_at(tree, names, context.engine, rows) for role, names in samples.items()}
-    return [role for role in roles[1:] if appearance.are_masks(looks[role], looks[roles[0]], _is_named_mask(role))]
+    samples = [appearance.spread(list(shards.pictures[role].values())) for role in roles]
+    looks = [appearance.look_at(tree, names, context.engine, rows) for names in samples]
+    return list(compress(roles[1:], appearance.which_are_masks(list(map(words_in, roles)), looks)[1:]))
 
 
 def one_name_a_key(shards: Shards, image_role: str) -> Listing:

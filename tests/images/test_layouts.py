@@ -1,0 +1,411 @@
+"""A layout is read right, or it is asked about with lines that work. It is never read in another way."""
+
+import gzip
+import os
+import random
+import re
+import struct
+import sys
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import yaml
+from pictures import add_all, classes, dot, zipped
+from project import encoded, photo, series
+
+SIDE = 16
+
+
+def picture(number, format="PNG"):
+    """A photo whose first pixel tells its number."""
+    pixels = photo(number, (SIDE, SIDE))
+    pixels[0, 0] = number
+    return encoded(pixels, format)
+
+
+def mask(number):
+    return encoded(np.tri(SIDE) * number)
+
+
+def tree(names):
+    """Photos, and masks for the names that end in `!`. A mask has the number of the last photo before it."""
+    files, number = {}, 0
+    for name in names.split():
+        number += not name.endswith("!")
+        files[name.removesuffix("!")] = mask(number) if name.endswith("!") else picture(number)
+    return files
+
+
+def rows_of(project):
+    """Each photo's number, with its split, its class and the number of its mask."""
+    names = project.record("params")["loaded"].get("label", {}).get("names")
+    rows = {}
+    for split in project.record("manifest")["splits"]:
+        for row in pq.read_table(project.out / split).to_pylist():
+            label = names[row["label"]] if names and "label" in row else row.get("label")
+            assert row["image"][0] not in rows
+            rows[row["image"][0]] = split, label, max(row["mask"]) if "mask" in row else None
+    return rows
+
+
+def built(project, load):
+    return rows_of(project.build(load, format="parquet"))
+
+
+def remedies(message):
+    """The options under each `For ...` of a question."""
+    blocks = re.split(r"\n  For .*, give `load`:", message)[1:]
+    return [yaml.safe_load(block) for block in blocks]
+
+
+SPLITS = [
+    (None, None),
+    ("train", "test"),
+    ("Training", "Testing"),
+    ("train2017", "val2017"),
+    ("seg_train", "seg_test"),
+    ("TrainSet", "DevSet"),
+    ("split=train", "split=valid"),
+    ("train", "unlabeled"),
+    ("lernen", "pruefen"),
+]
+#: The folders of an image, and the name of its mask.
+SHAPES = [
+    ("{split}/{label}/{name}.png", None),
+    ("{split}/{label}/images/{name}.png", None),
+    ("{label}/{split}/{name}.png", None),
+    ("{split}/JPEGImages/{name}.png", None),
+    ("{split}/images/{name}.png", "{split}/masks/{name}.png"),
+    ("{split}/kuvat/{name}.png", "{split}/alueet/{name}.png"),
+    ("img/{split}/{name}.png", "ann/{split}/{name}_L.png"),
+    ("{split}/{label}/{name}.png", "{split}/{label}/{name}_mask.png"),
+    ("{split}/{name}_sat.png", "{split}/{name}_alue.png"),
+    ("{split}/{label}/images/{name}.png", "{split}/{label}/gt/{name}.png"),
+    ("images/{split}/{label}/{name}.png", "labels/{split}/{label}/{name}.png"),
+]
+NAMES = ["{count}", "{number:04}", "IMG_{number}", "{label} ({count})", "x{number}f{number}", "2024-01-{number:02}"]
+
+
+def random_tree(seed):
+    """The files, what each photo truly is, and whether the names say enough to tell."""
+    chance = random.Random(seed)
+    splits, (image, partner), style = SPLITS[seed % len(SPLITS)], SHAPES[seed % len(SHAPES)], chance.choice(NAMES)
+    wrapper = chance.choice(["", "", "archive/", "Set 1/data/"])
+    is_known = splits[1] not in ("unlabeled", "pruefen")
+    if splits[0] == "lernen":  # without classes that recur below them, these are two classes as far as anyone can tell
+        image, partner = chance.choice([SHAPES[0], SHAPES[7]])
+    files, truth = {"README.md": b"# A set", f"{wrapper}.DS_Store": b"\0"}, {}
+    for is_train, split in zip((True, False), dict.fromkeys(splits), strict=False):
+        for label in ("cat", "dog"):
+            for count in range(chance.randint(2, 4)):
+                number = len(truth) + 1
+                name = style.format(count=count if "label" in image else number, number=number, label=label)
+                fields = {"split": split or "", "label": label, "name": name}
+                files[wrapper + os.path.normpath(image.format(**fields)).lstrip("/")] = picture(number)
+                if partner:
+                    files[wrapper + os.path.normpath(partner.format(**fields)).lstrip("/")] = mask(number)
+                truth[number] = is_train, label if "label" in image else None, number if partner else None
+    return (
+        {name.replace(os.sep, "/"): content for name, content in files.items()},
+        truth,
+        is_known,
+        chance.random() < 0.3,
+    )
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("LAYOUT_SEEDS", 50))))
+def test_a_random_tree_gives_the_clean_result_or_a_question(project, seed):
+    files, truth, is_known, is_packed = random_tree(seed)
+    project.add("in.zip", zipped(files)) if is_packed else add_all(project, files)
+    outcome = project.declare("in.zip" if is_packed else "in", format="parquet").call("build", "--workers", 1)
+    if outcome.status:
+        assert not is_known and remedies(outcome.err), outcome.err
+    else:
+        assert {number: (row[0] == "train", *row[1:]) for number, row in rows_of(project).items()} == truth
+
+
+def trained(label=None, mask=None):
+    return "train", label, mask
+
+
+IN_COLOUR = object()
+QUESTIONS = {
+    "a folder beside splits": (
+        "train/1.png test/2.png extra/3.png",
+        {1: trained(), 2: ("test", None, None)},
+        {1: trained(), 2: ("test", None, None), 3: ("extra", None, None)},
+        {1: trained("train"), 2: trained("test"), 3: trained("extra")},
+    ),
+    "a split beside classes": (
+        "cat/1.png dog/2.png test/3.png",
+        {1: trained("cat"), 2: trained("dog"), 3: ("test", None, None)},
+        {1: trained("cat"), 2: trained("dog"), 3: trained("test")},
+    ),
+    "two folders of one split": (
+        "trainA/1.png trainB/2.png testA/3.png testB/4.png",
+        {1: trained()},
+        {1: trained(), 2: ("trainB", None, None), 3: ("testA", None, None), 4: ("testB", None, None)},
+        {1: trained("A"), 2: trained("B"), 3: ("test", "A", None), 4: ("test", "B", None)},
+        {1: trained("trainA"), 2: trained("trainB"), 3: trained("testA"), 4: trained("testB")},
+    ),
+    "twin trees": (
+        "lernen/a/1.png lernen/b/2.png lernen/b/3.png pruefen/a/4.png pruefen/b/5.png",
+        {1: trained("a"), 2: trained("b"), 3: trained("b"), 4: ("pruefen", "a", None), 5: ("pruefen", "b", None)},
+        {
+            1: trained("lernen"),
+            2: trained("lernen"),
+            3: trained("lernen"),
+            4: trained("pruefen"),
+            5: trained("pruefen"),
+        },
+        {1: trained("a"), 2: trained("b"), 3: trained("b"), 4: trained("a"), 5: trained("b")},
+    ),
+    "parts of a download": (
+        "images_1/1.png images_2/2.png",
+        {1: trained("images_1"), 2: trained("images_2")},
+        {1: trained(), 2: trained()},
+    ),
+    "held-out folders that train lacks": (
+        "train/a/1.png train/b/2.png test/all/3.png",
+        {1: trained("a"), 2: trained("b"), 3: ("test", "all", None)},
+        {1: trained("a"), 2: trained("b"), 3: ("test", None, None)},
+    ),
+    "a loose picture": (
+        "a/1.png b/2.png preview.png",
+        {1: trained("a"), 2: trained("b")},
+        {1: trained(), 2: trained(), 3: trained()},
+    ),
+    "some masks missing": (
+        "images/1.png masks/1.png! images/2.png masks/2.png! images/3.png",
+        {1: trained(None, 1), 2: trained(None, 2)},
+        {1: trained(), 2: trained(), 3: trained()},
+        None,
+    ),
+    "two kinds of masks": (
+        "img/1.png gt/1_ids.png! gt/1_color.png! img/2.png gt/2_ids.png! gt/2_color.png!",
+        {1: trained(None, 1), 2: trained(None, 2)},
+        {1: trained(None, 1), 2: trained(None, 2)},
+        {1: trained(), 2: trained()},
+        None,
+    ),
+    "mirrored photos": (
+        "A/oslo.png A/rome.png B/oslo.png B/rome.png",
+        {1: trained(), 2: trained()},
+        IN_COLOUR,
+        {1: trained("A"), 2: trained("A"), 3: trained("B"), 4: trained("B")},
+    ),
+}
+
+
+@pytest.mark.parametrize("case", QUESTIONS)
+def test_each_printed_remedy_works_when_pasted(project, case):
+    names, *results = QUESTIONS[case]
+    asked = add_all(project, tree(names)).error("init", "in")
+    message = project.declare("in").error()
+    assert asked.startswith(message)
+    for options, expected in zip(remedies(message), results, strict=True):
+        if expected is IN_COLOUR:
+            assert "mask-values" in project.declare({"path": "in"} | options).error()
+        elif expected:
+            assert built(project, {"path": "in"} | options) == expected, options
+        else:  # the masks as samples too
+            project.build({"path": "in"} | options)
+            assert len(project.column("id")) == len(names.split())
+
+
+def test_pictures_that_show_the_same_are_asked_about_though_numbered(project):
+    for number in range(5):
+        project.add(f"in/day/{number}.png", encoded(photo(number, (SIDE, SIDE))))
+        project.add(f"in/night/{number}.png", encoded(photo(number, (SIDE, SIDE)) // 3))
+    pair, *_ = remedies(project.error("stats", "in").partition("\nHere")[0])
+    project.build(pair)
+    assert (project.column("image2") == project.column("image") // 3).all()
+
+
+@pytest.mark.parametrize(
+    ("names", "expected"),
+    [
+        ("mask/1.png mask/2.png nomask/3.png", {1: trained("mask"), 2: trained("mask"), 3: trained("nomask")}),
+        ("with_mask/1.png without_mask/1.png", {1: trained("with_mask"), 2: trained("without_mask")}),
+        (
+            "bullet_train/1.png test_tube/2.png cup/3.png",
+            {1: trained("bullet_train"), 2: trained("test_tube"), 3: trained("cup")},
+        ),
+        ("train_1.png train_2.png test_1.png", {1: trained(), 2: trained(), 3: ("test", None, None)}),
+        (
+            "train/n1/images/1.png train/n2/images/2.png val/images/3.png",
+            {1: trained("n1"), 2: trained("n2"), 3: ("val", None, None)},
+        ),
+        (
+            "train/train/a/1.png train/val/a/2.png test/3.png",
+            {1: trained("a"), 2: ("val", "a", None), 3: ("test", None, None)},
+        ),
+        ("train/1.png trainannot/1.png! val/2.png valannot/2.png!", {1: trained(None, 1), 2: ("val", None, 2)}),
+        ("train/image/1.png train/label/1.png! test/1.png", {1: trained(None, 1), 2: ("test", None, None)}),
+        ("x/img_1.png x/mask_1.png! x/img_2.png x/mask_2.png!", {1: trained("x", 1), 2: trained("x", 2)}),
+        ("p1/scan.png p1/mask.png! p2/scan.png p2/mask.png!", {1: trained(None, 1), 2: trained(None, 2)}),
+        ("A/1.png label/1.png! A/2.png label/2.png! B/1.png B/2.png", {1: trained(None, 1), 2: trained(None, 2)}),
+    ],
+)
+def test_layouts_that_need_no_question(project, names, expected):
+    rows = built(add_all(project, tree(names)), "in")
+    assert rows == ({number: trained(None, row[2]) for number, row in expected.items()} if "x/" in names else expected)
+
+
+def test_lists_of_names_give_the_splits(project):
+    add_all(project, tree("images/a/1.png images/a/2.png images/b/3.png"))
+    add_all(project, {"meta/train.txt": "a/1\nb/3\n", "meta/test.txt": "a/2\n"})
+    assert built(project, "in") == {1: trained("a"), 2: ("test", "a", None), 3: trained("b")}
+    project.add("in/meta/train.txt", "a/1\n")
+    [everything] = remedies(project.error())
+    assert built(project, everything) == {1: trained("a"), 2: trained("a"), 3: trained("b")}
+
+
+@pytest.mark.parametrize(
+    ("names", "tables", "expected"),
+    [
+        (
+            "train/7.png train/8.png test/9.png",
+            {"train.csv": "id,breed\n7,pug\n8,fox\n", "sample_submission.csv": "id,breed\n9,pug\n"},
+            {1: trained("pug"), 2: trained("fox"), 3: ("test", None, None)},
+        ),
+        (
+            "train_images/a.png train_images/b.png test_images/c.png",
+            {"train.csv": "code,age,grade\na,30,4\nb,50,0\n", "test.csv": "code,age\nc,40.5\n"},
+            {1: trained(4), 2: trained(0), 3: ("test", None, None)},
+        ),
+        (
+            "train/1.png train/2.png test/1.png",
+            {
+                "train/metadata.csv": "file_name,label\n1.png,x\n2.png,y\n",
+                "test/metadata.csv": "file_name,label\n1.png,y\n",
+            },
+            {1: trained("x"), 2: trained("y"), 3: ("test", "y", None)},
+        ),
+        (
+            "a.png b.png",
+            {"metadata.jsonl": '{"f": "a.png", "label": 3}\n{"f": "b.png", "label": 1}\n'},
+            {1: trained(3), 2: trained(1)},
+        ),
+        ("cat/0.png dog/1.png", {"classes.csv": "name,legs\ncat,4\ndog,4\n"}, {1: trained("cat"), 2: trained("dog")}),
+        (
+            "cat/a.png dog/b.png",
+            {"list.csv": "path,class\ncat/a.png,0\ndog/b.png,1\n"},
+            {1: trained("cat"), 2: trained("dog")},
+        ),
+        (
+            "images/a.png images/b.png images/c.png",
+            {"train.csv": "name,label\nc,5\na,6\n", "test.csv": "name\nb\n"},
+            {1: trained(6), 2: ("test", None, None), 3: trained(5)},
+        ),
+    ],
+)
+def test_a_table_that_names_the_pictures_beside_it(project, names, tables, expected):
+    assert built(add_all(project, tree(names) | tables), "in") == expected
+
+
+@pytest.mark.parametrize(
+    ("table", "rows"),
+    [("f,x\na.png,1\n", [1, 2]), ("f,x\na.png,1\na.png,2\nb.png,3\n", [3, 2]), ("city,x\nOslo,1\n", [1, 2])],
+    ids=["some-pictures", "several-rows-each", "no-pictures"],
+)
+def test_a_table_that_does_not_fit_the_pictures_is_asked_about(project, table, rows):
+    message = add_all(project, tree("a.png b.png") | {"t.csv": table}).declare("in").error()
+    for options, count in zip(remedies(message), rows, strict=True):
+        assert project.build(options).record("manifest")["splits"]["train"]["rows"] == count
+
+
+def test_a_second_column_of_parquet_is_a_mask_if_it_looks_like_one(project):
+    def column(make):
+        return [{"bytes": make(number), "path": None} for number in (1, 2)]
+
+    pq.write_table(pa.table({"alue": column(mask), "kuva": column(picture)}), project.root / "a.parquet")
+    assert built(project, "a.parquet") == {1: trained(None, 1), 2: trained(None, 2)}
+    pq.write_table(pa.table({"image": column(picture), "label": column(picture)}), project.root / "a.parquet")
+    assert "mask" not in project.build("a.parquet", format="parquet").table()
+
+
+def test_tables_beside_train_are_asked_about(project):
+    add_all(project, {"train.csv": series([0, 2]), "other.csv": series([10]), "sample_submission.csv": "id\n1\n"})
+    means = [project.build(load, "fit-stats").fitted("x")["mean"] for load in remedies(project.declare("in").error())]
+    assert means == [1, 1, 4]
+    (project.root / "in/other.csv").rename(project.root / "in/dev.csv")
+    assert project.build("in").column("x", "dev").tolist() == [10]
+
+
+@pytest.mark.parametrize(
+    ("format", "log"), [("Delta", "_delta_log/0.json"), ("Hudi", ".hoodie/x"), ("Iceberg", "metadata/v1.metadata.json")]
+)
+def test_tables_with_versions_are_refused_by_name(project, format, log):
+    pq.write_table(pa.table({"x": [1]}), project.add("in/t/data/0.parquet", b""))
+    project.add(f"in/t/{log}", "{}")
+    assert f"is a table of {format}" in project.declare("in").error()
+
+
+def test_torchvisions_mnist_has_each_file_twice(project):
+    for split, level in (("train", 1), ("t10k", 2)):
+        images = struct.pack(">4I", 0x803, 1, 5, 5) + bytes([level] * 25)
+        for name, content in {"images-idx3": images, "labels-idx1": struct.pack(">2I", 0x801, 1) + b"\7"}.items():
+            project.add(f"in/MNIST/raw/{split}-{name}-ubyte", content)
+            project.add(f"in/MNIST/raw/{split}-{name}-ubyte.gz", gzip.compress(content))
+    project.build("in")
+    assert [project.column(name, "test").ravel()[-1:].tolist() for name in ("image", "label")] == [[2], [7]]
+    assert len(project.column("id")) == 1
+
+
+def test_archives_that_wrap_their_classes(project):
+    project.add("in/p1.zip", zipped({"p1/cat/1.png": dot(1), "p1/dog/2.png": dot(2)}))
+    project.add("in/p2.zip", zipped({"p2/cat/3.png": dot(3)}))
+    assert list(classes(project.build("in"))["train"].values()) == ["cat", "dog", "cat"]
+
+
+@pytest.mark.parametrize(("name", "content"), [("preview.png", dot(9)), ("notes.csv", "a,b\n1,2\n")])
+def test_a_lone_file_does_not_win_over_an_archive(project, name, content):
+    add_all(project, {"all.zip": zipped(tree("a/1.png b/2.png")), name: content})
+    assert built(project, "in") == {1: trained("a"), 2: trained("b")}
+
+
+def test_a_table_labels_the_archives_beside_it(project):
+    files = {"train.zip": zipped(tree("a.png b.png")), "labels.csv": "id,kind\na,x\nb,y\n"}
+    assert built(add_all(project, files), "in") == {1: trained("x"), 2: trained("y")}
+
+
+def test_a_cache_among_the_input_drops_no_class(project):
+    add_all(project, tree("a/1.png b/2.png")).declare("in", top={"cache": "in/b"}, format="parquet")
+    for _ in range(2):
+        project.run()
+        assert rows_of(project) == {1: trained("a"), 2: trained("b")}
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="links need a privilege there")
+@pytest.mark.parametrize(
+    ("link", "target", "train", "test"),
+    [
+        ("data", "real", "data", "real/held/b.csv"),
+        ("data", "real", "real", "data/h*/*.csv"),
+        ("data", "real/held", "real", "data"),
+        ("b.csv", "real/held/b.csv", "real", "b.csv"),
+        ("real/c.csv", "held/b.csv", "real/*.csv", "real/held"),
+        ("real/more", "held", "real", "real/held"),
+    ],
+)
+def test_a_held_out_file_stays_out_through_any_link(project, link, target, train, test):
+    add_all(project, {"a.csv": series([1, 3]), "held/b.csv": series([1000])}, "real")
+    (project.root / link).symlink_to(target)
+    assert project.build({"path": {"train": train, "test": test}}, "fit-stats").fitted("x")["mean"] == 2
+
+
+def test_a_held_out_folder_stays_out_within_an_archive(project):
+    project.add("a.zip", zipped(tree("a/1.png b/2.png later/a/3.png")))
+    assert built(project, {"path": {"train": "a.zip", "test": "a.zip/later"}})[3] == ("test", "a", None)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems allow only Unicode names")
+@pytest.mark.parametrize("command", ["stats", "init"])
+def test_latin_1_names(project, command):
+    for name, content in tree("caf#/images/th#.png caf#/masks/th#.png! tea/images/2.png tea/masks/2.png!").items():
+        project.add(os.fsdecode(f"in/{name}".encode().replace(b"#", b"\xe9")), content)
+    project.run(command, "in")
+    assert built(project, "in") == {1: trained("caf\\xe9", 1), 2: trained("tea", 2)}
