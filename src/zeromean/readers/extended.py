@@ -55,11 +55,17 @@ class _ExtendedPiece(Piece):
                 batch, bad = Batch(batch.columns | columns, batch.valid), errors | bad
             faults += [Fault(*locate(row), bad[row].fact, bad[row].remedy) for row in sorted(bad)]
             if self.keeps_lines:
-                places = (Fault(*locate(row), "").place() for row in range(len(batch)))
-                batch.columns[LINE] = arrow.strings(map(plain, places))
+                batch.columns[LINE] = _lines(locate, len(batch))
             if len(bad) < len(batch):
                 yield without_rows(batch, locate, bad)
         findings.faults += faults
+
+
+def _lines(locate: Locate, rows: int) -> Cells:
+    """Each row's file and line as text. A few thousand at a time are Python objects."""
+    slabs = (range(start, min(start + 4096, rows)) for start in range(0, rows, 4096))
+    places = ((plain(Fault(*locate(row), "").place()) for row in slab) for slab in slabs)
+    return pa.concat_arrays(list(map(arrow.strings, places)))
 
 
 class Extensions:

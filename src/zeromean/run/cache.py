@@ -4,13 +4,15 @@ Each piece has an entry, named by a hash of its content and of the recipe that d
 after the chunks, so an interrupted build leaves only finished work behind. Nothing is used before its hash is checked.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
 import msgspec
+import numpy as np
 
+from zeromean.core.batch import Array
 from zeromean.core.hashing import apart, digest, digest_of
 from zeromean.core.source import Findings
 from zeromean.run.chunks import Chunk
@@ -56,12 +58,19 @@ class Cache:
         """The names of the entries that this recipe made."""
         return [name for name in self._files() if name.startswith(self.recipe[:8]) and name.endswith(_ENTRY)]
 
-    def holders(self, current: Sequence[str]) -> dict[str, str]:
-        """For the hash of each file in a piece that has none of the `current` keys, the key of such a piece."""
-        names = sorted(set(self.entries()) - set(map(self.name, current)))
+    def holders(self, current: Sequence[str]) -> "Holders":
+        """The files of the pieces that have none of the `current` keys."""
+        return Holders(self._pieces(sorted(set(self.entries()) - set(map(self.name, current)))))
+
+    def files_of(self, keys: Sequence[str]) -> dict[str, str]:
+        """For the hash of each file in these pieces, the key of one that has it."""
+        pieces = self._pieces(list(map(self.name, keys)))
+        return {file: piece.key for piece in pieces for file in apart(piece.findings.digests)}
+
+    def _pieces(self, names: Sequence[str]) -> Iterator[CachedPiece]:
+        """Their chunks are not checked."""
         contents = storage.at(self.folder).read_each([f"{self.folder}/{name}" for name in names])
-        entries = (_decoded(data) for data in contents if isinstance(data, bytes))
-        return {each: entry.key for entry in entries if entry for each in apart(entry.findings.digests)}
+        return filter(None, (_decoded(data) for data in contents if isinstance(data, bytes)))
 
     def keep_only(self, entries: Iterable[CachedPiece]) -> None:
         """Removes all else, unless another build is using the cache. Then a later one does."""
@@ -70,6 +79,29 @@ class Cache:
             if is_sole_user:
                 unused = (name for name in self._files() if name not in kept and name != _RECIPE)
                 storage.at(self.folder).remove(f"{self.folder}/{name}" for name in unused)
+
+
+class Holders:
+    """Which cached pieces hold which files. It keeps half of each hash, which is 12 bytes a file."""
+
+    def __init__(self, pieces: Iterable[CachedPiece]) -> None:
+        halves = {piece.key: _halves(piece.findings.digests) for piece in pieces}
+        self._keys = list(halves)
+        self._files, first = np.unique(np.concatenate([_halves(b""), *halves.values()]), return_index=True)
+        numbers = np.arange(len(halves), dtype=np.int32)
+        self._owners = np.repeat(numbers, [len(files) for files in halves.values()])[first] if halves else numbers
+
+    def of(self, digests: bytes) -> list[str]:
+        """The keys of pieces that between them have as many of these files as any do."""
+        wanted = _halves(digests)
+        places = np.searchsorted(self._files, wanted)
+        inside = places < len(self._files)
+        found = places[inside][self._files[places[inside]] == wanted[inside]]
+        return [self._keys[number] for number in sorted(set(self._owners[found].tolist()))]
+
+
+def _halves(digests: bytes) -> Array:
+    return np.frombuffer(digests, np.uint64)[::2].copy()
 
 
 def _decoded(data: bytes) -> CachedPiece | None:

@@ -100,11 +100,15 @@ def _keys(span: list[Rows]) -> Array:
 
 
 def _names(id: str | None, wanted: Array, span: list[Rows]) -> list[tuple[int, str]]:
-    found = []
+    """The first row with each of the wanted contents."""
+    found: dict[int, str] = {}
     for batch in chunks.read(span, [CONTENT, *filter(None, [id])]):
-        keys = content_keys(batch)
-        found += [(int(keys[row]), _row_name(batch, id, row)) for row in np.flatnonzero(np.isin(keys, wanted)).tolist()]
-    return found
+        keys, rows = np.unique(content_keys(batch), return_index=True)
+        is_wanted = np.isin(keys, wanted)
+        for key, row in zip(keys[is_wanted].tolist(), rows[is_wanted].tolist(), strict=True):
+            if key not in found:
+                found[key] = _row_name(batch, id, row)
+    return list(found.items())
 
 
 def duplicates(job: Job) -> Listed:

@@ -128,8 +128,8 @@ class _Task(NamedTuple):
     cache: Cache
     #: Known unless the piece is sure to be new.
     key: str | None
-    #: For the hash of each of its files that an earlier piece held, that piece's key.
-    holders: dict[str, str]
+    #: The keys of earlier pieces that held some of its files.
+    holders: list[str]
     stem: str
     summarize: Summarize | None
 
@@ -142,11 +142,12 @@ class _Recall:
 
     def __init__(self, task: _Task) -> None:
         self._task, self._key, self.count = task, "", 0
+        self._holders = task.cache.files_of(task.holders)
         #: By content and then by place, since two rows may have one content.
         self._samples: dict[str, dict[str, Sample]] = {}
 
     def __call__(self, digests: str) -> list[Sample] | None:
-        if (key := self._task.holders.get(digests[:32])) is None:
+        if (key := self._holders.get(digests[:32])) is None:
             return None
         if key != self._key:
             self._key, self._samples = key, {}
@@ -182,10 +183,10 @@ def _tasks(job: Job, summarize: Summarize | None) -> list[_Task]:
     decoder = RowDecoder(job.pipeline.load, columns, Chain(job.plan.early, not job.applies), job.saved is not None)
     hashes: Sequence[tuple[str | None, bytes]] = job.hashes or [(None, b"")] * len(pieces)
     # A file that has moved, or whose row was edited, was in a piece that is no more.
-    holders = job.cache.holders([key for key, _ in job.hashes]) if job.hashes else {}
+    holders = job.cache.holders([key for key, _ in job.hashes]) if job.hashes else None
     tasks = []
     for number, (piece, (key, digests)) in enumerate(zip(pieces, hashes, strict=True)):
-        held = {digest: holders[digest] for digest in apart(digests) if digest in holders} if holders else {}
+        held = holders.of(digests) if holders else []
         tasks.append(_Task(piece, decoder, job.cache, key, held, f"{run_name}-{number}", summarize))
     return tasks
 
