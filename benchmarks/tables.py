@@ -73,6 +73,8 @@ def whole_table(rows, turns, target):
     yield f"fit, {rows:,} rows", *best(turns, lambda: ours.fit(table), lambda: peer.fit(table)), target
     # Past 100,000 rows zeromean's quantiles are within 0.01% in rank.
     np.testing.assert_allclose(ours.transform(table[:1000]), peer.transform(table[:1000]), atol=0.02)
+    works = (lambda: ours.fit(table).transform(table), lambda: peer.fit(table).transform(table))
+    yield f"fit, then transform, {rows:,} rows", *best(turns, *works), target
     for method in ("transform", "fit_transform"):
         works = (partial(getattr(side, method), table) for side in (ours, peer))
         yield f"{method}, {rows:,} rows", *best(turns, *works), target
@@ -95,7 +97,7 @@ def main():
     for cases in (whole_table(1000, turns=30, target=1), one_row(), whole_table(1_000_000, turns=2, target=2)):
         for work, ours, theirs, target in cases:
             times = f"{ours * 1e3:9.3f} ms  ColumnTransformer {theirs * 1e3:9.3f} ms"
-            print(f"{work:32}{times} {theirs / ours:6.1f}x, target {target}x", flush=True)
+            print(f"{work:37}{times} {theirs / ours:6.1f}x, target {target}x", flush=True)
             missed |= theirs / ours < target
     return missed
 

@@ -73,7 +73,7 @@ def rows(random, count, is_new):
             "flag": (holed if is_new else pa.array)(random.random(count) < 0.5),
             "city": holed(random.choice(["Oslo", "Rome", "Paris", *unseen], count)),
             "code": random.choice(["007", "010", "1.0", "25"], count),
-            "alley": random.choice(["NA", "Pave", "Grvl"], count),
+            "alley": random.choice(["NA", "Pave", "Grvl"], count, p=[0.6, 0.2, 0.2]),
             "day": [f"2024-{month:02}-{day:02}" for month, day in random.integers(1, (13, 29), (count, 2))],
             "y": random.normal(size=count).round(3),
         }
@@ -157,6 +157,12 @@ def test_every_door_gives_one_answer(tmp_path_factory, case):
     for name, values in (onnx_results(project, new) or {}).items():
         if name in made:
             assert_allclose(values, numbers(expected[name]), 1e-9, 1e-9, err_msg=f"ONNX: {name}")
+
+
+def test_a_group_is_known_though_encode_pools_it(project):
+    project.add("in.csv", "code,x\n007,1\n007,3\n010,10\n010,30\n010,20\n")
+    project.build("in.csv", {"fit-stats": {"by": "code"}}, "normalize", {"encode": {"columns": "code", "top": 1}})
+    assert Transform.load(project.out).apply({"code": 7, "x": 3})["x"] == 1
 
 
 def test_booleans_are_stacked_from_any_form(project):

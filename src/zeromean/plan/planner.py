@@ -78,6 +78,15 @@ class Plan:
                 found.setdefault(name, step.coverage[name])
         return found
 
+    @cached_property
+    def spellings(self) -> dict[str, list[str]]:
+        """For each column of `coverage`, the values that any step knows. One may pool what another tells apart."""
+        known: dict[str, dict[str, None]] = {name: {} for name in self.coverage}
+        for step in self.steps:
+            for name in step.coverage.keys() & known.keys():
+                known[name] |= dict.fromkeys(step.coverage[name].known)
+        return {name: list(values) for name, values in known.items()}
+
     @property
     def row_keys(self) -> list[str]:
         """Those of the runner's keys that its table stages read."""

@@ -146,7 +146,7 @@ def _expecting(context: Context, pipeline: Pipeline, saved: SavedFit) -> Context
         context,
         expected=saved.params.loaded,
         required=frozenset(fitted.reads(choosing=not saved.applies)),
-        categories={name: coverage.known for name, coverage in fitted.coverage.items()},
+        categories=fitted.spellings,
         found=saved.params.stages[0].found,
         without_gaps=fitted.without_gaps(saved.params.train_rows),
         one_split=saved.applies,

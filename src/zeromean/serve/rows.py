@@ -39,7 +39,7 @@ class RowReader:
         self._decimal = load.decimal or found.get("decimal") or "."
         # Empty text is a value where the fit came from Parquet, and a gap where it came from CSV.
         self._is_from_text = "delimiter" in found
-        self._categories = {name: coverage.known for name, coverage in plan.coverage.items()}
+        self._categories = plan.spellings
         self._without_gaps = plan.without_gaps(params.train_rows)
         requests = requests_for(self._schema, reads, self._categories)
         self._requests = {name: request._replace(decimal=self._decimal) for name, request in requests.items()}

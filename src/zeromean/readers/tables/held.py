@@ -13,7 +13,7 @@ from zeromean.core.errors import OptionError
 from zeromean.core.frames import columns_of, library_of
 from zeromean.core.hashing import digest, digest_of
 from zeromean.core.source import Context, Fault, Input
-from zeromean.readers.tables import digits
+from zeromean.readers.tables import digits, numbers
 from zeromean.readers.tables.piece import Parsed, Reading, TablePiece
 from zeromean.readers.tables.requests import with_lost_category
 from zeromean.routing.load import Load
@@ -100,8 +100,7 @@ class HeldCutter:
         return table.name
 
     def preview(self, table: HeldTable, reading: Reading) -> TablePiece:
-        """It has no rows, since the table states its types."""
-        return self._piece(next(iter(self._tables)), table, reading, 0, 0)
+        return self._piece(next(iter(self._tables)), table, reading, 0, _LEAST_ROWS)
 
     def previews_all(self, table: HeldTable) -> bool:
         return False
@@ -148,8 +147,8 @@ def _is_numbers_with_markers(cells: Cells) -> bool:
     """pandas leaves a column of numbers as text for one `?` or blank. With none, the caller has made it text."""
     if cells.type not in (pa.string(), pa.large_string()):
         return False
-    start = digits.unpadded(cells[:_GLIMPSE].cast(pa.string()))
-    if not (digits.absent(start).all() or digits.plain(start, point_is_decimal=True)):
+    start = (text.strip().lower() for text in cells[:_GLIMPSE].to_pylist() if text)
+    if not all(text in numbers.MARKERS or numbers.is_number(text) for text in start):
         return False
     parsed = digits.plain(digits.unpadded(cells.cast(pa.string())), point_is_decimal=True)
     return parsed is not None and parsed[0].null_count > cells.null_count

@@ -33,6 +33,8 @@ from zeromean.readers.tables.textfile import EXCEL
 from zeromean.routing.load import Load
 
 Value = TypeVar("Value")
+#: The first bytes of a digit, a sign or a currency.
+_STARTS_AMOUNT = b"0123456789+-$\xc2\xe2"
 
 
 class _Cutter(Protocol[Value]):
@@ -357,5 +359,6 @@ def _amounts(batch: Batch) -> dict[str, str]:
     return {
         name: cells[int(found.argmax())].as_py()
         for name, cells in texts.items()
-        if (found := digits.matching(cells, numbers.WITH_UNIT)).sum() * 2 > len(cells)
+        if len(digits.starting_with(cells, _STARTS_AMOUNT)) * 2 > len(cells)  # which spares words the pattern
+        and (found := digits.matching(cells, numbers.WITH_UNIT)).sum() * 2 > len(cells)
     }
