@@ -27,6 +27,7 @@ def build(
 ) -> Build:
     """Builds a pipeline, given as its YAML file or as the same data in Python, and returns what was fitted.
 
+    There `load.path` may be a pandas, Polars or Arrow table, or an array.
     `scheduler` is a Dask `Client` or a scheduler's address. `settings` are as for `--set`.
     """
     checked = read_pipeline(pipeline, settings)
@@ -59,11 +60,11 @@ def engine_for(workers: int | None, scheduler: Any, progress: Progress, owns_pro
         with plugin_faults(), runner as engine:
             yield engine
     except OSError as error:
-        place = f"{storage.shown(str(error.filename))}: " if error.filename else ""
+        place = storage.shown(str(error.filename)) if error.filename else ""
         remedy = "Check the disk's space and permissions, and run again."
-        raise ZeromeanError(storage.redacted(f"{place}{error.strerror or error}. {remedy}")) from error
+        raise ZeromeanError(storage.redacted(f"{error.strerror or error}."), remedy, place=place) from error
     except MemoryError as error:
-        raise ZeromeanError("there is not enough memory. Try fewer --workers.") from error
+        raise ZeromeanError("there is not enough memory.", "Try fewer --workers.") from error
 
 
 def build_path(pipeline: PipelineLike) -> str:

@@ -115,6 +115,7 @@ def test_the_types_of_pandas():
         (["impute"], TABLE, {"target": "prize"}, "Did you mean 'price'"),
         (["impute"], TABLE, {"skip_rows": 1}, "takes no 'skip-rows'"),
         (["impute"], np.array([[1], [np.inf]]), {}, "the frame:1: column 'x0'"),
+        (["impute"], np.array([[2**60 + 1]]), {}, "too large for float64"),
         (["imput"], TABLE, {}, "Did you mean 'impute'"),
     ],
 )

@@ -1,6 +1,7 @@
 """Any pipeline gives new rows one result, through every door and from every form. `check` agrees with `build`."""
 
 import re
+from pathlib import Path
 
 import numpy as np
 import onnxruntime
@@ -11,8 +12,9 @@ import pyarrow.parquet as pq
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from numpy.testing import assert_allclose
-from project import STANDARDIZE, Project
+from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image
+from project import STANDARDIZE, Project, encoded, photo, read_column
 
 import zeromean
 from zeromean import Transform, ZeromeanError
@@ -157,6 +159,40 @@ def test_every_door_gives_one_answer(tmp_path_factory, case):
     for name, values in (onnx_results(project, new) or {}).items():
         if name in made:
             assert_allclose(values, numbers(expected[name]), 1e-9, 1e-9, err_msg=f"ONNX: {name}")
+
+
+IMAGE_CHOICES = [
+    [
+        [{"resize": {"shorter": 10}}, {"center-crop": {"size": 8}}],
+        {"resize": {"size": [6, 9]}},
+        {"center-crop": {"size": 26}},
+    ],
+    [None, {"filter": {"keep": "mean(photo) > 0"}}, "dedupe"],
+    [None, "to-unit-range", "log1p", {"clip": {"quantiles": [0.1, 0.9]}}, {"quantile-transform": {"count": 20}}],
+    [STANDARDIZE, [{"fit-stats": {"per": "pixel"}}, "normalize"], {"normalize": {"method": "robust"}}],
+]
+
+
+@settings(max_examples=6)
+@given(
+    st.tuples(*map(st.sampled_from, IMAGE_CHOICES)), st.sampled_from(["PNG", "JPEG"]), st.sampled_from(["chw", "hwc"])
+)
+def test_every_door_gives_a_picture_one_answer(tmp_path_factory, stages, format, layout):
+    project = Project(tmp_path_factory.mktemp("case"))
+    paths = [project.add(f"in/{seed}.{format}", encoded(photo(seed), format)) for seed in range(7)]
+    project.add("train.csv", "name\n0\n1\n2\n3\n")
+    project.add("new.csv", "name\n4\n5\n6\n")
+    files = {"photo": f"in/{{name}}.{format}"}
+    project.build({"path": "train.csv", "id": "name", "files": files}, *flat(stages), layout=layout)
+    project.run("build", "--set", "params=out", "--set", "load.path=new.csv", "--set", "write.path=again")
+    project.run("apply", "out", "new.csv", "--out", "applied", "--set", f"load.files.photo={files['photo']}")
+    expected, transform = read_column(project.root / "again", "photo"), Transform.load(project.out)
+    assert_array_equal(read_column(project.root / "applied", "photo"), expected)
+    forms = [str, Path.read_bytes] + [Image.open, lambda path: np.asarray(Image.open(path))] * (format == "PNG")
+    for form in forms:
+        assert_array_equal([transform.apply(form(path))["photo"] for path in paths[4:]], expected)
+    step = transform.to_sklearn()
+    assert_array_equal(step.transform(pd.DataFrame({"photo": map(str, paths[4:])})), expected.reshape(3, -1))
 
 
 def test_a_group_is_known_though_encode_pools_it(project):

@@ -212,7 +212,7 @@ class Transform:
             raise ZeromeanError("`invert` takes a `source` only with a dict.", "Give `{'boxes': predicted}`.")
         if isinstance(values, np.ndarray | list | float):
             target = next((name for name, column in self.plan.written.items() if column.role == "target"), "NAME")
-            raise ZeromeanError(f"`invert` needs the column's name, as in `invert({{{target!r}: predictions}})`.")
+            raise ZeromeanError("`invert` needs the column's name.", f"Call `invert({{{target!r}: predictions}})`.")
         return inverting.of_table(self.plan, self.params.written, self._output, values)
 
     def to_sklearn(self) -> "FittedTransformer":
