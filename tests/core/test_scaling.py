@@ -90,7 +90,8 @@ def test_float16_overflow_is_an_error(project):
     project.add("in.csv", series([1, 1e6]))
     project.declare("in.csv", {"normalize": {"mean": 0, "std": 1}}, dtype="float16")
     assert project.error() == (
-        "write: column 'x' reaches 1e+06, which float16 cannot hold. Choose a wider `dtype`, or scale or clip it first."
+        "write: column 'x' reaches 1e+06, which float16 cannot hold.\n"
+        "  Choose a wider `dtype`, or scale or clip it first."
     )
 
 

@@ -66,4 +66,4 @@ def test_with_many_inputs_the_list_names_the_file_and_the_manifest_the_folder(pr
 
 
 def test_what_is_no_build_is_said(project):
-    assert project.error("verify", "none") == "none/manifest.json: there is no such file. Name a build's folder."
+    assert project.error("verify", "none") == "none/manifest.json: there is no such file.\n  Name a build's folder."

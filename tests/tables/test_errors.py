@@ -119,9 +119,9 @@ def test_a_bad_file(refusal, content, options, message):
 
 
 def test_every_wrong_name_in_one_run(refusal):
-    first, second = refusal("key,price\n1,2\n", id="Key", types={"prize": "text"}).splitlines()
-    assert first.endswith("load: `id` names 'Key', which is no column. Did you mean 'key'?")
-    assert second.endswith("load: `types` names 'prize', which is no column. Did you mean 'price'?")
+    message = refusal("key,price\n1,2\n", id="Key", types={"prize": "text"})
+    assert "load: `id` names 'Key', which is no column.\n  Did you mean 'key'?" in message
+    assert "load: `types` names 'prize', which is no column.\n  Did you mean 'price'?" in message
 
 
 @pytest.mark.parametrize(

@@ -106,7 +106,7 @@ def test_apply_matches_columns_by_name_and_keeps_the_saved_types(project):
     assert read_column(project.root / "new", "x").tolist() == [998.5]
     assert read_column(project.root / "new", "zip").tolist() == ["12"]
     project.add("new.csv", "zip,y\n1,a\n")
-    assert project.error("apply", "out", "new.csv", "--out", "other").endswith("new.csv: has no column 'x'. Add it.")
+    assert project.error("apply", "out", "new.csv", "--out", "other").endswith("new.csv: has no column 'x'.\n  Add it.")
 
 
 def test_any_name_goes_into_npz_without_pickle(project):

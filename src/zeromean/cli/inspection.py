@@ -55,7 +55,9 @@ def init(
     from zeromean.inspect.init.like import read_like
 
     if os.path.lexists(_PIPELINE):
-        raise ZeromeanError(f"{_PIPELINE}: exists already, and is left as it is. Move it, or work in another folder.")
+        raise ZeromeanError(
+            "exists already, and is left as it is.", "Move it, or work in another folder.", place=_PIPELINE
+        )
     load = _load(path, settings)
     with shared.engine(workers, scheduler, quiet) as runner, shared.without_yaml():
         text = draft_for(load, runner, read_like(like) if like else None).yaml()

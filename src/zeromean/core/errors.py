@@ -108,7 +108,7 @@ def extra(module: str, name: str, purpose: str) -> ModuleType:
         return importlib.import_module(module)
     except ImportError:
         raise ZeromeanError(
-            f"{purpose} needs the extra zeromean[{name}]. In zeromean's folder, run: pip install '.[{name}]'"
+            f"{purpose} needs the extra zeromean[{name}].", f"In zeromean's folder, run: pip install '.[{name}]'"
         ) from None
 
 

@@ -15,7 +15,9 @@ class Export(NamedTuple):
 
 
 def refusal(word: str, target: str, reason: str) -> ZeromeanError:
-    return ZeromeanError(f"{word}: cannot be exported to {target}: {reason}. Serve with zeromean.Transform instead.")
+    return ZeromeanError(
+        f"cannot be exported to {target}: {reason}.", "Serve with zeromean.Transform instead.", place=word
+    )
 
 
 def save(transform: Transform, target: str, out: str) -> tuple[str, list[str]]:
@@ -31,7 +33,9 @@ def save(transform: Transform, target: str, out: str) -> tuple[str, list[str]]:
         kind = store.kind(location)
     if kind == "folder" or (kind == "file" and module.MARK not in storage.read(location, 0, 64)):
         raise ZeromeanError(
-            f"{storage.shown(location)}: exists, and is not an export to {target}. Move it, or choose another --out."
+            f"exists, and is not an export to {target}.",
+            "Move it, or choose another --out.",
+            place=storage.shown(location),
         )
     storage.write(location, content)
     return location, notes

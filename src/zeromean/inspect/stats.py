@@ -86,7 +86,9 @@ def measure(load: Load, engine: Runner) -> Stats:
         return Stats({"image": fitted}, [*notes, scale], True)
     if not pooled or not (names := scanning.numeric(source.schema)):
         holds = f"{amount} of {listed(source.schema)}" if source.schema else amount
-        raise ZeromeanError(f"{path}: has no numbers to measure, but {holds}. See `decimal` and `missing` in load.")
+        raise ZeromeanError(
+            f"has no numbers to measure, but {holds}.", "See `decimal` and `missing` in load.", place=path
+        )
     if rest := [name for name, column in source.schema.items() if column.kind != "number"]:
         notes.append(f"Not numbers: {listed(rest)}.")
     fitted = _tensor_figures(pooled, [name for name in names if source.schema[name].shape], path)
@@ -151,9 +153,13 @@ def _image_figures(pooled: dict[Kind, Moments], path: str) -> tuple[dict[str, An
     """The figures of all kinds together, and a line on their scale. Grey among colour counts in every channel."""
     types, counts = {dtype for dtype, _ in pooled}, {channels for _, channels in pooled}
     if len(counts) > 1 and counts != {1, 3}:
-        raise ZeromeanError(f"{path}: has images of {listed(sorted(counts))} channels. Choose some with `bands`.")
+        raise ZeromeanError(
+            f"has images of {listed(sorted(counts))} channels.", "Choose some with `bands`.", place=path
+        )
     if (with_levels := types & FULL_SCALE.keys()) and types - with_levels:
-        raise ZeromeanError(f"{path}: has images of {listed(sorted(types))}, with no common scale. Convert them.")
+        raise ZeromeanError(
+            f"has images of {listed(sorted(types))}, with no common scale.", "Convert them.", place=path
+        )
     widened = (
         Moments(*(np.repeat(field, max(counts) // channels) for field in astuple(own)))
         for (_, channels), own in pooled.items()
@@ -174,6 +180,6 @@ def _figures(moments: Moments, names: list[str]) -> dict[str, list[Any]]:
     try:
         figures = {"mean": moments.mean, "std": moments.std(), "min": moments.min, "max": moments.max}
     except BadValues as error:
-        raise ZeromeanError(f"{names[error.channel]!r} {error.fact}") from None
+        raise ZeromeanError(f"{names[error.channel]!r} {error.fact}", error.remedy) from None
     plain = {key: [None if np.isnan(value) else value for value in own.tolist()] for key, own in figures.items()}
     return {"count": moments.count.tolist(), **plain}

@@ -195,5 +195,7 @@ def _revived(plugin: Plugin, outside: dict[str, str], module: str, name: str, op
     here = plugin.outside()
     for package, wanted in outside.items():
         if (found := here.get(package, "none")) != wanted:
-            raise ZeromeanError(f"has {package} {found}, but {plugin.main}.py was loaded with {wanted}. Install that.")
+            raise ZeromeanError(
+                f"has {package} {found}, but {plugin.main}.py was loaded with {wanted}.", "Install that."
+            )
     return getattr(plugin.module(module), name)(**options)

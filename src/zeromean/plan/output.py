@@ -29,7 +29,7 @@ class Output:
                     "Choose a wider `dtype`, or scale or clip it first." if np.isfinite(value) else "Make it missing."
                 )
                 raise ZeromeanError(
-                    f"write: column {name!r} reaches {value:g}, which {self.write.dtype} cannot hold. {remedy}"
+                    f"column {name!r} reaches {value:g}, which {self.write.dtype} cannot hold.", remedy, place="write"
                 )
             if is_dense:
                 result[np.isnan(result)] = self.write.fill
@@ -68,7 +68,7 @@ class Output:
         fill = limits.max if fill is None else fill
         if cells.dtype.kind != "f" and not (limits.min <= fill <= limits.max and fill == int(fill)):
             raise ZeromeanError(
-                f"write: {name!r} holds {cells.dtype}, which cannot be {fill:g}. Choose another `{option}`."
+                f"{name!r} holds {cells.dtype}, which cannot be {fill:g}.", f"Choose another `{option}`.", place="write"
             )
         return np.where(valid, cells, cells.dtype.type(fill))
 

@@ -97,7 +97,7 @@ class _Tensor(Values):
         for step, size in self._sized:
             if size != cells.shape[1:3]:
                 fact = "was fitted pixel by pixel on {} x {}, but an image is {} x {}.".format(*size, *cells.shape[1:3])
-                raise ZeromeanError(f"{step.place}: {fact} Put `resize` before the fit.")
+                raise ZeromeanError(fact, "Put `resize` before the fit.", place=step.place)
         return {name: self.evaluated(batch.floats([name]), self.groups_of(batch))}
 
     def _table(self, cells: Array) -> Array | None:

@@ -21,15 +21,15 @@ class _Versioned(msgspec.Struct):
 
 def read(location: str, type: type[Record]) -> Record:
     if location.endswith((".yaml", ".yml")):
-        raise ZeromeanError(f"{storage.shown(location)}: is a pipeline. Name the folder that it builds.")
+        raise ZeromeanError("is a pipeline.", "Name the folder that it builds.", place=storage.shown(location))
     try:
         data = storage.read(location).removeprefix(b"\xef\xbb\xbf")
     except (FileNotFoundError, NotADirectoryError):
-        raise ZeromeanError(f"{storage.shown(location)}: there is no such file. Name a build's folder.") from None
+        raise ZeromeanError("there is no such file.", "Name a build's folder.", place=storage.shown(location)) from None
     try:
         if (version := msgspec.json.decode(data, type=_Versioned).format) > FORMAT:
             fact = f"has format {version}, which is newer than this zeromean's {FORMAT}."
-            raise ZeromeanError(f"{storage.shown(location)}: {fact} Upgrade zeromean.")
+            raise ZeromeanError(fact, "Upgrade zeromean.", place=storage.shown(location))
         if version < 1:
             raise msgspec.ValidationError(f"there is no format {version}")
         return decoded(data, type)
@@ -42,7 +42,7 @@ def decoded(data: bytes, type: type[Record]) -> Record:
 
 
 def damaged(location: str, reason: object) -> ZeromeanError:
-    return ZeromeanError(f"{storage.shown(location)}: is damaged ({reason}). Restore it, or build again.")
+    return ZeromeanError(f"is damaged ({reason}).", "Restore it, or build again.", place=storage.shown(location))
 
 
 def encoded(record: Any) -> bytes:

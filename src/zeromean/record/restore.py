@@ -26,7 +26,9 @@ def restore(params: ParamsFile, location: str, plugins: str | os.PathLike[str] |
     for record in params.stages:
         kind = _plugin(record, plugins) if record.stage.endswith(".py") else STAGES.get(record.stage)
         if kind is None:
-            raise ZeromeanError(f"{storage.shown(location)}: has the unknown stage {record.stage!r}. Upgrade zeromean.")
+            raise ZeromeanError(
+                f"has the unknown stage {record.stage!r}.", "Upgrade zeromean.", place=storage.shown(location)
+            )
         entries.append(_entry(record, kind, location))
     ends = [(at, entry.word) for at, entry in enumerate(entries) if entry.word in ("load", "write")]
     if ends != [(0, "load"), (len(entries) - 1, "write")]:
@@ -66,7 +68,7 @@ def _check_same(entry: Entry, record: StageRecord, location: str, keys: Iterable
 
 
 def _mismatch(entry: Entry, location: str, fact: str) -> ZeromeanError:
-    return ZeromeanError(f"{entry}: {storage.shown(location)} {fact}. Match it, or remove `params`.")
+    return ZeromeanError(f"{storage.shown(location)} {fact}.", "Match it, or remove `params`.", place=str(entry))
 
 
 def _entry(record: StageRecord, kind: type[Stage], location: str) -> Entry:
@@ -88,14 +90,16 @@ def _plugin(record: StageRecord, folder: str | os.PathLike[str] | None) -> type[
     name = PurePosixPath(record.stage.replace("\\", "/")).name
     if folder is None:
         raise ZeromeanError(
-            f"this transform has the plug-in stage {name!r}, which is code. If you trust that code, name its folder: "
-            "`--plugins stages`, or `plugins='stages'` in Python."
+            f"this transform has the plug-in stage {name!r}, which is code.",
+            "If you trust that code, name its folder: `--plugins stages`, or `plugins='stages'` in Python.",
         )
     if not (path := Path(folder, name)).is_file():
-        raise ZeromeanError(f"{folder}: has no {name!r}. Name the folder that holds the transform's plug-ins.")
+        raise ZeromeanError(
+            f"has no {name!r}.", "Name the folder that holds the transform's plug-ins.", place=str(folder)
+        )
     if (plugin := Plugin.read(path)).digest != record.code:
         raise ZeromeanError(
-            f"{path}: its hash differs from that of the code that was fitted. Restore it, or build again."
+            "its hash differs from that of the code that was fitted.", "Restore it, or build again.", place=str(path)
         )
     return plugin.stage()
 

@@ -57,10 +57,11 @@ def check_room(needs: Mapping[str, int]) -> None:
         if disk := storage.at(location).free_bytes(location):
             by_disk[disk[0]] += size
             if by_disk[disk[0]] > disk[1]:
+                needed, free = in_units(by_disk[disk[0]]), in_units(disk[1])
                 raise ZeromeanError(
-                    f"{storage.shown(location)}: the build needs at least {in_units(by_disk[disk[0]])} on this disk, "
-                    f"which has {in_units(disk[1])} free.\n  Free some, write `dtype: float16` or smaller images, "
-                    "or move the work files with `cache: FOLDER`."
+                    f"the build needs at least {needed} on this disk, which has {free} free.",
+                    "Free some, write `dtype: float16` or smaller images, or move the work files with `cache: FOLDER`.",
+                    place=storage.shown(location),
                 )
 
 

@@ -23,7 +23,9 @@ def of_arrays(plan: Plan, output: Output, given: Mapping[str, Any]) -> dict[str,
         leading.add(values.shape[:axes])
         rows[name] = _checked(name, values.reshape(-1, *values.shape[axes:]), column, output)
     if len(leading) > 1:
-        raise ZeromeanError(f"`invert`: {listed(changed)} differ in their number of rows. Invert them one at a time.")
+        raise ZeromeanError(
+            f"{listed(changed)} differ in their number of rows.", "Invert them one at a time.", place="`invert`"
+        )
     result = {name: value for name, value in given.items() if name not in rows}
     shape = next(iter(leading), ())
     keys = {step.key: _keys(step.key, given[step.key], shape) for step in plan.steps if step.key and step.key in result}
@@ -54,7 +56,7 @@ def _changed(plan: Plan, given: Mapping[str, Any]) -> list[str]:
     """The given columns that there is something to undo for. The others pass through."""
     if not given.keys() & plan.written.keys():
         remedy = suggestion(str(next(iter(given), "")), plan.written)
-        raise ZeromeanError(f"`invert` got none of the written columns. {remedy}")
+        raise ZeromeanError("`invert` got none of the written columns.", remedy)
     made = {name for step in undone(plan) for name in step.outputs}
     return [name for name in given if name in made and name in plan.written]
 

@@ -67,7 +67,7 @@ class Draft:
         """Returns whether train will be divided."""
         if "train" not in splits and len(splits) > 1:
             raise ZeromeanError(
-                f"the data has the splits {listed(splits)}, but none to learn from. Name its train split."
+                f"the data has the splits {listed(splits)}, but none to learn from.", "Name its train split."
             )
         if "train" not in splits:
             self.set("path", {"train": self.load.path}, f"a fit needs train, and there is only {listed(splits)}")

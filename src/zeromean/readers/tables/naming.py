@@ -38,11 +38,9 @@ def check_options(load: Load, names: Sequence[str], has_header: bool) -> None:
     for option, wanted in named.items():
         for name in wanted:
             if option in ("id", "target") and name not in kept([*names, name], load):
-                mistakes.append(OptionError(f"{name!r} is the `{option}`, but `drop` removes it. Keep it."))
+                mistakes.append(OptionError(f"{name!r} is the `{option}`, but `drop` removes it.", "Keep it."))
             elif name not in known and not (option == "drop" and any(fnmatchcase(each, name) for each in names)):
-                mistakes.append(
-                    OptionError(f"`{option}` names {name!r}, which is no column. {suggestion(name, names)}")
-                )
+                mistakes.append(OptionError(f"`{option}` names {name!r}, which is no column.", suggestion(name, names)))
     if names and not remaining:
         mistakes.append(OptionError(DROPS_ALL))
     if mistakes:
