@@ -190,6 +190,20 @@ QUESTIONS = {
         {1: trained(), 2: trained()},
         None,
     ),
+    "a split wrapped in its own name": (
+        "seg_train/seg_train/a/1.png seg_train/seg_train/b/2.png seg_test/seg_test/a/3.png seg_pred/seg_pred/4.png",
+        {1: trained("a"), 2: trained("b"), 3: ("test", "a", None)},
+        {1: trained("a"), 2: trained("b"), 3: ("test", "a", None), 4: ("seg_pred", None, None)},
+    ),
+    "two kinds of masks in cities that number alike": (
+        " ".join(
+            f"img/{city}/{city}_1.png gt/{city}/{city}_1_a.png! gt/{city}/{city}_1_b.png!" for city in ("ay", "ulm")
+        ),
+        {1: trained("ay", 1), 2: trained("ulm", 2)},
+        {1: trained("ay", 1), 2: trained("ulm", 2)},
+        {1: trained("ay"), 2: trained("ulm")},
+        None,
+    ),
     "mirrored photos": (
         "A/oslo.png A/rome.png B/oslo.png B/rome.png",
         {1: trained(), 2: trained()},
@@ -365,6 +379,18 @@ def test_archives_that_wrap_their_classes(project):
 def test_a_lone_file_does_not_win_over_an_archive(project, name, content):
     add_all(project, {"all.zip": zipped(tree("a/1.png b/2.png")), name: content})
     assert built(project, "in") == {1: trained("a"), 2: trained("b")}
+
+
+def test_a_split_that_is_still_packed_is_asked_about(project):
+    add_all(project, tree("train/a/1.png train/b/2.png") | {"test.zip": zipped({"a/3.png": picture(3)})})
+    both, train = remedies(project.declare("in").error())
+    assert built(project, both) == built(project, train) | {3: ("test", "a", None)}
+
+
+def test_one_table_in_two_formats_is_asked_about(project):
+    add_all(project, {"a.csv": series([1, 2]), "a.tsv": series([1, 2])})
+    columns = [project.build(load).column("x").tolist() for load in remedies(project.declare("in").error())]
+    assert columns == [[1, 2], [1, 2]]
 
 
 def test_a_table_labels_the_archives_beside_it(project):

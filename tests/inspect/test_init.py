@@ -289,6 +289,14 @@ def test_a_table_that_names_images_gets_its_cells_filled_and_encoded(project):
     assert re.search(r"jpeg/1.png +\(pixels\) +1 \(dog\) +\(missing\) +m", (project.root / "pipeline.yaml").read_text())
 
 
+def test_a_table_of_images_may_say_which_are_held_out(project):
+    project.add("in/a.png", encoded([[51]]))
+    project.add("in/b.png", encoded([[255]]))
+    project.add("in/meta.csv", "file,label,part\na.png,x,train\nb.png,y,test\n")
+    assert init_and_build(project, "in")["split"] == {"column": "part"}
+    assert project.fitted("image")["mean"] == pytest.approx([0.2])
+
+
 def test_pairs_with_masks_are_tiled_together(project):
     for name, pixels in (("A", photo(0, (520, 520))), ("B", photo(1, (520, 520))), ("label", np.tri(520) * 255)):
         project.add(f"in/{name}/x.png", encoded(pixels))

@@ -27,6 +27,8 @@ def opens_archives(by_kind: dict[str, Names], wanted: str | None) -> bool:
     """Many loose files beside an archive are most likely its content, unpacked."""
     kind = choose(by_kind, wanted)
     are_few = kind is not None and kind != wanted and len(by_kind[kind]) <= _FEW
+    if are_few and kind == "image":  # a preview lies at the top, and samples in folders
+        are_few = sum("/" in name for name in by_kind[kind]) < 2
     return kind == "archive" or ("archive" in by_kind and are_few)
 
 
@@ -50,6 +52,16 @@ def without_copies(names: Names, ignored: list[str]) -> Names:
         return names
     ignored += sorted(spare)
     return Names.of(name for name in names if name not in spare)
+
+
+def check_one_format(names: Names, start: str) -> None:
+    """a.csv beside a.parquet is most likely the same table, whose rows must not count twice."""
+    first_of_stem: dict[str, str] = {}
+    for name in names:
+        stem, _, suffix = name.rpartition(".")
+        if stem and not name.endswith(COMPRESSED) and (first := first_of_stem.setdefault(stem, suffix)) != suffix:
+            readings = [Reading(f"the .{one} files", {"path": f"{start}/**/*.{one}"}) for one in (first, suffix)]
+            raise question(start, f"{name!r} may be a copy of {f'{stem}.{first}'!r}.", readings)
 
 
 def check_not_versioned(others: list[str], shown: str) -> None:

@@ -106,8 +106,9 @@ def _wraps(folder: _Folder, level: int) -> bool:
 
 def _names_the_whole(folder: str, listing: Listing) -> bool:
     """Whether a lone folder is no class, as `images` is not, nor `photos` in photos.zip."""
-    archive = listing.shown.rpartition("/")[2]
-    return bool(split_in(folder)) or is_holder(folder) or (is_archive(archive) and archive.startswith(f"{folder}."))
+    whole = listing.shown.rpartition("/")[2]
+    is_namesake = whole == folder or (is_archive(whole) and whole.startswith(f"{folder}."))
+    return is_namesake or bool(split_in(folder)) or is_holder(folder)
 
 
 def check_classes(groups: list[Group], must_be_labelled: bool) -> None:

@@ -199,6 +199,8 @@ def list_path(path: str, split: str | None, context: Context, excluded: tuple[st
     ignored += [name for others in by_kind.values() for name in others if not name.endswith(".cls")]
     if kind == "table":
         choosing.check_not_versioned(ignored, storage.shown(location))
+    if kind == "table" and form == "folder" and tree.members is None:  # a glob is the user's choice
+        choosing.check_one_format(chosen, _as_typed(root, path, context))
     return Listing(split, tree, chosen, kind, ignored, storage.shown(location), _as_typed(tree.root, path, context))
 
 

@@ -181,6 +181,8 @@ def _check_split_folders(paths: dict[str, list[str]], levels: dict[str, int], li
     for folder in sorted(paths.keys() - levels.keys()):
         ways = ("/".join(paths[folder][: level + 1]) for level in range(len(paths[folder])))
         told[next((way for way in ways if way not in above), "")] = None
+    packed = [name for name in listing.ignored if name.lower().endswith((".zip", ".tar", ".tgz", ".tar.gz"))]
+    packed = [name for name in packed if split_in(name) not in (None, *told.values())]
     places = Counter((top.rpartition("/")[0], told[top]) for top in tops)
     twins = [top for top in told if places[top.rpartition("/")[0], told[top]] > 1]
     if others := [name or "loose files" for name, split in told.items() if split is None]:
@@ -197,6 +199,10 @@ def _check_split_folders(paths: dict[str, list[str]], levels: dict[str, int], li
         else:
             classes = {split: "{label}".join(path.rsplit("*", 1)) + "/*" for split, path in joined.items()}
             readings.append(Reading("the rest of their names as classes", {"path": classes}))
+    elif packed and "train" in told.values():
+        fact = f"{listed(packed, 3)} may be another split, beside {listed(sorted(tops), 3)}."
+        with_packed = next(_split_readings(told | {name: split_in(name) for name in packed}, listing.start))
+        raise question(listing.shown, fact, [with_packed, *_split_readings(told, listing.start)])
     else:
         return
     if listing.kind != "table" and all(top in paths for top in tops) and len(above) == 1:

@@ -130,11 +130,14 @@ def _search(names: Names, expression: bytes) -> Iterator[str]:
 
 def _namesakes(probe: str, names: Names) -> list[str]:
     """The files of its split that have its core, itself among them."""
-    core = _parts(probe)[1]
+    prefix, core, _ = _parts(probe)
     literal = re.escape(core.encode(errors="surrogatepass"))
     found = islice(_search(names, rb"%b(?<!\d%b)%b\.\w+\0" % (literal, literal, _WORDS.encode())), 4096)
     split = _split_of(probe)
-    return [name for name in found if _parts(name)[1] == core and (not split or _split_of(name) in (split, None))]
+    namesakes = [name for name in found if _parts(name)[1] == core and (not split or _split_of(name) in (split, None))]
+    # Where ulm_1_left and ulm_1_mask belong together, bonn_1_left is another sample.
+    alike = [name for name in namesakes if _parts(name)[0] == prefix or _is_named_mask(besides_split(_parts(name)[0]))]
+    return alike if len(alike) > 1 else namesakes
 
 
 def _probed_kinds(names: Names) -> list[list[_Kind]]:
