@@ -37,8 +37,18 @@ STAGES = {
     "z-score": SCALE,
     "robust": [{"impute": {"with": "median"}}, {"clip": {"quantiles": [0.01, 0.99]}}, *SCALE],
 }
+STAGES["compact"] = STAGES["resize"]
+STAGES["features"] = [
+    {"filter": {"keep": "plan != 'trial'"}},
+    {"derive": {"ratio": "x1 / x2"}},
+    {"dates": {"columns": "when", "parts": ["month", "weekday"], "cyclic": ["hour"]}},
+    {"split": {"train": 0.8, "test": 0.2, "order": "when"}},
+    {"encode": {"columns": "plan"}},
+    {"encode": {"columns": "city", "as": "target", "smooth": 10}},
+    *STAGES["robust"],
+]
 ARRAY_PEERS = ("torchvision_stock", "torchvision_tuned", "dali_cpu")
-TABLE_PEERS = ("sklearn_pandas", "polars_streaming", "duckdb_sql")
+TABLE_PEERS = ("sklearn_pandas", "polars_in_memory", "polars_streaming", "duckdb_sql")
 
 
 @dataclass(frozen=True)
@@ -54,11 +64,13 @@ class Workload:
 WORKLOADS = {
     "photos": Workload(inputs.photos, "photos", "resize", "npz", ARRAY_PEERS, 2.0),
     "photos-parquet": Workload(inputs.photos, "photos", "resize", "parquet", ("hf_datasets", "daft_images"), 2.0),
+    "photos-compact": Workload(inputs.photos, "photos", "compact", "parquet", ARRAY_PEERS[1:], 2.0),
     "tiles": Workload(inputs.tiles, "tiles", "as-is", "npz", ARRAY_PEERS, 2.0),
     "camera": Workload(inputs.camera, "camera", "resize", "npz", ARRAY_PEERS, 2.0),
     "csv": Workload(inputs.clean_csv, "clean.csv", "z-score", "parquet", TABLE_PEERS, 1.2),
-    "parquet": Workload(inputs.clean_parquet, "clean.parquet", "z-score", "parquet", TABLE_PEERS, 1.0),
-    "csv-robust": Workload(inputs.gappy_csv, "gappy.csv", "robust", "parquet", TABLE_PEERS[:2], 2.0),
+    "parquet": Workload(inputs.clean_parquet, "clean.parquet", "z-score", "parquet", TABLE_PEERS, 0.9),
+    "csv-robust": Workload(inputs.gappy_csv, "gappy.csv", "robust", "parquet", TABLE_PEERS[:3], 1.2),
+    "features": Workload(inputs.mixed_csv, "mixed.csv", "features", "parquet", ("polars_in_memory",), 1.2),
 }
 
 
@@ -116,11 +128,15 @@ def run_peer(name: str, workload: Workload, source: Path, folder: Path, zeromean
 def run_zeromean(command: str, workload: Workload, source: Path, folder: Path) -> Run:
     roles = {} if source.is_dir() else {"id": "id", "target": "label"}
     load, write = {"load": {"path": str(source), **roles}}, {"write": {"path": "out", "format": workload.format}}
-    (folder / "pipeline.yaml").write_text(yaml.safe_dump({"stages": [load, *STAGES[workload.job], write]}))
+    if workload.job == "compact":
+        write["write"]["scale"] = "on-read"
+    pipeline = {"stages": [load, *STAGES[workload.job], write]}
+    (folder / "pipeline.yaml").write_text(yaml.safe_dump(pipeline, sort_keys=False))
     seconds, memory = measure([command, "build"], folder)
     stages = json.loads((folder / "out" / "params.json").read_text())["stages"]
     [fitted] = [stage["fitted"] for stage in stages if stage["stage"] == "fit-stats"]
-    std = fitted["image"]["std"] if source.is_dir() else [fitted[f"x{i}"]["std"] for i in range(inputs.FEATURES)]
+    features = [name for index in range(inputs.FEATURES) if (name := f"x{index}") in fitted]
+    std = fitted["image"]["std"] if source.is_dir() else [fitted[name]["std"] for name in features]
     return Run(seconds, seconds, memory, std)
 
 
@@ -138,7 +154,8 @@ def median_runs(workload: Workload, args: argparse.Namespace) -> dict[str, Run]:
     source, folder = prepared(workload, args), args.work / "run"
     runs: dict[str, list[Run]] = {}
     for _ in range(args.runs):
-        for name in (*workload.peers, "floor", *(["zeromean"] if args.zeromean else [])):
+        floor = ["floor"] if workload.job not in ("compact", "features") else []
+        for name in (*workload.peers, *floor, *(["zeromean"] if args.zeromean else [])):
             shutil.rmtree(folder, ignore_errors=True)
             folder.mkdir()
             try:

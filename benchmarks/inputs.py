@@ -75,6 +75,22 @@ def gappy_csv(target: Path, source: Path, scale: float, seed: int) -> None:
     pyarrow.csv.write_csv(_table(scale, seed, missing=0.05), target)
 
 
+def mixed_csv(target: Path, source: Path, scale: float, seed: int) -> None:
+    """2,000,000 rows with a time, two categories and eight skewed numbers with gaps."""
+    rng, rows = np.random.default_rng(seed), int(2_000_000 * scale)
+    columns = {
+        "id": np.arange(rows),
+        "when": np.datetime64("2022-01-01T00:00:00") + rng.integers(3 * 365 * 86_400, size=rows).astype("m8[s]"),
+        "city": np.char.add("city-", (rng.zipf(1.3, rows) % 5000).astype(str)),
+        "plan": rng.choice(["basic", "family", "plus", "pro", "trial"], rows),
+    }
+    for index in range(8):
+        columns[f"x{index}"] = pa.array(
+            (rng.lognormal(index % 4, 1, rows) + 0.01).round(3), mask=rng.random(rows) < 0.05
+        )
+    pyarrow.csv.write_csv(pa.table(columns | {"label": rng.normal(size=rows).round(3)}), target)
+
+
 def generated_photos(target: Path) -> Path:
     """400 JPEGs with detail at every scale, about as large and as hard to decode as web photos."""
     if not target.exists():
