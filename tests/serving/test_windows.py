@@ -59,6 +59,7 @@ def test_scaled_values_stay_float32_and_a_vector_gives_its_entries(project):
     [
         (readings([1, 2]), [], {"order": "date"}, "two rows where 'date' is 2024-01-01"),
         (readings([1, 2]), [], {"by": "staton"}, "Did you mean 'station'"),
+        (readings([1, 2]), ["encode"], {"by": "station"}, "name it under `except`"),
         (readings([1, 2]), [], {"columns": ["station"]}, "holds no numbers"),
         ("day,x\n9/1/2024,1\n10/1/2024,2\n", [], {"order": "day"}, "no ISO 8601 date"),
         ("day,x\n1,1\n,2\n", [], {"order": "day"}, "'day' is missing in some rows"),
@@ -70,3 +71,9 @@ def test_an_order_that_is_not_known_is_refused(project, content, stages, options
     project.add("in.csv", content)
     with pytest.raises(ZeromeanError, match=message):
         Dataset(project.build("in.csv", *stages).out).windows(1, **options)
+
+
+def test_a_series_that_is_only_a_target_is_told_how_to_be_scaled(project):
+    project.add("in.csv", "sold\n1\n2\n")
+    error = project.declare({"path": "in.csv", "target": "sold"}, *STANDARDIZE).error()
+    assert "the target 'sold' only if `columns` names it" in error

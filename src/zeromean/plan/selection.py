@@ -20,10 +20,16 @@ def chosen(stage: ColumnStage, schema: Schema, is_complete: bool) -> list[str]:
         names = [name for name in names if name not in left_out]
     may_idle = isinstance(stage, TableStage) and (not stage.together or bool(stage.reads(schema)))
     if not names and is_complete and not may_idle:
-        texts = [name for name, column in schema.items() if column.kind == "text" and column.role == "feature"]
-        hint = f"{listed(texts)} hold text: see `types`, `decimal` and `missing` in load."
-        raise ValueError(f"there is no numeric column for it to work on. {hint if texts else 'Set `columns`.'}")
+        raise ValueError(f"there is no numeric column for it to work on. {_why_no_numbers(schema, usable)}")
     return names
+
+
+def _why_no_numbers(schema: Schema, usable: Schema) -> str:
+    if texts := [name for name, column in schema.items() if column.kind == "text" and column.role == "feature"]:
+        return f"{listed(texts)} hold text: see `types`, `decimal` and `missing` in load."
+    if targets := [name for name, column in usable.items() if column.role == "target" and not column.names]:
+        return f"It takes the target {listed(targets)} only if `columns` names it."
+    return "Set `columns`."
 
 
 def _by_default(stage: ColumnStage, usable: Schema) -> list[str]:

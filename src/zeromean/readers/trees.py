@@ -41,4 +41,8 @@ class Tree:
 
 
 def _or_fault(data: bytes | OSError) -> bytes | BadInput:
-    return data if isinstance(data, bytes) else BadInput(f"cannot be read: {data.strerror}.", "Mend or remove it.")
+    if isinstance(data, bytes):
+        return data
+    is_absent = isinstance(data, FileNotFoundError)
+    remedy = "Check its name, folder and suffix, or put the file there." if is_absent else "Mend or remove it."
+    return BadInput(f"cannot be read: {data.strerror}.", remedy)

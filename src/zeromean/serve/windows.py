@@ -154,7 +154,10 @@ def _measurements(example: Columns, schema: Schema, keys: Sequence[str]) -> list
 def _check_columns(example: Columns, keys: Sequence[str], numeric: Sequence[str]) -> None:
     for name in (*keys, *numeric):
         if name not in example:
-            raise ZeromeanError(f"the split has no column {name!r}.", suggestion(name, example), place="windows")
+            was_encoded = any(column.startswith(f"{name}=") for column in example)
+            keep_it = "`encode` replaced it by flags. To keep it, name it under `except` there, and build again."
+            remedy = keep_it if was_encoded else suggestion(name, example)
+            raise ZeromeanError(f"the split has no column {name!r}.", remedy, place="windows")
     for name in numeric:
         if not _is_numeric(example[name]):
             raise ZeromeanError(f"{name!r} holds no numbers or vectors.", "Take it out of `columns`.", place="windows")
@@ -181,7 +184,11 @@ def _times(name: str, cells: Array) -> Array:
         return cells.astype(str).astype("datetime64")
     except ValueError:
         fact = f"{name!r} holds text that is no ISO 8601 date, so its order is not known."
-        raise ZeromeanError(fact, "Leave `order` out if the rows are in order.", place="windows") from None
+        remedy = (
+            "Leave `order` out if the rows are in order. "
+            "Or add the stage `dates` with `parts: timestamp`, and order by the column that it makes."
+        )
+        raise ZeromeanError(fact, remedy, place="windows") from None
 
 
 def _check_no_gaps(name: str, cells: Array) -> None:

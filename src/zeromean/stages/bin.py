@@ -9,7 +9,7 @@ from zeromean.core.batch import Batch
 from zeromean.core.errors import BadValues
 from zeromean.core.graph import Graph
 from zeromean.core.schema import Column, Schema
-from zeromean.core.stage import Params, TableStage, about
+from zeromean.core.stage import Names, Params, TableStage, about
 from zeromean.core.wording import number
 from zeromean.stages._search import count_up_to
 from zeromean.summaries import Moments, Quantiles
@@ -18,6 +18,7 @@ from zeromean.summaries import Moments, Quantiles
 class Bin(TableStage, frozen=True):
     """Replace each number by that of its bin, from 0. The result is a category, which `encode` can make one-hot."""
 
+    columns: Annotated[Names, about("Names or globs. By default every numeric feature.")] = None
     count: Annotated[
         Annotated[int, Meta(ge=2, le=100_000)] | None, about("How many bins: 5 by default. Tied values leave fewer.")
     ] = None

@@ -38,6 +38,7 @@ class _Evidence(Collector):
 class Dates(TableStage, frozen=True):
     """Add the parts of dates as columns, such as `NAME_month`. The dates stay, but are no longer a feature."""
 
+    columns: Annotated[Names, about("The dates, as names or globs. Required.")] = None
     parts_: Annotated[
         Part | tuple[Part, ...] | None,
         about("By default year, month, day, weekday (Monday is 0) and hour. `timestamp` is seconds since 1970."),

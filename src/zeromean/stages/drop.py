@@ -1,11 +1,15 @@
+from typing import Annotated
+
 from zeromean.core.schema import Column, Schema
-from zeromean.core.stage import Params, TableStage
+from zeromean.core.stage import Names, Params, TableStage, about
 
 
 class Drop(TableStage, frozen=True):
     """Leave columns out from here on. One that no stage needs is cheaper to `drop` in load."""
 
     drops = True
+
+    columns: Annotated[Names, about("Names or globs. Required.")] = None
 
     def __post_init__(self) -> None:
         if not self.columns:

@@ -4,7 +4,7 @@ from msgspec import Meta, field
 
 from zeromean.core.errors import listed
 from zeromean.core.schema import Column, Schema
-from zeromean.core.stage import ColumnStage, TableStage, about
+from zeromean.core.stage import ColumnStage, Names, TableStage, about
 from zeromean.stages._categories import ClassNumbers, MultiHot, OneHot, Ordinal, is_list
 from zeromean.stages._category_statistics import Frequency, TargetMean
 
@@ -25,6 +25,7 @@ class Encode(TableStage, frozen=True):
 
     choices = _CHOICES
 
+    columns: Annotated[Names, about("Names or globs. By default all text and lists, but no id or key.")] = None
     as_: Annotated[
         Literal["one-hot", "ordinal", "multi-hot", "frequency", "target"], about("What a category becomes.")
     ] = field(default="one-hot", name="as")

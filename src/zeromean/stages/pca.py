@@ -7,7 +7,7 @@ from zeromean.core.batch import Batch, Cells, Floats
 from zeromean.core.errors import BadValues
 from zeromean.core.graph import Graph, side_by_side
 from zeromean.core.schema import Column, Schema
-from zeromean.core.stage import Params, TableStage, about
+from zeromean.core.stage import Names, Params, TableStage, about
 from zeromean.summaries.covariance import Covariance
 
 #: The covariance of this many columns takes 32 MB, and a fit holds several.
@@ -19,6 +19,7 @@ class Pca(TableStage, frozen=True):
 
     together = True
 
+    columns: Annotated[Names, about("Names or globs. By default every vector and numeric feature.")] = None
     components: Annotated[
         Annotated[float, Meta(gt=0, le=MAX_COLUMNS)] | None,
         about("How many to keep, or below 1 the share of the variance that they must hold. By default all."),

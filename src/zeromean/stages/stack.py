@@ -6,7 +6,7 @@ from msgspec import Meta
 from zeromean.core.batch import Batch, Cells
 from zeromean.core.graph import Graph, side_by_side
 from zeromean.core.schema import Column, Schema
-from zeromean.core.stage import Length, Params, TableStage, about
+from zeromean.core.stage import Length, Names, Params, TableStage, about
 
 
 class Stack(TableStage, frozen=True):
@@ -14,6 +14,9 @@ class Stack(TableStage, frozen=True):
 
     together = True
 
+    columns: Annotated[
+        Names, about("Names or globs. By default every number and boolean, but no id, key or target.")
+    ] = None
     into: Annotated[str, Meta(min_length=1), about("The new column's name.")] = "features"
     shape: Annotated[
         Annotated[tuple[Length, ...], Meta(min_length=2, max_length=3)] | None,
