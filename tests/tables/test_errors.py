@@ -99,7 +99,7 @@ def test_a_bad_row_anywhere(refusal, small_blocks, kind, before, after):
         (
             {"in/a.csv": "x,y\n1,2\n", "in/b.csv": "x,z\n1,2\n"},
             {},
-            "in/b.csv: has no column 'y'. It has 'z': rename, or add what is missing.",
+            "in/b.csv: has no column 'y'.\n  It has 'z': rename, or add what is missing.",
         ),
         (
             {"in/a.csv": "x\n1\n", "in/b.csv": "x,z\n1,2\n"},
