@@ -17,7 +17,8 @@ from zeromean.readers.file_columns import FileColumn, NamedFiles
 from zeromean.readers.images.pairing import plain
 from zeromean.readers.join import Join
 from zeromean.readers.listing import is_array_file
-from zeromean.readers.lookup_table import LookupTable, free_name
+from zeromean.readers.lookup_table import LookupTable
+from zeromean.readers.tables.naming import free_name
 from zeromean.routing.array_layout import ArrayLayout
 from zeromean.routing.load import Load
 

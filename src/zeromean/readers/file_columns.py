@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from zeromean.core import arrow
 from zeromean.core.batch import Batch, Cells
@@ -90,6 +89,8 @@ class FileColumn:
 
     def added(self, batch: Batch, split: str) -> tuple[dict[str, Cells], dict[int, BadInput]]:
         """The column, and the rows whose cells name no file below the fixed folder."""
+        import pyarrow.compute as pc  # slow to import, and a plain folder of pictures never needs it
+
         if (parts := self._parts(split)) is None:
             return {}, {}
         pieces = [

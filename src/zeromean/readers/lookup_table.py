@@ -26,11 +26,6 @@ def key_texts(batch: Batch, keys: Sequence[str]) -> Cells:
     return texts[0] if len(texts) == 1 else pc.binary_join_element_wise(*texts, arrow.strings([", "])[0])
 
 
-def free_name(name: str, taken: Sequence[str]) -> str:
-    """A column that comes along is named `NAME_2` if its name is taken."""
-    return free_name(f"{name}_2", taken) if name in taken else name
-
-
 class LookupTable:
     """`load` has the table's own options. Rows with no key are left out, and so are exact repeats of a row."""
 

@@ -19,11 +19,10 @@ from zeromean.core.source import Context
 from zeromean.readers.images import appearance
 from zeromean.readers.layout import arrange
 from zeromean.readers.listing import Listing
-from zeromean.readers.lookup_table import free_name
 from zeromean.readers.questions import Reading, question
 from zeromean.readers.runs import Run, Runs, file_and_row, numbered
 from zeromean.readers.splits import words_in
-from zeromean.readers.tables.naming import kept
+from zeromean.readers.tables.naming import free_name, kept
 from zeromean.readers.tables.parquet import opened, picture_columns
 from zeromean.readers.tables.source import column_of
 from zeromean.routing.load import Load

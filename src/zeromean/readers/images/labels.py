@@ -1,6 +1,7 @@
 """Labels that do not come from folders: WebDataset's `.cls` members, or a table."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -13,9 +14,12 @@ from zeromean.core.schema import Column
 from zeromean.core.source import Context
 from zeromean.readers.images.pairing import partners
 from zeromean.readers.listing import Listing
-from zeromean.readers.lookup_table import LookupTable, free_name
 from zeromean.readers.runs import Label, Run, Runs, by_path, qualified_ids
+from zeromean.readers.tables.naming import free_name
 from zeromean.routing.load import Load
+
+if TYPE_CHECKING:
+    from zeromean.readers.lookup_table import LookupTable
 
 
 def from_sidecars(listing: Listing, names: Sequence[str]) -> list[Label] | None:
@@ -73,7 +77,9 @@ def from_table(load: Load, found: Runs, context: Context) -> None:
         _keep_folders_that_are_classes(run, known)
 
 
-def _opened(load: Load, path: str, key: str, column: str | None, needs_column: bool, context: Context) -> LookupTable:
+def _opened(load: Load, path: str, key: str, column: str | None, needs_column: bool, context: Context) -> "LookupTable":
+    from zeromean.readers.lookup_table import LookupTable  # the readers of tables are slow to import
+
     """The table of a held-out split may lack the labels."""
     options = structs.replace(load, target=column, types=(load.types or {}) | {key: "text"})
     table = LookupTable(options, path, [key], context)
@@ -82,7 +88,7 @@ def _opened(load: Load, path: str, key: str, column: str | None, needs_column: b
     return table
 
 
-def _places(table: LookupTable, key: str, ids: list[str], found: Runs) -> list[int | None]:
+def _places(table: "LookupTable", key: str, ids: list[str], found: Runs) -> list[int | None]:
     """Each image's row in the table."""
     names = table.keys.to_pylist()
     places = partners(ids, names)

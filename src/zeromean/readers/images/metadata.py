@@ -19,7 +19,6 @@ from zeromean.readers.layout import Group, arrange, with_field
 from zeromean.readers.listing import Listing, is_table, list_path
 from zeromean.readers.questions import Reading, question
 from zeromean.readers.splits import split_in, split_of_path
-from zeromean.readers.tables.source import TableSource
 from zeromean.routing.load import Load
 
 #: More tables than this are notes on single pictures.
@@ -88,6 +87,8 @@ def with_tables(load: Load, listings: list[Listing], context: Context) -> Readin
 
 def _read(load: Load, path: str, stems: set[str], context: Context) -> dict[str, Cells]:
     """Its cells as typed. There are none if its first piece names no picture, or if it cannot be read."""
+    from zeromean.readers.tables.source import TableSource
+
     options = structs.replace(load, id=None, target=None, drop=(), types=None, on_error="skip")
     context = replace(context, expected=None, required=frozenset(), found={}, one_split=True)
     parts = defaultdict[str, list[Cells]](list)

@@ -18,12 +18,11 @@ from zeromean.core.source import Context, FileSet
 from zeromean.readers.file_columns import NamedFiles
 from zeromean.readers.images import appearance
 from zeromean.readers.listing import Listing, suffix_of
-from zeromean.readers.lookup_table import free_name
 from zeromean.readers.names import Names
 from zeromean.readers.questions import Reading, question
 from zeromean.readers.runs import Run, Runs
 from zeromean.readers.splits import words_in
-from zeromean.readers.tables.naming import kept
+from zeromean.readers.tables.naming import free_name, kept
 from zeromean.readers.trees import Tree
 from zeromean.routing.load import Load
 

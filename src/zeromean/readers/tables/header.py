@@ -11,10 +11,10 @@ from itertools import pairwise, takewhile
 from typing import NamedTuple
 
 from zeromean.core.errors import listed
+from zeromean.readers.tables.naming import UNNAMED
 from zeromean.readers.tables.sample import BadLine, Kind, Row, choices, column_kinds, kind_of
 from zeromean.routing.load import Load
 
-UNNAMED = "unnamed-"
 _YEARS = range(1800, 2101)
 
 

@@ -6,9 +6,9 @@ from fnmatch import fnmatchcase
 from zeromean.core.errors import Mistakes, OptionError, ZeromeanError, listed, suggestion
 from zeromean.core.source import Context
 from zeromean.core.stage import several
-from zeromean.readers.tables.header import UNNAMED
 from zeromean.routing.load import Load
 
+UNNAMED = "unnamed-"
 DROPS_ALL = "`drop` removes every column. Keep some."
 
 
@@ -96,3 +96,8 @@ class Matcher:
             raise ZeromeanError(f"has no column {listed(needed)}.", remedy, place=file, cure=cure)
         if extra and context.expected is None:
             raise ZeromeanError(f"has {listed(extra)}, unlike {self._first_file}. `drop` that in load.", place=file)
+
+
+def free_name(name: str, taken: Sequence[str]) -> str:
+    """A column that comes along is named `NAME_2` if its name is taken."""
+    return free_name(f"{name}_2", taken) if name in taken else name

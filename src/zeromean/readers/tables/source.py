@@ -23,10 +23,10 @@ from zeromean.readers.tables import cutting, digits, inference, naming, numbers
 from zeromean.readers.tables.cells import is_numeric
 from zeromean.readers.tables.cutting import File
 from zeromean.readers.tables.evidence import TypeRequest
-from zeromean.readers.tables.header import UNNAMED
 from zeromean.readers.tables.held import HeldCutter
 from zeromean.readers.tables.inference import FLOAT, STRING, InferredType, Marks, Tally
 from zeromean.readers.tables.lists import VectorRequest, survey, vector_column
+from zeromean.readers.tables.naming import UNNAMED
 from zeromean.readers.tables.piece import Reading, TablePiece, given_decimal, lists_seen
 from zeromean.readers.tables.requests import requests_for
 from zeromean.readers.tables.textfile import EXCEL

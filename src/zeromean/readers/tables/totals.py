@@ -34,7 +34,9 @@ def find(batch: Batch, starts: Array, has_start: bool, has_end: bool) -> Iterato
         hopeful = lasts if index else digits.starting_with(cells, _INITIALS)
         labelled[hopeful] |= digits.matching(cells.take(arrow.from_numpy(hopeful)), _LABEL)
         blank[lasts] |= arrow.flags(cells.take(arrow.from_numpy(lasts)).is_null())
-    rows = np.union1d(np.flatnonzero(labelled), lasts)
+    is_candidate = labelled.copy()
+    is_candidate[lasts] = True
+    rows = np.flatnonzero(is_candidate)
     if not numeric or not len(rows):
         return
     values = batch.floats(numeric)
