@@ -121,7 +121,8 @@ def test_depth_joins_eight_and_sixteen_bits(project):
             dots("cat/1.png 2.png"),
             "there is no label for 'in/2.png', but other images of train have one.\n"
             "  Put such files in a class folder, list them in `labels`, or move them away. "
-            "To take only the pictures that a table lists, load the table and name them with `files`.",
+            "To take only the pictures that a table lists, load the table and name them with `files`; "
+            "or give `path: 'FOLDER/{KEY}.*'` and `join` the table.",
         ),
     ],
 )
@@ -201,7 +202,8 @@ def test_whole_numbers_in_a_table_are_class_numbers(project):
             "file,kind\na.png,x\nb.png,\n",
             "there is no label for 'in/b.png', but other images of train have one.\n"
             "  Put such files in a class folder, list them in `labels`, or move them away. "
-            "To take only the pictures that a table lists, load the table and name them with `files`.",
+            "To take only the pictures that a table lists, load the table and name them with `files`; "
+            "or give `path: 'FOLDER/{KEY}.*'` and `join` the table.",
         ),
     ],
 )

@@ -331,6 +331,11 @@ def test_a_table_that_does_not_fit_the_pictures_is_asked_about(project, table, r
         assert project.build(options).record("manifest")["splits"]["train"]["rows"] == count
 
 
+def test_a_table_among_loose_pictures_that_cannot_be_read_says_why(project):
+    files = tree("a.png b.png") | {"t.csv": "f,who\na.png,José\nb.png,Zoë\n".encode("cp1252")}
+    assert "t.csv:2: is not UTF-8" in add_all(project, files).declare("in").error()
+
+
 def test_a_second_column_of_parquet_is_a_mask_if_it_looks_like_one(project):
     def column(make):
         return [{"bytes": make(number), "path": None} for number in (1, 2)]

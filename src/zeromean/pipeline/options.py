@@ -97,7 +97,8 @@ def _remedy(key: str, type: Any) -> str:
     if key == "path":
         takes_splits = len(_alternatives(inspect.type_info(type))) > 1
         return "Give a path, or a mapping such as `{train: a.csv, test: b.csv}`." if takes_splits else "Give a path."
-    return f"Give {_PLAIN_FORMS.get(key) or described(type)}."
+    form = _PLAIN_FORMS.get(key) or described(type)
+    return "Give one name or text, not a list or a mapping." if form == "text" else f"Give {form}."
 
 
 def _alternatives(info: inspect.Type) -> list[inspect.Type]:

@@ -14,7 +14,8 @@ from zeromean.readers.runs import Label, Run
 UNLABELLED = (
     "has no label, but other images of its split have one.",
     "Put such files in a class folder, list them in `labels`, or move them away. "
-    "To take only the pictures that a table lists, load the table and name them with `files`.",
+    "To take only the pictures that a table lists, load the table and name them with `files`; "
+    "or give `path: 'FOLDER/{KEY}.*'` and `join` the table.",
 )
 
 

@@ -78,9 +78,9 @@ def from_table(load: Load, found: Runs, context: Context) -> None:
 
 
 def _opened(load: Load, path: str, key: str, column: str | None, needs_column: bool, context: Context) -> "LookupTable":
+    """The table of a held-out split may lack the labels."""
     from zeromean.readers.lookup_table import LookupTable  # the readers of tables are slow to import
 
-    """The table of a held-out split may lack the labels."""
     options = structs.replace(load, target=column, types=(load.types or {}) | {key: "text"})
     table = LookupTable(options, path, [key], context)
     if column and needs_column and column not in table.schema:

@@ -52,11 +52,16 @@ def with_tables(load: Load, listings: list[Listing], context: Context) -> Readin
     for group in sorted(arrange(listings), key=lambda group: group.split != "train"):
         by_split[group.split].append(group)
     found = defaultdict[str, list[_Table]](list)
+    unreadable: list[ZeromeanError] = []
     for listing in listings:
         for name in tables_among(listing):
             told = split_of_path(name)
             splits = [split for split, groups in by_split.items() if groups[0].listing is listing]
-            cells = _read(load, f"{listing.start}/{name}", _stems(listing.names), context)
+            try:
+                cells = _read(load, f"{listing.start}/{name}", _stems(listing.names), context)
+            except ZeromeanError as error:  # beside folders of classes, the summary lists it as ignored
+                unreadable.append(error)
+                continue
             for split in [told] if told in splits else splits:
                 pictures = [picture for group in by_split[split] for picture in group.names]
                 if table := _naming(f"{listing.start}/{name}", cells, pictures, told == split or len(splits) == 1):
@@ -64,6 +69,8 @@ def with_tables(load: Load, listings: list[Listing], context: Context) -> Readin
     listing, alone = listings[0], _pictures_alone(by_split)
     if not found:
         if len(by_split) == 1 and not (load.masks or _has_classes(*by_split.values())):
+            if unreadable:
+                raise unreadable[0]
             tables = [
                 Reading(f"the table {name!r}", {"path": f"{listing.start}/{name}"}) for name in tables_among(listing)
             ]
@@ -86,26 +93,23 @@ def with_tables(load: Load, listings: list[Listing], context: Context) -> Readin
 
 
 def _read(load: Load, path: str, stems: set[str], context: Context) -> dict[str, Cells]:
-    """Its cells as typed. There are none if its first piece names no picture, or if it cannot be read."""
+    """Its cells as typed. There are none if its first piece names no picture."""
     from zeromean.readers.tables.source import TableSource
 
     options = structs.replace(load, id=None, target=None, drop=(), types=None, on_error="skip")
     context = replace(context, expected=None, required=frozenset(), found={}, one_split=True)
     parts = defaultdict[str, list[Cells]](list)
-    try:
-        listing = list_path(path, "train", context, (), "table")
-        schema = TableSource(options, [listing], context, check_names=False).schema
-        plain = [name for name, column in schema.items() if column.kind != "other" and not column.shape]
-        source = TableSource(structs.replace(options, types=dict.fromkeys(plain, "text")), [listing], context, False)
-        source.cut()
-        for batch, _ in (read for piece in source.pieces for read in piece.read(Findings())):
-            cells = {name: arrow.text(batch.columns.get(name, pa.nulls(len(batch)))) for name in plain}
-            if not parts and not any(_names_any(column.to_pylist(), stems) for column in cells.values()):
-                break
-            for name, column in cells.items():
-                parts[name].append(column)
-    except ZeromeanError:
-        return {}  # the summary lists it as ignored
+    listing = list_path(path, "train", context, (), "table")
+    schema = TableSource(options, [listing], context, check_names=False).schema
+    plain = [name for name, column in schema.items() if column.kind != "other" and not column.shape]
+    source = TableSource(structs.replace(options, types=dict.fromkeys(plain, "text")), [listing], context, False)
+    source.cut()
+    for batch, _ in (read for piece in source.pieces for read in piece.read(Findings())):
+        cells = {name: arrow.text(batch.columns.get(name, pa.nulls(len(batch)))) for name in plain}
+        if not parts and not any(_names_any(column.to_pylist(), stems) for column in cells.values()):
+            break
+        for name, column in cells.items():
+            parts[name].append(column)
     return {name: pa.concat_arrays(columns) for name, columns in parts.items()}
 
 
