@@ -242,6 +242,7 @@ def test_pictures_that_show_the_same_are_asked_about_though_numbered(project):
     ("names", "expected"),
     [
         ("mask/1.png mask/2.png nomask/3.png", {1: trained("mask"), 2: trained("mask"), 3: trained("nomask")}),
+        ("ab1x1.png ab2x1.png cd1x1.png cd2x1.png", dict.fromkeys(range(1, 5), trained())),
         ("with_mask/1.png without_mask/1.png", {1: trained("with_mask"), 2: trained("without_mask")}),
         (
             "bullet_train/1.png test_tube/2.png cup/3.png",

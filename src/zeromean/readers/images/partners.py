@@ -217,6 +217,11 @@ def _may_be_pairs(kinds: list[_Kind], looks: list[list[Look]]) -> bool:
     cores = [[_parts(name)[1] for name in kind.samples] for kind in kinds]
     if cores[0] != cores[1] or len(cores[0]) < 2:
         return False
+    # Letters with no separator after them, as in ab1.png and cd1.png, are a part of the name and tell no role.
+    names = [kind.samples[0] for kind in kinds]
+    places = {(name.rpartition("/")[0], _parts(name)[2]) for name in names}
+    if len(places) == 1 and all(_parts(name)[0].isalpha() for name in names):
+        return False
     are_numbered = all(re.fullmatch(r"\D*\d+\)?|.", core) for core in cores[0])
     is_named = any(_is_named_mask(kind.marks) for kind in kinds)
     return is_named or not are_numbered or any(appearance.show_the_same(looks[0], seen) for seen in looks[1:])
