@@ -202,7 +202,8 @@ class Binder:
         after = self._after(step.needed_to_fit, every=not stage.elementwise() or step.pooling == "all")
         per_pixel = step.pooling == "pixel" or (stage.needs_stats() and self._measured_per_pixel(step.names[0]))
         takes_counts = not step.key and (step.collector is None or has_trait(step.collector, "weighted"))
-        step = replace(step, on_levels=step.names[0] in self._on_levels and takes_counts and not per_pixel)
+        if step.names[0] in self._on_levels and takes_counts and not per_pixel:
+            step = replace(step, on_levels=True)
         if step.collector is not None:
             step = self._learning(step, stage, after)
             return step, max(after, step.wave)

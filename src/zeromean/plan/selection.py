@@ -9,8 +9,8 @@ from zeromean.core.stage import ColumnStage, Geometry, GridStage, TableStage, se
 
 def chosen(stage: ColumnStage, schema: Schema, is_complete: bool) -> list[str]:
     """Raises ValueError for a choice that cannot be meant. Until the schema `is_complete`, columns may yet come."""
-    parts = stage.parts(schema)
-    usable = {name: column for name, column in schema.items() if any(part.accepts(column) for part in parts)}
+    accepted = {name for part in stage.parts(schema) for name, column in schema.items() if part.accepts(column)}
+    usable = {name: column for name, column in schema.items() if name in accepted}
     names = _named(stage, usable, schema, is_complete) if stage.columns else _by_default(stage, usable)
     for pattern in several(stage.except_):
         matches = [pattern] if pattern in schema else [name for name in schema if fnmatchcase(name, pattern)]
@@ -85,7 +85,7 @@ def as_one(columns: Schema) -> Column:
     first = next(iter(columns.values()))
     if first.shape:
         return first
-    shared = first.range if all(column.range == first.range for column in columns.values()) else None
+    shared = first.range if len({column.range for column in columns.values()}) == 1 else None
     return Column(kind=first.kind, shape=(len(columns),), range=shared)
 
 

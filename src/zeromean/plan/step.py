@@ -63,8 +63,9 @@ class Step:
 
     @property
     def needed_to_fit(self) -> tuple[str, ...]:
-        others = self.collector.reads() if isinstance(self.collector, Collector) else ()
-        return tuple(dict.fromkeys((*self.names, *others)))
+        if isinstance(self.collector, Collector):
+            return tuple(dict.fromkeys((*self.names, *self.collector.reads())))
+        return self.names
 
     @cached_property
     def names(self) -> tuple[str, ...]:
@@ -179,7 +180,7 @@ class Step:
             if isinstance(self.stage, ValueStage):
                 params = {key: np.atleast_1d(value) for key, value in params.items()}
             return {self._owner: {key: v.tolist() if hasattr(v, "tolist") else v for key, v in params.items()}}
-        by_key = {key: np.moveaxis(_spread(value, len(self.names)), -1, 0).tolist() for key, value in params.items()}
+        by_key = {key: _by_column(value, len(self.names)) for key, value in params.items()}
         return {name: {key: values[at] for key, values in by_key.items()} for at, name in enumerate(self.names)}
 
     def _recorded_by_group(self, key: str, params: Params) -> dict[str, dict[str, Any]]:
@@ -201,9 +202,8 @@ class Step:
                 return as_arrays(params) if self.stage.keeps_arrays else params
             if self.column.shape:
                 return {key: np.array(saved[self.names[0]][key], np.float64) for key in keys}
-            return {
-                key: np.moveaxis(np.array([saved[name][key] for name in self.names], np.float64), 0, -1) for key in keys
-            }
+            by_column = {key: np.array([saved[name][key] for name in self.names], np.float64) for key in keys}
+            return {key: values.transpose(*range(1, values.ndim), 0) for key, values in by_column.items()}
         except KeyError:
             return None
 
@@ -249,9 +249,12 @@ def add_fits(fits: Fits, new: Fits) -> None:
         saved.update({name: saved.get(name, {}) | values for name, values in columns.items()})
 
 
-def _spread(value: Any, columns: int) -> Any:
+def _by_column(value: Any, columns: int) -> Any:
+    """A list with an entry for each column, from a value whose last axis has one, or one for all."""
     value = np.atleast_1d(value)
-    return np.broadcast_to(value, (*value.shape[:-1], columns))
+    if value.shape[-1] != columns:
+        value = np.broadcast_to(value, (*value.shape[:-1], columns))
+    return value.transpose(-1, *range(value.ndim - 1)).tolist()
 
 
 def upstream(

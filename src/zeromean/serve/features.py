@@ -1,6 +1,7 @@
 """The numeric features of a transform as one matrix, which is what scikit-learn takes."""
 
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 from itertools import accumulate
 from typing import TYPE_CHECKING, Any
 
@@ -43,9 +44,12 @@ class Features:
         self._steps = without(plan.steps, targets)[0]
         self.dtype = write.dtype if all(column.scaled for column in self.columns.values()) else "float64"
         self._output = Output(write, self.columns)
-        self._program = Program(self._steps, self._output)
         #: Where each column starts in the matrix, and where the last one ends.
         self._edges = np.cumsum([0, *map(values_in, self.columns.values())]).tolist()
+
+    @cached_property
+    def _program(self) -> Program:
+        return Program(self._steps, self._output)
 
     @property
     def names(self) -> list[str]:
