@@ -19,7 +19,7 @@ from zeromean.core.schema import Schema
 from zeromean.formats import Block, plain, zips
 from zeromean.system import storage
 
-BATCH_BYTES = 1 << 20
+BATCH_BYTES = 2 << 20
 #: Columns that wait for their turn stay in memory up to this size.
 _HELD = 16 << 20
 #: Text is padded unless that takes both this many bytes and this many times its length.

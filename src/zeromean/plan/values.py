@@ -123,7 +123,11 @@ def _looked_up(table: Array, pixels: Array, valid: Flags | None) -> Array:
     step = max(_LOOKUPS // (height * width), 1)
     for at in range(0, count, step):
         for channel in range(channels):
-            table[channel].take(pixels[at : at + step, :, :, channel], out=result[at : at + step, channel], mode="wrap")
+            planes, target = pixels[at : at + step, :, :, channel], result[at : at + step, channel]
+            if target.flags.c_contiguous:
+                table[channel].take(planes, out=target, mode="wrap")
+            else:  # `take` would first copy what the target holds
+                target[...] = table[channel].take(planes, mode="wrap")
     result = result.transpose(0, 2, 3, 1)
     if valid is not None:
         np.copyto(result, table[:, -1], where=~valid)

@@ -44,12 +44,9 @@ def sizes(job: Job) -> dict[str, tuple[int, ...]]:
 
 
 def _count(label: str, span: list[Rows]) -> Counter[int]:
-    counts = Counter[int]()
-    for batch in chunks.read(span, [label]):
-        values = batch.floats([label])
-        classes, rows = np.unique(values[~np.isnan(values)], return_counts=True)
-        counts.update(dict(zip(classes.astype(np.int64).tolist(), rows.tolist(), strict=True)))
-    return counts
+    values = np.concatenate([batch.floats([label]) for batch in chunks.read(span, [label])])
+    classes, rows = np.unique(values[~np.isnan(values)], return_counts=True)
+    return Counter(dict(zip(classes.astype(np.int64).tolist(), rows.tolist(), strict=True)))
 
 
 def classes(job: Job) -> dict[str, dict[str, int]]:

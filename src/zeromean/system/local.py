@@ -5,6 +5,7 @@ import mmap
 import os
 import shutil
 import stat
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import BinaryIO, Literal
@@ -12,6 +13,7 @@ from typing import BinaryIO, Literal
 from zeromean.system.filenames import native, portable
 from zeromean.system.platform import READ_FLAGS
 
+_READ_AHEAD = 1 << 17
 _LARGEST_READ = 1 << 30  # the system cuts one read short near 2 GB
 
 
@@ -55,11 +57,20 @@ class Local:
             return file.read(-1 if stop is None else max(min(stop, size) - start, 0))
 
     def read_each(self, locations: Iterable[str]) -> Iterator[bytes | OSError]:
+        """Small files are read some at a time, since system calls cost less back to back than between decodings."""
+        ahead, size = deque[bytes | OSError](), 0
         for location in locations:
             try:
-                yield _whole(location)
+                ahead.append(data := _whole(location))
+                size += len(data)
+                del data  # a large file must not be held once it is handed on
             except (FileNotFoundError, PermissionError, NotAFile) as error:  # any other is the machine's fault
-                yield error
+                ahead.append(error)
+            if size >= _READ_AHEAD:
+                while ahead:
+                    yield ahead.popleft()
+                size = 0
+        yield from ahead
 
     def mapped(self, location: str) -> memoryview:
         descriptor, size = _opened(location)

@@ -20,7 +20,7 @@ from zeromean.readers.images.raster import Gate
 from zeromean.readers.listing import UNREAD
 from zeromean.system import memory
 
-_BATCH_BYTES = 1 << 20  # small enough that a batch of floats made from it stays in the processor's cache
+_BATCH_BYTES = 2 << 20  # small enough that a batch of floats made from it stays in the processor's cache
 _UNREAD = frozenset(UNREAD.split())
 #: The samples that an earlier build made from files with these hashes, if they are at hand.
 Recall = Callable[[str], Sequence[Sample] | None]
@@ -45,9 +45,11 @@ class FileRows:
             reservation.wait_for(self._typical_bytes)
             readers = {column: files.read_each(self.names[column]) for column, files in self._file_sets.items()}
             for _ in range(len(self._rows)):
-                contents = {column: next(reader) for column, reader in readers.items()}
-                yield contents, "".join(map(_digest, contents.values()))
-                del contents  # so that they are not held while the next are read
+                contents, digests = {}, ""
+                for column, reader in readers.items():
+                    contents[column] = next(reader)
+                    digests += _digest(contents[column])
+                yield contents, digests
 
     def digests(self) -> bytes:
         """The hashes of all files, with nothing decoded."""
@@ -130,17 +132,24 @@ def _digest(content: Any) -> str:
     return str(content.digest)
 
 
+def _form(sample: Sample, decoder: RowDecoder) -> list[object]:
+    """What the samples of one batch must share: their shapes, their types, and what their files state."""
+    form: list[object] = []
+    for name, values in sample.values.items():
+        if name in decoder.statements:
+            form += name, values.tobytes()
+        elif name not in decoder.ragged:
+            form += values.shape, values.dtype
+    return form
+
+
 def _packed(samples: Iterator[tuple[int, Sample]], decoder: RowDecoder) -> Iterator[tuple[list[int], list[Sample]]]:
-    """Neighbours of the same shapes, types and statements, up to a batch's size, with the row that each came from."""
+    """Neighbours of one form, up to a batch's size, with the row that each came from."""
     rows: list[int] = []
     held: list[Sample] = []
     form, capacity = None, 0
     for row, sample in samples:
-        shapes = [(values.shape, values.dtype) for name, values in sample.values.items() if name not in decoder.ragged]
-        next_form = (
-            shapes,
-            {name: sample.values[name].tobytes() for name in decoder.statements if name in sample.values},
-        )
+        next_form = _form(sample, decoder)
         if next_form != form:
             if held:
                 yield rows, held

@@ -17,7 +17,8 @@ from zeromean.readers.images.codecs import exif, pillow
 from zeromean.readers.images.raster import Frame, Gate, Raster
 
 _SIGNATURE = b"\x89PNG\r\n\x1a\n"
-_HEADER, _CHUNK_HEADER, _CRC_BYTES = struct.Struct(">16xIIBB"), struct.Struct(">I4s"), 4
+_HEADER, _CHUNK_HEADER = struct.Struct(">16xIIBB"), struct.Struct(">I4s")
+_CHUNK_HEADER_BYTES, _CRC_BYTES = 8, 4
 _END = b"\0\0\0\0IEND\xaeB`\x82"
 _GREY, _IS_ANCILLARY = 0, 0x20
 # By colour type.
@@ -34,8 +35,9 @@ def read(data: bytes, gate: Gate, frame: Frame, indices: bool) -> Raster:
     orientation, is_animated = 1, False
     is_plain = color in _PLAIN_MODES and bits in _PLAIN_DECODERS and not indices
     for kind, start, end in _chunks(data):
-        if kind[0] & _IS_ANCILLARY:  # kornia-rs would skip a damaged one, which may be the orientation
-            _check_crc(data, kind, start, end)
+        if not kind[0] & _IS_ANCILLARY:
+            continue
+        _check_crc(data, kind, start, end)  # kornia-rs would skip a damaged one, which may be the orientation
         if kind == b"eXIf":
             orientation = exif.orientation(data[start:end])
         elif kind == b"tRNS":
@@ -65,14 +67,13 @@ def read(data: bytes, gate: Gate, frame: Frame, indices: bool) -> Raster:
 
 def _chunks(data: bytes) -> Iterator[tuple[bytes, int, int]]:
     """Each chunk's kind, and where its content starts and ends."""
-    position = len(_SIGNATURE)
-    while position + _CHUNK_HEADER.size <= len(data):
-        length, kind = _CHUNK_HEADER.unpack_from(data, position)
+    start, size = len(_SIGNATURE) + _CHUNK_HEADER_BYTES, len(data)
+    while start <= size:
+        length, kind = _CHUNK_HEADER.unpack_from(data, start - _CHUNK_HEADER_BYTES)
         if kind == b"IEND":
             return
-        start = position + _CHUNK_HEADER.size
         yield kind, start, start + length
-        position = start + length + _CRC_BYTES
+        start += length + _CRC_BYTES + _CHUNK_HEADER_BYTES
     raise ValueError("its end marker is missing")
 
 
@@ -90,7 +91,7 @@ def _checked(data: bytes, most_bytes: int) -> bytes:
     for kind, start, end in _chunks(data):
         _check_crc(data, kind, start, end)
         if kind in _PIXEL_CHUNKS:
-            kept.append(view[start - _CHUNK_HEADER.size : end + _CRC_BYTES])
+            kept.append(view[start - _CHUNK_HEADER_BYTES : end + _CRC_BYTES])
         compressed = data[start:end] if kind == b"IDAT" else b""
         while compressed and not inflater.eof:
             most_bytes -= len(inflater.decompress(compressed, _INFLATE_BYTES))
