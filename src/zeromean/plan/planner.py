@@ -64,9 +64,10 @@ class Plan:
             computes = isinstance(stage, ValueStage) or _computes_with_inputs(stage)
             used |= step.inputs.keys() - made if computes or not as_numbers else set()
             used |= {name for name, column in step.reads.items() if column.kind == "number" or not as_numbers} - made
-            made.update(step.outputs if isinstance(stage, Derivation) else ())
-            made |= {name for name, column in step.outputs.items() if column.scaled and isinstance(stage, TableStage)}
-            made |= {name for name, column in step.outputs.items() if column.role == "category" or column.names}
+            if isinstance(stage, Derivation):
+                made.update(step.outputs)
+            elif isinstance(stage, TableStage):
+                made |= {name for name, column in step.outputs.items() if _is_made(column)}
         return used & self.loaded.keys()
 
     @cached_property
@@ -108,6 +109,11 @@ class Plan:
     def without_gaps(self, train_rows: int) -> frozenset[str]:
         """The columns of `coverage` that are known to have had a value in every row of train."""
         return frozenset(name for name in self.coverage if self.missing_in_train(name, train_rows) == 0)
+
+
+def _is_made(column: Column) -> bool:
+    """Whether a table stage's output holds other values than the loaded column of its name."""
+    return column.scaled or column.role == "category" or bool(column.names)
 
 
 def _computes_with_inputs(stage: object) -> bool:

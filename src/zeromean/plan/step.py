@@ -3,12 +3,12 @@
 import inspect
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeAlias, TypeVar, cast
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from zeromean.core.batch import Array, Batch, is_bookkeeping
 from zeromean.core.errors import BadValues, ZeromeanError
@@ -26,8 +26,7 @@ TOGETHER = "*"
 Data = TypeVar("Data")
 
 
-@dataclass(frozen=True)
-class Step:
+class Step(msgspec.Struct, frozen=True, dict=True):
     """A value stage makes one step for all its scalar columns, and one for each tensor."""
 
     at: int
@@ -47,7 +46,7 @@ class Step:
     #: Whether the quantiles that the step before it needs, passed through that step, are enough to fit it.
     follows: bool = False
     #: The columns that it uses and leaves as they are.
-    reads: Schema = field(default_factory=dict)
+    reads: Schema = {}
     #: For a value step whose parameters differ by group. `fitted` then has the overall ones.
     grouping: Grouping | None = None
 

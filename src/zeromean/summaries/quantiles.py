@@ -88,10 +88,10 @@ class _Sketch:
             below, above = values[order[np.searchsorted(weights[order].cumsum(), ranks, "right")]]
         fraction = position - ranks[0]
         with np.errstate(over="ignore", invalid="ignore"):
-            result = below + (above - below) * fraction
-            # Near the largest float, the difference may overflow.
-            finite: Floats = np.where(np.isfinite(result), result, below * (1 - fraction) + above * fraction)
-        return finite
+            result: Floats = below + (above - below) * fraction
+            if not np.isfinite(result).all():  # near the largest float, the difference may overflow
+                result = np.where(np.isfinite(result), result, below * (1 - fraction) + above * fraction)
+        return result
 
 
 @dataclass(frozen=True)

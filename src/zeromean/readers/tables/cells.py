@@ -152,7 +152,8 @@ def _checked(typed: Typed, request: TypeRequest, declared: bool) -> Typed:
     evidence.gaps = cells.null_count
     if pa.types.is_floating(cells.type):
         values, valid = arrow.numbers(cells)
-        if not np.isfinite(values).all():
+        is_finite = np.isfinite(values)
+        if not is_finite.all() and (valid is None or (valid & ~is_finite).any()):
             infinite = np.isinf(values) & (True if valid is None else valid)
             evidence.infinite, evidence.gaps = int(infinite.sum()), evidence.gaps + 1
             if not declared:  # the parser takes a rare spelling of the marker NaN for the number

@@ -103,12 +103,13 @@ def _zero_padded(cells: Cells) -> Flags:
 
 def absent(cells: Cells) -> Flags:
     """Null, empty, or one of the usual markers."""
-    return arrow.flags(pc.is_in(cells, _spelled_markers())) | arrow.flags(cells.is_null())
+    return arrow.flags(pc.is_in(cells, _spelled_markers()))
 
 
 @cache
 def _spelled_markers() -> Cells:
-    return arrow.strings(numbers.SPELLED_MARKERS)
+    """With a null, which then matches too."""
+    return pa.concat_arrays([arrow.strings(numbers.SPELLED_MARKERS), pa.nulls(1, pa.string())])
 
 
 def matching(cells: Cells, pattern: str) -> Flags:
