@@ -15,6 +15,7 @@ from zeromean.run import build as building
 from zeromean.run.job import SavedFit
 from zeromean.run.result import Build
 from zeromean.system import storage
+from zeromean.system.local import NotAFile
 
 
 def build(
@@ -62,6 +63,7 @@ def engine_for(workers: int | None, scheduler: Any, progress: Progress, owns_pro
     except OSError as error:
         place = storage.shown(str(error.filename)) if error.filename else ""
         remedy = "Check the disk's space and permissions, and run again."
+        remedy = "Save its content as a file." if isinstance(error, NotAFile) else remedy
         raise ZeromeanError(storage.redacted(f"{error.strerror or error}."), remedy, place=place) from error
     except MemoryError as error:
         raise ZeromeanError("there is not enough memory.", "Try fewer --workers.") from error

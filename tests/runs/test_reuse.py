@@ -39,6 +39,18 @@ def test_only_changed_files_are_decoded_wherever_they_fall(project):
     assert project.digests() == fresh(project)
 
 
+def test_a_cache_entry_under_the_name_of_another_is_not_taken(project):
+    project.add_photos(6)
+    expected = project.build("in", *SMALL, *PIXELS).digests()
+    entries = sorted((project.root / ".zeromean").rglob("*.entry"))
+    contents = [entry.read_bytes() for entry in entries]
+    for entry, content in zip(entries, contents[1:] + contents[:1], strict=True):
+        entry.write_bytes(content)
+    shutil.rmtree(project.out)
+    project.run()
+    assert project.digests() == expected
+
+
 def test_a_late_change_decodes_nothing_and_an_early_one_says_why(project):
     project.add_photos(6)
     project.build("in", *SMALL, *PIXELS)

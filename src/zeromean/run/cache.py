@@ -44,10 +44,12 @@ class Cache:
         storage.write(f"{self.folder}/{self.name(entry.key)}", digest(data).encode() + data)
 
     def get(self, key: str) -> CachedPiece | None:
-        """The entry, if it and its chunks are whole."""
+        """The entry, if it is this key's, and it and its chunks are whole."""
         with suppress(FileNotFoundError):
             entry = _decoded(storage.read(f"{self.folder}/{self.name(key)}"))
-            if entry and all(storage.digest(f"{self.folder}/{chunk.name}") == chunk.digest for chunk in entry.chunks):
+            if entry is None or entry.key != key:
+                return None
+            if all(storage.digest(f"{self.folder}/{chunk.name}") == chunk.digest for chunk in entry.chunks):
                 return entry
         return None
 

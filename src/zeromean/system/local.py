@@ -22,7 +22,7 @@ class NotAFile(OSError):
 
 
 def _not_a_file(location: str) -> NotAFile:
-    return NotAFile(errno.EINVAL, "is a pipe or a device, and no file. Save its content as a file", location)
+    return NotAFile(errno.EINVAL, "is a pipe or a device, and no file", location)
 
 
 class Local:
