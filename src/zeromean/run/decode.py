@@ -142,7 +142,7 @@ class _Recall:
 
     def __init__(self, task: _Task) -> None:
         self._task, self._key, self.count = task, "", 0
-        self._holders = task.cache.files_of(task.holders)
+        self._holders = task.cache.files_of(task.holders) if task.holders else {}
         #: By content and then by place, since two rows may have one content.
         self._samples: dict[str, dict[str, Sample]] = {}
 
