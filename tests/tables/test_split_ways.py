@@ -5,7 +5,7 @@ from collections import Counter
 import numpy as np
 import pandas as pd
 import pytest
-from project import STANDARDIZE, read_column, series
+from project import STANDARDIZE, encoded, photo, read_column, series
 
 from zeromean import Transform
 from zeromean.summaries import quantiles
@@ -92,6 +92,22 @@ def test_a_column_names_the_splits_and_is_not_encoded(project):
     project.build("in.csv", named, {"split": {"column": "usage"}}, *STANDARDIZE, "encode")
     assert members(project) == {"train": [-1, 1], "private": [3], "public": [8]}
     assert project.column("usage").tolist() == ["train", "train"]
+
+
+def test_rows_that_a_column_holds_out_are_not_fitted_unasked(project):
+    project.add("in.csv", "split,x\ntrain,0\ntest,100\ntrain,2\n")
+    assert "- split: {column: split}" in project.declare("in.csv", *STANDARDIZE).error()
+    assert members(project.build("in.csv", {"split": {"column": "split"}}, *STANDARDIZE))["train"] == [-1, 1]
+    assert members(project.build("in.csv", {"filter": {"keep": "split == 'train'"}}, *STANDARDIZE))["train"] == [-1, 1]
+    assert len(project.build({"path": {"train": "in.csv"}}, *STANDARDIZE).column("x")) == 3
+    assert len(project.build("in.csv").column("x")) == 3
+
+
+def test_nor_are_pictures_that_the_table_beside_them_holds_out(project):
+    for number in range(3):
+        project.add(f"in/p{number}.png", encoded(photo(number)))
+    project.add("in/metadata.csv", "file,label,split\np0.png,a,train\np1.png,b,train\np2.png,a,val\n")
+    assert "marks rows as 'val'" in project.declare("in", {"resize": {"size": [4, 4]}}, *STANDARDIZE).error()
 
 
 @pytest.mark.parametrize("options", [{}, {"stratify": True}, {"group": "g"}, {"group": "g", "stratify": True}], ids=str)

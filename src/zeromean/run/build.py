@@ -15,7 +15,7 @@ from zeromean.record import files, manifest
 from zeromean.record.manifest import File, Manifest, Split
 from zeromean.record.params import ParamsFile
 from zeromean.routing.pipeline import Pipeline
-from zeromean.run import chunks, read, space, verifying, workspace
+from zeromean.run import chunks, held_out, read, space, verifying, workspace
 from zeromean.run import hash as hashing
 from zeromean.run.cache import open_cache
 from zeromean.run.identity import Identity
@@ -51,6 +51,8 @@ def build(pipeline: Pipeline, engine: Runner, saved: SavedFit | None = None) -> 
             if step.kind == ("decode" if job.source.file_columns else "read"):
                 space.check_estimate(job, path)
             run_pass(job, step)
+            if step.kind == "read":
+                held_out.check_unused_split_column(job)
 
         if not engine.is_remote:
             engine.stop()  # large parameters need the workers' memory to be recorded
