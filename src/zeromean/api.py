@@ -26,10 +26,30 @@ def build(
     settings: Sequence[str] = (),
     progress: Progress = silent,
 ) -> Build:
-    """Builds a pipeline, given as its YAML file or as the same data in Python, and returns what was fitted.
+    """Runs a pipeline: reads the data, fits on the train split, and writes every split.
 
-    There `load.path` may be a pandas, Polars or Arrow table, or an array.
-    `scheduler` is a Dask `Client` or a scheduler's address. `settings` are as for `--set`.
+    A build that is up to date is left as it is.
+
+    Args:
+        pipeline: The path of a YAML file, or the same data as a dict or a list of stages. In Python, `load.path` may
+            also be a pandas, Polars or Arrow table, or a NumPy array.
+        workers: The most cores to use. By default all.
+        scheduler: A Dask `Client` or a scheduler's address, to run on a cluster.
+        settings: Overrides as for `--set`, such as `["normalize.method=min-max"]`.
+        progress: Called with the name of each pass and its number of tasks. It returns a context manager, which
+            yields a function that is called once for each finished task.
+
+    Returns:
+        A `Build`, with the fitted parameters and the paths of the files.
+
+    Raises:
+        ZeromeanError: The pipeline or the data has a mistake.
+
+    >>> import pandas as pd, zeromean
+    >>> homes = pd.DataFrame({"area": [50.0, 150.0]})
+    >>> built = zeromean.build([{"load": {"path": homes}}, "fit-stats", "normalize", {"write": {"path": "homes"}}])
+    >>> built.rows, built.fitted["fit-stats"]["area"]["mean"]
+    ({'train': 2}, 100.0)
     """
     checked = read_pipeline(pipeline, settings)
     with engine_for(workers, scheduler, progress) as engine:

@@ -39,10 +39,28 @@ _ROWS = 60
 
 
 def check_stage(stage: Stage | str | os.PathLike[str], **options: Any) -> None:
-    """Raises AssertionError, with the promise that is broken, unless the stage keeps them all.
+    """Tests that a stage keeps the contract of its base class, as scikit-learn's `check_estimator` does.
 
-    `stage` is a stage, or a plug-in's file with its `options`. A table has the columns a, b and c, with values
-    from 0 to 1, the text column kind, and the target y. Images are 8-bit RGB.
+    The stage runs on sample data: 8-bit RGB images, and a table with the columns a, b and c (numbers from 0 to 1),
+    kind (text) and the target y.
+
+    Args:
+        stage: A stage, or the path of a plug-in's file.
+        **options: The options of the stage in that file.
+
+    Raises:
+        AssertionError: Its message names the rule that the stage breaks.
+
+    >>> from pathlib import Path
+    >>> from zeromean.testing import check_stage
+    >>> _ = Path("negate.py").write_text('''
+    ... from zeromean import ValueStage
+    ... class Negate(ValueStage, frozen=True):
+    ...     "Changes the sign."
+    ...     def apply(self, values):
+    ...         return -values
+    ... ''')
+    >>> check_stage("negate.py")
     """
     if not isinstance(stage, Stage):
         stage = Plugin.read(Path(stage)).stage()(**options)

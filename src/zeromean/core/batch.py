@@ -36,10 +36,22 @@ def is_bookkeeping(name: str) -> bool:
 
 @dataclass(frozen=True, slots=True)
 class Batch:
-    """Named, read-only columns of equal length. Images are (rows, height, width, channels).
+    """Some rows, as named read-only columns of equal length. Images are (rows, height, width, channels).
 
-    A value is missing where it is NaN, null, or False in the column's entry in `valid`. That one notion
-    serves empty cells, nodata and padding.
+    A value is missing where it is NaN, null, or False in the column's entry in `valid`. That covers empty cells,
+    nodata and padding alike.
+
+    Args:
+        columns: By name, a NumPy array, or an Arrow array for text and for cells that are as they were loaded.
+        valid: For some columns, flags of the column's shape that are False where a value is missing.
+
+    >>> import numpy as np
+    >>> from zeromean import Batch
+    >>> batch = Batch({"a": np.array([1, 2]), "b": np.array([3, 4])}, valid={"b": np.array([True, False])})
+    >>> batch.floats(["a", "b"]).tolist()
+    [[1.0, 3.0], [2.0, nan]]
+    >>> batch.only(["a"]).take(slice(1, 2)).columns
+    {'a': array([2])}
     """
 
     columns: dict[str, Cells]
@@ -50,13 +62,25 @@ class Batch:
 
     @property
     def nbytes(self) -> int:
+        """The memory that the columns and their flags take."""
         return sum(cells.nbytes for cells in (*self.columns.values(), *self.valid.values()))
 
     def only(self, names: Iterable[str]) -> "Batch":
+        """A batch with some of the columns.
+
+        Args:
+            names: The columns to keep. Names that the batch lacks are ignored.
+        """
         kept = {name: self.columns[name] for name in names if name in self.columns}
         return Batch(kept, {name: flags for name, flags in self.valid.items() if name in kept})
 
     def take(self, rows: slice | Array) -> "Batch":
+        """A batch with some of the rows.
+
+        Args:
+            rows: A slice, or an array of row numbers.
+        """
+
         def pick(cells: Cells) -> Cells:
             if isinstance(cells, np.ndarray) or isinstance(rows, slice):
                 return cells[rows]
@@ -70,7 +94,11 @@ class Batch:
         )
 
     def floats(self, names: Sequence[str]) -> Floats:
-        """One tensor column, or scalar columns side by side, as a fresh array with NaN for what is missing."""
+        """Values as a new float64 array, with NaN for what is missing.
+
+        Args:
+            names: One tensor column, which keeps its shape, or scalar columns, which come side by side.
+        """
         first = self.columns[names[0]]
         is_tensor = isinstance(first, np.ndarray) and first.ndim > 1
         # Each scalar column is contiguous, so that copies and sums run along it.

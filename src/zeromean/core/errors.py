@@ -71,7 +71,18 @@ class BadInput(ZeromeanError):
 
 
 class BadValues(ZeromeanError):
-    """A stage cannot take the values at index `channel` of the last axis. The runner adds the column's name."""
+    """Raised by a value stage that cannot take some values. zeromean adds the column's name to the message.
+
+    Args:
+        channel: The index of the offending values along the last axis.
+        fact: What is wrong, worded to follow the column's name.
+        remedy: What to do about it.
+
+    >>> from zeromean import BadValues
+    >>> print(BadValues(0, "has negative values.", "Put `clip` first."))
+    has negative values.
+      Put `clip` first.
+    """
 
     def __init__(self, channel: int, fact: str, remedy: str = "") -> None:
         super().__init__(fact, remedy)

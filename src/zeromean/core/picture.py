@@ -8,11 +8,22 @@ from zeromean.core.warp import cut
 
 
 class Picture(NamedTuple):
-    """Every array is (height, width, channels). Validity is False for nodata and padding, and None if all is valid.
+    """One image with its mask, as an `ImageStage` sees it. Every array is (height, width, channels).
+
+    Args:
+        image: The pixels.
+        valid: False for nodata and padding, or None if every pixel is valid.
+        mask: The segmentation mask, if there is one.
+        mask_valid: Like `valid`, for the mask.
+        place: A tile's position in its scene, which is added to the row's id.
 
     >>> import numpy as np
-    >>> Picture(np.ones((2, 2, 1))).window(0, 1, 1, 2).valid[..., 0]
-    array([[ True, False]])
+    >>> from zeromean import Picture
+    >>> picture = Picture(np.array([[[1], [2]]]))
+    >>> picture.moved(np.fliplr).image.ravel()
+    array([2, 1])
+    >>> picture.window(0, 1, 1, 2).valid.ravel()
+    array([ True, False])
     """
 
     image: Array
@@ -24,15 +35,27 @@ class Picture(NamedTuple):
 
     @property
     def size(self) -> tuple[int, int]:
+        """The height and width."""
         return self.image.shape[0], self.image.shape[1]
 
     def moved(self, move: Callable[[Array], Array]) -> "Picture":
-        """The same rearrangement of pixels for the image, the mask and their validity."""
+        """Rearranges the image, the mask and their validity alike.
+
+        Args:
+            move: A function of one array, such as `np.fliplr`.
+        """
         valid, mask, mask_valid = (None if plane is None else move(plane) for plane in self[1:4])
         return Picture(move(self.image), valid, mask, mask_valid, self.place)
 
     def window(self, top: int, left: int, height: int, width: int) -> "Picture":
-        """A rectangle of the picture. What lies beyond the edges is padding, which is not valid."""
+        """A rectangle of the picture. What lies beyond the edges is padding, which is not valid.
+
+        Args:
+            top: The first row, which may be negative.
+            left: The first column, which may be negative.
+            height: The number of rows.
+            width: The number of columns.
+        """
         window = top, left, height, width
         image, valid = cut(self.image, self.valid, window)
         mask, mask_valid = (None, None) if self.mask is None else cut(self.mask, self.mask_valid, window)

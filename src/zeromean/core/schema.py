@@ -22,10 +22,18 @@ _USUAL_AXES: dict[int, tuple[Axis, ...]] = {0: (), 1: ("channel",), 2: ("time", 
 
 
 class Column(Struct, frozen=True, omit_defaults=True, kw_only=True, rename="kebab"):
-    """One column: a cell of a table, a vector, an image, a mask or a list of boxes.
+    """What is known of a column without its values. A `Schema` is a dict of these by name.
 
-    >>> Column(kind="number", dtype="uint8", shape=(None, None, 3)).axes
-    ('y', 'x', 'channel')
+    Args:
+        kind: "number", "text", "labels" (as in a mask), "boxes" or "other".
+        dtype: NumPy's name of the type.
+        shape: One row's shape, with the channels last. A scalar has `()`, and None is a length that varies.
+        role: "feature", "category", "target", "id" or "key". Stages take features by default.
+
+    >>> from zeromean import Column
+    >>> image = Column(kind="number", dtype="uint8", shape=(None, None, 3))
+    >>> image.axes, image.is_image, image.but(dtype="float32").dtype
+    (('y', 'x', 'channel'), True, 'float32')
     """
 
     #: `labels` are class numbers that follow another column, as a mask does. No stage computes with them.
@@ -59,7 +67,11 @@ class Column(Struct, frozen=True, omit_defaults=True, kw_only=True, rename="keba
             structs.force_setattr(self, "axes", _USUAL_AXES[len(self.shape)])
 
     def but(self, **changes: object) -> "Column":
-        """A copy with some fields changed."""
+        """A copy with some fields changed.
+
+        Args:
+            **changes: The new values, by field.
+        """
         return structs.replace(self, **changes)
 
     @property
@@ -69,6 +81,7 @@ class Column(Struct, frozen=True, omit_defaults=True, kw_only=True, rename="keba
 
     @property
     def is_image(self) -> bool:
+        """Whether it is an image, and not a mask."""
         return self.on_grid and self.kind == "number"
 
     @property

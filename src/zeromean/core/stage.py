@@ -55,7 +55,10 @@ def divisor(spread: Floats) -> Floats:
 
 
 class Stage(Struct, frozen=True, rename="kebab", forbid_unknown_fields=True):
-    """Options are annotated fields. Raise ValueError in `__post_init__` for options that do not go together."""
+    """The base of all stages. A subclass declares its options as annotated fields.
+
+    Raise ValueError in `__post_init__` for options that do not go together.
+    """
 
     #: Other words that people use for an option's value, each with the reply that it gets.
     confusions: ClassVar[Mapping[str, str]] = {}
@@ -76,11 +79,19 @@ class Stage(Struct, frozen=True, rename="kebab", forbid_unknown_fields=True):
         return (type(self).__doc__ or "").strip().partition("\n")[0]
 
     def formula_for(self, column: Column) -> str:
-        """The same with the constants that this column gets."""
+        """Like `formula`, with the constants for one column filled in.
+
+        Args:
+            column: The column that the stage gets.
+        """
         return self.formula()
 
     def bound(self, schema: Schema) -> Self:
-        """A row stage or a derivation as it is to run on these columns. Raise ValueError for a mistake."""
+        """For a row stage or a derivation, a copy that is resolved against its input.
+
+        Args:
+            schema: The columns that reach the stage. Raise ValueError if they do not suit it.
+        """
         return self
 
     def key_columns(self) -> tuple[str, ...]:
@@ -88,7 +99,7 @@ class Stage(Struct, frozen=True, rename="kebab", forbid_unknown_fields=True):
         return ()
 
     def facts(self) -> dict[str, str]:
-        """What the result depends on besides the options. It is recorded, and serving compares it."""
+        """What the result depends on besides the options, such as the resizer. Serving warns if it differs."""
         return {}
 
 
@@ -101,7 +112,12 @@ class Geometry(Stage, frozen=True):
     tiles: ClassVar[bool] = False
 
     def size_after(self, height: int | None, width: int | None) -> tuple[int | None, int | None]:
-        """The size of the result, where it is known before any picture is."""
+        """The height and width of the result, with None for a side that depends on the picture.
+
+        Args:
+            height: The input's height, or None if it varies.
+            width: The input's width, or None if it varies.
+        """
         return None, None
 
     def pads(self) -> bool:
@@ -123,7 +139,20 @@ class Standard(NamedTuple):
 
 
 class GridStage(Geometry, frozen=True, kw_only=True):
-    """Resizes, crops or tiles. It sees only a size, and its warps move the pixels, masks and boxes alike."""
+    """A stage that resizes, crops or tiles. Define `warps`.
+
+    It sees only a picture's size. zeromean applies its warps to the pixels, masks and boxes alike.
+
+    Args:
+        columns: The images, as names or globs. By default all.
+
+    >>> from zeromean import GridStage, Warp
+    >>> class TopHalf(GridStage, frozen=True):
+    ...     def warps(self, height, width):
+    ...         return [Warp((height, width), window=(0, 0, height // 2, width))]
+    >>> [warp.output_size for warp in TopHalf().warps(100, 80)]
+    [(50, 80)]
+    """
 
     columns: Annotated[Names, about("The images, as names or globs. By default all. Masks and boxes follow.")] = None
 
@@ -132,63 +161,122 @@ class GridStage(Geometry, frozen=True, kw_only=True):
     crops: ClassVar[bool] = False
 
     def warps(self, height: int, width: int) -> Iterable[Warp]:
-        """One warp for each picture that it makes of a picture of this size. Raise BadInput if there is none."""
+        """One warp for each picture to make of the input. Raise BadInput if there is none.
+
+        Args:
+            height: The input's height.
+            width: The input's width.
+        """
         raise NotImplementedError
 
     def least_size(self, height: int, width: int) -> tuple[int, int]:
-        """How small an image of this size may be decoded."""
+        """The smallest size at which an image may be decoded for this stage, to save time.
+
+        Args:
+            height: The full height.
+            width: The full width.
+        """
         return height, width
 
     def standard(self) -> Standard | None:
-        """The same for an export, if other libraries have it."""
+        """The equivalent step of torchvision and Hugging Face, for `zeromean export`. None if they have none."""
         return None
 
 
 class ImageStage(Geometry, frozen=True):
-    """Works on the pixels of one `Picture` at a time, grey or colour as it was decoded."""
+    """A stage that works on the pixels of one `Picture` at a time, as it was decoded. Define `apply`.
+
+    >>> import numpy as np
+    >>> from zeromean import ImageStage, Picture
+    >>> class Mirror(ImageStage, frozen=True):
+    ...     def apply(self, picture):
+    ...         return [picture.moved(np.fliplr)]
+    >>> [picture.image.ravel() for picture in Mirror().apply(Picture(np.array([[[1], [2]]])))]
+    [array([2, 1])]
+    """
 
     def apply(self, picture: Picture) -> Iterable[Picture]:
+        """The pictures to make of one picture. They keep its type and channels, and each needs a `place` of its own.
+
+        Args:
+            picture: The image with its mask. Do not change its arrays.
+        """
         raise NotImplementedError
 
 
 class RowStage(Stage, frozen=True):
-    """Chooses the rows of a build. `apply` and `Transform` pass over it, since they never drop a row.
+    """A stage that chooses the rows of a build. `zeromean apply` and `Transform` skip it, as they never drop a row.
 
-    A stage that judges each row by itself defines `keeps`. One that compares rows defines `describe`, which runs
-    on the workers, and `choose`.
+    Define `reads`. A stage that judges each row by itself then defines `keeps`. One that compares rows defines
+    `describe`, which runs on the workers, and `choose`.
+
+    >>> import numpy as np
+    >>> from zeromean import Batch, RowStage
+    >>> class Adults(RowStage, frozen=True):
+    ...     def reads(self, schema):
+    ...         return ("age",)
+    ...     def keeps(self, batch):
+    ...         return batch.floats(["age"])[:, 0] >= 18
+    >>> Adults().keeps(Batch({"age": np.array([12, 40])}))
+    array([False,  True])
     """
 
     #: Whether it drops copies of other rows. A build then calls `originals` in place of `choose`, to report both rows.
     finds_copies: ClassVar[bool] = False
 
     def reads(self, schema: Schema) -> tuple[str, ...]:
-        """The columns that it looks at, which may include ROW_KEY and CONTENT. Raise ValueError for a mistake."""
+        """The names of the columns that it looks at, which may include ROW_KEY and CONTENT.
+
+        Args:
+            schema: The columns that reach the stage. Raise ValueError if they do not suit it.
+        """
         raise NotImplementedError
 
     def acts_on(self) -> tuple[str, ...]:
-        """The splits that it chooses in. With none, all."""
+        """The splits in which it drops rows. Empty means all."""
         return ()
 
     def measure(self, pixels: Array, valid: Flags | None) -> Array:
-        """A short vector that stands in for one image or mask in the batches that the stage is given.
+        """A short vector that stands in for one image or mask in the batches that the stage gets.
 
         It is taken while the picture is decoded, so a stage before `resize` needs no full-size copy.
+
+        Args:
+            pixels: The picture, as (height, width, channels).
+            valid: False for nodata and padding, or None if every pixel is valid.
         """
         raise NotImplementedError
 
     def keeps(self, batch: Batch) -> Flags:
+        """One flag for each row: True to keep it.
+
+        Args:
+            batch: The columns that `reads` names.
+        """
         raise NotImplementedError
 
     def describe(self, batch: Batch) -> Array:
-        """A few bytes for each row."""
+        """An array with a few bytes for each row, such as a hash, for `choose` to compare.
+
+        Args:
+            batch: The columns that `reads` names.
+        """
         return self.keeps(batch)
 
     def choose(self, described: Iterator[tuple[str, Array]]) -> Iterator[Flags]:
-        """The rows to keep of each run of rows, given its split and descriptions. The runs of train come last."""
+        """Yields, for each batch, the flags of the rows to keep.
+
+        Args:
+            described: Each batch's split and result of `describe`. The batches of train come last.
+        """
         return (flags for _, flags in described)
 
     def originals(self, described: Iterator[tuple[str, Array]]) -> Iterator[Array]:
-        """For each row of each run the row that it is a copy of, counted through all runs, or -1 to keep it."""
+        """Yields, for each batch, the number of the row that each row is a copy of, or -1 to keep it.
+
+        Args:
+            described: As for `choose`. Rows are numbered through all batches.
+        """
         raise NotImplementedError
 
 
@@ -216,13 +304,27 @@ class ColumnStage(Stage, frozen=True, kw_only=True):
     keeps_arrays: ClassVar[bool] = False
 
     def parts(self, schema: Schema) -> tuple["ColumnStage", ...]:
-        """The stages that together do this one's work, each on the columns that it accepts."""
+        """The stages that together do this one's work, each on the columns that it accepts.
+
+        Args:
+            schema: The columns that reach the stage.
+        """
         return (self,)
 
     def accepts(self, column: Column) -> bool:
+        """Whether the stage can work on a column. By default it takes numbers.
+
+        Args:
+            column: A column that the option `columns` may name.
+        """
         return column.kind == "number"
 
     def by_default(self, column: Column) -> bool:
+        """Whether the stage takes a column when the option `columns` is not given.
+
+        Args:
+            column: A column that reaches the stage.
+        """
         return column.role == "feature" and column.kind == "number"
 
     def prefers_images(self) -> bool:
@@ -230,11 +332,19 @@ class ColumnStage(Stage, frozen=True, kw_only=True):
         return False
 
     def leaves(self, column: Column) -> bool:
-        """Whether a column that was chosen needs no work."""
+        """Whether a column needs no work, and so passes through unchanged.
+
+        Args:
+            column: One of the stage's columns.
+        """
         return False
 
     def needs(self, column: Column) -> type[Summary] | Collector | None:
-        """The summary of the train split that `fit` takes. With None, `given` supplies the parameters."""
+        """The summary of the train split that `fit` takes, such as `Moments`. With None, `given` is called instead.
+
+        Args:
+            column: The column to summarize.
+        """
         return None
 
     def pooling(self) -> Literal["channel", "pixel", "all"]:
@@ -242,6 +352,11 @@ class ColumnStage(Stage, frozen=True, kw_only=True):
         return "channel"
 
     def fit(self, summary: Any) -> Params:
+        """Learns parameters, which are saved in params.json and passed to `apply` by name.
+
+        Args:
+            summary: The summary that `needs` asked for, of the whole train split.
+        """
         raise NotImplementedError
 
     def needs_stats(self) -> bool:
@@ -249,7 +364,12 @@ class ColumnStage(Stage, frozen=True, kw_only=True):
         return False
 
     def given(self, column: Column, stats: Params) -> Params:
-        """Parameters that need no look at the data. Scalar columns come as one vector column."""
+        """The parameters of a stage that needs no pass over the data.
+
+        Args:
+            column: The column to work on. Scalar columns come as one vector column.
+            stats: What `fit-stats` found, if `needs_stats` is True.
+        """
         return {}
 
     def shows_fit(self) -> bool:
@@ -257,10 +377,15 @@ class ColumnStage(Stage, frozen=True, kw_only=True):
         return True
 
     def coverage(self, fitted: Params) -> Coverage | None:
-        """For a stage that tells values apart: those that it knows, against which new data is matched."""
+        """For a stage that encodes categories: those that it knows, against which new data is matched.
+
+        Args:
+            fitted: The parameters of one column.
+        """
         return None
 
     def invertible(self) -> bool:
+        """Whether `invert` undoes `apply`."""
         return False
 
     def parameters(self) -> tuple[str, ...]:
@@ -272,7 +397,28 @@ class ColumnStage(Stage, frozen=True, kw_only=True):
 
 
 class ValueStage(ColumnStage, frozen=True):
-    """Maps float64 values to new ones. The last axis runs over channels or columns, and NaN is missing."""
+    """A stage that maps numbers to numbers, in images and tables alike. Define `apply`.
+
+    To learn from the train split, also define `needs` and `fit`. To be undone by `Transform.invert`, define `invert`.
+
+    Args:
+        columns: Names or globs. By default every image, vector and numeric feature.
+        except_: Names or globs of columns to leave out. In a pipeline it is `except`.
+
+    >>> import numpy as np
+    >>> from zeromean import ValueStage
+    >>> from zeromean.summaries import Moments
+    >>> class Center(ValueStage, frozen=True):
+    ...     def needs(self, column):
+    ...         return Moments
+    ...     def fit(self, summary):
+    ...         return {"mean": summary.mean}
+    ...     def apply(self, values, mean):
+    ...         return values - mean
+    >>> values = np.array([[1.0], [3.0]])
+    >>> Center().apply(values, **Center().fit(Moments.of(values))).tolist()
+    [[-1.0], [1.0]]
+    """
 
     #: Whether the result is in new units, and so is written as `write.dtype`.
     scales: ClassVar[bool] = True
@@ -288,7 +434,11 @@ class ValueStage(ColumnStage, frozen=True):
         return self.measures
 
     def range_after(self, before: Range | None) -> Range | None:
-        """The bounds of the result, where they are known before fitting."""
+        """The least and greatest possible result, or None if they are not known before fitting.
+
+        Args:
+            before: The same for the input.
+        """
         return None
 
     def outcome(self) -> str:
@@ -296,25 +446,65 @@ class ValueStage(ColumnStage, frozen=True):
         return ""
 
     def apply(self, values: Floats, /, *args: Any, **fitted: Any) -> Floats:
+        """The new values, in the same shape.
+
+        Args:
+            values: A float64 array whose last axis runs over channels or columns. NaN is missing.
+            **fitted: The result of `fit` or `given`, as arrays that broadcast against `values`.
+        """
         raise NotImplementedError
 
     def invert(self, values: Floats, /, *args: Any, **fitted: Any) -> Floats:
+        """Undoes `apply`.
+
+        Args:
+            values: Results of `apply`, or predictions of them.
+            **fitted: As for `apply`.
+        """
         raise NotImplementedError
 
     def invertible(self) -> bool:
         return type(self).invert is not ValueStage.invert
 
     def affine(self, /, *args: Any, **fitted: Any) -> tuple[Floats, Floats] | None:
-        """The centre and the scale, if `apply` is (x - center) / scale. Exports need them."""
+        """The center and the scale, if `apply` is (x - center) / scale. `zeromean export` needs them.
+
+        Args:
+            **fitted: As for `apply`.
+        """
         return None
 
     def onnx(self, graph: Graph, values: str, column: Column, /, *args: Any, **fitted: Any) -> str:
-        """`apply` as operators."""
+        """Adds `apply` to an ONNX graph, and returns the name of the result.
+
+        Args:
+            graph: The graph to add operators to.
+            values: The name of the input in the graph.
+            column: What the input holds.
+            **fitted: As for `apply`.
+        """
         raise NoOperator("it has no ONNX operators")
 
 
 class TableStage(ColumnStage, frozen=True):
-    """Replaces columns with other columns, and may read some that it leaves as they are."""
+    """A stage that replaces columns with other columns. Define `outputs` and `apply`.
+
+    To learn from the train split, also define `needs` and `fit`.
+
+    Args:
+        columns: Names or globs. By default every numeric feature.
+        except_: Names or globs of columns to leave out. In a pipeline it is `except`.
+
+    >>> import numpy as np
+    >>> from zeromean import Batch, Column, TableStage
+    >>> class Sign(TableStage, frozen=True):
+    ...     def outputs(self, columns, fitted):
+    ...         return {f"{name}_sign": Column(kind="number") for name in columns}
+    ...     def apply(self, batch):
+    ...         return Batch({f"{name}_sign": np.sign(batch.floats([name])[:, 0]) for name in batch.columns})
+    >>> Sign().apply(Batch({"profit": np.array([-5, 8])})).columns
+    {'profit_sign': array([-1.,  1.])}
+    """
 
     #: Takes all of its columns in one call. Otherwise it is fitted and called for each alone.
     together: ClassVar[bool] = False
@@ -322,14 +512,23 @@ class TableStage(ColumnStage, frozen=True):
     drops: ClassVar[bool] = False
 
     def reads(self, schema: Schema) -> tuple[str, ...]:
-        """The columns that `apply` gets besides its own. A `together` stage may have only these, and add columns.
+        """The names of the columns that `apply` gets besides its own, and leaves as they are.
 
-        ROW_KEY and FOLD_KEY are there only for the rows that the stage was fitted on. Cross-fitting needs the second.
+        A `together` stage may have only these, and add columns. ROW_KEY and FOLD_KEY are there only for the rows that
+        the stage was fitted on. Cross-fitting needs FOLD_KEY.
+
+        Args:
+            schema: The columns that reach the stage.
         """
         return ()
 
     def outputs(self, columns: Schema, fitted: Params | None) -> Schema:
-        """The columns that take the place of `columns`. Before fitting, those that are certain."""
+        """The columns that `apply` makes.
+
+        Args:
+            columns: The columns that they replace.
+            fitted: The result of `fit`. Before fitting it is None: return the outputs that are certain.
+        """
         raise NotImplementedError
 
     def outputs_are_known(self) -> bool:
@@ -337,17 +536,36 @@ class TableStage(ColumnStage, frozen=True):
         return False
 
     def apply(self, batch: Batch, /, *args: Any, **fitted: Any) -> Batch:
+        """A batch of the columns that `outputs` declares, with the same rows.
+
+        Args:
+            batch: One of the stage's columns, or all if `together` is set, and those that `reads` names.
+            **fitted: The result of `fit` or `given`.
+        """
         raise NotImplementedError
 
     def invert(self, batch: Batch, columns: Schema, /, *args: Any, **fitted: Any) -> dict[str, Cells]:
-        """`columns` again, from those outputs that `batch` has."""
+        """Undoes `apply`, and returns the input columns by name.
+
+        Args:
+            batch: Some or all of the outputs.
+            columns: The input columns to recover.
+            **fitted: As for `apply`.
+        """
         raise NotImplementedError
 
     def invertible(self) -> bool:
         return type(self).invert is not TableStage.invert
 
     def onnx(self, graph: Graph, values: dict[str, str], columns: Schema, /, *args: Any, **fitted: Any) -> list[str]:
-        """`apply` as operators: a value for each of the `outputs`, in their order."""
+        """Adds `apply` to an ONNX graph, and returns the name in the graph of each of the `outputs`, in order.
+
+        Args:
+            graph: The graph to add operators to.
+            values: For each input column, its name in the graph.
+            columns: The input columns.
+            **fitted: As for `apply`.
+        """
         raise NoOperator("it has no ONNX operators")
 
 

@@ -7,19 +7,44 @@ from zeromean.core.batch import Batch
 
 
 class Summary(Protocol):
-    """An immutable digest of some values, which merges with the digest of others.
+    """A small, immutable statistic of some values, which can be merged with that of other values.
 
-    Its class may set these to True:
-        bulky: It holds many values for each column, so the runner takes a few columns at a time.
-        of_text: `of` takes one table column as Arrow text, in place of floats.
-        weighted: `of` takes a second array, of how often each value occurs, so a histogram can stand in for pixels.
+    A stage names a summary's class in `needs`. Workers call `of` on their batches, the results are merged in order,
+    and `fit` gets the total. So a fit never holds all the data.
+
+    The class may set these to True:
+
+    - `bulky`: it is large for each column, so a few columns are summarized at a time.
+    - `of_text`: `of` takes one table column as Arrow text, in place of floats.
+    - `weighted`: `of` takes a second array, of how often each value occurs, so a histogram can stand in for pixels.
+
+    >>> import numpy as np
+    >>> class Largest:
+    ...     def __init__(self, value):
+    ...         self.value = value
+    ...     @classmethod
+    ...     def of(cls, values):
+    ...         return cls(np.fmax.reduce(values, initial=-np.inf))
+    ...     def merge(self, other):
+    ...         return Largest(np.fmax(self.value, other.value))
+    >>> Largest.of(np.array([[1.0], [np.nan]])).merge(Largest.of(np.array([[3.0]]))).value
+    array([3.])
     """
 
     @classmethod
     def of(cls, values: Any, /) -> Self:
-        """`values` is a (values, channels) array of floats, with NaN for what is missing."""
+        """Summarizes one batch.
 
-    def merge(self, other: Self) -> Self: ...
+        Args:
+            values: Floats of shape (values, channels), with NaN for what is missing.
+        """
+
+    def merge(self, other: Self) -> Self:
+        """The summary of both sets of values.
+
+        Args:
+            other: The summary of the values that come next.
+        """
 
 
 class Collector(ABC):
@@ -30,12 +55,17 @@ class Collector(ABC):
     keyed: ClassVar[bool] = False
 
     def reads(self) -> tuple[str, ...]:
-        """The other columns."""
+        """The names of the columns that it needs besides the stage's own."""
         return ()
 
     @abstractmethod
     def collect(self, batch: Batch, names: tuple[str, ...]) -> Any:
-        """The summary of one batch, which has `merge`. `names` are the stage's own columns."""
+        """The summary of one batch, as any object that has `merge`.
+
+        Args:
+            batch: Rows of the train split.
+            names: The stage's own columns.
+        """
 
 
 def has_trait(summary: object, trait: str) -> bool:

@@ -11,10 +11,19 @@ Window: TypeAlias = tuple[int, int, int, int]
 
 
 class Warp(NamedTuple):
-    """Turns a picture upright, resamples all of it to `size`, and keeps `window` of the result.
+    """One geometric step: turn a picture upright, resample it to `size`, and keep `window` of the result.
 
-    >>> Warp.whole((256, 341)).then(Warp((256, 341), (16, 58, 224, 224))).window
-    (16, 58, 224, 224)
+    Args:
+        size: The height and width to resample to. The picture's own size means no resampling.
+        window: The top, left, height and width of the part to keep. Beyond the edges it is padding.
+        filter: Pillow's name of the resampling filter.
+        exact: Whether the pixels must equal Pillow's.
+        place: A tile's position, which is added to the row's id.
+        turn: The EXIF orientation to undo, from 1 to 8.
+
+    >>> from zeromean import Warp
+    >>> Warp.whole((256, 341)).then(Warp((256, 341), (16, 58, 224, 224))).output_size
+    (224, 224)
     """
 
     size: tuple[int, int]
@@ -30,15 +39,27 @@ class Warp(NamedTuple):
 
     @classmethod
     def whole(cls, size: tuple[int, int], filter: str = "bilinear", exact: bool = False, turn: int = 1) -> "Warp":
-        """A warp that keeps all of the picture."""
+        """A warp that keeps all of the picture.
+
+        Args:
+            size: The height and width to resample to.
+            filter: Pillow's name of the resampling filter.
+            exact: Whether the pixels must equal Pillow's.
+            turn: The EXIF orientation to undo.
+        """
         return cls(size, (0, 0, *size), filter, exact, "", turn)
 
     @property
     def output_size(self) -> tuple[int, int]:
+        """The height and width of the result."""
         return self.window[2], self.window[3]
 
     def then(self, crop: "Warp") -> "Warp":
-        """A resize and the crop after it as one warp, which resamples only the pixels that the crop keeps."""
+        """This resize and a crop as one warp, which resamples only the pixels that the crop keeps.
+
+        Args:
+            crop: A warp that does not resample.
+        """
         return Warp(self.size, crop.window, self.filter, self.exact, crop.place, self.turn)
 
 

@@ -15,6 +15,21 @@ from zeromean.system import storage
 
 @dataclass(frozen=True)
 class Build:
+    """What `zeromean.build` returns.
+
+    Attributes:
+        path: The build's folder or URL, which `Dataset` and `Transform.load` take.
+        params: The content of params.json.
+        manifest: The content of manifest.json.
+        up_to_date: Whether the build that was there needed no work.
+
+    >>> import pandas as pd, zeromean
+    >>> homes = pd.DataFrame({"area": [50.0, 150.0]})
+    >>> built = zeromean.build([{"load": {"path": homes}}, "fit-stats", {"write": {"path": "homes"}}])
+    >>> built.rows, len(built.parts["train"]), built.fitted["fit-stats"]["area"]["mean"]
+    ({'train': 2}, 1, 100.0)
+    """
+
     #: The build's folder or URL.
     path: str
     params: ParamsFile = field(repr=False)
@@ -49,8 +64,10 @@ class Build:
 
     @property
     def rows(self) -> dict[str, int]:
+        """The number of rows in each split."""
         return {name: split.rows for name, split in self.manifest.splits.items()}
 
     @property
     def parts(self) -> dict[str, list[str]]:
+        """The paths of each split's data files."""
         return {split: [f"{self.path}/{name}" for name in self.manifest.parts(split)] for split in self.manifest.splits}

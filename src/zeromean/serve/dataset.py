@@ -34,16 +34,27 @@ _SHOWN_ROWS, _SHOWN_COLUMNS, _SHOWN_CHARACTERS = 5, 30, 60
 
 
 class Dataset:
-    """Rows by index or in batches, with tensors in full shape. A PyTorch `DataLoader` takes it as it is.
+    """The rows of one split of a build, by index or in batches. A PyTorch `DataLoader` takes it as it is.
 
-    Parquet and npz give the same values: what is missing is NaN or empty text.
+    `rows[i]` is a dict by column, and `rows[i:j]` a dict of arrays. Images come in their full shape. A missing number
+    is NaN, and missing text is empty.
 
     Args:
         build: The folder or URL of a build, or of the output of `zeromean apply`.
         split: The split to read.
-        augment: Takes a row with its pixels unscaled, and returns a row. If it has a parameter `seed`, it gets a new
-            one for each row. The build needs `scale: on-read`, or no scaling of its images.
+        augment: A function that takes a row with unscaled pixels and returns a row. If it has a parameter `seed`, it
+            gets a new one for each row. The build needs `scale: on-read`, or no scaling of its images.
         plugins: The folder of plug-in stages, if a `scale: on-read` build has any.
+
+    Attributes:
+        classes: The target's class names, by class number.
+
+    >>> import pandas as pd, zeromean
+    >>> homes = pd.DataFrame({"area": [50.0, 150.0]})
+    >>> _ = zeromean.build([{"load": {"path": homes}}, "fit-stats", "normalize", {"write": {"path": "homes"}}])
+    >>> rows = zeromean.Dataset("homes", split="train")
+    >>> len(rows), rows[0]
+    (2, {'area': np.float32(-1.0)})
     """
 
     def __init__(
@@ -125,15 +136,20 @@ class Dataset:
         rank: int = 0,
         ranks: int = 1,
     ) -> Iterator[Columns]:
-        """One epoch, as arrays by column.
+        """Iterates over one epoch. Each batch is a dict of arrays by column.
 
         Args:
-            size: The rows in a batch.
-            shuffle: Mixes rows from the whole split, in bounded memory.
-            seed: The same one gives the same order, and `augment` the same seeds. With none, each epoch differs.
-            drop_last: Leaves out a short last batch.
-            rank: Which of the `ranks` this is, from 0.
-            ranks: The processes that share the epoch. They get disjoint rows, and equally many batches.
+            size: The number of rows in a batch.
+            shuffle: Whether to mix rows from the whole split. It takes bounded memory.
+            seed: Fixes the order, and the seeds that `augment` gets. With None, each epoch differs.
+            drop_last: Whether to leave out a short last batch.
+            rank: This process's number in distributed training, from 0.
+            ranks: The number of processes (PyTorch's world size). They get disjoint rows and equally many batches.
+
+        >>> import pandas as pd, zeromean
+        >>> _ = zeromean.build([{"load": {"path": pd.DataFrame({"n": range(5)})}}, {"write": {"path": "counts"}}])
+        >>> [batch["n"].tolist() for batch in zeromean.Dataset("counts").batches(2)]
+        [[0, 1], [2, 3], [4]]
         """
         if size < 1:
             raise ZeromeanError(f"`size` is {size}.", "Give 1 or more.", place="batches")
@@ -157,16 +173,25 @@ class Dataset:
         columns: Sequence[str] | None = None,
         history: str | Sequence[str] = (),
     ) -> Windows:
-        """Sliding windows for forecasting. None crosses from one series into another.
+        """Sliding windows for forecasting. No window crosses from one series into another.
 
         Args:
-            length: The rows in `past`.
-            horizon: The rows in `future`, which holds the targets, or with none the columns of `past`.
+            length: The number of rows in `past`.
+            horizon: The number of rows in `future`. It holds the targets, or the columns of `past` if there are none.
             by: The columns that tell series apart.
-            order: The column that orders a series. By default the rows are in order.
-            stride: The rows from one window's start to the next.
-            columns: The columns of `past`. By default all numbers but ids, `by` and `order`.
-            history: The splits before this one. The first windows take their past from there.
+            order: The column that orders a series. By default the rows are taken to be in order.
+            stride: The number of rows from one window's start to the next.
+            columns: The columns of `past`. By default all numeric columns except ids, keys, `by` and `order`.
+            history: The splits before this one, from which the first windows take their past.
+
+        Returns:
+            A sequence of dicts, each with `past` of shape (length, columns), `future` of shape (horizon, targets) and
+            the values of `by`. Its attributes `columns` and `targets` name the columns of the two.
+
+        >>> import pandas as pd, zeromean
+        >>> _ = zeromean.build([{"load": {"path": pd.DataFrame({"sold": [3, 5, 4, 6]})}}, {"write": {"path": "sales"}}])
+        >>> [(window["past"].tolist(), window["future"].tolist()) for window in zeromean.Dataset("sales").windows(2)]
+        [([[3.0], [5.0]], [[4.0]]), ([[5.0], [4.0]], [[6.0]])]
         """
         if length < 1 or horizon < 0 or stride < 1:
             fact = "`length` and `stride` must be 1 or more, and `horizon` 0 or more."

@@ -32,7 +32,15 @@ class MatrixTransformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return np.array(self._transform().features.names, object)
 
     def inverse_transform(self, X: Any) -> Array:
-        """The features in the units and the order that were loaded. With text among them, an array of objects."""
+        """Returns the features in the units and the order that were loaded. With text, it is an array of objects.
+
+        Args:
+            X: A matrix as `transform` returns it.
+
+        >>> from zeromean import Preprocessor
+        >>> Preprocessor().fit([[2], [4]]).inverse_transform([[0.0]]).tolist()
+        [[3.0]]
+        """
         transform = self._transform()
         recovered = transform.features.inverted(np.asarray(X, np.float64))
         columns = [np.asarray(recovered[name]) for name in transform.plan.loaded if name in recovered]

@@ -14,16 +14,19 @@ from zeromean.serve.transform import Transform
 
 
 def fit(stages: Sequence[Any], table: Any, *, dtype: str = "float32", **load: Any) -> Transform:
-    """Learns what a build of these rows would, with no file, process or cache.
+    """Fits stages on a table in memory. It learns what a build of the same rows would, and writes no file.
 
     Args:
-        stages: Those between `load` and `write`, as `build` takes them.
+        stages: The stages between `load` and `write`. Each is a name, or a dict such as `{"clip": {"to": [0, 1]}}`.
         table: A pandas, Polars or Arrow table, or a NumPy array, whose columns are then x0, x1 and so on.
         dtype: The type of scaled values.
-        load: Options of `load`, such as `target`, `id`, `drop`, `types` and `missing`.
+        **load: Options of `load`, such as `target`, `id`, `drop`, `types` and `missing`.
 
-    >>> import numpy as np
-    >>> transform = fit(["impute", "fit-stats", "normalize"], np.array([[1.0], [np.nan], [3.0]]))
+    Returns:
+        The fitted `Transform`.
+
+    >>> import numpy as np, zeromean
+    >>> transform = zeromean.fit(["impute", "fit-stats", "normalize"], np.array([[1.0], [np.nan], [3.0]]))
     >>> transform.fitted["impute"]
     {'x0': {'fill': 2.0}}
     """

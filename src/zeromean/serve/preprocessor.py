@@ -25,20 +25,22 @@ from sklearn.utils.validation import check_array, check_consistent_length, check
 
 
 class Preprocessor(MatrixTransformer):
-    """Turns a table into a matrix of numeric features.
+    """A scikit-learn transformer that turns a table into a matrix of numeric features.
+
+    It learns anew in every `fit`, so it is safe in cross-validation.
 
     Args:
-        stages: Those between `load` and `write`, as `build` takes them. A search reaches an option as `STAGE__OPTION`,
-            with underscores for dashes. A stage that is given twice is `STAGE_1` and `STAGE_2`.
+        stages: The stages between `load` and `write`, as `zeromean.fit` takes them. A grid search reaches an option
+            as `STAGE__OPTION`, with underscores for dashes. A stage that is given twice is `STAGE_1` and `STAGE_2`.
         load: Options of `load`, such as `drop`, `types` and `missing`. The target is `y`.
         dtype: The type of scaled values.
 
     Attributes:
         transform_: The fitted `Transform`, to save or to serve.
 
-    >>> Preprocessor(["fit-stats", "normalize"]).set_params(normalize__method="min-max").fit_transform([[2], [4]])
-    array([[0.],
-           [1.]])
+    >>> from zeromean import Preprocessor
+    >>> Preprocessor(["fit-stats", "normalize"]).fit_transform([[2], [4]]).tolist()
+    [[-1.0], [1.0]]
     """
 
     def __init__(
@@ -53,9 +55,27 @@ class Preprocessor(MatrixTransformer):
         self.dtype = dtype
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The parameters, as in scikit-learn.
+
+        Args:
+            deep: Whether to include each stage's options, as `STAGE__OPTION`.
+
+        >>> from zeromean import Preprocessor
+        >>> Preprocessor().get_params()["normalize__method"]
+        'z-score'
+        """
         return dict(super().get_params(deep=False)) | (stage_options.options_of(self.stages) if deep else {})
 
     def set_params(self, **params: Any) -> Self:
+        """Sets parameters, as in scikit-learn.
+
+        Args:
+            **params: Arguments of the constructor, or a stage's options as `STAGE__OPTION`.
+
+        >>> from zeromean import Preprocessor
+        >>> Preprocessor(["fit-stats", "normalize"]).set_params(normalize__method="min-max").stages
+        ['fit-stats', {'normalize': {'method': 'min-max'}}]
+        """
         super().set_params(**{key: value for key, value in params.items() if "__" not in key})
         for key, value in params.items():
             if "__" in key:
@@ -63,21 +83,60 @@ class Preprocessor(MatrixTransformer):
         return self
 
     def fit(self, X: Any, y: Any = None) -> Self:
+        """Learns the stages' parameters.
+
+        Args:
+            X: A pandas, Polars or Arrow table, an array or a list of rows.
+            y: The target, for stages that learn from it.
+
+        >>> from zeromean import Preprocessor
+        >>> Preprocessor().fit([[2], [4]]).transform_.fitted["fit-stats"]["x0"]["mean"]
+        3.0
+        """
         with self._learning(X, y) as (job, _):
             self._keep(job)
         return self
 
     def fit_transform(self, X: Any, y: Any = None) -> Array:
-        """With `encode`'s `as: target`, each row is encoded by the other folds, unlike in `fit(X, y).transform(X)`."""
+        """Fits, and returns the matrix of the same rows.
+
+        Target encoding is cross-fitted, as in `TargetEncoder`, so the result differs from `fit(X, y).transform(X)`.
+
+        Args:
+            X: A pandas, Polars or Arrow table, an array or a list of rows.
+            y: The target, for stages that learn from it.
+
+        >>> from zeromean import Preprocessor
+        >>> Preprocessor().fit_transform([[2, "red"], [4, "blue"]]).tolist()
+        [[-1.0, 0.0, 1.0], [1.0, 1.0, 0.0]]
+        """
         with self._learning(X, y) as (job, loaded):
             self._keep(job)
             return self.transform_.features.of_train(chunks.read(loaded, also=job.plan.row_keys), chunks.count(loaded))
 
     def transform(self, X: Any) -> Array:
+        """Returns the matrix of features.
+
+        Args:
+            X: A table with the columns that were fitted, in the same order.
+
+        >>> from zeromean import Preprocessor
+        >>> Preprocessor().fit([[2], [4]]).transform([[5]]).tolist()
+        [[2.0]]
+        """
         transform = self._transform()
         return transform.features.of_table(self._columns(X, is_fitting=False), from_pandas=library_of(X) == "pandas")
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """The name of each column of the matrix.
+
+        Args:
+            input_features: Names for the input's columns, if it had none.
+
+        >>> from zeromean import Preprocessor
+        >>> Preprocessor().fit([[2, "red"], [4, "blue"]]).get_feature_names_out(["size", "colour"]).tolist()
+        ['size', 'colour=blue', 'colour=red']
+        """
         names = super().get_feature_names_out()
         if input_features is None:
             return names

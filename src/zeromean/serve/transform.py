@@ -34,7 +34,15 @@ if TYPE_CHECKING:
 
 
 class Transform:
-    """Safe to share between threads and to send to other processes."""
+    """A fitted pipeline, which prepares new rows and images exactly as the build prepared train.
+
+    Get one from `Transform.load` or `zeromean.fit`. It is safe to share between threads and to send to other processes.
+
+    >>> import pandas as pd, zeromean
+    >>> transform = zeromean.fit(["fit-stats", "normalize"], pd.DataFrame({"area": [50, 150]}))
+    >>> transform({"area": 200})
+    {'area': np.float32(2.0)}
+    """
 
     def __init__(self, params: ParamsFile, pipeline: Pipeline, plan: Plan) -> None:
         self.params, self.pipeline, self.plan = params, pipeline, plan
@@ -46,13 +54,33 @@ class Transform:
 
     @classmethod
     def load(cls, build: str | os.PathLike[str], plugins: str | os.PathLike[str] | None = None) -> Self:
-        """Reads a build's params.json, or that file itself. A plug-in stage runs only from the folder `plugins`."""
+        """Loads the fit of a build, or one that `save` wrote.
+
+        Args:
+            build: The folder or URL that holds params.json, or that file itself.
+            plugins: The folder of the pipeline's plug-in stages, if it has any. No code runs from anywhere else.
+
+        >>> import pandas as pd, zeromean
+        >>> homes = pd.DataFrame({"area": [50, 150]})
+        >>> _ = zeromean.build([{"load": {"path": homes}}, "fit-stats", "normalize", {"write": {"path": "homes"}}])
+        >>> zeromean.Transform.load("homes")
+        Transform(fit-stats, normalize)
+        """
         location = whole_build(storage.resolve(".", os.fspath(build)))
         params = ParamsFile.read(location)
         return cls(params, *restore(params, ParamsFile.location(location), plugins))
 
     def save(self, folder: str | os.PathLike[str]) -> None:
-        """Writes params.json into the folder, for `load`, `zeromean apply` and the other commands."""
+        """Writes the fit as params.json, for `load`, `zeromean apply`, `drift` and `export`.
+
+        Args:
+            folder: Where to write it. An earlier saved fit is replaced, but a build or any other file is not.
+
+        >>> import pandas as pd, zeromean
+        >>> zeromean.fit(["impute"], pd.DataFrame({"area": [50, 150]})).save("fit")
+        >>> zeromean.Transform.load("fit/params.json")
+        Transform(impute)
+        """
         location = storage.resolve(".", os.fspath(folder))
         file = ParamsFile.location(location)
         _check_replaceable(file)
@@ -73,17 +101,33 @@ class Transform:
 
     @property
     def fitted(self) -> dict[str, dict[str, dict[str, Any]]]:
-        """By stage, column and name, as in `fitted["fit-stats"]["age"]["mean"]`. Of a repeated stage, the last."""
+        """The learned parameters, by stage, column and name. Of a stage that occurs twice, those of the last.
+
+        >>> import pandas as pd, zeromean
+        >>> zeromean.fit(["fit-stats"], pd.DataFrame({"area": [50, 150]})).fitted["fit-stats"]["area"]["std"]
+        50.0
+        """
         return {stage.stage: stage.fitted for stage in self.params.stages if stage.fitted}
 
     @property
     def classes(self) -> tuple[str, ...]:
-        """The names of the label's or the target's class numbers."""
+        """The target's class names, by class number. Empty if the target is not encoded as classes.
+
+        >>> import pandas as pd, zeromean
+        >>> pets = pd.DataFrame({"weight": [30, 4], "kind": ["dog", "cat"]})
+        >>> zeromean.fit(["encode"], pets, target="kind").classes
+        ('cat', 'dog')
+        """
         return class_names(self.params.written)
 
     @property
     def irreversible(self) -> list[str]:
-        """The stages that `invert` cannot undo."""
+        """The names of the stages that `invert` cannot undo.
+
+        >>> import pandas as pd, zeromean
+        >>> zeromean.fit(["impute", "fit-stats", "normalize"], pd.DataFrame({"area": [50, None, 150]})).irreversible
+        ['impute']
+        """
         steps = sorted((*self.plan.early, *self.plan.steps), key=lambda step: step.at)
         steps = [step for step in steps if not step.measures and not isinstance(step.stage, RowStage)]
         # `impute` on text gives the same kind of column, but a stage that makes new ones beside it loses nothing.
@@ -92,14 +136,20 @@ class Transform:
         return [self.pipeline.entries[at].word for at in dict.fromkeys(lost)]
 
     def apply(self, sample: Any, mask: Any = None) -> dict[str, Any]:
-        """Transforms one row.
+        """Transforms one row or one image. Calling the transform does the same.
 
         Args:
             sample: A dict of the row's columns, or its image or vector alone. An image is a path, bytes, a Pillow
                 image or an array with its channels last. An image alone gives only the columns that come from it.
             mask: The mask of an image that is given alone.
 
-        A pipeline that cuts tiles gives all of them along a first axis, and their places under `place`.
+        Returns:
+            The written columns as a dict. With `tile`, all tiles come along a first axis, and `place` names each.
+
+        >>> import pandas as pd, zeromean
+        >>> transform = zeromean.fit(["impute"], pd.DataFrame({"area": [50, 150]}))
+        >>> transform.apply({"area": None})
+        {'area': np.float64(100.0)}
         """
         is_row = hasattr(sample, "items") and not hasattr(sample, "columns")  # a pandas Series is a row too
         if self.takes_images:
@@ -179,7 +229,22 @@ class Transform:
         return self._narrowed[absent]
 
     def apply_table(self, table: Any) -> Any:
-        """An Arrow, pandas or Polars table in, and the same kind out. An array gives the matrix of features."""
+        """Transforms many rows at once.
+
+        Args:
+            table: A pandas, Polars or Arrow table, whose columns are matched by name. Or a NumPy array, if the fit
+                was of one.
+
+        Returns:
+            The same kind of table. An array gives the matrix of numeric features.
+
+        >>> import pandas as pd, zeromean
+        >>> transform = zeromean.fit(["fit-stats", "normalize"], pd.DataFrame({"area": [50, 150]}))
+        >>> transform.apply_table(pd.DataFrame({"area": [100, 200]}))
+           area
+        0   0.0
+        1   2.0
+        """
         from zeromean.core.frames import columns_of
         from zeromean.serve.frames import Frame
 
@@ -194,10 +259,19 @@ class Transform:
         return frame.like(result, self.plan.written, untouched=self._untouched)
 
     def invert(self, values: Any, source: Any = None) -> Any:
-        """Written columns, or a model's predictions of some of them, back in the units that were loaded.
+        """Brings transformed columns, or a model's predictions of them, back to the units that were loaded.
 
-        Takes a table, or a dict of single values or of arrays, and returns the same kind. See `irreversible`.
-        Boxes go back to the pixels of `source`, the photo that they were found in.
+        Args:
+            values: A table, or a dict of single values, arrays or tensors, with any of the written columns.
+            source: For boxes, the photo that they were found in. They come back in its pixels.
+
+        Returns:
+            The same kind of table, or a dict. What the `irreversible` stages lost stays lost.
+
+        >>> import pandas as pd, zeromean
+        >>> transform = zeromean.fit(["fit-stats", "normalize"], pd.DataFrame({"price": [50, 150]}))
+        >>> transform.invert({"price": [0.0, 2.0]})
+        {'price': array([100., 200.])}
         """
         from zeromean.serve import inverting
 
@@ -216,13 +290,22 @@ class Transform:
         return inverting.of_table(self.plan, self.params.written, self._output, values)
 
     def to_sklearn(self) -> "FittedTransformer":
-        """A scikit-learn transformer that gives the numeric features as a matrix. Its `fit` learns nothing."""
+        """This fit as a scikit-learn transformer, which gives the numeric features as a matrix.
+
+        Its `fit` learns nothing. For cross-validation, use `Preprocessor`.
+
+        >>> import pandas as pd, zeromean
+        >>> transform = zeromean.fit(["fit-stats", "normalize"], pd.DataFrame({"area": [50, 150]}))
+        >>> transform.to_sklearn().transform([[200]]).tolist()
+        [[2.0]]
+        """
         from zeromean.serve.estimator import FittedTransformer
 
         return FittedTransformer(self)
 
     @cached_property
     def features(self) -> "Features":
+        """The numeric features as one matrix, for `to_sklearn` and `Preprocessor`."""
         from zeromean.serve.features import Features
 
         return Features(self, self._rows)
