@@ -4,9 +4,9 @@ from pictures import add_all, tiff
 from PIL import Image, ImageDraw
 from project import SMALL, encoded
 
-from zeromean.stages import _near_index
-from zeromean.stages._near_index import NearIndex
-from zeromean.stages._sketch import SKETCH, sketch_of
+from zeromean.stages.dedupe import near_index
+from zeromean.stages.dedupe.near_index import NearIndex
+from zeromean.stages.dedupe.sketch import SKETCH, sketch_of
 
 NEAR = {"dedupe": {"near": True}}
 
@@ -126,10 +126,10 @@ def test_the_index_finds_noisy_copies_and_compares_few_pairs(monkeypatch, in_mem
     sketches["shorter"], sketches["grey"] = 500, random.integers(2, 254, (3000, 1, 24, 24))
     copies = sketches[:500].copy()
     copies["grey"] = copies["grey"] + random.integers(-2, 3, copies["grey"].shape)
-    are_copies = _near_index.are_copies
-    monkeypatch.setattr(_near_index, "_IN_MEMORY", in_memory)
+    are_copies = near_index.are_copies
+    monkeypatch.setattr(near_index, "_IN_MEMORY", in_memory)
     monkeypatch.setattr(
-        _near_index, "are_copies", lambda known, new: compared.append(len(known)) or are_copies(known, new)
+        near_index, "are_copies", lambda known, new: compared.append(len(known)) or are_copies(known, new)
     )
     with NearIndex() as index:
         assert (index.originals(np.arange(3000), np.zeros(3000, np.uint64), sketches) == -1).all()

@@ -8,7 +8,7 @@ import pytest
 from project import STANDARDIZE, encoded, read_column
 
 from zeromean import Transform
-from zeromean.stages import dedupe
+from zeromean.stages.dedupe import fingerprints
 
 RNG = np.random.default_rng(0)
 ROWS = pd.DataFrame(
@@ -32,7 +32,7 @@ def rows(project, small_blocks):
 
 @pytest.mark.parametrize("by", [None, ["code", "x"], ["big"]], ids=str)
 def test_dedupe_equals_pandas(rows, monkeypatch, by):
-    monkeypatch.setattr(dedupe, "_LARGEST_MERGE", 200)
+    monkeypatch.setattr(fingerprints, "_LARGEST_MERGE", 200)
     expected = ROWS.drop_duplicates(by or ["code", "big", "x", "y"]).id.tolist()
     assert rows.build(LOAD, {"dedupe": {"by": by} if by else {}}).column("id").tolist() == expected
     assert f"dedupe dropped {3000 - len(expected):,}" in rows.summary

@@ -1,4 +1,4 @@
-"""The way from a stage's option to its expression."""
+"""The parsed expressions of `derive` and `filter`. A stage holds only the text, so they are cached here."""
 
 from functools import lru_cache
 from typing import TYPE_CHECKING
@@ -10,6 +10,6 @@ if TYPE_CHECKING:
 @lru_cache(1024)
 def parsed(text: str) -> "Expression":
     """Raises ValueError for a mistake."""
-    from zeromean.expressions import Expression  # with Arrow's functions, which most pipelines need not load
+    from zeromean.expressions import Expression  # slow to import, with pyarrow.compute
 
     return Expression(text)

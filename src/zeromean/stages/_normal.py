@@ -1,4 +1,4 @@
-"""The standard normal distribution, for arrays. NumPy has neither function, and SciPy is large."""
+"""The standard normal distribution's `ppf` and `cdf`, for arrays. NumPy has neither, and SciPy is large."""
 
 import math
 from functools import cache
@@ -15,8 +15,8 @@ TAIL = 1e-7
 
 
 @cache
-def _score_polynomial() -> Polynomial:
-    """The size of a score as a polynomial in log(-log(tail)), within 1e-12 of the standard library's."""
+def _ppf_polynomial() -> Polynomial:
+    """|ppf(tail)| as a polynomial in log(-log(tail)), within 1e-12 of the standard library's."""
 
     def exact(points: Floats) -> Floats:
         return np.array([-NormalDist().inv_cdf(math.exp(-math.exp(point))) for point in points])
@@ -26,32 +26,32 @@ def _score_polynomial() -> Polynomial:
     return polynomial
 
 
-def scores(shares: Floats) -> Floats:
+def ppf(shares: Floats) -> Floats:
     """The value below which each share of the distribution lies.
 
-    >>> scores(np.array([0.025, 0.5, 1.0])).round(2)
+    >>> ppf(np.array([0.025, 0.5, 1.0])).round(2)
     array([-1.96,  0.  ,  5.2 ])
     """
     tails = np.maximum(np.minimum(shares, 1 - shares), TAIL)
-    result: Floats = np.sign(shares - 0.5) * np.abs(_score_polynomial()(np.log(-np.log(tails))))
+    result: Floats = np.sign(shares - 0.5) * np.abs(_ppf_polynomial()(np.log(-np.log(tails))))
     return result
 
 
-def score_operators(graph: Graph, shares: str) -> str:
-    """`scores` as ONNX operators."""
+def onnx_ppf(graph: Graph, shares: str) -> str:
+    """`ppf` as ONNX operators."""
     is_low = graph.op("Less", shares, 0.5)
     tails = graph.op("Where", is_low, shares, graph.op("Sub", 1.0, shares))
     tails = graph.op("Where", graph.op("Less", tails, TAIL), TAIL, tails)
-    offset, factor = _score_polynomial().mapparms()
+    offset, factor = _ppf_polynomial().mapparms()
     point = graph.op("Add", graph.op("Mul", graph.op("Log", graph.op("Neg", graph.op("Log", tails))), factor), offset)
     size = graph.op("Identity", 0.0)
-    for coefficient in _score_polynomial().coef[::-1]:
+    for coefficient in _ppf_polynomial().coef[::-1]:
         size = graph.op("Add", graph.op("Mul", size, point), coefficient)
     return graph.op("Where", is_low, graph.op("Neg", size), size)
 
 
-def shares(scores: Floats) -> Floats:
-    """The inverse of `scores`. The outermost scores give 0 and 1 again, also after a trip through float32."""
+def cdf(scores: Floats) -> Floats:
+    """The inverse of `ppf`. The outermost scores give 0 and 1 again, also after a trip through float32."""
     with np.errstate(invalid="ignore"):
         result = np.vectorize(math.erfc, [np.float64])(-scores / math.sqrt(2)) / 2
     return np.asarray(np.where(np.minimum(result, 1 - result) < TAIL * 1.0001, np.round(result), result))

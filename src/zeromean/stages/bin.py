@@ -8,26 +8,27 @@ from zeromean.core import arrow
 from zeromean.core.batch import Batch
 from zeromean.core.errors import BadValues
 from zeromean.core.graph import Graph
-from zeromean.core.schema import Column, Schema
+from zeromean.core.schema import Column, Role, Schema
 from zeromean.core.stage import Names, Params, TableStage, about
 from zeromean.core.wording import number
-from zeromean.stages._search import count_up_to
+from zeromean.stages._onnx_search import search_sorted
 from zeromean.summaries import Moments, Quantiles
 
 
 class Bin(TableStage, frozen=True):
-    """Replace each number by that of its bin, from 0. The result is a category, which `encode` can make one-hot."""
+    """Replace each value by the index of its bin, like KBinsDiscretizer. `encode` can then make it one-hot."""
 
     columns: Annotated[Names, about("Names or globs. By default every numeric feature.")] = None
     count: Annotated[
         Annotated[int, Meta(ge=2, le=100_000)] | None, about("How many bins: 5 by default. Tied values leave fewer.")
     ] = None
     strategy: Annotated[
-        Literal["quantile", "uniform"], about("Bins with equal shares of train, or of equal width.")
+        Literal["quantile", "uniform"],
+        about("`quantile` gives the bins equal numbers of train rows, and `uniform` equal widths."),
     ] = "quantile"
     edges: Annotated[
         Annotated[tuple[float, ...], Meta(min_length=1)] | None,
-        about("Given edges between bins. [18, 65] makes three: below 18, from 18, and from 65."),
+        about("Fixed edges between the bins. [18, 65] makes three: below 18, from 18, and from 65."),
     ] = None
 
     def __post_init__(self) -> None:
@@ -36,7 +37,7 @@ class Bin(TableStage, frozen=True):
         if self.count is not None or self.strategy != "quantile":
             raise ValueError("give either `edges`, or `count` and `strategy`.")
         if not (np.isfinite(self.edges).all() and all(low < high for low, high in pairwise(self.edges))):
-            raise ValueError("`edges` must be finite and rise. The first and the last bin are open already.")
+            raise ValueError("`edges` must be finite and rise. Leave out infinity: the outer bins have no bound.")
 
     def accepts(self, column: Column) -> bool:
         return column.kind == "number" and not column.shape
@@ -71,7 +72,7 @@ class Bin(TableStage, frozen=True):
 
     def outputs(self, columns: Schema, fitted: Params | None) -> Schema:
         [(name, column)] = columns.items()
-        role: Literal["target", "category"] = "target" if column.role == "target" else "category"
+        role: Role = "target" if column.role == "target" else "category"
         return {name: Column(kind="number", dtype="int64", role=role, gaps=column.gaps)}
 
     def apply(self, batch: Batch, edges: list[float]) -> Batch:
@@ -81,7 +82,7 @@ class Bin(TableStage, frozen=True):
 
     def onnx(self, graph: Graph, values: dict[str, str], columns: Schema, edges: list[float]) -> list[str]:
         [cells] = values.values()
-        bins = graph.cast(count_up_to(graph, cells, np.reshape(edges, (-1, 1))))
+        bins = graph.cast(search_sorted(graph, cells, np.reshape(edges, (-1, 1))))
         return [graph.op("Where", graph.op("IsNaN", cells), np.nan, bins)]
 
     def formula(self) -> str:

@@ -6,13 +6,14 @@ from zeromean.core.warp import Warp
 
 
 class CenterCrop(GridStage, frozen=True):
-    """Keep the middle, at torchvision's offsets. A smaller image is padded."""
+    """Keep the middle of each image, like torchvision's CenterCrop. A smaller image is padded."""
 
     keeps_values, crops = True, True
 
     size: Size
     round: Annotated[
-        Literal["even", "down"], about("How half a pixel of offset is rounded: as by torchvision, or by Hugging Face.")
+        Literal["even", "down"],
+        about("How to round an offset of half a pixel: `even` as torchvision, `down` as Hugging Face."),
     ] = "even"
 
     def warps(self, height: int, width: int) -> Iterator[Warp]:
@@ -22,7 +23,9 @@ class CenterCrop(GridStage, frozen=True):
     def _offset(self, length: int, kept: int) -> int:
         if self.round == "down":
             return (length - kept) // 2
-        return round((length - kept) / 2) if length >= kept else -((kept - length) // 2)  # Python rounds to even
+        if length < kept:
+            return -((kept - length) // 2)
+        return round((length - kept) / 2)  # Python rounds to even
 
     def standard(self) -> Standard:
         return Standard("crop", sides(self.size), rounds_down=self.round == "down")

@@ -14,12 +14,14 @@ Share = Annotated[float, Meta(ge=0, le=1)]
 
 
 class Clip(ValueStage, frozen=True):
-    """Limit values to a range."""
+    """Limit values to a range: between fixed bounds, or between two quantiles of train."""
 
     scales, keeps_order = False, True
 
-    quantiles: Annotated[tuple[Share, Share] | None, about("The train quantiles that bound it.")] = None
-    to: Annotated[tuple[float | None, float | None] | None, about("Given bounds. `null` leaves one open.")] = None
+    quantiles: Annotated[tuple[Share, Share] | None, about("The quantiles to clip at, as in `[0.01, 0.99]`.")] = None
+    to: Annotated[
+        tuple[float | None, float | None] | None, about("Fixed bounds, as [low, high]. `null` means no bound.")
+    ] = None
 
     def __post_init__(self) -> None:
         if (self.quantiles is None) == (self.to is None):
@@ -50,7 +52,7 @@ class Clip(ValueStage, frozen=True):
         return True
 
     def onnx(self, graph: Graph, values: str, column: Column, low: Floats, high: Floats) -> str:
-        """Runtimes disagree on what Clip makes of NaN."""
+        """Not ONNX's Clip, since runtimes disagree on what it makes of NaN."""
         raised = graph.op("Where", graph.op("Less", values, low), low, values)
         return graph.op("Where", graph.op("Greater", raised, high), high, raised)
 

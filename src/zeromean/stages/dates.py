@@ -20,7 +20,7 @@ Part: TypeAlias = Literal[
     "year", "quarter", "month", "week", "day", "weekday", "yearday", "hour", "minute", "second", "timestamp"
 ]
 _USUAL_PARTS: tuple[Part, ...] = ("year", "month", "day", "weekday", "hour")
-#: As a zone: each time stays as it was written, whatever its offset.
+#: The `zone` under which each time stays as it was written, whatever its offset.
 _LOCAL = "local"
 
 
@@ -36,21 +36,26 @@ class _Evidence(Collector):
 
 
 class Dates(TableStage, frozen=True):
-    """Add the parts of dates as columns, such as `NAME_month`. The dates stay, but are no longer a feature."""
+    """Add the parts of dates as columns, such as `NAME_month`. The date column stays, but is no longer a feature."""
 
-    columns: Annotated[Names, about("The dates, as names or globs. Required.")] = None
+    columns: Annotated[Names, about("The date columns, as names or globs. Required.")] = None
     parts_: Annotated[
         Part | tuple[Part, ...] | None,
         about("By default year, month, day, weekday (Monday is 0) and hour. `timestamp` is seconds since 1970."),
     ] = field(default=None, name="parts")
-    cyclic: Annotated[Cyclic | tuple[Cyclic, ...], about("Parts to add as `NAME_hour_sin` and `NAME_hour_cos`.")] = ()
-    format: Annotated[Names, about("As for strftime, such as '%d/%m/%Y', or a list. By default train tells it.")] = None
+    cyclic: Annotated[
+        Cyclic | tuple[Cyclic, ...], about("Parts to add as a sine and a cosine, such as `NAME_hour_sin`.")
+    ] = ()
+    format: Annotated[
+        Names, about("One or more strftime formats, such as '%d/%m/%Y'. By default inferred from train.")
+    ] = None
     zone: Annotated[
-        str | None, about("Such as Europe/Berlin, to convert times to, or `local` for none. By default train's.")
+        str | None,
+        about("The time zone to convert to, such as Europe/Berlin. `local` converts nothing. By default train's."),
     ] = None
     first_year: Annotated[
         Annotated[int, Meta(ge=1, le=9900)] | None,
-        about("A year of two digits is one of the hundred from this one. By default 1969, unless train casts doubt."),
+        about("Two-digit years lie in the 100 years from this one. By default 1969; required if train has 40 to 68."),
     ] = None
 
     def __post_init__(self) -> None:
@@ -88,7 +93,7 @@ class Dates(TableStage, frozen=True):
 
     def outputs(self, columns: Schema, fitted: Params | None) -> Schema:
         [(name, column)] = columns.items()
-        # The parts of a target would hand the model its answer.
+        # As features, the parts of a target would leak it.
         number = Column(kind="number", role="target" if column.role == "target" else "feature", gaps=True)
         outputs = {name: column.but(role="key") if column.role == "feature" else column}
         for part in self._parts:

@@ -11,12 +11,13 @@ from zeromean.stages._expression import parsed
 
 
 class Derive(DerivingStage, frozen=True):
-    """Add or replace columns, in the order written, as in `derive: {density: people / area}`."""
+    """Compute columns from expressions, in the order written, as in `derive: {density: people / area}`."""
 
     rest = "expressions"
 
     expressions: Annotated[
-        dict[Annotated[str, Meta(min_length=1)], str], about("An expression for each name. They may stand alone.")
+        dict[Annotated[str, Meta(min_length=1)], str],
+        about("Each new or replaced column, with its expression. Write them directly under `derive`."),
     ]
 
     def __post_init__(self) -> None:
@@ -24,7 +25,9 @@ class Derive(DerivingStage, frozen=True):
             raise ValueError("needs a name and an expression, as in `derive: {density: people / area}`.")
         for name, text in self.expressions.items():
             if not parsed(text).columns:
-                raise ValueError(f"the expression for {name!r} reads no column. Put an odd name in backticks.")
+                raise ValueError(
+                    f"the expression for {name!r} reads no column. Put a name with spaces or signs in backticks."
+                )
 
     def derivations(self) -> list[Derivation]:
         return [_Assignment(name=name, text=text) for name, text in self.expressions.items()]
@@ -46,12 +49,12 @@ class _Assignment(Derivation, frozen=True, kw_only=True):
         column = parsed(self.text).check(schema)
         used, replaced = [schema[name] for name in self.uses()], schema.get(self.name)
         if replaced is not None and (replaced.role == "id" or replaced.shape):
-            raise ValueError(f"cannot replace {self.name!r}, which is no plain column. Choose a new name.")
+            raise ValueError(f"cannot replace {self.name!r}, which is the id or a tensor. Choose a new name.")
         is_target = replaced is not None and replaced.role == "target"
         if any(source.role == "target" for source in used):
             if replaced is not None and not is_target:
                 raise ValueError(f"would put the target into the feature {self.name!r}. Choose a new name.")
-            # As a feature it would hand the model its answer, and new rows would not have it.
+            # As a feature it would leak the target, and new rows would not have it.
             is_target = True
         is_scaled = column.dtype == "bool" or (column.kind == "number" and any(source.scaled for source in used))
         return column.but(role="target" if is_target else column.role, scaled=is_scaled)

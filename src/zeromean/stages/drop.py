@@ -5,7 +5,7 @@ from zeromean.core.stage import Names, Params, TableStage, about
 
 
 class Drop(TableStage, frozen=True):
-    """Leave columns out from here on. One that no stage needs is cheaper to `drop` in load."""
+    """Remove columns. If no earlier stage needs a column, `drop` in load is faster."""
 
     drops = True
 

@@ -27,7 +27,7 @@ class Filter(RowStage, frozen=True):
             example = f"lower({self.keep}) == 'true'" if result.kind == "text" else f"{self.keep} > 0"
             raise ValueError(f"`keep` must be a condition. Compare it, as in `{example}`.")
         if not condition.columns:
-            raise ValueError("`keep` reads no column. Put an odd name in backticks, not in quotes.")
+            raise ValueError("`keep` reads no column. Put a name with spaces or signs in backticks, not in quotes.")
         return condition.columns
 
     def acts_on(self) -> tuple[str, ...]:

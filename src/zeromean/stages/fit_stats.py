@@ -15,10 +15,12 @@ class FitStats(ValueStage, frozen=True):
 
     ddof: Annotated[Literal[0, 1], about("0 for the population's std, 1 for the sample's.")] = 0
     per: Annotated[
-        Literal["channel", "pixel", "all"], about("Images: one set of figures a channel, a pixel, or for all.")
+        Literal["channel", "pixel", "all"],
+        about("For images: statistics for each channel, for each pixel, or one set for all."),
     ] = "channel"
     by: Annotated[
-        str | None, about("A column: one fit for each of its values. An unseen or missing one takes the overall fit.")
+        str | None,
+        about("A column to group by: each group gets its own statistics. Unseen groups get the overall ones."),
     ] = None
 
     def __post_init__(self) -> None:
@@ -44,7 +46,7 @@ class FitStats(ValueStage, frozen=True):
         return {"count": summary.count, "mean": summary.mean, "std": std, "min": summary.min, "max": summary.max}
 
     def _of_groups(self, summary: Groups) -> dict[str, Any]:
-        """The overall figures, and under `groups` the keys, the rows that have one, and (groups, channels) figures."""
+        """The overall statistics. `groups` has the keys, how many rows have one, and (groups, channels) tables."""
         table = summary.table()
         channels = [table.moments([name]) for name in table.channels]
 
@@ -53,7 +55,7 @@ class FitStats(ValueStage, frozen=True):
 
         count = side_by_side([channel.count for channel in channels])
         squares = side_by_side([channel.squares for channel in channels])
-        figures = {
+        by_group = {
             "count": count,
             "mean": np.where(count > 0, side_by_side([channel.mean for channel in channels]), np.nan),
             "std": np.where(count > 0, np.sqrt(squares / np.maximum(count - self.ddof, 1)), np.nan),
@@ -61,7 +63,7 @@ class FitStats(ValueStage, frozen=True):
             "max": side_by_side([channel.extremes[1] for channel in channels]),
         }
         overall = Moments(*np.array([channel.overall() for channel in channels]).T)
-        groups = table.keys, table.filled, figures
+        groups = table.keys, table.filled, by_group
         return {**self.fit(overall), "count": overall.count.astype(np.int64), "groups": groups}
 
     def parameters(self) -> tuple[str, ...]:

@@ -8,21 +8,26 @@ from zeromean.core.errors import BadValues
 from zeromean.core.graph import Graph, text_constant
 from zeromean.core.schema import Column, Range, Schema
 from zeromean.core.stage import ColumnStage, Params, TableStage, ValueStage, about
+from zeromean.core.summary import Summary
 from zeromean.summaries import Moments, Quantiles, Vocabulary
 from zeromean.summaries.vocabulary import in_order
 
+_SUMMARIES: dict[str, type[Summary]] = {"mean": Moments, "median": Quantiles, "most-frequent": Vocabulary}
+
 
 class Impute(ValueStage, frozen=True):
-    """Fill in missing values. Later stages see the filled ones."""
+    """Fill in missing values, like SimpleImputer. Later stages are fitted on the filled values."""
 
     scales, keeps_order, fills = False, True, True
     for_text = "Fill it in another impute, with `with: most-frequent`."
 
     with_: Annotated[
         Literal["mean", "median", "most-frequent"] | float,
-        about("A train statistic or a number. `most-frequent` also fills text columns named in `columns`."),
+        about("A statistic of train, or a constant. `most-frequent` also fills text columns named in `columns`."),
     ] = field(default="mean", name="with")
-    indicator: Annotated[bool, about("Add `NAME_missing`, 0 or 1, for each column with gaps in train.")] = False
+    indicator: Annotated[bool, about("Add `NAME_missing`, 0 or 1, for each column with missing values in train.")] = (
+        False
+    )
 
     def __post_init__(self) -> None:
         if isinstance(self.with_, float) and not np.isfinite(self.with_):
@@ -33,17 +38,16 @@ class Impute(ValueStage, frozen=True):
         texts = (_FillText(columns=self.columns),) if self.with_ == "most-frequent" else ()
         return (*marking, self, *texts)
 
-    def needs(self, column: Column) -> type[Moments | Quantiles | Vocabulary] | None:
-        if self.with_ == "most-frequent":
-            return Vocabulary
-        return Moments if self.with_ == "mean" else Quantiles if self.with_ == "median" else None
+    def needs(self, column: Column) -> type[Summary] | None:
+        return _SUMMARIES[self.with_] if isinstance(self.with_, str) else None
 
     def fit(self, summary: Moments | Quantiles | Vocabulary) -> Params:
         if isinstance(summary, Quantiles):
             return {"fill": summary.at([0.5])[0], "rank-error": summary.rank_error}
         if isinstance(summary, Vocabulary):
             return {"fill": float(_most_frequent(summary) or "nan")}
-        if (overflows := (summary.count > 0) & ~np.isfinite(summary.mean)).any():
+        overflows = (summary.count > 0) & ~np.isfinite(summary.mean)
+        if overflows.any():
             fact = "has values so large that float64 cannot add them up."
             raise BadValues(int(overflows.argmax()), fact, "Change its unit, or use `with: median`.")
         return {"fill": summary.mean}
@@ -111,7 +115,8 @@ class _MarkMissing(TableStage, frozen=True):
 
     def outputs(self, columns: Schema, fitted: Params | None) -> Schema:
         flag = Column(kind="number", role="category", range=(0.0, 1.0), scaled=True)
-        return columns | {f"{name}_missing": flag for name in columns if fitted and fitted["missing"]}
+        [name] = columns
+        return columns | {f"{name}_missing": flag} if fitted and fitted["missing"] else columns
 
     def apply(self, batch: Batch, missing: int) -> Batch:
         [name] = batch.columns

@@ -11,7 +11,8 @@ class Log1p(ValueStage, frozen=True):
     """Compress a long right tail: log(1 + x)."""
 
     def apply(self, values: Floats) -> Floats:
-        if (undefined := values <= -1).any():
+        undefined = values <= -1
+        if undefined.any():
             first = tuple(np.argwhere(undefined)[0])
             fact = f"holds {values[first]:g}, and log(1 + x) needs x above -1. Clip it first, or set `columns`."
             raise BadValues(int(first[-1]), fact)

@@ -24,29 +24,39 @@ PRESETS = {
     "half": (0.5, 0.5),
 }
 _QUARTILES = (0.25, 0.5, 0.75)
-_WHICH = "means different formulas to different people. Choose one:" + "".join(
+_CHOOSE_A_METHOD = "means different formulas to different people. Choose one:" + "".join(
     f"\n    {method + ':':13}{formula}" for method, formula in FORMULAS.items()
 )
 _VAGUE = ("normalization", "normalisation", "normalize", "normalise", "scaling", "归一化", "正则化", "规范化")
 _STANDARD = ("standardization", "standardisation", "standardize", "standardise", "standard", "标准化")
 _CHOICES = {"method": FORMULAS}
-_CONFUSIONS = dict.fromkeys(_VAGUE, _WHICH) | dict.fromkeys(_STANDARD, "is called z-score here: (x - mean) / std.")
+_CONFUSIONS = dict.fromkeys(_VAGUE, _CHOOSE_A_METHOD) | dict.fromkeys(
+    _STANDARD, "is called z-score here: (x - mean) / std."
+)
 
 
 class Normalize(ValueStage, frozen=True):
-    """Centre and scale: (x - center) / scale."""
+    """Centre and scale: (x - center) / scale. Most methods use the statistics of a `fit-stats` before it."""
 
     confusions, choices = _CONFUSIONS, _CHOICES
 
     method: Annotated[
-        Literal["z-score", "min-max", "mean", "max-abs", "robust", "unit-length"], about("Which centre and scale.")
+        Literal["z-score", "min-max", "mean", "max-abs", "robust", "unit-length"], about("The formula.")
     ] = "z-score"
-    range: Annotated[tuple[float, float], about("min-max: the values [a, b] of the minimum and maximum.")] = (0.0, 1.0)
-    norm: Annotated[Literal["l2", "l1", "max"], about("unit-length: the norm.")] = "l2"
-    mean: Annotated[float | tuple[float, ...] | None, about("A given mean, or one a channel.")] = None
-    std: Annotated[float | tuple[float, ...] | None, about("A given std, or one a channel.")] = None
-    preset: Annotated[Literal["imagenet", "clip", "half"] | None, about("A well-known mean and std.")] = None
-    per: Annotated[Literal["dataset", "sample"], about("`sample` uses each sample's own statistics.")] = "dataset"
+    range: Annotated[tuple[float, float], about("For `min-max`: the output range [a, b].")] = (0.0, 1.0)
+    norm: Annotated[Literal["l2", "l1", "max"], about("For `unit-length`: the norm.")] = "l2"
+    mean: Annotated[
+        float | tuple[float, ...] | None, about("A fixed mean, or one for each channel. Nothing is fitted.")
+    ] = None
+    std: Annotated[float | tuple[float, ...] | None, about("A fixed std, or one for each channel.")] = None
+    preset: Annotated[
+        Literal["imagenet", "clip", "half"] | None,
+        about("The fixed mean and std of ImageNet or CLIP. `half` is 0.5 for both."),
+    ] = None
+    per: Annotated[
+        Literal["dataset", "sample"],
+        about("`dataset` uses train's statistics, and `sample` each row's or image's own."),
+    ] = "dataset"
 
     def __post_init__(self) -> None:
         if (self.mean is None) != (self.std is None):
@@ -56,7 +66,7 @@ class Normalize(ValueStage, frozen=True):
         if self.constants and (self.method != "z-score" or self.per == "sample"):
             raise ValueError("a given mean and std leave nothing for `method` or `per` to choose. Remove them.")
         if self.std is not None and not (
-            np.all(np.greater(self.std, 0)) and np.all(np.isfinite(np.r_[self.mean, self.std]))
+            np.min(self.std, initial=1) > 0 and np.isfinite(np.r_[self.mean, self.std]).all()
         ):
             raise ValueError("`std` must be above zero, and `mean` and `std` finite.")
         if self.range != (0, 1) and self.method != "min-max":
@@ -68,7 +78,10 @@ class Normalize(ValueStage, frozen=True):
 
     @property
     def constants(self) -> tuple[object, object] | None:
-        return PRESETS[self.preset] if self.preset else None if self.mean is None else (self.mean, self.std)
+        """The fixed mean and std, if the options give them."""
+        if self.preset:
+            return PRESETS[self.preset]
+        return None if self.mean is None else (self.mean, self.std)
 
     def elementwise(self) -> bool:
         return self.per == "dataset" and self.method != "unit-length"
@@ -124,8 +137,9 @@ class Normalize(ValueStage, frozen=True):
 
     def apply(self, values: Floats, center: Floats | float = 0.0, scale: Floats | float = 1.0) -> Floats:
         if not self.elementwise():
-            own = self._of_samples(np.ascontiguousarray(values).reshape(len(values), math.prod(values.shape[1:])))
-            center, scale = (own[key].reshape(-1, *[1] * (values.ndim - 1)) for key in ("center", "scale"))
+            samples = np.ascontiguousarray(values).reshape(len(values), math.prod(values.shape[1:]))
+            params, shape = self._of_samples(samples), (-1, *[1] * (values.ndim - 1))
+            center, scale = params["center"].reshape(shape), params["scale"].reshape(shape)
         result = values - center
         result /= scale
         low, high = self.range

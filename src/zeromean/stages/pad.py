@@ -6,7 +6,7 @@ from zeromean.core.warp import Warp
 
 
 class Pad(GridStage, frozen=True):
-    """Centre the image on a larger canvas. Padding never enters a statistic."""
+    """Pad each image on all sides to a fixed size. Padding is left out of all statistics."""
 
     keeps_values = True
 
@@ -17,7 +17,8 @@ class Pad(GridStage, frozen=True):
         if height > rows or width > columns:
             fact = f"is {height} x {width}, too large to pad to {rows} x {columns}."
             raise BadInput(fact, "Raise pad's `size`, or use `center-crop`, which crops and pads.")
-        yield Warp((height, width), (-((rows - height) // 2), -((columns - width) // 2), rows, columns))
+        above, left = (rows - height) // 2, (columns - width) // 2
+        yield Warp((height, width), (-above, -left, rows, columns))
 
     def size_after(self, height: int | None, width: int | None) -> tuple[int, int]:
         return sides(self.size)

@@ -15,16 +15,16 @@ MAX_COLUMNS = 2048
 
 
 class Pca(TableStage, frozen=True):
-    """Turn columns into their principal components `pc1`, `pc2` and so on. A vector column stays one."""
+    """Replace columns by their principal components `pc1`, `pc2` and so on. A vector column gives a shorter vector."""
 
     together = True
 
     columns: Annotated[Names, about("Names or globs. By default every vector and numeric feature.")] = None
     components: Annotated[
         Annotated[float, Meta(gt=0, le=MAX_COLUMNS)] | None,
-        about("How many to keep, or below 1 the share of the variance that they must hold. By default all."),
+        about("How many to keep. A number below 1 is the share of the variance to keep. By default all."),
     ] = None
-    whiten: Annotated[bool, about("Give each component the variance 1.")] = False
+    whiten: Annotated[bool, about("Scale each component to variance 1.")] = False
 
     def __post_init__(self) -> None:
         if self._count is not None and self._count != self.components:
@@ -47,7 +47,9 @@ class Pca(TableStage, frozen=True):
         if not np.isfinite(spreads).all():
             raise BadValues(int(np.isfinite(spreads).argmin()), "is too large to square.", "Scale it before `pca`.")
         if not spreads.any():
-            raise BadValues(0, "is constant in train, like all that `pca` takes.", "Choose other `columns`.")
+            raise BadValues(
+                0, "is constant in train, and so are the other columns of `pca`.", "Choose other `columns`."
+            )
         variances, axes = summary.principal_axes()
         shares = variances / variances.sum()
         count = self._kept(shares, min(summary.count, len(shares)))
@@ -60,11 +62,13 @@ class Pca(TableStage, frozen=True):
         return {"mean": summary.mean, "axes": axes[:count], "scale": scale, "variance-share": shares[:count]}
 
     def _kept(self, shares: Floats, most: int) -> int:
-        if self._count is not None and self._count > most:
-            raise BadValues(0, f"has only {most} rows in train.", f"Set `components` to {most} at most.")
         if self.components is None:
             return most
-        return self._count or min(int(np.searchsorted(shares.cumsum(), self.components, "right")) + 1, most)
+        if self._count is None:
+            return min(int(np.searchsorted(shares.cumsum(), self.components, "right")) + 1, most)
+        if self._count > most:
+            raise BadValues(0, f"has only {most} rows in train.", f"Set `components` to {most} at most.")
+        return self._count
 
     def outputs_are_known(self) -> bool:
         return self._count is not None
@@ -78,9 +82,9 @@ class Pca(TableStage, frozen=True):
             raise ValueError(f"takes at most {MAX_COLUMNS:,} columns, and there are {width:,}. Choose `columns`.")
         if width and (self._count or 0) > width:
             raise ValueError(f"has {width} columns, too few for {self._count} components. Lower `components`.")
-        if len({column.role == "target" for column in columns.values()}) > 1:
-            raise ValueError("would mix the target into the features. Leave it out of `columns`.")
         is_target = any(column.role == "target" for column in columns.values())
+        if is_target and any(column.role != "target" for column in columns.values()):
+            raise ValueError("would mix the target into the features. Leave it out of `columns`.")
         gaps = any(column.gaps for column in columns.values())
         component = Column(kind="number", role="target" if is_target else "feature", scaled=True, gaps=gaps)
         count = len(fitted["scale"]) if fitted else self._count
@@ -129,6 +133,6 @@ def _names(count: int) -> list[str]:
 
 
 def _product(rows: Floats, axes: Floats) -> Floats:
-    """`rows @ axes.T`, a pair of vectors at a time. A matrix product would give a row other bits in another batch."""
+    """`rows @ axes.T`, one dot product at a time. With BLAS, a row's last bits would depend on its batch."""
     product: Floats = np.vecdot(np.ascontiguousarray(rows)[:, None], np.ascontiguousarray(axes))
     return product

@@ -7,12 +7,12 @@ from zeromean.core.errors import BadValues
 from zeromean.core.graph import Graph, log1p
 from zeromean.core.schema import Column
 from zeromean.core.stage import Params, ValueStage, about
-from zeromean.stages._likelihood import best_exponent, box_cox
+from zeromean.stages._box_cox import best_exponent, box_cox
 from zeromean.summaries.rounded_counts import RoundedCounts, Tally
 
 
 class Power(ValueStage, frozen=True):
-    """Make values more nearly normal, with the power that fits train best."""
+    """Make values more nearly normal, like PowerTransformer(standardize=False). The exponent is fitted on train."""
 
     keeps_order = True
 
@@ -67,16 +67,16 @@ class Power(ValueStage, frozen=True):
     def invert(self, values: Floats, exponent: Floats) -> Floats:
         """A value that no input could have given comes back as missing."""
         if self.method == "box-cox":
-            return np.exp(_logs_before(values, exponent))
-        logs = _logs_before(np.abs(values), np.where(values < 0, 2 - exponent, exponent))
+            return np.exp(_inverse_box_cox(values, exponent))
+        logs = _inverse_box_cox(np.abs(values), np.where(values < 0, 2 - exponent, exponent))
         return np.copysign(np.expm1(logs), values)
 
     def onnx(self, graph: Graph, values: str, column: Column, exponent: Floats) -> str:
         if self.method == "box-cox":
-            return _box_cox_operators(graph, graph.op("Log", values), graph.op("Identity", exponent))
+            return _onnx_box_cox(graph, graph.op("Log", values), graph.op("Identity", exponent))
         is_negative = graph.op("Less", values, 0.0)
         logs = log1p(graph, graph.op("Abs", values))
-        sizes = _box_cox_operators(graph, logs, graph.op("Where", is_negative, 2 - exponent, exponent))
+        sizes = _onnx_box_cox(graph, logs, graph.op("Where", is_negative, 2 - exponent, exponent))
         return graph.op("Where", is_negative, graph.op("Neg", sizes), sizes)
 
     def formula(self) -> str:
@@ -85,14 +85,14 @@ class Power(ValueStage, frozen=True):
         return "((1 + x)^p - 1) / p, with p = exponent; below 0, -((1 - x)^p - 1) / p, with p = 2 - exponent"
 
 
-def _logs_before(results: Floats, exponent: Floats) -> Floats:
-    """The inverse of `box_cox`."""
+def _inverse_box_cox(results: Floats, exponent: Floats) -> Floats:
+    """The logarithms that `box_cox` was given."""
     products = results * exponent
     logs = np.log1p(np.where(products > -1, products, np.nan)) / np.where(exponent == 0, 1.0, exponent)
     return np.where(exponent == 0, results, logs)
 
 
-def _box_cox_operators(graph: Graph, logs: str, exponent: str) -> str:
+def _onnx_box_cox(graph: Graph, logs: str, exponent: str) -> str:
     """ONNX has no expm1. Near 0, where Exp would lose the digits, the start of the series stands in."""
     product = graph.op("Mul", logs, exponent)
     series = graph.op("Mul", logs, graph.op("Add", 1.0, graph.op("Mul", product, 0.5)))

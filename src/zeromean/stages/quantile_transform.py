@@ -8,17 +8,19 @@ from zeromean.core.graph import Graph
 from zeromean.core.schema import Column, Range
 from zeromean.core.stage import Params, ValueStage, about, divisor
 from zeromean.stages import _normal
-from zeromean.stages._search import count_up_to, look_up
+from zeromean.stages._onnx_search import look_up, search_sorted
 from zeromean.summaries import Quantiles
 
 
 class QuantileTransform(ValueStage, frozen=True):
-    """Replace each value by its rank in train, as a share or as a normal score."""
+    """Map values to a uniform or normal distribution by their rank in train, like QuantileTransformer."""
 
     keeps_order = True
 
-    to: Annotated[Literal["uniform", "normal"], about("The distribution that train gets.")] = "uniform"
-    count: Annotated[int, Meta(ge=2, le=100_000), about("How many quantiles are kept, at most one a row.")] = 1000
+    to: Annotated[Literal["uniform", "normal"], about("The output distribution.")] = "uniform"
+    count: Annotated[
+        int, Meta(ge=2, le=100_000), about("How many quantiles to store. At most as many as train has rows.")
+    ] = 1000
 
     def elementwise(self) -> bool:
         return True
@@ -37,23 +39,22 @@ class QuantileTransform(ValueStage, frozen=True):
         shares = np.empty_like(values)
         for channel, knots in enumerate(quantiles.T):
             shares[..., channel] = _shares(values[..., channel], knots)
-        return _normal.scores(shares) if self.to == "normal" else shares
+        return _normal.ppf(shares) if self.to == "normal" else shares
 
     def invert(self, values: Floats, quantiles: Floats) -> Floats:
-        shares = _normal.shares(values) if self.to == "normal" else values
+        shares = _normal.cdf(values) if self.to == "normal" else values
         steps = np.linspace(0, 1, len(quantiles))
-        return np.stack(
-            [np.interp(shares[..., channel], steps, knots) for channel, knots in enumerate(quantiles.T)], -1
-        )
+        channels = [np.interp(shares[..., channel], steps, knots) for channel, knots in enumerate(quantiles.T)]
+        return np.stack(channels, -1)
 
     def onnx(self, graph: Graph, values: str, column: Column, quantiles: Floats) -> str:
-        from_above = _position_operators(graph, values, quantiles)
-        from_below = _position_operators(graph, graph.op("Neg", values), -quantiles[::-1])
+        from_above = _onnx_position(graph, values, quantiles)
+        from_below = _onnx_position(graph, graph.op("Neg", values), -quantiles[::-1])
         last = len(quantiles) - 1.0
         shares = graph.op("Div", graph.op("Add", graph.op("Sub", from_above, from_below), last), 2 * last)
         shares = graph.op("Where", graph.op("GreaterOrEqual", values, quantiles[-1]), 1.0, shares)
         shares = graph.op("Where", graph.op("LessOrEqual", values, quantiles[0]), 0.0, shares)
-        return _normal.score_operators(graph, shares) if self.to == "normal" else shares
+        return _normal.onnx_ppf(graph, shares) if self.to == "normal" else shares
 
     def range_after(self, before: Range | None) -> Range:
         return (0.0, 1.0) if self.to == "uniform" else (-5.2, 5.2)
@@ -76,9 +77,9 @@ def _shares(values: Floats, quantiles: Floats) -> Floats:
     return shares
 
 
-def _position_operators(graph: Graph, values: str, quantiles: Floats) -> str:
-    """Each value's place among the quantiles, from 0 and with a fraction. It holds between the first and the last."""
-    index = count_up_to(graph, values, quantiles[1:-1])
+def _onnx_position(graph: Graph, values: str, quantiles: Floats) -> str:
+    """Each value's fractional index among the quantiles. It is valid only between the first and the last."""
+    index = search_sorted(graph, values, quantiles[1:-1])
     past = graph.op("Sub", values, look_up(graph, quantiles, index))
     width = look_up(graph, divisor(np.diff(quantiles, axis=0)), index)
     return graph.op("Add", graph.cast(index), graph.op("Div", past, width))

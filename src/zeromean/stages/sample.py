@@ -1,4 +1,4 @@
-"""Each row has a random but fixed draw, and the lowest draws stay. So a larger sample holds every smaller one."""
+"""Sampling by hash: each row draws a fixed pseudo-random number, and the lowest stay. So samples are nested."""
 
 from collections.abc import Iterator
 from itertools import groupby
@@ -20,10 +20,12 @@ class Sample(RowStage, frozen=True):
     """Keep a random subset, which is the same on every run."""
 
     share: Annotated[
-        Annotated[float, Meta(gt=0, le=1)] | None, about("About this share of the rows. Adding rows changes no choice.")
+        Annotated[float, Meta(gt=0, le=1)] | None,
+        about("Keep about this share of the rows. A kept row stays when data is added."),
     ] = None
     per_class: Annotated[
-        Annotated[int, Meta(ge=1)] | None, about("Or up to this many of each class of the label or target, by split.")
+        Annotated[int, Meta(ge=1)] | None,
+        about("Or keep up to this many rows of each class of the target, in each split."),
     ] = None
     seed: Annotated[int, Meta(ge=0), about("Another seed gives another subset.")] = 0
     splits: Annotated[Names, about("The splits to sample. By default all.")] = None
@@ -48,7 +50,7 @@ class Sample(RowStage, frozen=True):
         keys = batch.columns[ROW_KEY]
         if PLACE in batch.columns:
             keys = keys + text_keys(batch.columns[PLACE].to_pylist()) - text_keys([""])
-        # Its salt is not that of `split`, or the sample would be all train.
+        # With the salt of `split`, the lowest draws would all be train rows.
         return mixed(keys ^ text_keys([f"sample {self.seed}"]))
 
     def describe(self, batch: Batch) -> Array:
@@ -72,7 +74,8 @@ def _classes(batch: Batch) -> Array:
     from zeromean.core import arrow
 
     name, cells = next(iter(batch.columns.items()))
-    if np.dtype(cells.dtype if isinstance(cells, np.ndarray) else arrow.dtype_of(cells.type) or bool).kind == "f":
+    dtype = cells.dtype if isinstance(cells, np.ndarray) else arrow.dtype_of(cells.type)
+    if dtype is not None and dtype.kind == "f":
         values = batch.floats([name])
         if (values != values.round())[~np.isnan(values)].any():
             raise BadValues(0, "holds measurements, and no classes.", "Use `share`.")
@@ -83,22 +86,25 @@ def _classes(batch: Batch) -> Array:
 
 
 def _lowest_draws(runs: Iterator[Array], count: int) -> Iterator[Flags]:
-    """The flags of each run of (class, draw). Only the rows that may yet stay are held. Those with no class stay."""
-    held, waiting = np.empty((0, 3), np.uint64), list[Array]()
+    """Which rows to keep of each run of (class, draw): the `count` lowest of each class, and all with no class."""
+    # Only the candidates are held, as rows of (class, draw, row number).
+    candidates, unmerged = np.empty((0, 3), np.uint64), list[Array]()
     classless, start = [], 0
     for run in runs:
         has_class = run[:, 0] != _NO_CLASS
         numbered = np.column_stack([run, np.arange(start, start + len(run), dtype=np.uint64)])
-        waiting.append(_best(numbered[has_class], count))
+        unmerged.append(_best(numbered[has_class], count))
         classless.append((start, len(run), np.packbits(~has_class)))
         start += len(run)
-        if sum(map(len, waiting)) > len(held):
-            held, waiting = _best(np.concatenate([held, *waiting]), count), []
-    chosen = np.sort(_best(np.concatenate([held, *waiting]), count)[:, 2].astype(np.int64))
+        if sum(map(len, unmerged)) > len(candidates):
+            candidates, unmerged = _best(np.concatenate([candidates, *unmerged]), count), []
+    candidates = _best(np.concatenate([candidates, *unmerged]), count)
+    chosen = np.sort(candidates[:, 2].astype(np.int64))
     for start, length, packed in classless:
-        flags = np.unpackbits(packed, count=length).view(bool)
-        flags[chosen[slice(*np.searchsorted(chosen, [start, start + length]))] - start] = True
-        yield flags
+        keep = np.unpackbits(packed, count=length).view(bool)
+        first, last = np.searchsorted(chosen, [start, start + length])
+        keep[chosen[first:last] - start] = True
+        yield keep
 
 
 def _best(rows: Array, count: int) -> Array:

@@ -10,17 +10,17 @@ from zeromean.core.stage import Length, Names, Params, TableStage, about
 
 
 class Stack(TableStage, frozen=True):
-    """Join columns into one vector or image: by default the numeric features, booleans and encoded categories."""
+    """Join columns into one vector for each row, like the rows of scikit-learn's X, or into an image."""
 
     together = True
 
     columns: Annotated[
-        Names, about("Names or globs. By default every number and boolean, but no id, key or target.")
+        Names, about("Names or globs. By default every numeric, boolean and encoded column, but no id, key or target.")
     ] = None
     into: Annotated[str, Meta(min_length=1), about("The new column's name.")] = "features"
     shape: Annotated[
         Annotated[tuple[Length, ...], Meta(min_length=2, max_length=3)] | None,
-        about("Makes an image of columns of pixels: [height, width], or [height, width, channels]."),
+        about("For columns that are pixels, the image's shape: [height, width], or [height, width, channels]."),
     ] = None
 
     def accepts(self, column: Column) -> bool:

@@ -7,13 +7,13 @@ from zeromean.core.warp import Warp
 
 
 class Tile(GridStage, frozen=True):
-    """Cut a scene into tiles, row by row. The id gains the tile's top and left, as in `a.tif#y00256-x00512`."""
+    """Cut each image into tiles, one row for each. A tile's id has its top and left, as in `a.tif#y00256-x00512`."""
 
     keeps_values, tiles = True, True
 
     size: Size
     stride: Annotated[Length | Pair | None, about("The step between tiles; by default `size`.")] = None
-    edge: Annotated[Literal["pad", "drop"], about("What happens to tiles that reach past the edge.")] = "pad"
+    edge: Annotated[Literal["pad", "drop"], about("Pad or drop the tiles that reach past the image's edge.")] = "pad"
 
     def _starts(self, length: int, size: int, stride: int) -> range:
         # Padded tiles stop once one has reached the edge.

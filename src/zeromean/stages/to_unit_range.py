@@ -11,7 +11,7 @@ from zeromean.summaries import Moments
 
 
 class ToUnitRange(ValueStage, frozen=True):
-    """Map to [0, 1]: pixels by their file's depth, all else by the train minimum and maximum."""
+    """Scale to [0, 1]: pixels by their bit depth, as x / 255 for 8 bits, and other values by train's min and max."""
 
     from_: Annotated[tuple[float, float] | None, about("The values that become 0 and 1.")] = field(
         default=None, name="from"

@@ -1,4 +1,4 @@
-"""A picture's sketch: a thumbnail that resizing and re-encoding hardly change, by which copies are told."""
+"""A picture's sketch: a thumbnail that resizing and re-encoding hardly change, so that it identifies copies."""
 
 import numpy as np
 from PIL import Image
@@ -7,14 +7,14 @@ from zeromean.core.batch import Array, Cells, Flags
 
 SIDE = 24
 _COLOUR_SIDE = 6
-#: The bytes of a sketch. `colour` is red and blue less grey, halved. `shorter` is the picture's own shorter side.
+#: `colour` is (red - grey) / 2 and (blue - grey) / 2. `shorter` is the picture's shorter side.
 SKETCH = np.dtype([("grey", "u1", (SIDE, SIDE)), ("colour", "i1", (_COLOUR_SIDE, _COLOUR_SIDE, 2)), ("shorter", "<u2")])
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
-#: A cell shows detail if it is this many levels from the mean of its neighbours, and a picture needs so many.
+#: A cell shows detail if it is this many levels from the mean of its neighbours, and a picture needs this many.
 _DETAIL_LEVELS, _DETAIL_CELLS = 3, 24
 #: How far the cells of copies differ, in levels, as measured on photos. JPEG treats colour worse than grey.
 _ROUNDING, _COMPRESSION, _COLOUR_TOLERANCE = 3, 20, 16
-#: A smaller picture gets no more room than one of this side, or all icons would be alike.
+#: A smaller picture gets the tolerance of one with this side, or all icons would count as copies.
 _SMALLEST = 96
 
 
@@ -37,7 +37,7 @@ def are_sketches(cells: Cells) -> bool:
 
 
 def _shrunk(pixels: Array) -> Array:
-    """From 0 to 255. Other types than 8 bits have no one white, so theirs is the thumbnail's brightest value."""
+    """The thumbnail, from 0 to 255. Unless the pixels are 8-bit, its brightest value counts as white."""
 
     def resized(plane: Array) -> Array:
         return np.asarray(Image.fromarray(plane).resize((SIDE, SIDE), Image.Resampling.BILINEAR), np.float32)
@@ -64,12 +64,12 @@ def are_copies(sketches: Array, sketch: Array) -> Flags:
     """Which of `sketches` show the same picture as `sketch`.
 
     Every cell must agree, so that one object that has moved makes another picture. A small picture's cells have few
-    pixels to average compression's errors over, and resizing may shift an edge by a pixel, so they get more room.
+    pixels to average compression's errors over, and resizing may shift an edge by a pixel, so its tolerance is wider.
     """
     grey = sketch["grey"].astype(np.float32)
-    cells_a_pixel = SIDE / np.minimum(sketches["shorter"], sketch["shorter"]).clip(_SMALLEST)[:, None, None]
+    cells_per_pixel = SIDE / np.minimum(sketches["shorter"], sketch["shorter"]).clip(_SMALLEST)[:, None, None]
     slope = np.hypot(*np.gradient(grey))
-    tolerance = _ROUNDING + (_COMPRESSION + slope) * cells_a_pixel
+    tolerance = _ROUNDING + (_COMPRESSION + slope) * cells_per_pixel
     has_same_grey = (abs(sketches["grey"] - grey) <= tolerance).all((1, 2))
     colour_gap = 2 * abs(sketches["colour"].astype(np.int16) - sketch["colour"]).max((1, 2, 3))
     return np.asarray(has_same_grey & (colour_gap <= _COLOUR_TOLERANCE))

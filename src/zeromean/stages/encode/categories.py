@@ -1,4 +1,4 @@
-"""`encode` as flags or as numbers: one-hot, ordinal, multi-hot, and the class numbers of a target."""
+"""The encodings that list their categories: ordinal, one-hot, multi-hot, and the class numbers of a target."""
 
 import json
 from collections import Counter
@@ -6,29 +6,34 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 
 import numpy as np
+from msgspec import field
 
 from zeromean.core.batch import Array, Batch, Cells, Flags
 from zeromean.core.errors import BadValues, listed
 from zeromean.core.graph import Graph, NoOperator, is_missing, place_among
-from zeromean.core.schema import Column, Schema
+from zeromean.core.schema import Column, Role, Schema
 from zeromean.core.stage import Coverage, Params, TableStage
 from zeromean.core.summary import Collector
 from zeromean.summaries import Vocabulary, vocabulary
 
 OTHER, MISSING = "(other)", "(missing)"
-_REMEDY = "Keep the commonest with `top`, or use `as: target`. Or raise `max-categories`, or `drop` it in load."
 
 
 def can_be_category(column: Column) -> bool:
-    """Not scaled, nor a tensor, nor one of Arrow's list<...> and struct<...>, nor bytes."""
+    """Whether its cells are plain, unscaled values. Arrow's nested types have names such as list<...>."""
     return not (column.scaled or column.shape or "<" in column.dtype or "binary" in column.dtype)
+
+
+def is_list(column: Column) -> bool:
+    """Whether its cells are lists of plain values, as in Parquet or JSON."""
+    return column.dtype.startswith(("list<", "large_list<")) and column.dtype.count("<") == 1 and not column.shape
 
 
 class Ordinal(TableStage, frozen=True):
     """Give each category its number in train."""
 
     limit: int = vocabulary.LIMIT
-    same_as: dict[str, str] | None = None
+    same_as: dict[str, str] = field(default_factory=dict)
     order: tuple[str, ...] | None = None
     min_count: int | None = None
     top: int | None = None
@@ -43,7 +48,7 @@ class Ordinal(TableStage, frozen=True):
     def fit(self, summary: Vocabulary) -> Params:
         counts = Counter[str]()
         for text, count in summary.counts("Use `as: target` or `as: frequency`, or `drop` it in load.").items():
-            counts[(self.same_as or {}).get(text, text)] += count
+            counts[self.same_as.get(text, text)] += count
         categories = self._ordered(counts) if self.order else self._common(counts)
         fitted: dict[str, object] = {"categories": categories, "counts": [counts[name] for name in categories]}
         if self._pools:
@@ -60,20 +65,27 @@ class Ordinal(TableStage, frozen=True):
     def _common(self, counts: Counter[str]) -> list[str]:
         if not counts and not self.has_missing:
             raise BadValues(0, "has no value in train.", "`drop` it in load, or choose `columns`.")
-        categories = vocabulary.in_order(counts.keys() - set(self.labels([])))
+        categories = vocabulary.in_order(counts.keys() - set(self._extra_labels))
         frequent = [name for name in categories if counts[name] >= (self.min_count or 0)]
         kept = set(sorted(frequent, key=counts.__getitem__, reverse=True)[: self.top])
         if len(kept) > self.limit:
-            raise BadValues(0, f"has {len(kept):,} categories, more than {self.limit}.", _REMEDY)
+            remedy = (
+                "Keep the commonest with `top`, or use `as: target`. Or raise `max-categories`, or `drop` it in load."
+            )
+            raise BadValues(0, f"has {len(kept):,} categories, more than {self.limit}.", remedy)
         return [name for name in categories if name in kept]
 
     @property
     def _pools(self) -> bool:
         return self.min_count is not None or self.top is not None
 
+    @property
+    def _extra_labels(self) -> list[str]:
+        return ([OTHER] if self._pools else []) + ([MISSING] if self.has_missing else [])
+
     def labels(self, categories: list[str]) -> list[str]:
         """What each number stands for."""
-        return categories + [OTHER] * self._pools + [MISSING] * self.has_missing
+        return categories + self._extra_labels
 
     def _codes(self, categories: list[str]) -> dict[str, int]:
         return vocabulary.codes(self.labels(categories), self.same_as)
@@ -82,15 +94,15 @@ class Ordinal(TableStage, frozen=True):
         return len(categories) if self._pools else -1
 
     def numbered(self, texts: Cells, categories: list[str]) -> tuple[Array, Flags | None]:
-        """Each text's number, and which have one."""
+        """The number of each text, and which are not missing."""
         import pyarrow.compute as pc
 
         from zeromean.core import arrow
 
         known, valid = self._codes(categories), arrow.validity(texts)
         places, found = arrow.numbers(pc.index_in(texts, arrow.strings(known)))
-        meanings = np.array([*known.values(), self._unseen_code(categories)])
-        codes = meanings[places if found is None else np.where(found, places, -1)]
+        table = np.array([*known.values(), self._unseen_code(categories)])
+        codes = table[places if found is None else np.where(found, places, -1)]
         if self.has_missing and valid is not None:
             return np.where(valid, codes, known[MISSING]), None
         return codes, valid
@@ -99,8 +111,8 @@ class Ordinal(TableStage, frozen=True):
         [(name, column)] = columns.items()
         names = tuple(self.labels(fitted["categories"])) if fitted else ()
         gaps = column.gaps and not self.has_missing
-        number = Column(kind="number", dtype="int64", role="category", gaps=gaps, names=names)
-        return {name: number.but(role="target") if column.role == "target" else number}
+        role: Role = "target" if column.role == "target" else "category"
+        return {name: Column(kind="number", dtype="int64", role=role, gaps=gaps, names=names)}
 
     def apply(self, batch: Batch, categories: list[str]) -> Batch:
         from zeromean.core import arrow
@@ -110,7 +122,7 @@ class Ordinal(TableStage, frozen=True):
         return Batch({name: codes}, {} if valid is None else {name: valid})
 
     def invert(self, batch: Batch, columns: Schema, categories: list[str]) -> dict[str, Cells]:
-        return _named(batch.floats(list(batch.columns))[:, 0].round(), categories, columns)
+        return _decoded(batch.floats(list(batch.columns))[:, 0].round(), categories, columns)
 
     def coverage(self, fitted: Params) -> Coverage | None:
         known, counts = vocabulary.codes(fitted["categories"], self.same_as), tuple(fitted["counts"])
@@ -121,21 +133,21 @@ class Ordinal(TableStage, frozen=True):
         column, known = columns[name], self._codes(categories)
         if column.kind == "number":
             known = {text: code for text, code in known.items() if text not in (OTHER, MISSING)}
-        meanings = np.array([*known.values(), self._unseen_code(categories)], np.float64)
-        code = graph.op("Gather", meanings, place_among(graph, cells, column, list(known)))
-        gaps = is_missing(graph, cells, column)
+        table = np.array([*known.values(), self._unseen_code(categories)], np.float64)
+        code = graph.op("Gather", table, place_among(graph, cells, column, list(known)))
+        gaps, count = is_missing(graph, cells, column), len(self.labels(categories))
         if self.has_missing:
-            code = graph.op("Where", gaps, float(len(self.labels(categories)) - 1), code)
-        results = self._onnx_results(graph, code, len(self.labels(categories)))
+            code = graph.op("Where", gaps, count - 1.0, code)
+        results = self._onnx_outputs(graph, code, count)
         if self.has_missing or "" in known:
             return results
         return [graph.op("Where", gaps, np.nan, result) for result in results]
 
-    def _onnx_results(self, graph: Graph, code: str, count: int) -> list[str]:
+    def _onnx_outputs(self, graph: Graph, code: str, count: int) -> list[str]:
         return [code]
 
 
-def _named(codes: Array, categories: list[str], columns: Schema) -> dict[str, Cells]:
+def _decoded(codes: Array, categories: list[str], columns: Schema) -> dict[str, Cells]:
     """The category of each number. Unseen, pooled and missing values are null."""
     from zeromean.core import arrow
 
@@ -162,15 +174,17 @@ def _check_classes(texts: Cells, codes: Array, classes: list[str], remedy: str) 
 
     if not (codes < 0).any():
         return
-    if unseen := sorted(texts.filter(arrow.from_numpy(codes < 0)).drop_null().unique().to_pylist()):
-        near = {text: close[0] for text in unseen[:20] if (close := get_close_matches(text, classes, 1))}
-        if near:
-            remedy = f"If they are the same, add `same-as: {json.dumps(near, ensure_ascii=False)}`."
-        raise BadValues(0, f"holds {listed(unseen)}, but train has only the classes {listed(classes)}.", remedy)
+    unseen = sorted(texts.filter(arrow.from_numpy(codes < 0)).drop_null().unique().to_pylist())
+    if not unseen:
+        return
+    misspelled = {text: match for text in unseen[:20] for match in get_close_matches(text, classes, 1)}
+    if misspelled:
+        remedy = f"If they are the same, add `same-as: {json.dumps(misspelled, ensure_ascii=False)}`."
+    raise BadValues(0, f"holds {listed(unseen)}, but train has only the classes {listed(classes)}.", remedy)
 
 
 class OneHot(Ordinal, frozen=True):
-    """Set the flag of the cell's category."""
+    """Make a column of 0 and 1 for each category."""
 
     def outputs(self, columns: Schema, fitted: Params | None) -> Schema:
         [(name, column)] = columns.items()
@@ -193,45 +207,42 @@ class OneHot(Ordinal, frozen=True):
 
     def invert(self, batch: Batch, columns: Schema, categories: list[str]) -> dict[str, Cells]:
         flags = self._all_flags(batch, categories)
-        return _named(np.where(flags.max(1) > 0, flags.argmax(1), -1), categories, columns)
+        return _decoded(np.where(flags.max(1) > 0, flags.argmax(1), -1), categories, columns)
 
-    def _onnx_results(self, graph: Graph, code: str, count: int) -> list[str]:
+    def _onnx_outputs(self, graph: Graph, code: str, count: int) -> list[str]:
         return [graph.cast(graph.op("Equal", code, float(number))) for number in range(count)]
 
 
 @dataclass(frozen=True)
 class _Items(Collector):
-    """The `Vocabulary` of the values within cells."""
+    """Counts the values within the cells."""
 
     separator: str | None
 
     def collect(self, batch: Batch, names: tuple[str, ...]) -> Vocabulary:
-        return Vocabulary.of(self.of(batch.only(names))[1])
-
-    def of(self, batch: Batch) -> tuple[Array, Cells]:
-        """The row of each value in a batch of one column, and the values."""
-        import pyarrow as pa
-        import pyarrow.compute as pc
-
-        from zeromean.core import arrow
-
-        [(name, lists)] = batch.columns.items()
-        if isinstance(lists, np.ndarray) or not pa.types.is_nested(lists.type):
-            lists = pc.split_pattern(arrow.text(lists, batch.valid.get(name)), self.separator or ",")
-        items = pc.utf8_trim_whitespace(arrow.text(lists.flatten()))
-        rows = np.arange(len(lists)).repeat(arrow.numbers(_zero_for_null(pc.list_value_length(lists)))[0])
-        is_filled = arrow.flags(pc.binary_length(items).cast(pa.bool_()))
-        return rows[is_filled], items.filter(arrow.from_numpy(is_filled))
+        _, items = _explode(batch.only(names), self.separator)
+        return Vocabulary.of(items)
 
 
-def _zero_for_null(lengths: Cells) -> Cells:
+def _explode(batch: Batch, separator: str | None) -> tuple[Array, Cells]:
+    """For a batch of one column: the row of each value within its cells, and those values, with no empty ones."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
     from zeromean.core import arrow
 
-    return lengths.fill_null(arrow.from_numpy(np.zeros(1, np.int32))[0])
+    [(name, lists)] = batch.columns.items()
+    if isinstance(lists, np.ndarray) or not pa.types.is_nested(lists.type):
+        lists = pc.split_pattern(arrow.text(lists, batch.valid.get(name)), separator or ",")
+    items = pc.utf8_trim_whitespace(arrow.text(lists.flatten()))
+    lengths, valid = arrow.numbers(pc.list_value_length(lists))
+    rows = np.arange(len(lists)).repeat(lengths if valid is None else np.where(valid, lengths, 0))
+    is_filled = arrow.flags(pc.binary_length(items).cast(pa.bool_()))
+    return rows[is_filled], items.filter(arrow.from_numpy(is_filled))
 
 
 class MultiHot(OneHot, frozen=True):
-    """Set a flag for each value in the cell."""
+    """One-hot for cells that hold several values: a list, or text with a separator."""
 
     separator: str | None = None
     for_target: bool = False
@@ -251,7 +262,7 @@ class MultiHot(OneHot, frozen=True):
 
     def apply(self, batch: Batch, categories: list[str]) -> Batch:
         [name], labels = batch.columns, self.labels(categories)
-        rows, items = _Items(self.separator).of(batch)
+        rows, items = _explode(batch, self.separator)
         codes = self.numbered(items, categories)[0]
         if self.for_target:
             _check_classes(items, codes, categories, "List every class in `order`, or pool rare ones with `min-count`.")
@@ -270,21 +281,17 @@ class MultiHot(OneHot, frozen=True):
 
         [(name, column)] = columns.items()
         is_set = self._all_flags(batch, categories)[:, : len(categories)] > 0.5
-        offsets = arrow.from_numpy(np.append(0, is_set.sum(1).cumsum()).astype(np.int32))
-        lists = pa.ListArray.from_arrays(offsets, arrow.strings(categories).take(arrow.from_numpy(is_set.nonzero()[1])))
+        lengths = is_set.sum(1)
+        offsets = arrow.from_numpy(np.append(0, lengths.cumsum()).astype(np.int32))
+        items = arrow.strings(categories).take(arrow.from_numpy(is_set.nonzero()[1]))
+        lists = pa.ListArray.from_arrays(offsets, items)
         if is_list(column):
             return {name: lists}
-        return {
-            name: arrow.without(pc.binary_join(lists, arrow.strings([self.separator or ""])[0]), is_set.sum(1) == 0)
-        }
+        joined = pc.binary_join(lists, arrow.strings([self.separator or ""])[0])
+        return {name: arrow.without(joined, lengths == 0)}
 
     def coverage(self, fitted: Params) -> None:
-        """It knows values, and not whole cells."""
+        """New data is matched by whole cells, and the categories are only parts of cells."""
 
     def onnx(self, graph: Graph, values: dict[str, str], columns: Schema, categories: list[str]) -> list[str]:
         raise NoOperator("it has no operator that splits text, as `as: multi-hot` does")
-
-
-def is_list(column: Column) -> bool:
-    """Whether its cells are lists of plain values, as in Parquet or JSON."""
-    return column.dtype.startswith(("list<", "large_list<")) and column.dtype.count("<") == 1 and not column.shape

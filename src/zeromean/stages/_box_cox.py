@@ -1,4 +1,4 @@
-"""The exponent that makes a column most nearly normal, by maximum likelihood (Box and Cox, 1964)."""
+"""The Box-Cox transform and its maximum-likelihood exponent (Box and Cox, 1964). Yeo-Johnson is built on it."""
 
 import math
 from collections.abc import Callable
@@ -18,17 +18,20 @@ def box_cox(logs: Floats, exponent: Floats | float) -> Floats:
     return np.where(is_zero, logs, np.expm1(logs * exponent) / np.where(is_zero, 1.0, exponent))
 
 
-def best_exponent(logs: Floats, is_mirrored: Array, counts: Array) -> float:
-    """For values that become `box_cox(logs, exponent)`, or `-box_cox(logs, 2 - exponent)` where they are mirrored."""
-    if is_mirrored.all():
-        return 2 - best_exponent(logs, ~is_mirrored, counts)
+def best_exponent(logs: Floats, is_negative: Array, counts: Array) -> float:
+    """The exponent that makes the values most nearly normal. Each occurs `counts` times.
+
+    A value becomes `box_cox(logs, exponent)`. A negative one, in Yeo-Johnson, becomes `-box_cox(logs, 2 - exponent)`.
+    """
+    if is_negative.all():
+        return 2 - best_exponent(logs, ~is_negative, counts)
     shares = counts / counts.sum()
-    mean_log = float((np.where(is_mirrored, -logs, logs) * shares).sum())
+    mean_log = float((np.where(is_negative, -logs, logs) * shares).sum())
 
     def log_variance(exponent: float) -> float:
-        if is_mirrored.any():
-            results = box_cox(logs, np.where(is_mirrored, 2 - exponent, exponent))
-            return _log_variance(np.where(is_mirrored, -results, results), shares)
+        if is_negative.any():
+            results = box_cox(logs, np.where(is_negative, 2 - exponent, exponent))
+            return _log_variance(np.where(is_negative, -results, results), shares)
         # The largest power is factored out, or all the results might round to -1 / exponent.
         peak = float(logs.max() if exponent > 0 else logs.min())
         return 2 * exponent * peak + _log_variance(box_cox(logs - peak, exponent), shares)
@@ -36,7 +39,7 @@ def best_exponent(logs: Floats, is_mirrored: Array, counts: Array) -> float:
     # As in SciPy, the bound leaves room for new values 20 times as large.
     largest = float(np.abs(logs).max())
     bound = _LARGEST_LOG / max(largest + math.log1p(-19 * math.expm1(-largest)), 1e-12)
-    low = min(2 - bound, 1.0) if is_mirrored.any() else -bound
+    low = min(2 - bound, 1.0) if is_negative.any() else -bound
     return _maximum(lambda exponent: exponent * mean_log - log_variance(exponent) / 2, low, bound)
 
 
@@ -48,14 +51,14 @@ def _log_variance(values: Floats, shares: Floats) -> float:
 def _maximum(concave: Callable[[float], float], low: float, high: float) -> float:
     """Golden-section search."""
     left, right = high - _GOLDEN * (high - low), low + _GOLDEN * (high - low)
-    at_left, at_right = concave(left), concave(right)
+    left_value, right_value = concave(left), concave(right)
     while high - low > 1e-9 * max(abs(low), 1):
-        if at_left > at_right:
-            high, right, at_right = right, left, at_left
+        if left_value > right_value:
+            high, right, right_value = right, left, left_value
             left = high - _GOLDEN * (high - low)
-            at_left = concave(left)
+            left_value = concave(left)
         else:
-            low, left, at_left = left, right, at_right
+            low, left, left_value = left, right, right_value
             right = low + _GOLDEN * (high - low)
-            at_right = concave(right)
+            right_value = concave(right)
     return (low + high) / 2

@@ -1,8 +1,8 @@
-"""`encode` as a figure of train: a category's share of the rows, or their mean target (Micci-Barreca, 2001).
+"""Frequency encoding, and target encoding (Micci-Barreca, 2001): a category becomes a statistic of its train rows.
 
-A train row must not learn its own target from its code, so it gets the means of the other folds.
+Target encoding is cross-fitted. A train row gets the means of the other folds, so that its code cannot leak its target.
 
-Each table of figures has an entry for each of the sorted categories, then one for missing, then one for unseen.
+A fit is a lookup table, with an entry for each of the sorted categories, then one for missing, then one for unseen.
 """
 
 from collections.abc import Hashable, Mapping, Sequence
@@ -18,11 +18,11 @@ from zeromean.core.hashing import mixed
 from zeromean.core.schema import Column, Schema
 from zeromean.core.stage import Coverage, Params, TableStage
 from zeromean.core.summary import Collector
-from zeromean.stages._categories import can_be_category
+from zeromean.stages.encode.categories import can_be_category
 from zeromean.summaries import Groups, vocabulary
 from zeromean.summaries.groups import GroupMoments, GroupTable, places_among
 
-_MOST_CLASSES = 100
+_MAX_CLASSES = 100
 
 
 def _texts(batch: Batch, name: str, spellings: Mapping[str, str]) -> Cells:
@@ -33,26 +33,28 @@ def _texts(batch: Batch, name: str, spellings: Mapping[str, str]) -> Cells:
 
 
 class _Lookup(TableStage, frozen=True):
+    """Replaces each category by its entry in a lookup table."""
+
     keeps_arrays = True
 
-    same_as: dict[str, str] | None = None
+    same_as: dict[str, str]
 
     def accepts(self, column: Column) -> bool:
         return can_be_category(column) and column.role != "target"
 
-    def _described(self, table: GroupTable) -> dict[str, Any]:
+    def _categories(self, table: GroupTable) -> dict[str, Any]:
         if not len(table.keys):
             raise BadValues(0, "has no value in train.", "`drop` it in load, or choose `columns`.")
         counts = table.moments(table.channels).count[:-1]
         return {"categories": table.keys, "count": table.filled, "counts": counts}
 
     def _places(self, batch: Batch, name: str, categories: Cells) -> Array:
-        return places_among(categories, _texts(batch, name, self.same_as or {}))
+        return places_among(categories, _texts(batch, name, self.same_as))
 
     def _onnx_places(self, graph: Graph, cells: str, column: Column, categories: Cells) -> str:
         known = vocabulary.codes(categories.to_pylist(), self.same_as)
-        meanings = np.array([*known.values(), len(categories) + 1])
-        places = graph.op("Gather", meanings, place_among(graph, cells, column, list(known)))
+        place_of_spelling = np.array([*known.values(), len(categories) + 1])
+        places = graph.op("Gather", place_of_spelling, place_among(graph, cells, column, list(known)))
         return places if "" in known else graph.op("Where", is_missing(graph, cells, column), len(categories), places)
 
     def coverage(self, fitted: Params) -> Coverage:
@@ -76,15 +78,15 @@ class Frequency(_Lookup, frozen=True):
     has_missing: bool = False
 
     def needs(self, column: Column) -> Collector:
-        return _Counts(tuple((self.same_as or {}).items()))
+        return _Counts(tuple(self.same_as.items()))
 
     def fit(self, summary: Groups) -> Params:
         table = summary.table()
-        fitted, counts = self._described(table), table.moments(table.channels).count
-        shares = np.append(counts / (counts.sum() if self.has_missing else fitted["count"]), 0.0)
-        if not self.has_missing:
-            shares[-2] = np.nan
-        return fitted | {"shares": shares}
+        fitted = self._categories(table)
+        counts = table.moments(table.channels).count  # the last is of the missing cells
+        if self.has_missing:
+            return fitted | {"shares": np.append(counts / counts.sum(), 0.0)}
+        return fitted | {"shares": np.append(counts[:-1] / table.filled, [np.nan, 0.0])}
 
     def outputs(self, columns: Schema, fitted: Params | None) -> Schema:
         share = Column(kind="number", range=(0.0, 1.0), scaled=True)
@@ -111,7 +113,7 @@ def _folds_of_rows(batch: Batch, folds: int) -> Array:
 
 @dataclass(frozen=True)
 class _Targets(Collector):
-    """The target's `Groups` by the stage's column. A channel is a fold and a class, or None for a measurement."""
+    """Summarizes the target by category. A channel is (fold, class), where the class of a numeric target is None."""
 
     keyed: ClassVar[bool] = True
 
@@ -144,17 +146,18 @@ class _Targets(Collector):
 
 
 def _check_class_count(classes: Sequence[str | None]) -> None:
-    if len(set(classes) - {None}) > _MOST_CLASSES:
-        fact = f"would get a column for each of the target's classes, which are over {_MOST_CLASSES}."
-        raise BadValues(0, fact, "Use `as: frequency`. If the target is a measurement, set its type to number in load.")
+    if len(set(classes) - {None}) > _MAX_CLASSES:
+        fact = f"would get a column for each of the target's classes, which are over {_MAX_CLASSES}."
+        raise BadValues(0, fact, "Use `as: frequency`. If the target is a quantity, set its type to number in load.")
 
 
 class TargetMean(_Lookup, frozen=True, kw_only=True):
     """Give each category its smoothed mean target; in train, that of the other folds."""
 
     target: str
-    #: The target's classes if they are numbered already, else None for text and () for a measurement.
-    class_names: tuple[str, ...] | None
+    has_classes: bool
+    #: The names of the target's classes, if it holds class numbers already.
+    class_names: tuple[str, ...]
     smooth: float | None
     folds: int
 
@@ -162,16 +165,17 @@ class TargetMean(_Lookup, frozen=True, kw_only=True):
         return (FOLD_KEY,)
 
     def needs(self, column: Column) -> Collector:
-        return _Targets(self.target, self.class_names != (), self.folds, tuple((self.same_as or {}).items()))
+        return _Targets(self.target, self.has_classes, self.folds, tuple(self.same_as.items()))
 
     def fit(self, summary: Groups) -> Params:
         table = summary.table()
         channels: list[Any] = table.channels
-        fitted, classes = self._described(table), vocabulary.in_order({name for _, name in channels} - {None})
+        fitted = self._categories(table)
+        classes = vocabulary.in_order({name for _, name in channels} - {None})
         _check_class_count(classes)
         if not table.moments(channels).count.any():
             raise BadValues(0, f"has no row with a value of {self.target!r} in train.")
-        # Of two classes, the share of the second says it all.
+        # Two classes need one column: the share of the second.
         wanted = classes[-1:] if len(classes) <= 2 else classes
         means = self._means(table, channels, wanted)
         fold_means = np.empty((self.folds, *means.shape))
@@ -182,7 +186,7 @@ class TargetMean(_Lookup, frozen=True, kw_only=True):
         return fitted | {"means": means, "_fold_means": fold_means}
 
     def _means(self, table: GroupTable, channels: list[Any], classes: list[str]) -> Floats:
-        """A table of figures for each class, or one for a measurement, from the rows of these channels."""
+        """A lookup table for each class, or one for a numeric target, from the rows of these channels."""
         moments = table.moments(channels)
         if not classes:
             return self._smoothed(moments)[None]
@@ -194,7 +198,7 @@ class TargetMean(_Lookup, frozen=True, kw_only=True):
         return np.array(tables)
 
     def _smoothed(self, moments: GroupMoments) -> Floats:
-        """By default the overall mean weighs as much as the category's variance is of the overall one."""
+        """Shrinks each mean towards the overall one. `auto` is empirical Bayes, as in scikit-learn's TargetEncoder."""
         count, mean, squares = moments.count, moments.mean, moments.squares
         rows = max(count.sum(), 1)
         with np.errstate(all="ignore"):
@@ -211,12 +215,13 @@ class TargetMean(_Lookup, frozen=True, kw_only=True):
 
     def outputs(self, columns: Schema, fitted: Params | None) -> Schema:
         [name] = columns
-        is_known = fitted is not None or self.outputs_are_known()
-        names = self._names(name, (fitted or {}).get("classes")) if is_known else []
+        if fitted is None and self.has_classes:
+            return {}
+        names = self._names(name, (fitted or {}).get("classes"))
         return dict.fromkeys(names, Column(kind="number", scaled=True))
 
     def outputs_are_known(self) -> bool:
-        return self.class_names == ()
+        return not self.has_classes
 
     def apply(
         self, batch: Batch, categories: Cells, means: Floats, classes: Cells = None, _fold_means: Any = None

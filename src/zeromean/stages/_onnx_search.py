@@ -1,4 +1,4 @@
-"""Binary search as ONNX operators, which have none of their own."""
+"""Binary search, unrolled into ONNX operators. ONNX has no searchsorted."""
 
 import numpy as np
 
@@ -12,8 +12,8 @@ def look_up(graph: Graph, table: Floats, rows: str) -> str:
     return graph.op("Gather", table.T.ravel(), graph.op("Add", rows, np.arange(channels) * length))
 
 
-def count_up_to(graph: Graph, values: str, table: Floats) -> str:
-    """For each value, how many entries of its channel's rising column are no larger. As int64."""
+def search_sorted(graph: Graph, values: str, table: Floats) -> str:
+    """`np.searchsorted(table[:, channel], values[..., channel], "right")` for every channel, as int64."""
     steps = max(len(table).bit_length(), 1)
     padded = np.full((1 << steps, table.shape[1]), np.nan)  # no value reaches NaN
     padded[1 : len(table) + 1] = table

@@ -14,22 +14,22 @@ from typing import Self
 import numpy as np
 
 from zeromean.core.batch import Array
-from zeromean.stages._sketch import SIDE, SKETCH, are_copies, has_detail
+from zeromean.stages.dedupe.sketch import SIDE, SKETCH, are_copies, has_detail
 
 _TABLES, _KEY_BITS, _WEAK_BITS = 3, 21, 3
 #: Whole numbers, so that every machine gets the same bits.
 _COSINES = np.round(1024 * np.cos(np.outer(np.arange(8), np.arange(SIDE) + 0.5) * np.pi / SIDE)).astype(np.int64)
-#: Each row is one choice among the weak bits.
+#: Every subset of the weak bits, as a row of 0 and 1.
 _FLIPS = np.arange(1 << _WEAK_BITS)[:, None] >> np.arange(_WEAK_BITS) & 1
-#: The hashes of copies differ in no more bits.
-_FARTHEST = 12
-#: In a crowd of look-alikes, such as a fixed camera's frames, a search takes the latest of each key and the nearest.
-_MOST_A_KEY, _MOST_COMPARED = 128, 64
+#: The largest Hamming distance between the hashes of two copies.
+_MAX_DISTANCE = 12
+#: These bound a search among many look-alikes, such as a fixed camera's frames.
+_MAX_PER_KEY, _MAX_COMPARED = 128, 64
 _IN_MEMORY, _ROWS_AT_ONCE = 8 << 20, 1024
 
 
 class NearIndex:
-    """A row has one sketch or several, and a `group`. Its copies have the same group, and all of its pictures."""
+    """Two rows are copies if they have the same `group`, and each picture of one is a copy of the other's."""
 
     def __init__(self) -> None:
         self._records = SpooledTemporaryFile(_IN_MEMORY)  # noqa: SIM115
@@ -58,10 +58,10 @@ class NearIndex:
 
     def _original(self, record: np.void, bits: int, probes: list[int]) -> int:
         distances = {picture: (self._hashes[picture] ^ bits).bit_count() for picture in self._pictures_at(probes)}
-        near = sorted((distance, -picture) for picture, distance in distances.items() if distance <= _FARTHEST)
+        near = sorted((distance, -picture) for picture, distance in distances.items() if distance <= _MAX_DISTANCE)
         if not near:
             return -1
-        pictures = [-negated for _, negated in near[:_MOST_COMPARED]]
+        pictures = [-negated for _, negated in near[:_MAX_COMPARED]]
         known = np.frombuffer(b"".join(self._read(picture, record.nbytes) for picture in pictures), record.dtype)
         is_original = known["group"] == record["group"]
         for column, sketch in enumerate(record["sketches"]):
@@ -70,7 +70,7 @@ class NearIndex:
 
     def _pictures_at(self, probes: list[int]) -> Iterator[int]:
         for entry in filter(None, map(self._latest.__getitem__, probes)):
-            for _ in range(_MOST_A_KEY):
+            for _ in range(_MAX_PER_KEY):
                 yield (entry - 1) // _TABLES
                 entry = self._earlier[entry]
                 if not entry:
@@ -93,7 +93,7 @@ class NearIndex:
 def _hashed(sketches: Array) -> tuple[list[int], list[list[int]]]:
     """Each sketch's hash, and the places to try in the tables. For each table, its own key comes first."""
     frequencies = (_COSINES @ sketches["grey"].astype(np.int64) @ _COSINES.T).reshape(-1, 64)[:, 1:]
-    by_table = frequencies.reshape(-1, _KEY_BITS, _TABLES).swapaxes(1, 2)  # so each has low and high ones
+    by_table = frequencies.reshape(-1, _KEY_BITS, _TABLES).swapaxes(1, 2)  # each gets low and high frequencies
     keys = (by_table > 0) @ (1 << np.arange(_KEY_BITS))
     weakest = np.argsort(abs(by_table), kind="stable")[..., :_WEAK_BITS]
     probes = (keys[..., None] ^ (1 << weakest) @ _FLIPS.T) + (np.arange(_TABLES)[:, None] << _KEY_BITS)
