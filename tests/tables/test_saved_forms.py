@@ -175,6 +175,11 @@ def test_json_values_pass_through(read):
     }
 
 
+def test_a_json_list_may_start_with_null(read):
+    rows = [{"x": 1, "l": [None, 1]}, {"x": 2, "l": [2, 3, 4]}]
+    assert read({"in.jsonl": json_lines(*rows)}) == {"x": [1, 2], "l": [[None, 1], [2, 3, 4]]}
+
+
 def test_a_late_json_key_can_be_the_target(read, refusal, small_blocks):
     small_blocks(40)
     file = {"in.jsonl": json_lines(*[{"x": 1}] * 20, {"x": 1, "y": 2})}

@@ -43,28 +43,49 @@ def stats(
 
 
 @click.command()
-@click.argument("path")
+@click.argument("path", required=False)
 @click.option("--like", metavar="CONFIG", help="Prepare images as a Hugging Face preprocessor_config.json says.")
+@click.option("--makefile", "with_makefile", is_flag=True, help="Also write a Makefile. With no PATH, only that.")
 @shared.settings_option
 @shared.engine_options
 def init(
-    path: str, like: str | None, settings: tuple[str, ...], workers: int | None, scheduler: str | None, quiet: bool
+    path: str | None,
+    like: str | None,
+    with_makefile: bool,
+    settings: tuple[str, ...],
+    workers: int | None,
+    scheduler: str | None,
+    quiet: bool,
 ) -> None:
-    """Look at the data, and write a commented pipeline.yaml here."""
-    from zeromean.inspect.init import draft_for
+    """Look at the data in PATH, and write a commented pipeline.yaml here."""
+    from zeromean.inspect.init import draft_for, makefile
     from zeromean.inspect.init.like import read_like
 
-    if os.path.lexists(_PIPELINE):
-        raise ZeromeanError(
-            "exists already, and is left as it is.", "Move it, or work in another folder.", place=_PIPELINE
-        )
-    load = _load(path, settings)
-    with shared.engine(workers, scheduler, quiet) as runner, shared.without_yaml():
-        text = draft_for(load, runner, read_like(like) if like else None).yaml()
-    with open(_PIPELINE, "x", encoding="utf-8") as file:
-        file.write(text)
-    if not quiet:
-        say(f"{text}\nWrote {_PIPELINE}. Read it, and then run `zeromean build`.")
+    if path is None and (like or settings or not with_makefile):
+        raise click.UsageError("Missing argument 'PATH'.")
+    texts = {}
+    if with_makefile:
+        _refuse_existing(*makefile.NAMES)
+        texts["Makefile"] = makefile.TEXT
+    if path is not None:
+        _refuse_existing(_PIPELINE)
+        load = _load(path, settings)
+        with shared.engine(workers, scheduler, quiet) as runner, shared.without_yaml():
+            texts[_PIPELINE] = draft_for(load, runner, read_like(like) if like else None).yaml()
+    for name, text in texts.items():
+        with open(name, "x", encoding="utf-8") as file:
+            file.write(text)
+    if not quiet and path is not None:
+        say(f"{texts[_PIPELINE]}\nWrote {_PIPELINE}. Read it, and then run `zeromean build`.")
+    if not quiet and with_makefile:
+        say("Wrote Makefile, with the targets build, check, verify and report.")
+
+
+def _refuse_existing(*names: str) -> None:
+    for name in names:
+        if os.path.lexists(name):
+            remedy = "Move it, or work in another folder."
+            raise ZeromeanError("exists already, and is left as it is.", remedy, place=name)
 
 
 @click.command()

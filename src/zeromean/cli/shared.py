@@ -60,8 +60,9 @@ def without_yaml() -> Iterator[None]:
 
 
 def build_folder(build: str) -> str:
-    """Where to read the build that an argument names."""
+    """Where to read the build that an argument names: its folder, or the pipeline that writes it."""
+    from zeromean.api import build_path
     from zeromean.record.journal import whole_build
     from zeromean.system import storage
 
-    return whole_build(storage.resolve(".", build))
+    return whole_build(build_path(build) if build.endswith((".yaml", ".yml")) else storage.resolve(".", build))

@@ -219,7 +219,11 @@ def places_among(keys: Cells, texts: Cells) -> Array:
         distinct = respelled(distinct, {text: truths[code] for text, code in codes(truths, None).items()})
     places = np.where(arrow.flags(distinct.is_null()), len(keys), len(keys) + 1).astype(np.int32)
     if len(keys):
-        nearest = np.minimum(arrow.numbers(pc.search_sorted(keys, distinct))[0], len(keys) - 1)
+        # A binary search for all texts at once. Arrow has `search_sorted` only since version 26.
+        nearest, span = np.zeros(len(distinct), np.int64), len(keys)
+        while half := span // 2:
+            nearest += half * arrow.flags(pc.less_equal(keys.take(arrow.from_numpy(nearest + half)), distinct))
+            span -= half
         np.copyto(places, nearest, "unsafe", arrow.flags(pc.equal(keys.take(arrow.from_numpy(nearest)), distinct)))
     return places[arrow.numbers(encoded.indices)[0]]
 

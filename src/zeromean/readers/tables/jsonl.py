@@ -103,6 +103,7 @@ def _with_arrow(data: bytes) -> dict[str, pa.Array]:
         return json.read_json(pa.BufferReader(data), options, json.ParseOptions(explicit_schema=schema))
 
     table = read(None)
+    table.validate()  # before version 27, Arrow loses the nulls that start a list, and shifts the values after them
     for column in table.columns:
         _check_writable(column)
     # Arrow turns text that looks like a date into a timestamp, and an integer past int64 into a float.

@@ -21,6 +21,7 @@ from zeromean.readers.trees import Tree
 from zeromean.readers.unpacking import seekable
 from zeromean.routing.load import Load
 from zeromean.system import storage
+from zeromean.system.filenames import native
 
 _SAMPLE_ROWS = 256
 #: Writers give up on a dictionary at about 1 MiB.
@@ -36,7 +37,7 @@ def opened(location: str, **options: Any) -> Iterator[pq.ParquetFile]:
     with ExitStack() as stack:
         source: Any = stack.enter_context(storage.at(location).open(location))
         if not storage.is_url(location):
-            source = stack.enter_context(pa.OSFile(os.dup(source.fileno())))  # so that Arrow reads without Python
+            source = stack.enter_context(pa.OSFile(os.fsencode(native(location))))  # so that Arrow reads without Python
         try:
             yield stack.enter_context(pq.ParquetFile(source, **_READING, **options))
         except (pa.ArrowException, OSError) as error:
