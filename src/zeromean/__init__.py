@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from zeromean.core.warp import Warp
     from zeromean.run.result import Build
     from zeromean.serve.dataset import Dataset
-    from zeromean.serve.fitting import fit
+    from zeromean.serve.fit import fit
     from zeromean.serve.preprocessor import Preprocessor as Preprocessor
     from zeromean.serve.transform import Transform
 
@@ -30,7 +30,7 @@ _HOMES = {
     "core.warp": ("Warp",),
     "run.result": ("Build",),
     "serve.dataset": ("Dataset",),
-    "serve.fitting": ("fit",),
+    "serve.fit": ("fit",),
     "serve.preprocessor": ("Preprocessor",),
     "serve.transform": ("Transform",),
 }

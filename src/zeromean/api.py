@@ -1,4 +1,4 @@
-"""Building, for Python callers and the command line alike."""
+"""`zeromean.build`, and the parts of it that the command line shares."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
@@ -8,7 +8,7 @@ from zeromean.core.errors import ZeromeanError, plugin_faults
 from zeromean.engines import Progress, Runner, silent
 from zeromean.engines.local import LocalEngine
 from zeromean.pipeline.reader import PipelineLike, read_pipeline
-from zeromean.record.journal import whole_build
+from zeromean.record.journal import locate_build
 from zeromean.record.params import ParamsFile
 from zeromean.routing.pipeline import Pipeline
 from zeromean.run import build as building
@@ -57,19 +57,19 @@ def build(
 
 
 def saved_fit(pipeline: Pipeline) -> SavedFit | None:
-    """The fit that the pipeline's `params` names."""
+    """The earlier fit that the pipeline's top-level key `params` names, if it has one."""
     if pipeline.params is None:
         return None
     from zeromean.record.restore import kept_fits
 
-    location = whole_build(storage.resolve(pipeline.base, pipeline.params))
+    location = locate_build(pipeline.params, pipeline.base)
     params = ParamsFile.read(location)
     return SavedFit(params, kept_fits(pipeline, params, location))
 
 
 @contextmanager
 def engine_for(workers: int | None, scheduler: Any, progress: Progress, owns_process: bool = False) -> Iterator[Runner]:
-    """An engine for one run. Within it, trouble with the disk or in a plug-in becomes a plain message."""
+    """An engine for one run. Within it, errors of the disk, the memory or a plug-in become a ZeromeanError."""
     try:
         runner: AbstractContextManager[Runner]
         if scheduler is None:
@@ -82,14 +82,16 @@ def engine_for(workers: int | None, scheduler: Any, progress: Progress, owns_pro
             yield engine
     except OSError as error:
         place = storage.shown(str(error.filename)) if error.filename else ""
-        remedy = "Check the disk's space and permissions, and run again."
-        remedy = "Save its content as a file." if isinstance(error, NotAFile) else remedy
+        if isinstance(error, NotAFile):
+            remedy = "Save its content as a file."
+        else:
+            remedy = "Check the disk's space and permissions, and run again."
         raise ZeromeanError(storage.redacted(f"{error.strerror or error}."), remedy, place=place) from error
     except MemoryError as error:
         raise ZeromeanError("there is not enough memory.", "Try fewer --workers.") from error
 
 
 def build_path(pipeline: PipelineLike) -> str:
-    """Where a pipeline writes."""
+    """Where a pipeline writes. The Makefile calls it."""
     checked = read_pipeline(pipeline)
     return storage.resolve(checked.base, checked.write.path)

@@ -11,7 +11,7 @@ import zeromean
 from zeromean.core.errors import ZeromeanError
 from zeromean.publish import leasing
 from zeromean.publish.store import claim_prefix
-from zeromean.record.journal import whole_build
+from zeromean.record.journal import locate_build
 from zeromean.system import storage
 
 OUT = "mock://bucket/out"
@@ -62,7 +62,7 @@ def test_the_store_gets_the_local_files_and_keeps_the_users(project, store):
 
 
 @pytest.mark.parametrize(("before", "after"), [(6, 3), (3, 6), (0, 3)])
-def test_a_kill_at_any_request_leaves_a_whole_build(project, store, before, after):
+def test_a_kill_at_any_request_leaves_a_locate_build(project, store, before, after):
     old = declare(project, before) if before else {}
     if before:
         project.run()
@@ -73,11 +73,11 @@ def test_a_kill_at_any_request_leaves_a_whole_build(project, store, before, afte
     store.watch = staticmethod(lambda *request: None)
     seen = []
     for store.objects in moments:
-        found = {name: data for name, data in below(store, whole_build(OUT)).items() if name not in notes}
+        found = {name: data for name, data in below(store, locate_build(OUT)).items() if name not in notes}
         found.pop("zeromean-unfinished.json", None)
         assert found in (old, new)
-        assert "manifest.json" not in below(store, OUT) or whole_build(OUT) == OUT
-        seen.append((found == new, whole_build(OUT) == OUT))
+        assert "manifest.json" not in below(store, OUT) or locate_build(OUT) == OUT
+        seen.append((found == new, locate_build(OUT) == OUT))
         with claim_prefix(OUT):  # as the next build begins
             assert below(store, OUT) == found | notes
         assert [name for name in store.objects if not name.startswith("bucket/out/")] == []

@@ -67,7 +67,7 @@ def test_a_turned_photo_gets_its_boxes_as_its_annotations_lie(project, boxes_on,
     ("values", "source", "message"),
     [
         ({"boxes": [BOX]}, None, "needs the photo"),
-        ({"boxes": [BOX]}, "in/a.png", "there are 2 tiles, but 1 entries"),
+        ({"boxes": [BOX]}, "in/a.png", "there are 2 tiles, but boxes for 1"),
         ({"boxes": [BOX, BOX]}, "in/a.png", "got single boxes"),
         ({"boxes": [BOX], "place": "#y1-x1"}, "in/a.png", "has no tile '#y1-x1'"),
         ({"boxes": [[[1, 2, 3]], []]}, "in/a.png", r"\(count, 4\)"),

@@ -19,7 +19,7 @@ from project import PIXELS, ROOT, SMALL, STANDARDIZE, Project, series
 
 from zeromean import Dataset, ZeromeanError
 from zeromean.formats import parquet
-from zeromean.serve import epoch, shelf
+from zeromean.serve import block_cache, epoch
 
 FORMATS = {
     "npz": {"format": "npz"},
@@ -267,7 +267,7 @@ def test_a_split_of_many_pools_is_decoded_twice_at_most(by_class, temporary, dec
     def disk_usage(_):
         return SimpleNamespace(free=free_bytes - sum(path.stat().st_size for path in files_in(temporary)))
 
-    monkeypatch.setattr(shelf.shutil, "disk_usage", disk_usage)
+    monkeypatch.setattr(block_cache.shutil, "disk_usage", disk_usage)
     for name, value in {"_BUFFER_BYTES": 8000, "_POOL_BYTES": 30_000, "_FEWEST_RUNS": 1000}.items():
         monkeypatch.setattr(epoch, name, value)
     rows = Dataset(by_class)

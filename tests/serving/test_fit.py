@@ -128,7 +128,7 @@ def test_saving_replaces_only_a_saved_fit(project):
     transform, built = zeromean.fit(["impute"], TABLE), build(project, TABLE, "encode", drop="sold")
     project.add("mine/params.json", '{"rate": 0.1}')
     before = project.digests()
-    for folder, said in ((built.path, "is a build"), (project.root / "mine", "is no saved fit")):
+    for folder, said in ((built.path, "is a build"), (project.root / "mine", "not a saved fit")):
         with pytest.raises(ZeromeanError, match=said):
             transform.save(folder)
     assert project.digests() == before

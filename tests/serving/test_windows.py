@@ -37,7 +37,6 @@ def test_windows_stay_within_a_series(weather):
 
 def test_the_first_windows_take_their_past_from_the_split_before(weather):
     rows, options = Dataset(weather, "test"), {"by": "station", "order": "date", "columns": ["x"]}
-    assert len(rows.windows(4, horizon=2, **options)) == 0
     windows = rows.windows(4, horizon=2, history="train", **options)[:]
     assert windows["past"][:, :, 0].tolist() == [list(range(first, first + 4)) for first in (7, 8, 107, 108)]
     assert windows["future"][:, 0, 0].tolist() == [-11, -12, -111, -112]
@@ -45,6 +44,15 @@ def test_the_first_windows_take_their_past_from_the_split_before(weather):
     assert ending_here[:]["past"][:, -1, 0].tolist() == [11, 13, 111, 113]
     with pytest.raises(ZeromeanError, match="later than this split's first"):
         Dataset(weather).windows(2, history="test", **options)
+
+
+def test_no_window_at_all_is_an_error(weather):
+    rows, options = Dataset(weather, "test"), {"by": "station", "order": "date"}
+    assert len(rows.windows(2, **options)) == 2
+    with pytest.raises(ZeromeanError, match=r"(?s)window of 4 rows.*The longest has 3 rows.*`history`"):
+        rows.windows(3, **options)
+    with pytest.raises(ZeromeanError, match="`horizon` must lie in this split"):
+        rows.windows(2, horizon=4, history="train", **options)
 
 
 def test_scaled_values_stay_float32_and_a_vector_gives_its_entries(project):

@@ -72,7 +72,7 @@ def _for_new_data(
 
     location = shared.build_folder(build)
     params = ParamsFile.read(location)
-    fitted, _ = restore(params, ParamsFile.location(location), plugins)
+    fitted, _ = restore(params, location, plugins)
     pipeline = for_new_data(fitted, source, out)
     first, *between, last = pipeline.entries
     load, write = overridden([first.stage, last.stage], settings)

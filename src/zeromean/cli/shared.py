@@ -62,7 +62,6 @@ def without_yaml() -> Iterator[None]:
 def build_folder(build: str) -> str:
     """Where to read the build that an argument names: its folder, or the pipeline that writes it."""
     from zeromean.api import build_path
-    from zeromean.record.journal import whole_build
-    from zeromean.system import storage
+    from zeromean.record.journal import locate_build
 
-    return whole_build(build_path(build) if build.endswith((".yaml", ".yml")) else storage.resolve(".", build))
+    return locate_build(build_path(build) if build.endswith((".yaml", ".yml")) else build)

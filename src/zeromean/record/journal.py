@@ -1,4 +1,6 @@
-"""The note that lies in an object store's build folder while its files are being replaced."""
+"""An object store cannot swap folders atomically. While a build there is replaced, a journal points to its backup."""
+
+import os
 
 import msgspec
 
@@ -10,14 +12,14 @@ JOURNAL = "zeromean-unfinished.json"
 
 class Journal(msgspec.Struct, kw_only=True):
     format: int = files.FORMAT
-    #: The folder with a copy of the last good build, from the build's parent.
+    #: The folder with a copy of the last good build, relative to the build's parent.
     backup: str
-    #: The files that are being put in.
+    #: The files that are being written.
     incoming: list[str]
 
     @classmethod
     def pending(cls, build: str) -> "Journal | None":
-        """The journal, if the folder is between two builds. A folder with a manifest is always whole."""
+        """The journal, if the build is being replaced. A folder that has a manifest is always complete."""
         store = storage.at(build)
         if store.kind(f"{build}/{files.MANIFEST}") or not store.kind(f"{build}/{JOURNAL}"):
             return None
@@ -27,8 +29,10 @@ class Journal(msgspec.Struct, kw_only=True):
         return f"{build.rpartition('/')[0]}/{self.backup}"
 
 
-def whole_build(build: str) -> str:
-    """Where to read a build: in its own folder, or in its backup while that folder is between two builds."""
-    if storage.is_url(build) and not build.endswith(".json") and (journal := Journal.pending(build)):
-        return journal.backup_of(build)
-    return build
+def locate_build(build: str | os.PathLike[str], base: str = ".") -> str:
+    """Where to read a build, given its path from `base`: its folder, or its backup while it is being replaced."""
+    location = storage.resolve(base, os.fspath(build))
+    if not storage.is_url(location) or location.endswith(".json"):
+        return location
+    journal = Journal.pending(location)
+    return journal.backup_of(location) if journal else location

@@ -78,6 +78,17 @@ class ParamsFile(Struct, rename="kebab"):
     def fits(self) -> Fits:
         return {at: stage.fitted for at, stage in enumerate(self.stages)}
 
+    @property
+    def fitted(self) -> dict[str, dict[str, dict[str, Any]]]:
+        """The parameters by stage name, column and name. Of a stage that occurs twice, those of the last."""
+        return {stage.stage: stage.fitted for stage in self.stages if stage.fitted}
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        """The class names of the first target that has any."""
+        targets = (column for column in self.written.values() if column.role == "target")
+        return next((column.names for column in targets if column.names), ())
+
     def options(self, word: str) -> dict[str, Any]:
         return next(stage.options for stage in self.stages if stage.stage == word)
 

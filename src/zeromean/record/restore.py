@@ -21,7 +21,9 @@ from zeromean.routing.pipeline import Entry, Pipeline
 from zeromean.system import storage
 
 
-def restore(params: ParamsFile, location: str, plugins: str | os.PathLike[str] | None) -> tuple[Pipeline, Plan]:
+def restore(params: ParamsFile, build: str, plugins: str | os.PathLike[str] | None) -> tuple[Pipeline, Plan]:
+    """The pipeline and the fitted plan that `params` records. `build` is where it was read, for messages."""
+    location = ParamsFile.location(build)
     entries = []
     for record in params.stages:
         kind = _plugin(record, plugins) if record.stage.endswith(".py") else STAGES.get(record.stage)

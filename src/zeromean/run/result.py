@@ -60,7 +60,7 @@ class Build:
     @property
     def fitted(self) -> dict[str, dict[str, dict[str, Any]]]:
         """By stage, column and name, as in `fitted["fit-stats"]["image"]["mean"]`. Of a repeated stage, the last."""
-        return {stage.stage: stage.fitted for stage in self.params.stages if stage.fitted}
+        return self.params.fitted
 
     @property
     def rows(self) -> dict[str, int]:

@@ -1,4 +1,4 @@
-"""The path of an array file in place of a sample, for a fit whose files were one sample each."""
+"""If a build read one array file for each sample, `Transform.apply` also takes the path of such a file."""
 
 import os
 from tempfile import TemporaryDirectory
@@ -14,8 +14,8 @@ from zeromean.routing.load import Load
 from zeromean.system import storage
 
 
-def loaded(value: Any, load: Load) -> Any:
-    """The file's array with its channels last. Any other value is returned as it is."""
+def read_if_path(value: Any, load: Load) -> Any:
+    """The array in the file that `value` names, with its channels last. Any other value is returned as it is."""
     if not load.layout or not isinstance(value, str | os.PathLike):
         return value
     path, key = file_and_key(os.fspath(value), ".")

@@ -9,7 +9,7 @@ import numpy as np
 from zeromean.core.batch import Array
 from zeromean.core.errors import ZeromeanError
 from zeromean.core.schema import Schema
-from zeromean.serve.stored import Columns, row_of
+from zeromean.serve.stored_rows import Columns, row_of
 
 #: Takes a row, and a `seed` if it has a parameter of that name. Returns a row.
 Augment: TypeAlias = Callable[..., Mapping[str, Any]]
@@ -20,7 +20,7 @@ class UnevenRows(ZeromeanError):
 
 
 class Augmentation:
-    """A function of one row as a function of a batch."""
+    """Calls a function of one row on every row of a batch, and stacks the results."""
 
     def __init__(self, function: Augment, schema: Schema) -> None:
         self._function, self._schema = function, schema

@@ -1,4 +1,4 @@
-"""The rows of one split, for training."""
+"""`Dataset`: reads one split of a build, for training."""
 
 import operator
 import os
@@ -14,7 +14,7 @@ from zeromean.core import notebook
 from zeromean.core.errors import ZeromeanError, listed, suggestion
 from zeromean.plan.deferral import Deferral, deferred_steps
 from zeromean.plan.output import Output
-from zeromean.record.journal import whole_build
+from zeromean.record.journal import locate_build
 from zeromean.record.manifest import Manifest
 from zeromean.record.params import ParamsFile
 from zeromean.record.restore import restore
@@ -22,12 +22,11 @@ from zeromean.routing.write import Write
 from zeromean.serve.augment import Augment, Augmentation, UnevenRows
 from zeromean.serve.epoch import Epoch
 from zeromean.serve.on_read import OnRead
-from zeromean.serve.stored import Columns, StoredRows, row_of
-from zeromean.serve.transform import class_names
+from zeromean.serve.stored_rows import Columns, StoredRows, row_of
 from zeromean.serve.windows import Windows
 from zeromean.system import storage
 
-#: The most that every library takes.
+#: NumPy, PyTorch and Albumentations all take seeds of this size.
 _SEED_BITS = 32
 #: What a notebook shows.
 _SHOWN_ROWS, _SHOWN_COLUMNS, _SHOWN_CHARACTERS = 5, 30, 60
@@ -65,10 +64,10 @@ class Dataset:
         augment: Augment | None = None,
         plugins: str | os.PathLike[str] | None = None,
     ) -> None:
-        self.path = whole_build(storage.resolve(".", os.fspath(build)))
+        self.path = locate_build(build)
         self._manifest, self._params = Manifest.read(self.path), ParamsFile.read(self.path)
         self.split = "" if split == "train" and "" in self._manifest.splits else split  # `apply` names no split
-        self.classes = class_names(self._params.written)
+        self.classes = self._params.classes
         written = self._params.written
         deferral = self._deferral(plugins)
         self._stored_schema = deferral.schema(written, with_flags=list(deferral.steps))
@@ -76,12 +75,13 @@ class Dataset:
         if augment is not None:
             self._check_unscaled()
         self._on_read = OnRead(deferral, None if augment is None else Augmentation(augment, written))
-        self._scales_together = bool(deferral.steps)
+        self._reads_whole_batches = bool(deferral.steps)
 
     def _deferral(self, plugins: str | os.PathLike[str] | None) -> Deferral:
+        """The scaling that `scale: on-read` left to be done here. In any other build it has no steps."""
         if self._params.options("write").get("scale") != "on-read":
             return Deferral({}, Output(Write(path=""), {}))
-        pipeline, plan = restore(self._params, ParamsFile.location(self.path), plugins)
+        pipeline, plan = restore(self._params, self.path, plugins)
         steps = deferred_steps(pipeline.write, plan.steps, plan.loaded)
         return Deferral(steps, Output(pipeline.write, self._params.written))
 
@@ -106,21 +106,23 @@ class Dataset:
     def __getitem__(self, index: SupportsIndex | slice) -> dict[str, Any]:
         """One row, or for a slice its rows as arrays by column, like a batch."""
         if isinstance(index, slice):
-            return self._on_read(self._stored.take(np.arange(*index.indices(len(self))), "on jumps"), _any_seed)
+            return self._on_read(self._stored.take(np.arange(*index.indices(len(self))), "on jumps"), _random_seed)
         number = operator.index(index)
         if not -len(self) <= number < len(self):
             raise IndexError(f"there is no row {number} among {len(self):,}.")
-        return row_of(self._on_read(self._stored.row(number % len(self)), _any_seed), 0)
+        return row_of(self._on_read(self._stored.row(number % len(self)), _random_seed), 0)
 
     def __getitems__(self, indices: Sequence[int]) -> list[dict[str, Any]]:
         """The rows of one batch of a `DataLoader`. Pixels are scaled faster together than row by row."""
-        if self._scales_together and type(self).__getitem__ is Dataset.__getitem__:  # a subclass may change each row
+        if (
+            self._reads_whole_batches and type(self).__getitem__ is Dataset.__getitem__
+        ):  # a subclass may change each row
             numbers = [range(len(self))[index] for index in indices]
             try:
-                columns = self._on_read(self._stored.take(np.array(numbers), "on jumps"), _any_seed)
-                return [row_of(columns, place) for place in range(len(numbers))]
-            except UnevenRows:  # which suits a detector, with a `collate_fn` of its own
-                self._scales_together = False
+                columns = self._on_read(self._stored.take(np.array(numbers), "on jumps"), _random_seed)
+                return [row_of(columns, number) for number in range(len(numbers))]
+            except UnevenRows:  # rows of different sizes suit a detector with its own `collate_fn`
+                self._reads_whole_batches = False
         return [self[index] for index in indices]
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
@@ -157,10 +159,11 @@ class Dataset:
             raise ZeromeanError(f"there is no rank {rank} among {ranks}.", "Ranks count from 0.", place="batches")
         if shuffle and ranks > 1 and seed is None:
             fact = "with no `seed`, the ranks would shuffle differently and share rows."
-            raise ZeromeanError(fact, "Give all of them the same, such as `seed=epoch`.", place="batches")
+            raise ZeromeanError(fact, "Give all ranks the same seed, such as `seed=epoch`.", place="batches")
         epoch = Epoch(self._stored, size, rank, ranks, drop_last)
-        draw_seed = _any_seed if seed is None else partial(random.Random(f"{seed} {rank}").getrandbits, _SEED_BITS)
-        return (self._on_read(batch, draw_seed) for batch in (epoch.shuffled(seed) if shuffle else epoch.in_order()))
+        draw_seed = _random_seed if seed is None else partial(random.Random(f"{seed} {rank}").getrandbits, _SEED_BITS)
+        stored_batches = epoch.shuffled(seed) if shuffle else epoch.in_order()
+        return (self._on_read(batch, draw_seed) for batch in stored_batches)
 
     def windows(
         self,
@@ -188,6 +191,9 @@ class Dataset:
             A sequence of dicts, each with `past` of shape (length, columns), `future` of shape (horizon, targets) and
             the values of `by`. Its attributes `columns` and `targets` name the columns of the two.
 
+        Raises:
+            ZeromeanError: No series is long enough for a window. Beside longer ones, a short series just gives none.
+
         >>> import pandas as pd, zeromean
         >>> _ = zeromean.build([{"load": {"path": pd.DataFrame({"sold": [3, 5, 4, 6]})}}, {"write": {"path": "sales"}}])
         >>> [(window["past"].tolist(), window["future"].tolist()) for window in zeromean.Dataset("sales").windows(2)]
@@ -202,7 +208,9 @@ class Dataset:
         return Windows(splits, self._params.written, length, horizon, stride, _several(by), order, named)
 
     def _check_series_are_whole(self, order: str | None) -> None:
-        for stage in self._params.stages if self.split else ():
+        if not self.split:  # `apply` keeps every row, in order
+            return
+        for stage in self._params.stages:
             if stage.stage == "shuffle" and order is None:
                 raise ZeromeanError("the build is shuffled.", "Name the column of times in `order`.", place="windows")
             if stage.stage == "split" and not any(map(stage.options.get, ("order", "from", "column", "group"))):
@@ -220,14 +228,14 @@ class Dataset:
         facts = [f"{len(self):,} rows", f"{len(names):,} columns"]
         if self.classes:
             facts.append(f"classes {listed(self.classes)}")
-        rows = [[_described(row[name]) for name in shown] for row in head]
+        rows = [[_cell_text(row[name]) for name in shown] for row in head]
         return notebook.card(
             "Dataset", f"{storage.shown(self.path)}/{self.split}: {', '.join(facts)}", [[shown, *rows]]
         )
 
 
-def _any_seed() -> int:
-    """From Python's own generator, which PyTorch seeds anew for each worker, and a fork does too."""
+def _random_seed() -> int:
+    """From Python's global generator, which is seeded anew in each `DataLoader` worker and after a fork."""
     return random.getrandbits(_SEED_BITS)
 
 
@@ -235,7 +243,7 @@ def _several(names: str | Sequence[str]) -> list[str]:
     return [names] if isinstance(names, str) else list(names)
 
 
-def _described(cell: Any) -> str:
+def _cell_text(cell: Any) -> str:
     if isinstance(cell, np.ndarray):
         return f"{cell.dtype} {cell.shape}"
     text = f"{cell:.6g}" if isinstance(cell, np.floating) else str(cell)

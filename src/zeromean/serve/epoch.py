@@ -2,7 +2,7 @@
 
 A split may be larger than memory and sorted by class, so shuffling takes three steps, each within the one before:
 
-    pool     blocks from anywhere in the split, about 2 GB. Each is decoded once, to the shelf.
+    pool     blocks from anywhere in the split, about 2 GB. Each is decoded once, into the block cache.
     runs     a few neighbouring rows, which cost one read. An image is a run of its own.
     buffer   runs from anywhere in the pool, about 128 MB. Its rows are permuted in memory.
 
@@ -17,13 +17,13 @@ from typing import TypeAlias
 import numpy as np
 
 from zeromean.core.batch import Array
-from zeromean.serve.stored import Columns, Shelving, StoredRows
+from zeromean.serve.stored_rows import Caching, Columns, StoredRows
 
 #: Ranges of rows that each lie within a block, as (count, 2): the start and the stop.
 Spans: TypeAlias = Array
 
 _POOL_BYTES, _BUFFER_BYTES, _RUN_BYTES = 2 << 30, 128 << 20, 64 << 10
-#: Each column adds this to the bytes that a read is worth.
+#: A read has an overhead for each column, so a run of a wide table is at least this long for each.
 _COLUMN_BYTES = 1 << 10
 #: Row numbers take memory too: 8 bytes each, several times over.
 _BUFFER_ROWS = 4 << 20
@@ -49,11 +49,12 @@ class Epoch:
         if self._batch_count:
             yield from self._batches(self._buffers(np.random.default_rng(seed)))
 
-    def _blocks_in_order(self) -> Iterator[tuple[Array, Shelving]]:
+    def _blocks_in_order(self) -> Iterator[tuple[Array, Caching]]:
         for start, stop in pairwise(self._stored.edges()):
             yield np.arange(max(start, self._start), min(stop, self._stop)), "never"
 
-    def _buffers(self, random: np.random.Generator) -> Iterator[tuple[Array, Shelving]]:
+    def _buffers(self, random: np.random.Generator) -> Iterator[tuple[Array, Caching]]:
+        """The shuffled row numbers of each buffer, and how to cache the blocks that they are read from."""
         stored = self._stored
         edges = np.array(list(stored.edges()))
         blocks = np.column_stack([edges[:-1], edges[1:]])
@@ -66,22 +67,22 @@ class Epoch:
         dealt = random.permutation(_cut(blocks, run_rows) if is_small else blocks)
         share = _rows_between(dealt, self._start, self._stop)
 
-        pool_bytes = min(_POOL_BYTES, stored.shelf.room) if stored.needs_shelf else _POOL_BYTES
+        pool_bytes = min(_POOL_BYTES, stored.cache.room) if stored.needs_cache else _POOL_BYTES
         for pool in _pools(share, edges, max(pool_bytes // stored.row_bytes, buffer_rows), random):
             runs = random.permutation(_cut(pool, run_rows))
-            if _count(runs) <= buffer_rows and stored.needs_shelf:
-                yield random.permutation(_numbers(runs)), "never"
+            if _row_count(runs) <= buffer_rows and stored.needs_cache:
+                yield random.permutation(_row_numbers(runs)), "never"
                 continue
             # Single rows are mixed already, and need no buffer.
             runs_at_once = self._size if run_rows == 1 else max(buffer_rows // run_rows, 1)
             try:
                 for first in range(0, len(runs), runs_at_once):
-                    yield random.permutation(_numbers(runs[first : first + runs_at_once])), "epoch"
+                    yield random.permutation(_row_numbers(runs[first : first + runs_at_once])), "epoch"
             finally:
-                stored.shelf.give_back()
+                stored.cache.release_borrowed()
 
-    def _batches(self, buffers: Iterable[tuple[Array, Shelving]]) -> Iterator[Columns]:
-        batches = self._full_then_rest(buffers)
+    def _batches(self, buffers: Iterable[tuple[Array, Caching]]) -> Iterator[Columns]:
+        batches = self._regrouped(buffers)
         if ceil((self._stop - self._start) / self._size) >= self._batch_count:
             yield from islice(batches, self._batch_count)
             return
@@ -91,33 +92,34 @@ class Epoch:
         for half in (slice(self._size // 2), slice(self._size // 2, None)):
             yield {name: cells[half] for name, cells in last.items()}
 
-    def _full_then_rest(self, buffers: Iterable[tuple[Array, Shelving]]) -> Iterator[Columns]:
+    def _regrouped(self, buffers: Iterable[tuple[Array, Caching]]) -> Iterator[Columns]:
+        """Full batches, which may span two buffers, and then a short one of the rest."""
         waiting = np.zeros(0, np.int64)
-        for rows, shelving in buffers:
+        for rows, caching in buffers:
             waiting = np.concatenate([waiting, rows])
             ready, waiting = np.split(waiting, [len(waiting) - len(waiting) % self._size])
             if len(ready):
-                yield from self._read(ready, shelving)
+                yield from self._read(ready, caching)
         if len(waiting):
             yield from self._read(waiting, "never")
 
-    def _read(self, rows: Array, shelving: Shelving) -> Iterator[Columns]:
+    def _read(self, rows: Array, caching: Caching) -> Iterator[Columns]:
         if len(rows) <= self._size:
-            yield self._stored.take(rows, shelving)
+            yield self._stored.take(rows, caching)
             return
         # The buffer is filled in the order of the split, which copies whole runs.
-        rising, places = np.unique(rows, return_inverse=True)
-        buffer = self._stored.take(rising, shelving)
+        ascending, positions = np.unique(rows, return_inverse=True)
+        buffer = self._stored.take(ascending, caching)
         for start in range(0, len(rows), self._size):
-            chosen = places[start : start + self._size]
+            chosen = positions[start : start + self._size]
             yield {name: cells.take(chosen, axis=0) for name, cells in buffer.items()}
 
 
-def _count(spans: Spans) -> int:
+def _row_count(spans: Spans) -> int:
     return int(np.diff(spans).sum())
 
 
-def _numbers(spans: Spans, step: int = 1) -> Array:
+def _row_numbers(spans: Spans, step: int = 1) -> Array:
     """The row numbers of each span, end to end."""
     counts = (np.diff(spans)[:, 0] + step - 1) // step
     within = np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
@@ -127,7 +129,7 @@ def _numbers(spans: Spans, step: int = 1) -> Array:
 
 def _cut(spans: Spans, length: int) -> Spans:
     """The same rows, in spans of at most `length`."""
-    starts = _numbers(spans, length)
+    starts = _row_numbers(spans, length)
     pieces = (np.diff(spans)[:, 0] + length - 1) // length
     return np.column_stack([starts, np.minimum(starts + length, np.repeat(spans[:, 1], pieces))])
 

@@ -1,4 +1,4 @@
-"""What zeromean's two scikit-learn transformers share, and the one that keeps a fit as it is."""
+"""The scikit-learn transformer of `Transform.to_sklearn`, and the base class that it shares with `Preprocessor`."""
 
 from typing import TYPE_CHECKING, Any, Self
 
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 try:
     from sklearn.base import BaseEstimator, TransformerMixin
 except ImportError:
-    raise ZeromeanError("this needs scikit-learn.", "Run: pip install scikit-learn") from None
+    raise ZeromeanError("`Preprocessor` and `to_sklearn` need scikit-learn.", "Run: pip install scikit-learn") from None
 
 
 class MatrixTransformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
@@ -50,7 +50,7 @@ class MatrixTransformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
 
 class FittedTransformer(MatrixTransformer):
-    """`fit` keeps the fit that it was given, and learns nothing.
+    """A `Transform` as a frozen transformer: its `fit` learns nothing.
 
     It takes a table, an array whose columns are `feature_names_in_`, or a sequence of images or of rows with images.
     """

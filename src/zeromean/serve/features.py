@@ -17,7 +17,7 @@ from zeromean.plan.step import without
 from zeromean.run import chunks
 from zeromean.run.in_memory import Threads
 from zeromean.serve.frames import to_floats
-from zeromean.serve.rows import RowReader
+from zeromean.serve.row_reader import RowReader
 
 if TYPE_CHECKING:
     from zeromean.serve.transform import Transform
@@ -31,11 +31,12 @@ def is_numeric(column: Column) -> bool:
 
 
 class Features:
-    """They never include the id, a target or a key."""
+    """The written columns that hold numbers, side by side. They never include the id, a target or a key."""
 
     def __init__(self, transform: "Transform", reader: RowReader) -> None:
         self._reader = reader
-        self._transform, plan, write = transform, transform.plan, transform.pipeline.write
+        self._transform = transform
+        plan, write = transform.plan, transform.pipeline.write
         written = transform.params.written.items()
         self.columns = {
             name: column for name, column in written if column.role in ("feature", "category") and is_numeric(column)
@@ -53,7 +54,7 @@ class Features:
 
     @property
     def names(self) -> list[str]:
-        """One for each column of the matrix."""
+        """The name of each column of the matrix."""
         names: list[str] = []
         for name, column in self.columns.items():
             numbered = [f"{name}{number}" for number in range(values_in(column))]
@@ -62,10 +63,11 @@ class Features:
 
     def of_table(self, given: Mapping[str, Cells], from_pandas: bool = False) -> Array:
         rows = len(next(iter(given.values()), ()))
-        return self._matrix([self._reader.table(given, from_pandas)[0]] if rows else [], rows, self._program)
+        batches = [self._reader.table(given, from_pandas)[0]] if rows else []
+        return self._matrix(batches, rows, self._program)
 
     def of_train(self, batches: Iterable[Batch], rows: int) -> Array:
-        """For the rows that were fitted on, with their keys, which a stage that cross-fits treats in its own way."""
+        """For the rows that were fitted on. Their batches have the fold keys, so target encoding is cross-fitted."""
         return self._matrix(batches, rows, Program(self._steps, self._output, on_train=True))
 
     def of_samples(self, samples: Iterable[Any]) -> Array:
@@ -76,7 +78,7 @@ class Features:
     def _flat(self, row: Mapping[str, Any]) -> Array:
         self._check_present(row)
         if self._transform.plan.tiles:
-            raise ZeromeanError("this transform cuts tiles, so a picture is no one row.", "Call `apply` for each.")
+            raise ZeromeanError("this transform cuts each image into several rows.", "Call `apply` for each image.")
         return np.concatenate([np.ravel(np.nan if row[name] is None else row[name]) for name in self.columns])
 
     def _check_present(self, given: Mapping[str, Any]) -> None:

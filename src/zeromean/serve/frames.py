@@ -1,4 +1,4 @@
-"""From a caller's table to columns, and back to a table of its kind."""
+"""Takes a caller's pandas, Polars or Arrow table apart, and makes a result of the same kind."""
 
 import sys
 from collections.abc import Set
@@ -21,7 +21,8 @@ class Frame:
         self.library, self._table = library_of(table), table
         self.columns = columns_of(table)
         self._rows = len(next(iter(self.columns.values()), ()))
-        if not self._rows:  # one row of nulls, so that no stage meets an empty batch. `like` cuts it off again.
+        if not self._rows:
+            # One row of nulls, so that no stage meets an empty batch. `like` cuts it off again.
             self.columns = {name: pa.nulls(1, cells.type) for name, cells in self.columns.items()}
 
     def like(self, batch: Batch, schema: Schema, untouched: Set[str]) -> Any:

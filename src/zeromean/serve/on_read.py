@@ -10,10 +10,10 @@ from zeromean.core.batch import Array, Flags
 from zeromean.core.errors import ZeromeanError
 from zeromean.plan.deferral import Deferral, flags_name, unpacked
 from zeromean.serve.augment import Augmentation
-from zeromean.serve.stored import Columns
+from zeromean.serve.stored_rows import Columns
 
 #: How many levels a marker may lie from the colour of `fill`.
-_MOST_NUDGE = 4
+_MOST_OFFSET = 4
 #: The most values that are scaled to find that colour.
 _LARGEST_RAMP = 1 << 22
 
@@ -29,9 +29,9 @@ class _Marker(NamedTuple):
 class OnRead:
     """Turns a batch of stored rows into what a model gets.
 
-    An augmentation moves padding and nodata along with the pixels, and knows nothing of their flags. So they are
-    painted a colour that the picture does not have, next to the one that scales to `fill`. Where that colour still
-    shows afterwards, there is a gap. Where it was blended or jittered, it is a pixel like any other.
+    Gaps (padding and nodata) must come out as `fill`, but an augmentation moves pixels and knows nothing of validity
+    flags. So gaps are chroma-keyed: they are painted in a colour that the picture lacks, close to the one that scales
+    to `fill`. Whatever has that colour after the augmentation is a gap. Blended or jittered gaps become pixels.
     """
 
     def __init__(self, deferral: Deferral, augmentation: Augmentation | None) -> None:
@@ -52,18 +52,22 @@ class OnRead:
     def _augmented(
         self, augmentation: Augmentation, columns: Columns, valid: dict[str, Flags], draw_seed: Callable[[], int]
     ) -> tuple[Columns, dict[str, Flags]]:
-        markers = {name: self._paint(name, columns[name], flags) for name, flags in valid.items()}
+        markers = {name: self._paint_gaps(name, columns[name], flags) for name, flags in valid.items()}
         augmented = augmentation(columns, draw_seed)
         for name in self._deferral.steps.keys() & augmented.keys():
-            self._check(name, columns[name], augmented[name])
-        found = {name: self._find(name, augmented[name], marks) for name, marks in markers.items() if name in augmented}
+            self._check_augmented(name, columns[name], augmented[name])
+        found = {
+            name: self._find_gaps(name, augmented[name], marks) for name, marks in markers.items() if name in augmented
+        }
         return augmented, found
 
-    def _check(self, name: str, stored: Array, augmented: Array) -> None:
-        """The fit is of the stored levels, so values from 0 to 1 would be scaled wrongly and in silence."""
+    def _check_augmented(self, name: str, stored: Array, augmented: Array) -> None:
+        """The fit is of the stored pixel levels. Values from 0 to 1 would be scaled wrongly, with no sign of it."""
         if augmented.dtype != stored.dtype:
             fact = f"turned {name!r} from {stored.dtype} into {augmented.dtype}."
-            raise ZeromeanError(fact, "Leave out its conversion and scaling: the build's own follow.", place="augment")
+            raise ZeromeanError(
+                fact, "Leave out steps such as ToTensor and Normalize: Dataset scales afterwards.", place="augment"
+            )
         channels = self._planes(name, stored).shape[1]
         if augmented.ndim != stored.ndim or self._planes(name, augmented).shape[1] != channels:
             layout = self._deferral.output.write.layout
@@ -75,9 +79,10 @@ class OnRead:
         output = self._deferral.output
         return np.moveaxis(output.restored(output.schema[name], cells), -1, 1)
 
-    def _paint(self, name: str, pixels: Array, valid: Flags) -> list[_Marker]:
+    def _paint_gaps(self, name: str, pixels: Array, valid: Flags) -> list[_Marker]:
+        """Paints `pixels` in place, and returns the colours that it used."""
         if pixels.dtype.kind == "f":
-            pixels[~valid] = np.nan  # which is a gap wherever it ends up
+            pixels[~valid] = np.nan  # floats need no marker colour
             return []
         markers = []
         for row, (planes, flags) in enumerate(zip(self._planes(name, pixels), self._planes(name, valid), strict=True)):
@@ -87,17 +92,18 @@ class OnRead:
             together = (flags == flags[0]).all()
             for channels in [slice(None)] if together else [slice(band, band + 1) for band in range(len(planes))]:
                 colour, present = self._fill_colour(name, pixels)[channels], flags[channels][0]
-                unused = _unused_near(colour, planes[channels], present)
-                np.copyto(planes[channels], _upright(colour if unused is None else unused, planes), where=~present)
+                unused = _unused_colour_near(colour, planes[channels], present)
+                np.copyto(planes[channels], _as_planes(colour if unused is None else unused, planes), where=~present)
                 if unused is not None:
                     markers.append(_Marker(row, channels, unused))
         return markers
 
-    def _find(self, name: str, pixels: Array, markers: list[_Marker]) -> Flags:
+    def _find_gaps(self, name: str, pixels: Array, markers: list[_Marker]) -> Flags:
+        """Validity flags, which are False wherever a marker's colour shows."""
         valid = np.ones(pixels.shape, bool)
         for row, channels, colour in markers:
             planes = self._planes(name, pixels)[row, channels]
-            self._planes(name, valid)[row, channels] = (planes != _upright(colour, planes)).any(axis=0)
+            self._planes(name, valid)[row, channels] = (planes != _as_planes(colour, planes)).any(axis=0)
         return valid
 
     def _fill_colour(self, name: str, pixels: Array) -> Array:
@@ -117,16 +123,17 @@ class OnRead:
         return self._fill_colours[name]
 
 
-def _upright(colour: Array, planes: Array) -> Array:
+def _as_planes(colour: Array, planes: Array) -> Array:
+    """The colour in a shape that broadcasts against (channels, ...)."""
     return colour.reshape(-1, *[1] * (planes.ndim - 1))
 
 
-def _unused_near(colour: Array, planes: Array, present: Flags) -> Array | None:
+def _unused_colour_near(colour: Array, planes: Array, present: Flags) -> Array | None:
     """The nearest colour that no present pixel has, among those that differ in the last channel alone."""
-    alike = present & (planes[:-1] == _upright(colour[:-1], planes)).all(axis=0) if len(colour) > 1 else present
+    alike = present & (planes[:-1] == _as_planes(colour[:-1], planes)).all(axis=0) if len(colour) > 1 else present
     used, limits = planes[-1][alike], np.iinfo(planes.dtype)
-    for nudge in sorted(range(-_MOST_NUDGE, _MOST_NUDGE + 1), key=abs):
-        level = int(colour[-1]) + nudge
+    for offset in sorted(range(-_MOST_OFFSET, _MOST_OFFSET + 1), key=abs):
+        level = int(colour[-1]) + offset
         if limits.min <= level <= limits.max and not (used == level).any():
             return np.append(colour[:-1], level).astype(planes.dtype)
     return None

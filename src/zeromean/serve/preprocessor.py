@@ -11,16 +11,18 @@ import pyarrow as pa
 from zeromean.core.batch import Array, Cells
 from zeromean.core.errors import ZeromeanError, listed
 from zeromean.core.frames import as_cells, columns_of, library_of
+from zeromean.readers.tables.naming import free_name
 from zeromean.run import chunks, in_memory
 from zeromean.run.chunks import Rows
 from zeromean.run.job import Job
-from zeromean.serve import fitting, stage_options
+from zeromean.serve import stage_options
 from zeromean.serve.estimator import MatrixTransformer
 from zeromean.serve.features import is_numeric
+from zeromean.serve.fit import pipeline_on, transform_of
 from zeromean.serve.transform import Transform
 
 # isort: split
-# `estimator` has told the user by now if scikit-learn is missing.
+# After `estimator`, whose import gives a plain error if scikit-learn is missing.
 from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted, validate_data
 
 
@@ -93,8 +95,8 @@ class Preprocessor(MatrixTransformer):
         >>> Preprocessor().fit([[2], [4]]).transform_.fitted["fit-stats"]["x0"]["mean"]
         3.0
         """
-        with self._learning(X, y) as (job, _):
-            self._keep(job)
+        with self._fitted_job(X, y) as (job, _):
+            self._store_fit(job)
         return self
 
     def fit_transform(self, X: Any, y: Any = None) -> Array:
@@ -110,8 +112,8 @@ class Preprocessor(MatrixTransformer):
         >>> Preprocessor().fit_transform([[2, "red"], [4, "blue"]]).tolist()
         [[-1.0, 0.0, 1.0], [1.0, 1.0, 0.0]]
         """
-        with self._learning(X, y) as (job, loaded):
-            self._keep(job)
+        with self._fitted_job(X, y) as (job, loaded):
+            self._store_fit(job)
             return self.transform_.features.of_train(chunks.read(loaded, also=job.plan.row_keys), chunks.count(loaded))
 
     def transform(self, X: Any) -> Array:
@@ -161,27 +163,30 @@ class Preprocessor(MatrixTransformer):
         validate_data(self, table, reset=is_fitting, skip_check_array=True)
         return dict(zip(self._names_in(), columns_of(table).values(), strict=True))
 
-    def _learning(self, X: Any, y: Any) -> AbstractContextManager[tuple[Job, list[Rows]]]:
+    def _fitted_job(self, X: Any, y: Any) -> AbstractContextManager[tuple[Job, list[Rows]]]:
         columns, load = self._columns(X, is_fitting=True), dict(self.load or {})
         if fixed := sorted(load.keys() & {"path", "target", "files", "join", "on-error", "on_error"}):
-            raise ZeromeanError(f"a Preprocessor's `load` takes no {listed(fixed)}.", "Give `fit` the rows, and `y`.")
+            raise ZeromeanError(
+                f"a Preprocessor's `load` takes no {listed(fixed)}.",
+                "Give the rows and the target to `fit`, as X and y.",
+            )
         if y is not None:
-            targets = {_free_name(name, columns): cells for name, cells in _target_columns(y).items()}
+            targets = {free_name(name, list(columns)): cells for name, cells in _target_columns(y).items()}
             check_consistent_length(*islice(columns.values(), 1), *targets.values())
             columns, load["target"] = columns | targets, list(targets)
         table = pa.RecordBatch.from_arrays(list(columns.values()), list(columns))
-        return in_memory.fitted(fitting.pipeline_on(table, self.stages, self.dtype, load))
+        return in_memory.fitted(pipeline_on(table, self.stages, self.dtype, load))
 
-    def _keep(self, job: Job) -> None:
+    def _store_fit(self, job: Job) -> None:
         written = job.plan.written.items()
         if lost := [name for name, column in written if column.role == "feature" and not is_numeric(column)]:
             remedy = "Add `encode` or `dates`, or leave it out with `drop`."
             raise ZeromeanError(f"the column {listed(lost)} holds no numbers, and so cannot be in the matrix.", remedy)
-        self.transform_ = fitting.transform_of(job)
+        self.transform_ = transform_of(job)
 
 
 def _as_array(rows: Any, estimator: Preprocessor) -> Array:
-    """With scikit-learn's own errors for what is no table."""
+    """Rows as a 2-D array. Anything else gets scikit-learn's usual errors."""
     if isinstance(rows, list | tuple) and np.asarray(rows).dtype.kind == "U":
         rows = np.array(rows, object)  # the numbers beside the text stay numbers
     array: Array = check_array(rows, dtype=None, ensure_all_finite=False, estimator=estimator)
@@ -203,12 +208,8 @@ def _target_columns(y: Any) -> dict[str, Cells]:
     return {"y": as_cells(values.ravel())}
 
 
-def _free_name(name: str, taken: Mapping[str, Any]) -> str:
-    return _free_name(f"{name}_", taken) if name in taken else name
-
-
 def _renamed(outputs: Array, new_names: Mapping[str, str]) -> Iterator[str]:
-    """`x1=red` becomes `colour=red`, where a step before this one knows x1 as colour."""
+    """Puts the new name of its input into each output's name: `x1=red` becomes `colour=red`."""
     for output in outputs:
         start = output if output in new_names else output.replace("=", "_").partition("_")[0]
         yield new_names.get(start, start) + output[len(start) :]

@@ -1,4 +1,4 @@
-"""The options in a list of stages under the names that scikit-learn gives parameters, such as `fit_stats__ddof`."""
+"""Gets and sets the options in a list of stages by scikit-learn's parameter names, such as `fit_stats__ddof`."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -18,7 +18,7 @@ class _Item(NamedTuple):
 
 
 def options_of(stages: Any) -> dict[str, Any]:
-    """Those that are given, and the defaults of the rest. A mistake is passed over, since `fit` will name it."""
+    """Every stage's options, with their defaults. A malformed stage is skipped, since `fit` will report it."""
     found: dict[str, Any] = {}
     for name, item in _items(stages).items():
         options = _defaults(item.word) | dict(item.options)
@@ -27,10 +27,11 @@ def options_of(stages: Any) -> dict[str, Any]:
 
 
 def with_option(stages: Sequence[Any], key: str, value: Any) -> list[Any]:
-    """A new list, since the caller's may be shared by many estimators."""
+    """A copy of the list with one option set. The caller's list may be shared by many estimators."""
     name, _, option = key.partition("__")
     items = _items(stages)
-    if (item := items.get(name.replace("-", "_"))) is None:
+    item = items.get(name.replace("-", "_"))
+    if item is None:
         raise ValueError(f"Invalid parameter {key!r}: there is no stage {name!r}. {suggestion(name, items)}")
     defaults = _defaults(item.word)
     known = {str(known).replace("-", "_"): known for known in (*defaults, *item.options)}
@@ -39,6 +40,7 @@ def with_option(stages: Sequence[Any], key: str, value: Any) -> list[Any]:
         raise ValueError(f"Invalid parameter {key!r}: {item.word} has no such option. {suggestion(option, known)}")
     option = known.get(option.replace("-", "_"), option if item.word in STAGES else option.replace("_", "-"))
     if option not in item.options and option in defaults and value is defaults[option]:
+        # `set_params(**get_params())` must change nothing.
         return stages  # type: ignore[return-value]
     changed = list(stages)
     changed[item.position] = {item.word: {**item.options, option: value}}
@@ -46,9 +48,11 @@ def with_option(stages: Sequence[Any], key: str, value: Any) -> list[Any]:
 
 
 def _items(stages: Any) -> dict[str, _Item]:
+    """The stages by their name in parameters. Those that occur twice are numbered."""
     items = []
     for position, stage in enumerate(stages if isinstance(stages, list | tuple) else ()):
-        word, options = next(iter(stage.items())) if isinstance(stage, Mapping) and len(stage) == 1 else (stage, None)
+        has_options = isinstance(stage, Mapping) and len(stage) == 1
+        word, options = next(iter(stage.items())) if has_options else (stage, None)
         if isinstance(word, str) and isinstance(options, Mapping | None):
             items.append(_Item(position, word, options or {}))
     names = [PurePath(item.word).stem.replace("-", "_") for item in items]
@@ -60,7 +64,7 @@ def _items(stages: Any) -> dict[str, _Item]:
 
 
 def _defaults(word: str) -> dict[str, Any]:
-    """None are known of a plug-in, whose code only `fit` runs."""
+    """Empty for a plug-in, since only `fit` runs its code."""
     fields = structs.fields(STAGES[word]) if word in STAGES else ()
     return {
         field.encode_name: None if field.default is NODEFAULT else field.default

@@ -8,17 +8,15 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from zeromean.core import notebook
-from zeromean.core.batch import PLACE, Batch
-from zeromean.core.errors import ZeromeanError, listed
-from zeromean.core.schema import Column, Schema
+from zeromean.core.errors import ZeromeanError
 from zeromean.core.stage import ColumnStage, RowStage
 from zeromean.core.wording import counted
 from zeromean.plan.output import Output
 from zeromean.plan.planner import Plan
 from zeromean.plan.program import Program
-from zeromean.plan.step import without
+from zeromean.plan.step import Step
 from zeromean.record import files
-from zeromean.record.journal import whole_build
+from zeromean.record.journal import locate_build
 from zeromean.record.overview import fitted_table
 from zeromean.record.params import ParamsFile
 from zeromean.record.restore import restore
@@ -29,8 +27,8 @@ if TYPE_CHECKING:
     from zeromean.serve.estimator import FittedTransformer
     from zeromean.serve.features import Features
     from zeromean.serve.one_row import OneRow
-    from zeromean.serve.rows import RowReader
-    from zeromean.serve.samples import SampleReader
+    from zeromean.serve.one_sample import OneSample
+    from zeromean.serve.row_reader import RowReader
 
 
 class Transform:
@@ -47,8 +45,9 @@ class Transform:
     def __init__(self, params: ParamsFile, pipeline: Pipeline, plan: Plan) -> None:
         self.params, self.pipeline, self.plan = params, pipeline, plan
         self.takes_images = any(column.is_dense for column in params.loaded.values())
-        #: For rows that lack some columns, the work that the others allow.
-        self._narrowed: dict[frozenset[str], Program] = {}
+        self._vectors = [name for name, column in plan.loaded.items() if column.axes == ("channel",)]
+        #: The columns that may be given as the path of an array file.
+        self._from_files = [name for name, column in plan.loaded.items() if column.shape and pipeline.load.layout]
         self._output = Output(pipeline.write, plan.written)
         self._program = Program(plan.steps, self._output)
 
@@ -66,9 +65,9 @@ class Transform:
         >>> zeromean.Transform.load("homes")
         Transform(fit-stats, normalize)
         """
-        location = whole_build(storage.resolve(".", os.fspath(build)))
+        location = locate_build(build)
         params = ParamsFile.read(location)
-        return cls(params, *restore(params, ParamsFile.location(location), plugins))
+        return cls(params, *restore(params, location, plugins))
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Writes the fit as params.json, for `load`, `zeromean apply`, `drift` and `export`.
@@ -81,8 +80,7 @@ class Transform:
         >>> zeromean.Transform.load("fit/params.json")
         Transform(impute)
         """
-        location = storage.resolve(".", os.fspath(folder))
-        file = ParamsFile.location(location)
+        file = ParamsFile.location(storage.resolve(".", os.fspath(folder)))
         _check_replaceable(file)
         storage.write(file, files.encoded(self.params))
 
@@ -107,7 +105,7 @@ class Transform:
         >>> zeromean.fit(["fit-stats"], pd.DataFrame({"area": [50, 150]})).fitted["fit-stats"]["area"]["std"]
         50.0
         """
-        return {stage.stage: stage.fitted for stage in self.params.stages if stage.fitted}
+        return self.params.fitted
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -118,7 +116,7 @@ class Transform:
         >>> zeromean.fit(["encode"], pets, target="kind").classes
         ('cat', 'dog')
         """
-        return class_names(self.params.written)
+        return self.params.classes
 
     @property
     def irreversible(self) -> list[str]:
@@ -128,12 +126,8 @@ class Transform:
         >>> zeromean.fit(["impute", "fit-stats", "normalize"], pd.DataFrame({"area": [50, None, 150]})).irreversible
         ['impute']
         """
-        steps = sorted((*self.plan.early, *self.plan.steps), key=lambda step: step.at)
-        steps = [step for step in steps if not step.measures and not isinstance(step.stage, RowStage)]
-        # `impute` on text gives the same kind of column, but a stage that makes new ones beside it loses nothing.
-        steps = [step for step in steps if not (step.only_adds and len(step.outputs) > len(step.inputs))]
-        lost = (step.at for step in steps if not (isinstance(step.stage, ColumnStage) and step.stage.invertible()))
-        return [self.pipeline.entries[at].word for at in dict.fromkeys(lost)]
+        positions = {step.at for step in (*self.plan.early, *self.plan.steps) if _loses_information(step)}
+        return [self.pipeline.entries[position].word for position in sorted(positions)]
 
     def apply(self, sample: Any, mask: Any = None) -> dict[str, Any]:
         """Transforms one row or one image. Calling the transform does the same.
@@ -153,80 +147,24 @@ class Transform:
         """
         is_row = hasattr(sample, "items") and not hasattr(sample, "columns")  # a pandas Series is a row too
         if self.takes_images:
-            row = self._from_array_files(dict(sample) if is_row else self._alone(sample))
-            return self._apply_to_tensors(self._with_mask(row, mask), is_row)
-        if self._vectors:
-            is_alone = not is_row and len(self._vectors) == 1 and not hasattr(sample, "columns")
-            if is_row or is_alone:
-                sample, is_row = self._from_array_files(dict(sample) if is_row else {self._vectors[0]: sample}), True
+            row = dict(sample) if is_row else {self._one_sample.first_column: sample}
+            return self._one_sample(self._with_files_read(row), mask, is_row)
         if not is_row:
-            raise ZeromeanError(f"`apply` takes one row as a dict, not {type(sample).__name__}.", "See `apply_table`.")
-        return self._one_row(sample)
+            if len(self._vectors) != 1 or hasattr(sample, "columns"):
+                fact = f"`apply` takes one row as a dict, not {type(sample).__name__}."
+                raise ZeromeanError(fact, "For a table, call `apply_table`.")
+            sample = {self._vectors[0]: sample}
+        return self._one_row(self._with_files_read(sample))
 
     __call__ = apply
 
-    def _alone(self, sample: Any) -> dict[str, Any]:
-        return {next(iter(self._samples.columns)): sample}
-
-    @cached_property
-    def _vectors(self) -> list[str]:
-        return [name for name, column in self.plan.loaded.items() if column.axes == ("channel",)]
-
-    def _from_array_files(self, row: dict[str, Any]) -> dict[str, Any]:
-        if not self.pipeline.load.layout:
+    def _with_files_read(self, row: Mapping[str, Any]) -> Mapping[str, Any]:
+        if not self._from_files:
             return row
-        from zeromean.serve.array_files import loaded
+        from zeromean.serve.array_files import read_if_path
 
-        tensors = [name for name, column in self.plan.loaded.items() if column.shape and name in row]
-        return row | {name: loaded(row[name], self.pipeline.load) for name in tensors}
-
-    def _with_mask(self, row: dict[str, Any], mask: Any) -> dict[str, Any]:
-        if mask is None:
-            return row
-        if not (masks := [name for name, column in self._samples.columns.items() if column.kind == "labels"]):
-            raise ZeromeanError("this transform was fitted without masks.", "Leave `mask` out.")
-        return row | {masks[0]: mask}
-
-    def _apply_to_tensors(self, row: dict[str, Any], has_cells: bool) -> dict[str, Any]:
-        from zeromean.formats import plain
-        from zeromean.serve.rows import first_row
-
-        dense = self._samples.columns
-        tensors = {name: row[name] for name in (*dense, *self._samples.ragged) if row.get(name) is not None}
-        tensors |= {} if has_cells else row  # so that whatever was given in place of an image is named
-        if needed := [name for name, column in dense.items() if name not in tensors and column.role != "target"]:
-            raise ZeromeanError(f"the column {listed(needed)} is missing.", "Give `apply` a dict with each image.")
-        batch = self._samples.batch(tensors)
-        values, lacking = self._rows.matched_row(row) if has_cells else ({}, frozenset[str]())
-        if has_cells:
-            cells = self._rows.cells(values, self._rows.read)
-            batch.columns.update(cells.take(np.zeros(len(batch), np.intp)).columns)  # one for each tile
-        result = self._program_for(batch)(batch)
-        arrays = {name: cells for name, cells in result.columns.items() if self._is_dense(name)}
-        arrays = {name: np.require(cells, None, ["C", "W"]) for name, cells in arrays.items()}
-        arrays |= {
-            name: plain.to_objects(result.columns[name], self.plan.written[name])
-            for name in self._samples.ragged
-            if name in tensors
-        }
-        others = first_row(result.only(result.columns.keys() - arrays.keys())) if has_cells else {}
-        others = self._rows.completed(others, values, lacking) if has_cells else {}
-        if len(result) == 1 and not self.plan.tiles:
-            return others | {name: cells[0] for name, cells in arrays.items()}
-        return others | arrays | {"place": np.array(result.columns[PLACE].to_pylist())}
-
-    def _is_dense(self, name: str) -> bool:
-        return name in self.plan.written and self.plan.written[name].is_dense
-
-    def _program_for(self, batch: Batch) -> Program:
-        absent = frozenset(self.plan.loaded.keys() - batch.columns.keys())
-        if absent not in self._narrowed:
-            steps, lacking = without(self.plan.steps, absent)
-            written = {name: column for name, column in self.plan.written.items() if name not in lacking}
-            # The places of tiles are kept, as a column of the result.
-            output = Output(self.pipeline.write, written | {PLACE: Column(kind="text")})
-            self._narrowed[absent] = Program(steps, output)
-        return self._narrowed[absent]
+        load = self.pipeline.load
+        return dict(row) | {name: read_if_path(row[name], load) for name in self._from_files if name in row}
 
     def apply_table(self, table: Any) -> Any:
         """Transforms many rows at once.
@@ -249,7 +187,9 @@ class Transform:
         from zeromean.serve.frames import Frame
 
         if self.takes_images:
-            raise ZeromeanError("this transform is for images.", "Call `apply` for each.")
+            raise ZeromeanError(
+                "`apply_table` takes no images.", "Call `apply` for each image, or run `zeromean apply`."
+            )
         if isinstance(table, np.ndarray):
             return self.features.of_table(columns_of(table))
         frame = Frame(table)
@@ -273,12 +213,12 @@ class Transform:
         >>> transform.invert({"price": [0.0, 2.0]})
         {'price': array([100., 200.])}
         """
-        from zeromean.serve import inverting
+        from zeromean.serve import inverse
 
         if isinstance(values, Mapping):
-            result = inverting.of_arrays(self.plan, self._output, values)
+            result = inverse.invert_arrays(self.plan, self._output, values)
             if source is not None or any(column.kind == "boxes" for column in self.plan.written.values()):
-                from zeromean.serve.box_inverting import boxes_on_source
+                from zeromean.serve.inverse_boxes import boxes_on_source
 
                 result |= boxes_on_source(self.pipeline.load, self.plan, values, source)
             return result
@@ -286,8 +226,11 @@ class Transform:
             raise ZeromeanError("`invert` takes a `source` only with a dict.", "Give `{'boxes': predicted}`.")
         if isinstance(values, np.ndarray | list | float):
             target = next((name for name, column in self.plan.written.items() if column.role == "target"), "NAME")
-            raise ZeromeanError("`invert` needs the column's name.", f"Call `invert({{{target!r}: predictions}})`.")
-        return inverting.of_table(self.plan, self.params.written, self._output, values)
+            raise ZeromeanError(
+                "`invert` needs to know which column these values are of.",
+                f"Call `invert({{{target!r}: predictions}})`.",
+            )
+        return inverse.invert_table(self.plan, self.params.written, self._output, values)
 
     def to_sklearn(self) -> "FittedTransformer":
         """This fit as a scikit-learn transformer, which gives the numeric features as a matrix.
@@ -317,36 +260,46 @@ class Transform:
         return OneRow(self.plan, self._output, self._rows)
 
     @cached_property
+    def _one_sample(self) -> "OneSample":
+        from zeromean.serve.one_sample import OneSample
+
+        return OneSample(self.pipeline, self.plan, self._rows)
+
+    @cached_property
     def _untouched(self) -> set[str]:
         """The loaded columns that no stage reads or replaces."""
         made = {name for step in self.plan.steps if not step.measures for name in step.outputs}
         return self.plan.loaded.keys() - self.plan.reads() - made
 
     @cached_property
-    def _samples(self) -> "SampleReader":
-        from zeromean.serve.samples import SampleReader
-
-        return SampleReader(self.pipeline.load, self.plan)
-
-    @cached_property
     def _rows(self) -> "RowReader":
-        from zeromean.serve.rows import RowReader
+        from zeromean.serve.row_reader import RowReader
 
         return RowReader(self.pipeline.load, self.plan, self.params)
 
 
 def _check_replaceable(file: str) -> None:
-    """Only a saved fit is replaced. A build's own would no longer match its parts."""
+    """Only a file from an earlier `save` is replaced. A build's params.json must keep matching its data."""
     store, folder = storage.at(file), file.rpartition("/")[0]
     if store.kind(file) is None:
         return
     if file.endswith(f"/{files.PARAMS}") and store.kind(f"{folder}/{files.MANIFEST}"):
-        raise ZeromeanError("is a build.", "Save to another folder.", place=storage.shown(folder))
+        raise ZeromeanError(
+            "is a build, whose params.json must stay as it is.", "Save to another folder.", place=storage.shown(folder)
+        )
     try:
         ParamsFile.read(file)
     except ZeromeanError:
-        raise ZeromeanError("is no saved fit.", "Remove it, or save elsewhere.", place=storage.shown(file)) from None
+        raise ZeromeanError(
+            "exists, and is not a saved fit.", "Remove it, or save elsewhere.", place=storage.shown(file)
+        ) from None
 
 
-def class_names(written: Schema) -> tuple[str, ...]:
-    return next((column.names for column in written.values() if column.role == "target" and column.names), ())
+def _loses_information(step: Step) -> bool:
+    stage = step.stage
+    if step.measures or isinstance(stage, RowStage):
+        return False
+    # `impute` on text also leaves the kind of its columns as it was, but it adds none.
+    if step.only_adds and len(step.outputs) > len(step.inputs):
+        return False
+    return not (isinstance(stage, ColumnStage) and stage.invertible())

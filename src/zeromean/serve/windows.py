@@ -10,7 +10,8 @@ import numpy as np
 from zeromean.core.batch import Array
 from zeromean.core.errors import ZeromeanError, suggestion
 from zeromean.core.schema import Schema
-from zeromean.serve.stored import Columns, StoredRows
+from zeromean.core.wording import counted
+from zeromean.serve.stored_rows import Columns, StoredRows
 
 #: Values up to this size are held in memory. Past it, a window is read when it is asked for.
 _HELD_BYTES = 256 << 20
@@ -33,32 +34,38 @@ class Windows:
         order: str | None,
         columns: Sequence[str] | None,
     ) -> None:
-        # The last split is the one to forecast, and any before it are its history. Their rows are numbered on.
+        # The last split is the one to forecast, and any before it are its history. Rows are numbered through all.
         self._splits, self._length, self._horizon, self._by = splits, length, horizon, tuple(by)
         self._split_starts = np.cumsum([0, *map(len, splits)])
-        example = splits[-1].take(np.zeros(0, np.int64), "never")
+        example = splits[-1].take(np.zeros(0, np.int64), "never")  # no rows, but each column's type and shape
         keys = [*by, *([] if order is None else [order])]
         _check_columns(example, keys, columns or ())
+        measurements = _measurements(example, schema, keys)
 
-        #: The columns of `past` and of `future`. A vector takes as many places as it has entries.
-        self.columns = tuple(columns or _measurements(example, schema, keys))
-        targets = [name for name in _measurements(example, schema, keys) if schema[name].role == "target"]
-        self.targets = tuple(targets or self.columns)
-        self._names = list(dict.fromkeys([*self.columns, *self.targets]))
+        #: The columns of `past` and of `future`. A vector takes as many columns as it has entries.
+        self.columns = tuple(columns or measurements)
+        self.targets = tuple(name for name in measurements if schema[name].role == "target") or self.columns
         if not self.columns:
             raise ZeromeanError("the split has no column of numbers.", "Name some in `columns`.", place="windows")
+
+        # The values of both are read into one matrix, and `_past` and `_future` index its columns.
+        self._names = list(dict.fromkeys([*self.columns, *self.targets]))
         self._dtype = _float_type([example[name].dtype for name in self._names])
         widths = [int(np.prod(example[name].shape[1:])) for name in self._names]
-        places = dict(zip(self._names, np.split(np.arange(sum(widths)), np.cumsum(widths)[:-1]), strict=True))
-        self._past = np.concatenate([places[name] for name in self.columns])
-        self._future = np.concatenate([places[name] for name in self.targets])
+        self._width = sum(widths)
+        indices = dict(zip(self._names, np.split(np.arange(self._width), np.cumsum(widths)[:-1]), strict=True))
+        self._past = np.concatenate([indices[name] for name in self.columns])
+        self._future = np.concatenate([indices[name] for name in self.targets])
 
-        series, times = self._scan(order, sum(widths))
+        series, times = self._scan(order)
+        #: The row numbers, sorted by series and then by time.
         self._rows = np.argsort(series, kind="stable") if times is None else np.lexsort((times, series))
         self._series = series[self._rows]
         if times is not None:
             self._check_order(times[self._rows], str(order))
         self._starts = self._window_starts(stride)
+        if not len(self._starts):
+            raise self._too_short()
 
     def __len__(self) -> int:
         return len(self._starts)
@@ -84,11 +91,11 @@ class Windows:
     def __iter__(self) -> Iterator[dict[str, Any]]:
         return map(self.__getitem__, range(len(self)))
 
-    def _scan(self, order: str | None, width: int) -> tuple[Array, Array | None]:
+    def _scan(self, order: str | None) -> tuple[Array, Array | None]:
         """Reads the splits once, for each row's series and time. Series are numbered as they first appear."""
         total = int(self._split_starts[-1])
-        fits = total * width * self._dtype.itemsize <= _HELD_BYTES
-        self._width, self._held = width, np.empty((total, width), self._dtype) if fits else None
+        fits_in_memory = total * self._width * self._dtype.itemsize <= _HELD_BYTES
+        self._held = np.empty((total, self._width), self._dtype) if fits_in_memory else None
         series, times = np.zeros(total, np.int32), []
         numbers: dict[tuple[Any, ...], int] = {}
         for split, offset in zip(self._splits, self._split_starts, strict=False):
@@ -103,7 +110,7 @@ class Windows:
                     times.append(_times(order, block[order]))
                 if self._held is not None:
                     self._held[rows] = self._matrix(block)
-        self._keys = {name: np.array([key[place] for key in numbers], object) for place, name in enumerate(self._by)}
+        self._keys = {name: np.array([key[index] for key in numbers], object) for index, name in enumerate(self._by)}
         return series, np.concatenate(times) if times else None
 
     def _check_order(self, times: Array, order: str) -> None:
@@ -119,7 +126,7 @@ class Windows:
             raise ZeromeanError(fact, "Name the split that comes before it.", place="windows")
 
     def _window_starts(self, stride: int) -> Array:
-        """Places in the sorted rows. What is forecast lies in the last split, and history fills only the past."""
+        """Positions in the sorted rows. `future` always lies in the last split, and history fills only `past`."""
         span = self._length + self._horizon
         most_history = self._length if self._horizon else self._length - 1
         changes = np.flatnonzero(np.diff(self._series)) + 1
@@ -128,6 +135,16 @@ class Windows:
             history = int(np.count_nonzero(self._rows[first:stop] < self._split_starts[-2]))
             starts.append(np.arange(first + max(history - most_history, 0), stop - span + 1, stride))
         return np.concatenate(starts)
+
+    def _too_short(self) -> ZeromeanError:
+        longest = counted(int(np.bincount(self._series).max()), "row")
+        span = self._length + self._horizon
+        fact = f"no series is long enough for a window of {span:,} rows (`length` plus `horizon`)."
+        if len(self._splits) > 1:
+            fact += f" Its `horizon` must lie in this split. With `history`, the longest series has {longest}."
+            return ZeromeanError(fact, "Lower `length` or `horizon`.", place="windows")
+        remedy = "Lower `length` or `horizon`, or name the splits before this one in `history`."
+        return ZeromeanError(f"{fact} The longest has {longest}.", remedy, place="windows")
 
     def _read(self, rows: Array) -> Array:
         values = np.empty((*rows.shape, self._width), self._dtype)
@@ -146,7 +163,7 @@ def _is_numeric(cells: Array) -> bool:
 
 
 def _measurements(example: Columns, schema: Schema, keys: Sequence[str]) -> list[str]:
-    """The numeric columns, but for those that name or order a row."""
+    """The numeric columns, except those that identify or order rows."""
     numeric = [name for name, cells in example.items() if _is_numeric(cells)]
     return [name for name in numeric if name not in keys and schema[name].role not in ("id", "key")]
 
@@ -155,7 +172,9 @@ def _check_columns(example: Columns, keys: Sequence[str], numeric: Sequence[str]
     for name in (*keys, *numeric):
         if name not in example:
             was_encoded = any(column.startswith(f"{name}=") for column in example)
-            keep_it = "`encode` replaced it by flags. To keep it, name it under `except` there, and build again."
+            keep_it = (
+                "`encode` replaced it by one-hot columns. To keep it, name it under `except` there, and build again."
+            )
             remedy = keep_it if was_encoded else suggestion(name, example)
             raise ZeromeanError(f"the split has no column {name!r}.", remedy, place="windows")
     for name in numeric:
@@ -194,5 +213,5 @@ def _times(name: str, cells: Array) -> Array:
 def _check_no_gaps(name: str, cells: Array) -> None:
     gaps = cells == "" if cells.dtype.kind in "UO" else np.isnan(cells)
     if gaps.any():
-        fact = f"{name!r} is missing in some rows, so their place is not known."
+        fact = f"{name!r} is missing in some rows, so they cannot be put into a series."
         raise ZeromeanError(fact, "Leave them out with `filter`.", place="windows")

@@ -1,4 +1,4 @@
-"""The images, masks and arrays of one new row, decoded and shaped as a build would."""
+"""Decodes, resizes and crops the images, masks and arrays of one new row, as a build would."""
 
 import io
 import os
@@ -25,20 +25,19 @@ from zeromean.system import storage
 class SampleReader:
     def __init__(self, load: Load, plan: Plan) -> None:
         self._load = load
-        self.columns = {name: column for name, column in plan.loaded.items() if column.is_dense}
+        #: Images, masks, signals and volumes.
+        self.dense = {name: column for name, column in plan.loaded.items() if column.is_dense}
         #: Boxes, and after them the columns that have a value for each.
         self.ragged = {name: column for name, column in plan.loaded.items() if column.is_ragged}
-        self._decoder = RowDecoder(load, self.columns | self.ragged, Chain(plan.early, measuring=False), is_fitted=True)
+        self._decoder = RowDecoder(load, self.dense | self.ragged, Chain(plan.early, measuring=False), is_fitted=True)
         # Once glibc has freed a block this large, it reuses smaller ones. Otherwise every picture's buffers are
         # fresh pages, and their faults take a third of the time.
         np.empty(16 << 20, np.uint8)
 
     def batch(self, given: Mapping[str, Any]) -> Batch:
-        """One row, or one for each tile. `given` has some of `columns` and of `ragged`."""
+        """One row, or one for each tile. `given` has some of `dense` and of `ragged`."""
         names = {name: shown_name(name, value) for name, value in given.items()}
-        contents = {
-            name: self._content(self.columns[name], value) for name, value in given.items() if name in self.columns
-        }
+        contents = {name: self._content(self.dense[name], value) for name, value in given.items() if name in self.dense}
         ragged = [name for name in self.ragged if name in given]
         if ragged:
             from zeromean.readers.boxes.annotation import given_boxes
@@ -47,23 +46,23 @@ class SampleReader:
         try:
             samples = list(self._decoder.samples(contents, Gate(self._load.max_pixels)))
             if not samples:
-                raise BadInput("gives no picture.", "Is it smaller than a tile?")
+                raise BadInput("yields no tile.", "Give an image at least as large as a tile.")
         except BadInput as error:
             raise BadInput(error.fact, error.remedy, place=names[error.place or next(iter(names))]) from None
         batch, types = to_batch(samples, self.ragged), {}
-        for name in given.keys() & self.columns.keys() & batch.columns.keys():
-            forms, saved = Forms(), self.columns[name]
+        for name in given.keys() & self.dense.keys() & batch.columns.keys():
+            forms, saved = Forms(), self.dense[name]
             forms.note(batch, {name: saved}, names[name])
             types[name] = forms.settled(name, saved, saved)[1]
         return conformed(batch, len(batch), types, [*types, *ragged, PLACE])
 
     def _content(self, column: Column, value: Any) -> Any:
-        """A fault takes the place of the content, as it does in a build."""
-        shape = tuple(getattr(value, "shape", ()))
+        """What the decoder takes. A bad value becomes a BadInput, which the decoder raises with the column's name."""
         if not column.on_grid:
             return _array(column, value)
-        is_turned = len(shape) == 3 and shape[0] == column.shape[2] and shape[2] > max(shape[0], 4)
-        if is_turned and column.is_image and not self._load.bands:
+        shape = tuple(getattr(value, "shape", ()))
+        has_channels_first = len(shape) == 3 and shape[0] == column.shape[2] and shape[2] > max(shape[0], 4)
+        if has_channels_first and column.is_image and not self._load.bands:
             return BadInput(f"has the shape {shape}.", "Put the channels last: transpose(1, 2, 0).")
         try:
             return picture_of(value)
@@ -72,6 +71,7 @@ class SampleReader:
 
 
 def shown_name(column: str, value: Any) -> str:
+    """What a message calls the value: its path, or else its column."""
     return storage.shown(os.fspath(value)) if isinstance(value, str | os.PathLike) else f"the {column}"
 
 
@@ -82,10 +82,11 @@ def _array(column: Column, value: Any) -> Any:
         array = array[..., None] if array.ndim == len(column.axes) - 1 else array
         if array.ndim == len(column.axes) and array.dtype.kind in "buif":
             return array.astype(column.dtype) if np.dtype(column.dtype).kind == "f" else array
-    return BadInput(f"is no array of numbers with the axes ({', '.join(column.axes)}).", "Give one, channels last.")
+    return BadInput(f"is not an array of numbers with the axes ({', '.join(column.axes)}).", "Give one, channels last.")
 
 
 def picture_of(sample: Any) -> Any:
+    """The bytes, Pillow image or array to decode."""
     if isinstance(sample, str | os.PathLike):
         try:
             return storage.read(os.fspath(sample))
@@ -98,7 +99,8 @@ def picture_of(sample: Any) -> Any:
     if isinstance(sample, bytes) or hasattr(sample, "getbands"):
         return sample
     with suppress(ValueError, TypeError):
-        if (array := np.asarray(sample)).ndim in (2, 3) and array.dtype.kind in "buif":
+        array = np.asarray(sample)
+        if array.ndim in (2, 3) and array.dtype.kind in "buif":
             return array
     shape = f" of shape {tuple(sample.shape)}" if hasattr(sample, "shape") else ""
     raise BadInput(

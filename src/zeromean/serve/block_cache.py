@@ -1,4 +1,4 @@
-"""Decoded blocks in temporary files, so that a row that can only be decoded with its block is cheap to read again.
+"""A cache of decoded blocks in temporary files. It makes random access cheap where a row comes with its whole block.
 
 All of a user's processes that read one split on one machine share its files: loader workers, and ranks. Each Dataset
 leaves a lease beside them, and a folder with no lease of a living process is removed. Nothing relies on the files,
@@ -24,7 +24,7 @@ import numpy as np
 from zeromean.formats import Block
 from zeromean.system import storage
 
-#: Shares of the free space: what blocks may take for good, what one epoch may borrow on top, and what all may fill.
+#: Shares of the disk's free space: for blocks that stay, for those that one epoch borrows, and for all together.
 _KEPT_SHARE, _BORROWED_SHARE, _FULL_SHARE = 1 / 4, 1 / 4, 3 / 4
 _ALIGNMENT = 64
 
@@ -38,8 +38,8 @@ class _Layout(NamedTuple):
     arrow_offset: int
 
 
-class Shelf:
-    """Blocks by number. `key` stands for their content."""
+class BlockCache:
+    """The blocks of one split, by number. `key` is a hash of the split's content."""
 
     def __init__(self, key: str) -> None:
         self._key, self._owner = key, os.getpid()
@@ -49,11 +49,11 @@ class Shelf:
         self._has_lease = False
         try:
             self._root = _root()
-            self._free_at_first = self._free()
+            self._free_at_first = self._free_bytes()
         except OSError:  # there is no folder for temporary files
             self._root, self._free_at_first = "", 0
         else:
-            weakref.finalize(self, _leave, self._root, self._lease, self._owner)
+            weakref.finalize(self, _end_lease, self._root, self._lease, self._owner)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # A worker uses its parent's lease, so that the files outlast it. Any other copy needs its own.
@@ -61,7 +61,7 @@ class Shelf:
         if parent and parent.pid == state["_owner"]:
             vars(self).update(state)
         else:
-            Shelf.__init__(self, state["_key"])
+            BlockCache.__init__(self, state["_key"])
 
     @property
     def room(self) -> int:
@@ -78,11 +78,11 @@ class Shelf:
         return None
 
     def keep(self, number: int, block: Block, borrow: bool) -> None:
-        """Stores a block if there is room. Past the share that is kept, `borrow` stores it until `give_back`."""
+        """Stores a block if there is room. With `borrow` it may take extra room, until `release_borrowed`."""
         if not self._root:
             return
         with suppress(OSError):  # without the disk, reading is only slower
-            used = self._free_at_first - self._free()
+            used = self._free_at_first - self._free_bytes()
             is_kept = used < self._free_at_first * _KEPT_SHARE
             is_borrowed = borrow and not is_kept and used < self._free_at_first * _FULL_SHARE
             if (is_kept or is_borrowed) and self._take_lease():
@@ -91,7 +91,7 @@ class Shelf:
                 if is_borrowed:
                     self._borrowed.append(number)
 
-    def give_back(self) -> None:
+    def release_borrowed(self) -> None:
         """Removes the borrowed blocks."""
         borrowed, self._borrowed = self._borrowed, []
         for number in borrowed:
@@ -102,7 +102,7 @@ class Shelf:
     def _folder(self) -> str:
         return f"{self._root}/{self._key}"
 
-    def _free(self) -> int:
+    def _free_bytes(self) -> int:
         return shutil.disk_usage(os.path.dirname(self._root)).free
 
     def _take_lease(self) -> bool:
@@ -187,7 +187,7 @@ def _is_private(folder: str) -> bool:
     return is_ours and (os.name == "nt" or not status.st_mode & 0o077)
 
 
-def _leave(root: str, lease: str, owner: int) -> None:
+def _end_lease(root: str, lease: str, owner: int) -> None:
     if os.getpid() == owner:
         with suppress(OSError):
             os.unlink(f"{root}/{lease}")
@@ -197,18 +197,19 @@ def _leave(root: str, lease: str, owner: int) -> None:
 def _sweep(root: str) -> None:
     """Removes the leases of processes that have ended, and the folders that then have none."""
     names = os.listdir(root)
-    leased = {name.partition(".")[0] for name in names if "." in name and _still_holds(f"{root}/{name}")}
+    leased = {name.partition(".")[0] for name in names if "." in name and _is_alive(f"{root}/{name}")}
     for name in names:
         if "." not in name and name not in leased:
             shutil.rmtree(f"{root}/{name}", ignore_errors=True)
 
 
-def _still_holds(lease: str) -> bool:
+def _is_alive(lease: str) -> bool:
+    """Whether the process that took the lease still runs. If not, the lease is removed."""
     import psutil
 
     with suppress(OSError, ValueError, psutil.Error):
         holder = psutil.Process(int(lease.split(".")[-2]))
-        # A younger process has only got the same number. Its start is known to about a second.
+        # A process that is younger than the lease has reused the PID. Its start is known to about a second.
         if holder.create_time() < os.path.getmtime(lease) + 2:
             return True
     with suppress(OSError):

@@ -1,4 +1,4 @@
-"""New table rows, matched and typed as a build would."""
+"""Matches the columns of new table rows to the fitted ones, and types their cells as the build did."""
 
 from collections.abc import Mapping, Sequence, Set
 from contextlib import suppress
@@ -33,12 +33,13 @@ class RowReader:
         #: The columns that the stages read.
         self.read = [name for name in self._schema if name in reads]
         self._unread = [name for name in self._schema if name not in reads and name in plan.written]
-        self._by_plain_name = {name.casefold(): name for name in self._schema}
+        self._by_folded_name = {name.casefold(): name for name in self._schema}
+        #: By the targets that a row lacks, the written columns that need them.
         self._lacking: dict[tuple[str, ...], set[str]] = {}
 
         self._decimal = load.decimal or found.get("decimal") or "."
         # Empty text is a value where the fit came from Parquet, and a gap where it came from CSV.
-        self._is_from_text = "delimiter" in found
+        self._fitted_on_text = "delimiter" in found
         self._categories = plan.spellings
         self._without_gaps = plan.without_gaps(params.train_rows)
         requests = requests_for(self._schema, reads, self._categories)
@@ -51,8 +52,8 @@ class RowReader:
         }
 
     def table(self, given: Mapping[str, Cells], from_pandas: bool = False) -> tuple[Batch, Set[str]]:
-        """The batch, in which absent targets are all missing, and the written columns that need those."""
-        columns, lacking = self.matched_row(given)
+        """The typed columns, and the written columns that cannot be computed since a target is absent."""
+        columns, lacking = self.matched(given)
         rows = len(next(iter(given.values()), ()))
         for name in self.read:
             cells = columns[name] if name in columns else pa.nulls(rows)
@@ -62,13 +63,14 @@ class RowReader:
                 raise ZeromeanError(f"column {name!r} holds {cells.type}.", "Give numbers or text.") from None
         return Batch(columns), lacking
 
-    def matched_row(self, given: Mapping[str, Any]) -> tuple[dict[str, Any], Set[str]]:
-        """The values under the build's names, and the written columns that need a target which is absent."""
+    def matched(self, given: Mapping[str, Any]) -> tuple[dict[str, Any], Set[str]]:
+        """Like `table`, but only renames: names match in any letter case, and unknown ones are left out."""
         matched = {name: value for name, value in given.items() if name in self._schema}
         if len(matched) == len(self._schema):
             return matched, frozenset()
         for key, value in given.items():
-            if key not in self._schema and (name := self._by_plain_name.get(str(key).strip().casefold())):
+            name = self._by_folded_name.get(str(key).strip().casefold())
+            if name and key not in self._schema:
                 matched.setdefault(name, value)
         absent = tuple(name for name in self.read if name not in matched)
         if needed := [name for name in absent if self._schema[name].role != "target"]:
@@ -79,10 +81,10 @@ class RowReader:
         return matched, self._lacking[absent]
 
     def cells(self, values: Mapping[str, Any], names: Sequence[str]) -> Batch:
-        """Some columns of one row."""
+        """The columns `names` of one row, typed. Plain numbers are converted together, which is faster."""
         plain = [name for name in names if name in self._plain_numbers and isinstance(values.get(name), _NUMBERS)]
         columns: dict[str, Cells] = {}
-        with suppress(OverflowError):  # such a number, or infinity, takes the slow way to its error
+        with suppress(OverflowError):  # a number that is too large, or infinite, gets its error from `cell`
             numbers = np.array([values[name] for name in plain], np.float64)
             if not np.isinf(numbers).any():
                 columns = dict(zip(plain, numbers[:, None], strict=True))
@@ -113,20 +115,25 @@ class RowReader:
             return self._vectors(name, cells)
         if name not in self._requests:
             return cells
-        if self._is_from_text:
+        if self._fitted_on_text:
             cells = self._as_in_text_file(name, cells, from_pandas)
         request, typer = self._requests[name], Typer(self._load.thousands, point_is_decimal=False)
-        typed = typer.typed(cells, request, self._load.markers(name), declared=not self._is_from_text)
+        typed = typer.typed(cells, request, self._load.markers(name), declared=not self._fitted_on_text)
         if typed.bad is not None:
-            row, takes = int(typed.bad.argmax()), "true or false" if request.type == "boolean" else "numbers"
-            remedy = "Give that or None." if request.type == "boolean" else "Give a number or None."
-            remedy += " Text is read as in train, with a decimal comma." * (self._decimal == ",")
-            raise ZeromeanError(
-                f"column {name!r} takes {takes}, not {cells[row].as_py()!r}.", remedy, place=f"row {row}"
-            )
+            raise self._bad_cell(name, cells, int(typed.bad.argmax()))
         return typed.cells
 
+    def _bad_cell(self, name: str, cells: Cells, row: int) -> ZeromeanError:
+        if self._requests[name].type == "boolean":
+            takes, remedy = "true or false", "Give a boolean or None."
+        else:
+            takes, remedy = "numbers", "Give a number or None."
+        if self._decimal == ",":
+            remedy += " Text is read as in train, with a decimal comma."
+        return ZeromeanError(f"column {name!r} takes {takes}, not {cells[row].as_py()!r}.", remedy, place=f"row {row}")
+
     def _as_in_text_file(self, name: str, cells: Cells, from_pandas: bool) -> Cells:
+        """The cells as the CSV reader would give them: plain, trimmed text, with no category lost to NaN."""
         if from_pandas and name in self._categories:
             had_gaps = name not in self._without_gaps
             cells = with_lost_category(name, cells, self._schema[name], self._categories[name], had_gaps)
@@ -153,6 +160,7 @@ class RowReader:
 
 
 def first_row(batch: Batch) -> dict[str, Any]:
+    """As a dict of single values, with None for those that are not valid."""
     row = {
         name: cells[0] if isinstance(cells, np.ndarray) else cells[0].as_py() for name, cells in batch.columns.items()
     }

@@ -1,4 +1,4 @@
-"""Between a caller's values, in any shape, and the batch that the plan's inverse takes."""
+"""`Transform.invert`: reshapes a caller's values into a batch, undoes the stages, and restores their shape."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -13,55 +13,60 @@ from zeromean.plan.output import Output
 from zeromean.plan.planner import Plan
 
 
-def of_arrays(plan: Plan, output: Output, given: Mapping[str, Any]) -> dict[str, Any]:
-    """Each value is one row's, or has any leading axes, as a model's predictions do."""
-    changed = _changed(plan, given)
+def invert_arrays(plan: Plan, output: Output, given: Mapping[str, Any]) -> dict[str, Any]:
+    """Each value is that of one row, or has leading axes, such as (batch,) or (batch, horizon)."""
+    changed = _to_undo(plan, given)
     rows, leading = {}, set()
     for name in changed:
-        values, column = _numbers(name, given[name]), plan.written[name]
+        values, column = as_floats(given[name]), plan.written[name]
+        if values is None:
+            raise ZeromeanError(f"`invert`: {name!r} takes numbers, as it was written.")
         axes = max(values.ndim - len(column.shape), 0)
         leading.add(values.shape[:axes])
-        rows[name] = _checked(name, values.reshape(-1, *values.shape[axes:]), column, output)
+        rows[name] = _channels_last(name, values.reshape(-1, *values.shape[axes:]), column, output)
     if len(leading) > 1:
         raise ZeromeanError(
             f"{listed(changed)} differ in their number of rows.", "Invert them one at a time.", place="`invert`"
         )
-    result = {name: value for name, value in given.items() if name not in rows}
     shape = next(iter(leading), ())
-    keys = {step.key: _keys(step.key, given[step.key], shape) for step in plan.steps if step.key and step.key in result}
+
+    result = {name: value for name, value in given.items() if name not in rows}
+    grouped_by = {step.key for step in plan.steps}
+    keys = {name: _group_keys(name, given[name], shape) for name in result if name in grouped_by}
     restored = inverted(plan, Batch(rows | keys))
     restored = restored.only(name for name in restored.columns if name not in keys)
     for name, cells in _laid_out(restored, plan, output).columns.items():
         values = cells if isinstance(cells, np.ndarray) else np.array(cells.to_pylist(), object)
-        result[name] = values.reshape((*shape, *values.shape[1:]))[()]
+        result[name] = values.reshape((*shape, *values.shape[1:]))[()]  # a single value becomes a scalar
     return result
 
 
-def of_table(plan: Plan, written: Schema, output: Output, table: Any) -> Any:
-    """`written` has the size of the images, which a table holds flat."""
+def invert_table(plan: Plan, written: Schema, output: Output, table: Any) -> Any:
+    """A table holds each image flat, so its size comes from `written`."""
     from zeromean.serve import frames
 
     frame = frames.Frame(table)
-    columns, changed = dict(frame.columns), _changed(plan, frame.columns)
+    columns, changed = dict(frame.columns), _to_undo(plan, frame.columns)
     for name in changed:
         column, values = written[name], frames.to_floats(name, columns[name])
-        if column.is_dense and values[:1].size == np.prod(shape := [length or 0 for length in column.shape]):
+        shape = [length or 0 for length in column.shape]
+        if column.is_dense and values[:1].size == np.prod(shape):
             values = values.reshape(-1, *output.laid_out(column, np.empty((0, *shape))).shape[1:])
-        columns[name] = _checked(name, values, column, output)
+        columns[name] = _channels_last(name, values, column, output)
     result = _laid_out(inverted(plan, Batch(columns)), plan, output)
     return frame.like(result, plan.loaded, untouched=columns.keys() - changed)
 
 
-def _changed(plan: Plan, given: Mapping[str, Any]) -> list[str]:
-    """The given columns that there is something to undo for. The others pass through."""
+def _to_undo(plan: Plan, given: Mapping[str, Any]) -> list[str]:
+    """The given columns that a stage changed. The others pass through."""
     if not given.keys() & plan.written.keys():
         remedy = suggestion(str(next(iter(given), "")), plan.written)
-        raise ZeromeanError("`invert` got none of the written columns.", remedy)
+        raise ZeromeanError("`invert` got none of the columns that this transform gives.", remedy)
     made = {name for step in undone(plan) for name in step.outputs}
     return [name for name in given if name in made and name in plan.written]
 
 
-def _keys(name: str, values: Any, shape: tuple[int, ...]) -> Cells:
+def _group_keys(name: str, values: Any, shape: tuple[int, ...]) -> Cells:
     """The group of each value. A key covers the later axes too, such as the steps of a forecast."""
     import pyarrow as pa
 
@@ -73,23 +78,26 @@ def _keys(name: str, values: Any, shape: tuple[int, ...]) -> Cells:
         raise ZeromeanError(f"`invert`: {name!r} takes one number or text, or one for each row.") from None
 
 
-def _numbers(name: str, values: Any) -> Array:
+def as_floats(values: Any) -> Array | None:
+    """None if they are not numbers."""
     if hasattr(values, "detach"):  # a PyTorch tensor, straight from a model
         values = values.detach().cpu().double()
     try:
         return np.asarray(values, np.float64)
     except (TypeError, ValueError):
-        raise ZeromeanError(f"`invert`: {name!r} takes numbers, as it was written.") from None
+        return None
 
 
-def _checked(name: str, rows: Array, column: Column, output: Output) -> Array:
-    """The rows with their channels last, if they have the written shape."""
+def _channels_last(name: str, rows: Array, column: Column, output: Output) -> Array:
+    """Raises an error unless the rows have the shape that was written."""
     if rows.ndim == 1 + len(column.shape):
-        turned = output.restored(column, rows)
-        if turned.shape[1:][-1:] == column.shape[-1:]:
-            return turned
-    wanted = f"{column.shape[-1]} values" if len(column.shape) == 1 else "one value"
-    wanted = f"{column.shape[-1]} channels, laid out {output.write.layout}" if column.is_dense else wanted
+        restored = output.restored(column, rows)
+        if restored.shape[1:][-1:] == column.shape[-1:]:
+            return restored
+    if column.is_dense:
+        wanted = f"{column.shape[-1]} channels, laid out {output.write.layout}"
+    else:
+        wanted = f"{column.shape[-1]} values" if len(column.shape) == 1 else "one value"
     raise ZeromeanError(f"`invert`: a row of {name!r} has the shape {rows.shape[1:]}, but was written with {wanted}.")
 
 

@@ -1,4 +1,4 @@
-"""The rows of one split as its parts store them, found by their numbers."""
+"""Reads the rows of one split by number, as they are stored. A split has part files, and a part has blocks."""
 
 from bisect import bisect_right
 from collections.abc import Iterator
@@ -17,30 +17,31 @@ from zeromean.core.version import __version__
 from zeromean.formats import Block, Part, plain, sink
 from zeromean.record import files
 from zeromean.record.manifest import Manifest
-from zeromean.serve.shelf import Shelf
+from zeromean.serve.block_cache import BlockCache
 from zeromean.system import storage
 
 Columns: TypeAlias = dict[str, Array]
-#: Whether a decoded block goes on the shelf: `epoch` may borrow room for it until its pool is done.
-Shelving: TypeAlias = Literal["never", "on jumps", "always", "epoch"]
+#: When a decoded block is cached. `on jumps` is unless the split is being read in order. `epoch` is always, and
+#: may borrow extra room.
+Caching: TypeAlias = Literal["never", "on jumps", "always", "epoch"]
 
-#: After this many blocks in rising order, the caller is taken to be going through the split once.
+#: After this many blocks in ascending order, the caller is taken to be going through the split once.
 _IN_ORDER = 4
 #: Reading this many bytes that are not wanted costs less than another read.
 _GAP_BYTES = 1 << 16
 
 
 class StoredRows:
-    """Damage and a rebuild raise errors. Threads may share it, and so may forked processes."""
+    """Raises an error if a part is damaged or the build is replaced. Threads and forked processes may share it."""
 
     def __init__(self, build: str, manifest: Manifest, split: str, schema: Schema) -> None:
         self._build, self._seal, self._schema = build, manifest.seal, schema
         self._files = list(manifest.parts(split).items())
         self._starts = list(accumulate((file.rows or 0 for _, file in self._files), initial=0))
-        self.shelf = Shelf(digest_of(__version__, manifest.seal, self._files))
+        self.cache = BlockCache(digest_of(__version__, manifest.seal, self._files))
         self._parts: dict[int, Part] = {}
         self._latest: tuple[int, Block] = (-1, {})
-        self._rising = _IN_ORDER
+        self._blocks_in_order = _IN_ORDER
         self._seal_offset = 0
         self._check_unchanged()  # so `schema` is of the same build
 
@@ -65,7 +66,7 @@ class StoredRows:
         return max(decoded, sum(file.bytes for _, file in self._files) // len(self), 1)
 
     @property
-    def needs_shelf(self) -> bool:
+    def needs_cache(self) -> bool:
         """Whether a row can only be decoded with its block."""
         return not self._part(0).direct
 
@@ -74,7 +75,7 @@ class StoredRows:
         return len(self._schema)
 
     def row(self, number: int) -> Columns:
-        """One row, as arrays of length 1 that are the caller's own."""
+        """One row, as arrays of length 1 that the caller may change."""
         columns = self._as_numpy(self._read(number, number + 1, "on jumps"))
         return {name: cells.copy() for name, cells in columns.items()}
 
@@ -82,33 +83,33 @@ class StoredRows:
         """One row with no copy made, so it must not be changed."""
         return self._as_numpy(self._read(number, number + 1, "never"))
 
-    def take(self, rows: Array, shelving: Shelving) -> Columns:
-        """Any rows in any order, as the caller's own arrays. Each block is decoded at most once."""
+    def take(self, rows: Array, caching: Caching) -> Columns:
+        """Any rows in any order, as arrays that the caller may change. Each block is decoded at most once."""
         if not len(rows):
             return {name: cells[:0] for name, cells in self.row(0).items()} if len(self) else {}
         order = np.argsort(rows)
-        rising = rows[order]
-        if shelving == "on jumps" and (rising != rows).any():
-            shelving = "always"
+        ascending = rows[order]
+        if caching == "on jumps" and (ascending != rows).any():
+            caching = "always"
         taken: Columns = {}
-        for first, last in self._neighbours(rising):
-            start, stop = int(rising[first]), int(rising[last - 1]) + 1
-            wanted, places = _as_slice(rising[first:last] - start), _as_slice(order[first:last])
-            for name, cells in self._as_numpy(self._read(start, stop, shelving)).items():
+        for first, last in self._nearby_groups(ascending):
+            start, stop = int(ascending[first]), int(ascending[last - 1]) + 1
+            wanted, targets = _as_slice(ascending[first:last] - start), _as_slice(order[first:last])
+            for name, cells in self._as_numpy(self._read(start, stop, caching)).items():
                 if name not in taken:
                     taken[name] = np.zeros((len(rows), *cells.shape[1:]), cells.dtype)
                 elif not np.can_cast(cells.dtype, taken[name].dtype):  # longer text
                     taken[name] = taken[name].astype(np.result_type(taken[name], cells))
-                taken[name][places] = cells[wanted]
+                taken[name][targets] = cells[wanted]
         return taken
 
-    def _neighbours(self, rising: Array) -> Iterator[tuple[int, int]]:
+    def _nearby_groups(self, ascending: Array) -> Iterator[tuple[int, int]]:
         """Cuts sorted row numbers into groups that lie close together in one block."""
-        jumps = np.flatnonzero(np.diff(rising) > 1 + _GAP_BYTES // self.row_bytes) + 1
-        for first, end in pairwise([0, *jumps.tolist(), len(rising)]):
+        jumps = np.flatnonzero(np.diff(ascending) > 1 + _GAP_BYTES // self.row_bytes) + 1
+        for first, end in pairwise([0, *jumps.tolist(), len(ascending)]):
             while first < end:
-                _, _, block_stop = self._block_of(int(rising[first]))
-                last = min(int(rising.searchsorted(block_stop)), end)
+                _, _, block_stop = self._block_of(int(ascending[first]))
+                last = min(int(ascending.searchsorted(block_stop)), end)
                 yield first, last
                 first = last
 
@@ -119,7 +120,7 @@ class StoredRows:
         block = bisect_right(edges, row - offset)
         return number, offset + edges[block - 1], offset + edges[block]
 
-    def _read(self, start: int, stop: int, shelving: Shelving) -> Block:
+    def _read(self, start: int, stop: int, caching: Caching) -> Block:
         """Rows of one block. They may share memory with later results."""
         number, block_start, block_stop = self._block_of(start)
         part, offset = self._part(number), self._starts[number]
@@ -129,25 +130,25 @@ class StoredRows:
 
         latest_start, block = self._latest
         if latest_start != block_start:
-            shelved = self.shelf.read(block_start, start - block_start, stop - block_start)
-            if shelved is not None:
-                self._rising = 0
-                return self._with_rest(shelved, part, start - offset, stop - offset)
+            cached = self.cache.read(block_start, start - block_start, stop - block_start)
+            if cached is not None:
+                self._blocks_in_order = 0
+                return self._with_plain_columns(cached, part, start - offset, stop - offset)
             with self._reading(part.location):
                 block = part.read(block_start - offset, block_stop - offset)
             self._latest = block_start, block
-            self._rising = self._rising + 1 if block_start > latest_start else 0
-            if shelving in ("always", "epoch") or (shelving == "on jumps" and self._rising < _IN_ORDER):
+            self._blocks_in_order = self._blocks_in_order + 1 if block_start > latest_start else 0
+            if caching in ("always", "epoch") or (caching == "on jumps" and self._blocks_in_order < _IN_ORDER):
                 costly = {name: cells for name, cells in block.items() if name not in part.in_place}
-                self.shelf.keep(block_start, costly, borrow=shelving == "epoch")
+                self.cache.keep(block_start, costly, borrow=caching == "epoch")
         return {name: cells[start - block_start : stop - block_start] for name, cells in block.items()}
 
-    def _with_rest(self, shelved: Block, part: Part, start: int, stop: int) -> Block:
-        """Adds the columns that lie in the part as they are. They passed their checksums when the block was shelved."""
+    def _with_plain_columns(self, cached: Block, part: Part, start: int, stop: int) -> Block:
+        """Adds the columns that need no decoding. They passed their checksums when the block was cached."""
         if not part.in_place:
-            return shelved
+            return cached
         with self._reading(part.location):
-            columns = shelved | part.read_in_place(start, stop)
+            columns = cached | part.read_in_place(start, stop)
         return {name: columns[name] for name in self._schema if name in columns}
 
     def _as_numpy(self, block: Block) -> Columns:
@@ -174,7 +175,7 @@ class StoredRows:
 
     @contextmanager
     def _reading(self, location: str) -> Iterator[None]:
-        """The manifest is looked at after the part, since a rebuild could fall between an earlier look and the read."""
+        """Reports a failed read as damage. Checks for a rebuild after the read, since one may happen during it."""
         try:
             yield
         except (ValueError, KeyError, OSError) as error:
@@ -183,7 +184,7 @@ class StoredRows:
         self._check_unchanged()
 
     def _check_unchanged(self) -> None:
-        """Reads the manifest's seal itself, since a file's time may be coarse, kept by a copy, or not given."""
+        """Compares the manifest's seal. A modification time may be coarse, kept by a copy, or unknown."""
         location, seal = f"{self._build}/{files.MANIFEST}", self._seal.encode()
         store = storage.at(location)
         with suppress(OSError):
@@ -198,7 +199,7 @@ class StoredRows:
 
 
 def row_of(columns: Columns, number: int) -> dict[str, Any]:
-    """PyTorch cannot collate dates, so they come as text."""
+    """One row of a batch. PyTorch cannot collate dates, so they come as text."""
     return {name: str(cells[number]) if cells.dtype.kind in "UMm" else cells[number] for name, cells in columns.items()}
 
 

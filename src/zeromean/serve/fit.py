@@ -1,4 +1,4 @@
-"""Fitting on a table in memory."""
+"""`zeromean.fit`: fits stages on a table in memory."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -35,8 +35,11 @@ def fit(stages: Sequence[Any], table: Any, *, dtype: str = "float32", **load: An
 
 
 def pipeline_on(table: Any, stages: Sequence[Any], dtype: str, load: dict[str, Any]) -> Pipeline:
+    """The stages between a `load` of the table and a `write` that is never run."""
     if not isinstance(stages, list | tuple):
-        raise ZeromeanError(f"the stages are {type(stages).__name__}.", "Give a list, such as ['impute', 'encode'].")
+        raise ZeromeanError(
+            f"`stages` is {type(stages).__name__}, not a list.", "Give a list, such as ['impute', 'encode']."
+        )
     if library_of(table) is None:
         remedy = "Give a pandas, Polars or Arrow table, or a NumPy array. For files, use `zeromean.build`."
         raise ZeromeanError(f"cannot fit on {type(table).__name__}.", remedy)
@@ -45,6 +48,6 @@ def pipeline_on(table: Any, stages: Sequence[Any], dtype: str, load: dict[str, A
 
 
 def transform_of(job: Job) -> Transform:
-    """It holds none of the rows, and none of the steps that measured them as they were loaded."""
+    """The job's fit, without the rows, and without the steps of `load` that only profiled them."""
     plan = replace(job.plan, steps=tuple(step for step in job.plan.steps if step.at))
     return Transform(in_memory.params_of(job), replace(job.pipeline, frames={}), plan)

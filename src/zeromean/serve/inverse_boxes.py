@@ -15,24 +15,25 @@ from zeromean.plan.planner import Plan
 from zeromean.readers.images.decoder import Decoder
 from zeromean.readers.images.raster import Gate, Raster
 from zeromean.routing.load import Load
-from zeromean.serve.samples import picture_of, shown_name
+from zeromean.serve.inverse import as_floats
+from zeromean.serve.sample_reader import picture_of, shown_name
 
 #: The warps that lead from a photo to one written image, each with the size that it starts from.
 _Route: TypeAlias = list[tuple[tuple[int, int], Warp]]
 
 
 def boxes_on_source(load: Load, plan: Plan, given: Mapping[str, Any], source: Any) -> dict[str, Any]:
-    """Those of the given columns that are boxes. No box is dropped, so scores and labels stay in step."""
+    """The given columns of boxes, in the pixels of `source`. No box is dropped, so scores and labels still match."""
     names = [name for name in given if name in plan.written and plan.written[name].kind == "boxes"]
     if source is not None and not names:
-        raise ZeromeanError("`source` is for boxes, and `invert` got none that this build has.", "Leave it out.")
+        raise ZeromeanError("`source` is for boxes, but `invert` got no column of boxes.", "Leave it out.")
     result: dict[str, Any] = {}
     for name in names:
         image = plan.written[name].follows or ""
         steps = sorted((*plan.early, *plan.steps), key=lambda step: step.at)
         stages = [step.stage for step in steps if isinstance(step.stage, GridStage) and image in step.needed]
         if source is None:
-            if stages and image not in given:  # beside their image, which keeps its size, they stay on it
+            if stages and image not in given:  # boxes that come with their image stay in its pixels
                 remedy = f"Call `invert({{{name!r}: predicted}}, source=photo)`."
                 raise ZeromeanError("`invert` needs the photo that the boxes were found in.", remedy)
             continue
@@ -48,12 +49,12 @@ def boxes_on_source(load: Load, plan: Plan, given: Mapping[str, Any], source: An
             tiles = zip(given[name], places, strict=True)
             result[name] = [_on_photo(corners, routes[place], photo, load, is_tile=True) for corners, place in tiles]
         else:
-            raise _not_by_tile(f"there are {len(places):,} tiles, but {len(given[name]):,} entries")
+            raise _not_by_tile(f"there are {len(places):,} tiles, but boxes for {len(given[name]):,}")
     return result
 
 
 def _routes(stages: Sequence[GridStage], size: tuple[int, int]) -> dict[str, _Route]:
-    """By the place of each tile. A picture that is not cut has the empty place."""
+    """The route to each tile, by the tile's place. Without tiles there is one route, whose place is empty."""
     if not stages:
         return {"": []}
     return {
@@ -63,16 +64,16 @@ def _routes(stages: Sequence[GridStage], size: tuple[int, int]) -> dict[str, _Ro
     }
 
 
-def _places(given: Mapping[str, Any], id: str | None, known: list[str], is_tiled: bool) -> str | list[str]:
-    """The tile or the tiles that the boxes are for: by `place`, else by the end of the id, else all."""
+def _places(given: Mapping[str, Any], id_column: str | None, known: list[str], is_tiled: bool) -> str | list[str]:
+    """The tile or tiles that the boxes belong to: those named by `place`, else by the end of the id, else all."""
     if not is_tiled:
         return known[0]
-    named = given.get("place", given.get(id or ""))
+    named = given.get("place", given.get(id_column or ""))
     if named is None:
         return known
-    cuts = known[0].count("#")
+    tilings = known[0].count("#")
     names = [named] if isinstance(named, str) else list(named)
-    places = ["".join(f"#{part}" for part in str(name).split("#")[-cuts:]) for name in names]
+    places = ["".join(f"#{part}" for part in str(name).split("#")[-tilings:]) for name in names]
     if unknown := sorted(set(places) - set(known)):
         raise ZeromeanError(f"`invert`: the source has no tile {listed(unknown)}.", f"It has {listed(known, 3)}.")
     return places[0] if isinstance(named, str) else places
@@ -93,13 +94,8 @@ def _on_photo(values: Any, route: _Route, photo: Raster, load: Load, is_tile: bo
 
 
 def _corners(values: Any) -> Array:
-    if hasattr(values, "detach"):  # a PyTorch tensor, straight from a model
-        values = values.detach().cpu().double()
-    try:
-        corners = np.asarray(values, np.float64)
-    except (TypeError, ValueError):
-        corners = np.zeros(1)
-    if corners.shape[-1:] not in ((4,), (0,)):
+    corners = as_floats(values)
+    if corners is None or corners.shape[-1:] not in ((4,), (0,)):
         raise ZeromeanError("`invert` takes boxes as a (count, 4) array.", "Give x1, y1, x2 and y2 in pixels.")
     return corners if corners.size else corners.reshape(0, 4)
 
