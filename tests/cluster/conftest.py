@@ -14,5 +14,5 @@ def store(monkeypatch):
     monkeypatch.setattr(retrying, "PATIENCE", 0)
     monkeypatch.setattr(retrying, "FIRST_PATIENCE", 0)
     monkeypatch.setattr(leasing, "LAPSE", 0)
-    monkeypatch.setattr(leasing, "PULSE", 0.02)
+    monkeypatch.setattr(leasing, "HEARTBEAT", 0.02)
     return own

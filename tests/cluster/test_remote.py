@@ -121,7 +121,7 @@ def test_a_failed_listing_never_drops_a_folder(store, project, monkeypatch, erro
 @given(st.lists(st.tuples(st.integers(0, 1100), st.integers(-1, 300))))
 def test_a_stream_reads_as_a_file_does(steps):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(stream, "LEAST_BLOCK", 16)
+        patch.setattr(stream, "MIN_BLOCK", 16)
         patch.setattr(io, "DEFAULT_BUFFER_SIZE", 8)
         raw = stream.Stream(len(DATA), lambda start, stop: DATA[start:stop])
         file = io.BufferedReader(raw, 8)
@@ -176,7 +176,7 @@ def test_a_server_that_compresses_gives_the_ranges_of_the_file(store, monkeypatc
             self.end_headers()
             self.wfile.write(body)
 
-    monkeypatch.setattr(stream, "LEAST_BLOCK", 16)
+    monkeypatch.setattr(stream, "MIN_BLOCK", 16)
     with serving(Handler) as url:
         assert storage.read(f"{url}/x", 100, 200) == DATA[100:200]
 

@@ -111,7 +111,7 @@ def test_readers_follow_the_journal(project, store):
     moments = []
     publishing_requests(store, lambda number: moments.append(dict(store.objects)))
     project.run()
-    store.objects = [each for each in moments if "bucket/out/manifest.json" not in each][-1]
+    store.objects = [moment for moment in moments if "bucket/out/manifest.json" not in moment][-1]
     assert len(zeromean.Dataset(OUT, split="train")) == 6
     assert zeromean.Transform.load(OUT).apply({"x": 2.5})["x"] == 0
     assert "matches its manifest" in project.run("verify", OUT)
@@ -147,7 +147,7 @@ def test_a_build_whose_lease_was_taken_changes_nothing(project, store):
 def test_objects_in_the_way_are_left_alone(project, store):
     declare(project, 2)
     add_notes(store)
-    assert "is no build.\n  Nothing was changed." in project.error()
+    assert "is not a zeromean build.\n  Nothing was changed." in project.error()
     assert below(store, OUT) == NOTES
     store.objects.clear()
     project.run()

@@ -13,11 +13,11 @@ ORDERS = Path("../orders").absolute()
 perform, at, kept = cluster_worker.perform, storage.at, []
 
 
-def faulty(terms, call):
+def faulty(requirements, call):
     label = get_worker().get_current_task().rpartition("-")[0]
     with (ORDERS / "done").open("a") as done:
         done.write(f"{get_worker().name} {label}\n")
-    answer = perform(terms, call)
+    answer = perform(requirements, call)
     if (ORDERS / "die").exists():
         try:
             (ORDERS / f"died-{label}").touch(exist_ok=False)
@@ -27,10 +27,10 @@ def faulty(terms, call):
     if (ORDERS / "keep").exists():
         kept.append(call)
     while (ORDERS / "replay").exists() and kept and label == "publish":
-        # Under the running build's terms, since those of the ended one would stop it at once.
-        perform(terms, kept.pop())
+        # Under the running build's requirements, since those of the ended one would stop it at once.
+        perform(requirements, kept.pop())
         (ORDERS / "replayed").touch()
-    return perform(terms, call) if (ORDERS / "twice").exists() else answer
+    return perform(requirements, call) if (ORDERS / "twice").exists() else answer
 
 
 def diskless(location):

@@ -25,7 +25,7 @@ def test_a_folder_that_is_no_build_is_refused(project, name):
     project.add("in.csv", series([1]))
     mine = project.add(f"out/{name}", '{"mine": 1}')
     message = project.declare("in.csv").error()
-    assert message == f"out: holds {name!r} and is no build.\n  Nothing was changed. Write to a new or empty folder."
+    assert message.startswith(f"out: holds {name!r} and is not a zeromean build.\n  Nothing was changed.")
     assert mine.read_text() == '{"mine": 1}'
 
 
@@ -70,7 +70,7 @@ def test_a_damaged_manifest_costs_the_user_no_file(project):
     project.add("out/manifest.json", (project.out / "manifest.json").read_bytes()[:80])
     project.run()
     project.add("out/manifest.json", '{"name": "zeromean"}')
-    assert "is no build" in project.error() and mine.read_text() == "mine"
+    assert "is not a zeromean build" in project.error() and mine.read_text() == "mine"
 
 
 def test_the_users_own_folder_stays_the_very_folder(built):

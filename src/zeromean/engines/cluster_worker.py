@@ -1,4 +1,4 @@
-"""What runs on a Dask worker, and the form in which calls and answers travel."""
+"""The worker's side of the Dask engine: it checks that it matches the driver, runs tasks, and can be stopped."""
 
 import importlib
 import os
@@ -19,15 +19,15 @@ from zeromean.engines import guarded
 from zeromean.system import cancel, downloads, memory, storage
 
 #: Seconds that a stopped run waits for its tasks to reach their next read or write.
-HALTING = 5.0
+HALT_TIMEOUT = 5.0
 #: All that can change a build's bytes. An optional library that is missing gives its own error when it is needed.
 _LIBRARIES = ("numpy", "pyarrow", "msgspec", "isal")
 _LIBRARIES_FOR_IMAGES = ("pillow", "simplejpeg", "kornia-rs", "imagecodecs", "tifffile", "cykooz.resizer")
 _OPTIONAL = ("pillow-heif", "python-calamine")
 
 
-class Terms(NamedTuple):
-    """What a worker must have and see to work for a run. They travel with each task."""
+class Requirements(NamedTuple):
+    """The versions that a worker must have, and the files that it must see, for one run. Each task carries them."""
 
     run: str
     versions: dict[str, str]
@@ -37,7 +37,7 @@ class Terms(NamedTuple):
     inputs: dict[str, int]
 
     @classmethod
-    def new(cls) -> "Terms":
+    def new(cls) -> "Requirements":
         return cls(os.urandom(8).hex(), _versions(), [], {})
 
 
@@ -45,7 +45,7 @@ class Terms(NamedTuple):
 class _Run:
     stop: threading.Event = field(default_factory=threading.Event)
     busy: int = 0
-    met: Terms | None = None
+    checked: Requirements | None = None
 
 
 _runs: dict[str, _Run] = {}
@@ -61,7 +61,7 @@ class _Call:
         return self.function, self.arguments
 
 
-def sealed(function: Callable[..., object], *arguments: object) -> bytes:
+def pickled_call(function: Callable[..., object], *arguments: object) -> bytes:
     """Bytes whose unpickling makes the call. Dask looks into no bytes, so its scheduler needs none of our code."""
     return pickle.dumps(_Call(function, arguments))
 
@@ -70,8 +70,8 @@ def dumps(value: object) -> bytes:
     return bytes(importlib.import_module("cloudpickle").dumps(value))
 
 
-def opened(answer: bytes) -> Any:
-    """The results of `perform`."""
+def results_of(answer: bytes) -> Any:
+    """Unpickles what `perform` returned, and raises it if it is an error."""
     results = pickle.loads(answer)
     if isinstance(results, Exception):
         raise results
@@ -97,20 +97,20 @@ def refusal(address: str, name: object, fact: str, remedy: str) -> ZeromeanError
     return ZeromeanError(f"worker {worker} is refused: it {fact}", remedy)
 
 
-def objection(terms: Terms) -> tuple[str, str] | None:
+def mismatch(requirements: Requirements) -> tuple[str, str] | None:
     """Why this worker cannot work for the run, if it cannot: the fact and the remedy."""
     for name, here in _versions().items():
-        if terms.versions.get(name, here) != here:
-            return f"has {name} {here}, not {terms.versions[name]}.", "Install the driver's versions there."
+        if requirements.versions.get(name, here) != here:
+            return f"has {name} {here}, not {requirements.versions[name]}.", "Install the driver's versions there."
     remedy = "Use storage that every machine reaches under the same name. `cache:` moves the work folder."
     try:
-        for location, size in terms.inputs.items():
+        for location, size in requirements.inputs.items():
             failing = f"cannot read the input {storage.redacted(location)}"
             if readable_size(location) != size:
                 return f"{failing}: it has other content there.", remedy
-        for probe in terms.probes:
+        for probe in requirements.probes:
             failing = f"does not share the folder {storage.redacted(os.path.dirname(probe))}"
-            if storage.read(probe) != terms.run.encode():
+            if storage.read(probe) != requirements.run.encode():
                 return f"{failing}: it has other content there.", remedy
             trial = f"{probe}-{os.urandom(4).hex()}"
             storage.write(trial, b"")
@@ -122,18 +122,18 @@ def objection(terms: Terms) -> tuple[str, str] | None:
     return None
 
 
-def perform(terms: Terms, call: bytes) -> bytes:
+def perform(requirements: Requirements, call: bytes) -> bytes:
     """Does a bundle of tasks. An error travels as an answer, so that Dask logs nothing of the user's data."""
     worker = importlib.import_module("distributed").get_worker()
     with _changed:
-        run = _runs.setdefault(terms.run, _Run())
+        run = _runs.setdefault(requirements.run, _Run())
         run.busy += 1
     cancel.obey(run.stop)
     try:
         cancel.checkpoint()
-        if run.met != terms and (reason := objection(terms)):
+        if run.checked != requirements and (reason := mismatch(requirements)):
             raise refusal(worker.address, worker.name, *reason)
-        run.met = terms
+        run.checked = requirements
         try:
             work, tasks = pickle.loads(call)
         except Exception as error:
@@ -158,6 +158,6 @@ def halt(name: str) -> None:
     with _changed:
         run = _runs.setdefault(name, _Run())
         run.stop.set()
-        run.met = None
-        _changed.wait_for(lambda: not run.busy, HALTING)
+        run.checked = None
+        _changed.wait_for(lambda: not run.busy, HALT_TIMEOUT)
     downloads.forget()

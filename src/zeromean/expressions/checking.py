@@ -4,11 +4,12 @@ from zeromean.core import arrow
 from zeromean.core.errors import BadValues, suggestion
 from zeromean.core.schema import Schema
 from zeromean.dates import check_format, read_dates
-from zeromean.expressions.functions import ALL, FUNCTIONS, Type
+from zeromean.expressions.functions import CALLABLES, FUNCTIONS, Type
 from zeromean.expressions.tree import Call, Constant, ExpressionError, Name, Node
 
-_MAX_WRITTEN_INTEGER = 10**6
+_MAX_INTEGER = 10**6
 _NOUNS = {"number": "a number", "condition": "a condition", "text": "text", "image": "an image"}
+#: What people type out of habit from Python and pandas, and the function to suggest.
 _OTHER_NAMES = {
     "len": "length",
     "ln": "log",
@@ -27,18 +28,18 @@ def check_calls(node: Node) -> None:
     """What needs no schema: each function exists, and gets as many arguments as it takes."""
     if not isinstance(node, Call):
         return
-    if node.function not in ALL:
+    if node.function not in CALLABLES:
         meant = _OTHER_NAMES.get(node.function, node.function)
         raise ExpressionError(f"there is no function {node.function!r}.", suggestion(meant, FUNCTIONS))
-    function, count = ALL[node.function], len(node.arguments)
+    function, count = CALLABLES[node.function], len(node.arguments)
     if count < len(function.takes) - function.optional or (count > len(function.takes) and not function.repeats):
-        takes = ", ".join(kind.removeprefix("written ").replace("alike", "value") for kind in function.takes)
+        takes = ", ".join(kind.removeprefix("constant ") for kind in function.takes)
         usage = f"{node.function}({takes}{', ...' if function.repeats else ''})"
         remedy = "List some values." if node.function == "in" else f"Write {usage}."
         raise ExpressionError(f"{node.source!r} has the wrong number of arguments.", remedy)
     for index, argument in enumerate(node.arguments):
-        if function.parameter(index).startswith("written"):
-            _check_written(node, index, function.parameter(index))
+        if function.parameter(index).startswith("constant"):
+            _check_constant(node, index, function.parameter(index))
         check_calls(argument)
     if node.function == "timestamp":
         _check_date(*node.arguments)
@@ -55,19 +56,19 @@ def _check_date(date: Node, format: Node | None = None) -> None:
             raise ExpressionError(f"{date.source} is no clear date.", "Write it as '2024-01-31'.") from None
 
 
-def _check_written(call: Call, index: int, wanted: Type) -> None:
+def _check_constant(call: Call, index: int, wanted: Type) -> None:
     argument = call.arguments[index]
     value = argument.value if isinstance(argument, Constant) else None
-    if wanted == "written integer":
-        fits = type(value) is int and abs(value) <= _MAX_WRITTEN_INTEGER
+    if wanted == "constant integer":
+        fits = type(value) is int and abs(value) <= _MAX_INTEGER
         remedy = "Write a whole number there, up to a million."
-    elif wanted == "written text":
+    elif wanted == "constant text":
         # Only what `replace` puts in may be empty.
         fits = isinstance(value, str) and (value != "" or index == 2)
         remedy = "Write some text in quotes there."
     else:
         fits = value is not None
-        remedy = "List numbers, or texts in quotes. For a gap, use `missing(x)`."
+        remedy = "List numbers, or texts in quotes. For a missing value, use `missing(x)`."
     if not fits:
         raise ExpressionError(f"{call.source!r} cannot take {argument.source}.", remedy)
 
@@ -80,20 +81,20 @@ def type_of(node: Node, schema: Schema) -> Type | None:
         by_class: dict[type, Type] = {bool: "condition", int: "number", float: "number", str: "text"}
         return by_class.get(type(node.value))
 
-    function = ALL[node.function]
-    alike: list[tuple[Node, Type | None]] = []
+    function = CALLABLES[node.function]
+    same_typed: list[tuple[Node, Type | None]] = []
     for index, argument in enumerate(node.arguments):
         wanted, found = function.parameter(index), type_of(argument, schema)
-        if wanted.endswith("alike"):
-            alike.append((argument, found))
-        elif not wanted.startswith("written"):
+        if wanted.endswith("value"):
+            same_typed.append((argument, found))
+        elif not wanted.startswith("constant"):
             _check_argument(node, argument, found, wanted)
-    shared = _shared_type(node, alike)
-    is_written = any(isinstance(argument, Constant) for argument in node.arguments)
-    if node.function in ("<", "<=", ">", ">=") and shared == "text" and not is_written:
+    shared = _shared_type(node, same_typed)
+    has_constant = any(isinstance(argument, Constant) for argument in node.arguments)
+    if node.function in ("<", "<=", ">", ">=") and shared == "text" and not has_constant:
         remedy = "Put each side in timestamp(...) if they are dates, or in number(...)."
         raise ExpressionError(f"{node.source!r} would compare two texts by the alphabet.", remedy)
-    if function.gives != "alike":
+    if function.gives != "value":
         return function.gives
     return "number" if node.function == "+" and shared == "condition" else shared
 
@@ -124,7 +125,7 @@ def _check_argument(call: Call, argument: Node, found: Type | None, wanted: Type
 
 
 def _conversion(node: Node, found: Type | None, wanted: Type) -> str:
-    """How to make what is wanted of what was found."""
+    """The remedy for an argument of the wrong type."""
     if found == "image":
         return f"Measure it, as in mean({node.source}) or width({node.source})."
     if wanted == "image":
@@ -138,9 +139,9 @@ def _conversion(node: Node, found: Type | None, wanted: Type) -> str:
 
 
 def _shared_type(call: Call, arguments: list[tuple[Node, Type | None]]) -> Type | None:
-    """The one type of arguments that must be alike."""
+    """The common type of the `value` arguments."""
     types = {found for _, found in arguments if found}
-    if len(types) < len({found for _, found in arguments}) and call.function in ("==", "!="):
+    if call.function in ("==", "!=") and any(found is None for _, found in arguments):
         raise ExpressionError(f"{call.source!r} is never true or false.", "Write `missing(x)` or `not missing(x)`.")
     if not types:
         return None

@@ -10,10 +10,10 @@ from zeromean.core.graph import Graph
 from zeromean.core.schema import Column, Schema
 from zeromean.expressions import values
 from zeromean.expressions.checking import check_calls, type_of
-from zeromean.expressions.classes import with_class_numbers
-from zeromean.expressions.functions import ALL
+from zeromean.expressions.class_names import with_class_numbers
+from zeromean.expressions.functions import CALLABLES
 from zeromean.expressions.images import measures_of
-from zeromean.expressions.inverse import undoing
+from zeromean.expressions.inverse import inverse_steps
 from zeromean.expressions.onnx import Translator
 from zeromean.expressions.parser import parse
 from zeromean.expressions.tree import Constant, ExpressionError, Name, Node, columns_in
@@ -45,9 +45,6 @@ class Expression:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.text,)
-
-    def __repr__(self) -> str:
-        return f"Expression({self.text!r})"
 
     def with_class_numbers(self, schema: Schema) -> str:
         """Its text, with `label == 'cat'` as `label == 0` where `label` holds class numbers."""
@@ -82,12 +79,12 @@ class Expression:
     @property
     def is_invertible(self) -> bool:
         """Whether it is a chain of one-to-one steps on one column."""
-        return bool(undoing(self.tree))
+        return bool(inverse_steps(self.tree))
 
     def invert(self, results: Floats) -> Floats:
         """The column's values again, if it `is_invertible`."""
         with np.errstate(all="ignore"):
-            for undo in undoing(self.tree) or ():
+            for undo in inverse_steps(self.tree) or ():
                 results = undo(results)
         return values.finite(results)
 
@@ -102,11 +99,11 @@ def _evaluate(node: Node, batch: Batch) -> Values:
     if isinstance(node, Name):
         return values.of_column(batch, node.column)
 
-    function = ALL[node.function]
+    function = CALLABLES[node.function]
     arguments: list[Any] = []
     for index, argument in enumerate(node.arguments):
         parameter = function.parameter(index)
-        if parameter.startswith("written") and isinstance(argument, Constant):
+        if parameter.startswith("constant") and isinstance(argument, Constant):
             arguments.append(argument.value)
         elif parameter == "image" and isinstance(argument, Name):
             arguments.append(measures_of(batch, argument.column))

@@ -15,10 +15,10 @@ from zeromean.expressions import values
 from zeromean.expressions.images import MEASURES
 from zeromean.expressions.values import Values, all_text, condition, numbers, texts
 
-#: `alike` is any type, but the same for all such arguments, and then also the result's.
-#: An argument that is `written` is a constant, and reaches the function as a Python value.
+#: `value` is a type variable: any type, but the same for all such arguments and for a result of that type.
+#: A `constant` argument must be a literal, and reaches the function as a Python value.
 Type: TypeAlias = Literal[
-    "number", "condition", "text", "image", "alike", "written text", "written integer", "written alike"
+    "number", "condition", "text", "image", "value", "constant text", "constant integer", "constant value"
 ]
 
 
@@ -76,7 +76,7 @@ def _compare(name: str, left: Values, right: Values) -> Floats:
 
 
 def _comparison(name: str) -> Function:
-    return Function(partial(_compare, name), ("alike", "alike"), "condition")
+    return Function(partial(_compare, name), ("value", "value"), "condition")
 
 
 def _is_in(operand: Values, *choices: Any) -> Floats:
@@ -107,15 +107,15 @@ def _coalesce(*operands: Values) -> Values:
     return reduce(lambda first, second: np.where(np.isnan(first), second, first), map(numbers, operands))
 
 
-def _text_to_text(compute: Callable[..., Cells], *written: Type, optional: int = 0) -> Function:
-    return Function(lambda operand, *options: compute(texts(operand), *options), ("text", *written), "text", optional)
+def _text_to_text(compute: Callable[..., Cells], *constants: Type, optional: int = 0) -> Function:
+    return Function(lambda operand, *options: compute(texts(operand), *options), ("text", *constants), "text", optional)
 
 
 def _text_test(compute: Callable[[Cells, str], Cells]) -> Function:
     def test(operand: Values, pattern: str) -> Floats:
         return values.of_arrow(compute(texts(operand), pattern))
 
-    return Function(test, ("text", "written text"), "condition")
+    return Function(test, ("text", "constant text"), "condition")
 
 
 def _part(cells: Cells, separator: str, index: int) -> Cells:
@@ -143,7 +143,7 @@ def _measure(index: int, measures: Floats) -> Floats:
 
 
 OPERATORS = {
-    "+": Function(_add, ("alike", "alike"), "alike"),
+    "+": Function(_add, ("value", "value"), "value"),
     "-": _math(np.subtract, 2),
     "*": _math(np.multiply, 2),
     "/": _math(np.divide, 2),
@@ -156,11 +156,11 @@ OPERATORS = {
     "<=": _comparison("less_equal"),
     ">": _comparison("greater"),
     ">=": _comparison("greater_equal"),
-    "in": Function(_is_in, ("alike", "written alike"), "condition", repeats=True),
+    "in": Function(_is_in, ("value", "constant value"), "condition", repeats=True),
     "and": Function(partial(_connective, 0.0), ("condition", "condition"), "condition"),
     "or": Function(partial(_connective, 1.0), ("condition", "condition"), "condition"),
     "not": Function(lambda operand: 1 - numbers(operand), ("condition",), "condition"),
-    "if": Function(_choose, ("condition", "alike", "alike"), "alike"),
+    "if": Function(_choose, ("condition", "value", "value"), "value"),
 }
 FUNCTIONS = {
     "abs": _math(np.abs),
@@ -172,7 +172,7 @@ FUNCTIONS = {
     "log10": _math(np.log10),
     "floor": _math(np.floor),
     "ceil": _math(np.ceil),
-    "round": Function(_round, ("number", "written integer"), "number", optional=1),
+    "round": Function(_round, ("number", "constant integer"), "number", optional=1),
     "min": Function(partial(_extreme, np.minimum), ("number", "number"), "number", repeats=True),
     "max": Function(partial(_extreme, np.maximum), ("number", "number"), "number", repeats=True),
     "radians": _math(np.radians),
@@ -182,21 +182,21 @@ FUNCTIONS = {
     "asin": _math(np.arcsin),
     "acos": _math(np.arccos),
     "atan2": _math(np.arctan2, 2),
-    "missing": Function(lambda operand: condition(values.missing(operand)), ("alike",), "condition"),
-    "coalesce": Function(_coalesce, ("alike", "alike"), "alike", repeats=True),
+    "missing": Function(lambda operand: condition(values.missing(operand)), ("value",), "condition"),
+    "coalesce": Function(_coalesce, ("value", "value"), "value", repeats=True),
     "number": Function(_number, ("text",), "number"),
-    "text": Function(texts, ("alike",), "text"),
-    "timestamp": Function(_timestamp, ("alike", "written text"), "number", optional=1),
+    "text": Function(texts, ("value",), "text"),
+    "timestamp": Function(_timestamp, ("value", "constant text"), "number", optional=1),
     "length": Function(lambda operand: values.of_arrow(pc.utf8_length(texts(operand))), ("text",), "number"),
     "lower": _text_to_text(pc.utf8_lower),
     "upper": _text_to_text(pc.utf8_upper),
     "strip": _text_to_text(pc.utf8_trim_whitespace),
-    "replace": _text_to_text(pc.replace_substring, "written text", "written text"),
-    "slice": _text_to_text(pc.utf8_slice_codeunits, "written integer", "written integer", optional=1),
-    "part": _text_to_text(_part, "written text", "written integer"),
+    "replace": _text_to_text(pc.replace_substring, "constant text", "constant text"),
+    "slice": _text_to_text(pc.utf8_slice_codeunits, "constant integer", "constant integer", optional=1),
+    "part": _text_to_text(_part, "constant text", "constant integer"),
     "contains": _text_test(pc.match_substring),
     "startswith": _text_test(pc.starts_with),
     "endswith": _text_test(pc.ends_with),
     **{name: Function(partial(_measure, index), ("image",), "number") for index, name in enumerate(MEASURES)},
 }
-ALL = OPERATORS | FUNCTIONS
+CALLABLES = OPERATORS | FUNCTIONS

@@ -1,4 +1,4 @@
-"""What an expression can know of a picture."""
+"""The measures of an image that an expression can use, as in `width(image)`."""
 
 import numpy as np
 
@@ -11,7 +11,7 @@ _SLAB = 1 << 16  # values at a time, so that a large scene is never copied whole
 def measure_image(pixels: Array, valid: Flags | None = None) -> Floats:
     """The `MEASURES` of one (height, width, channels) picture.
 
-    `mean` is over all channels. `std` is about each channel's own mean, so a picture of one colour has none.
+    `mean` is over all channels. `std` is about each channel's own mean, so it is 0 for an image of one colour.
     Both leave out what is missing, and `valid` is the share that is not.
 
     >>> measure_image(np.array([[[0], [4], [9]]]), np.array([[[True], [True], [False]]])).round(2).tolist()
@@ -37,7 +37,7 @@ def measure_image(pixels: Array, valid: Flags | None = None) -> Floats:
 
 
 def _mean_and_squares(plane: Array) -> tuple[float, float]:
-    """The mean, and the sum of squared distances from it. Counted from the first value, a constant gives zero."""
+    """The mean, and the sum of squared distances from it. Shifting by the first value avoids cancellation."""
     first = float(plane[0])
     total = squares = 0.0
     for start in range(0, plane.size, _SLAB):

@@ -10,7 +10,7 @@ from zeromean.expressions.tree import Call, Constant, Name, Node
 
 Undo: TypeAlias = Callable[[Floats], Floats]
 
-_OF_FUNCTIONS: dict[str, Undo] = {
+_FUNCTION_INVERSES: dict[str, Undo] = {
     "log": np.exp,
     "log1p": np.expm1,
     "log2": np.exp2,
@@ -20,7 +20,7 @@ _OF_FUNCTIONS: dict[str, Undo] = {
     "radians": np.degrees,
 }
 #: For `x OPERATOR constant`, and for `constant OPERATOR x`.
-_OF_OPERATORS: dict[str, tuple[Callable[[Floats, float], Floats], ...]] = {
+_OPERATOR_INVERSES: dict[str, tuple[Callable[[Floats, float], Floats], ...]] = {
     "+": (np.subtract, np.subtract),
     "-": (np.add, lambda result, constant: constant - result),
     "*": (np.divide, np.divide),
@@ -28,16 +28,16 @@ _OF_OPERATORS: dict[str, tuple[Callable[[Floats, float], Floats], ...]] = {
 }
 
 
-def undoing(node: Node) -> list[Undo] | None:
+def inverse_steps(node: Node) -> list[Undo] | None:
     """The steps that lead from the result back to the column, or None if there are none."""
     if not isinstance(node, Call):
         return [] if isinstance(node, Name) else None
-    if node.function in _OF_FUNCTIONS:
-        return _before(_OF_FUNCTIONS[node.function], node.arguments[0])
-    if node.function not in _OF_OPERATORS:
+    if node.function in _FUNCTION_INVERSES:
+        return _then_undo(_FUNCTION_INVERSES[node.function], node.arguments[0])
+    if node.function not in _OPERATOR_INVERSES:
         return None
     left, right = node.arguments
-    inverse, mirrored = _OF_OPERATORS[node.function]
+    inverse, mirrored = _OPERATOR_INVERSES[node.function]
     if isinstance(left, Constant):
         left, right, inverse = right, left, mirrored
     if not isinstance(right, Constant) or not isinstance(right.value, int | float):
@@ -45,9 +45,9 @@ def undoing(node: Node) -> list[Undo] | None:
     constant = float(right.value)
     if constant == 0 and node.function in ("*", "/"):
         return None
-    return _before(lambda result: inverse(result, constant), left)
+    return _then_undo(lambda result: inverse(result, constant), left)
 
 
-def _before(step: Undo, operand: Node) -> list[Undo] | None:
-    rest = undoing(operand)
+def _then_undo(step: Undo, operand: Node) -> list[Undo] | None:
+    rest = inverse_steps(operand)
     return None if rest is None else [step, *rest]

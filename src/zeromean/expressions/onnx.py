@@ -12,7 +12,7 @@ from zeromean.core.schema import Schema
 from zeromean.expressions.checking import type_of
 from zeromean.expressions.tree import Call, Constant, Name, Node
 
-_SAME = {
+_OPERATORS = {
     "+": "Add",
     "-": "Sub",
     "*": "Mul",
@@ -26,7 +26,7 @@ _SAME = {
     "sin": "Sin",
     "cos": "Cos",
 }
-_ORDERS = {"<": "Less", "<=": "LessOrEqual", ">": "Greater", ">=": "GreaterOrEqual"}
+_COMPARISONS = {"<": "Less", "<=": "LessOrEqual", ">": "Greater", ">=": "GreaterOrEqual"}
 
 
 class Translator:
@@ -63,13 +63,15 @@ class Translator:
 
         if call.function == "if":
             test = self.value(call.arguments[0])
-            chosen = self._op("Where", self._op("Equal", test, 1.0), *(self.value(x, True) for x in call.arguments[1:]))
+            is_true = self._op("Equal", test, 1.0)
+            chosen = self._op("Where", is_true, *(self.value(branch, is_text=True) for branch in call.arguments[1:]))
             return self._op("Where", self._op("IsNaN", test), text_constant(""), chosen)
-        return self._of_either(call, [self.value(argument, True) for argument in call.arguments], is_missing)
+        return self._of_any_type(call, [self.value(argument, True) for argument in call.arguments], is_missing)
 
-    def _of_either(self, call: Call, operands: list[str], is_missing: Callable[[str], str]) -> str:
+    def _of_any_type(self, call: Call, operands: list[str], is_missing: Callable[[str], str]) -> str:
         """The functions that are the same for numbers and text."""
-        op, (first, *others) = self._op, operands
+        op = self._op
+        first, *others = operands
         if call.function == "missing":
             return self._graph.cast(is_missing(first))
         if call.function == "coalesce":
@@ -85,10 +87,10 @@ class Translator:
 
     def _of_numbers(self, call: Call, operands: list[str]) -> str:
         op, function, first = self._op, call.function, operands[0]
-        if function in _SAME:
-            return op(_SAME[function], *operands)
-        if function in _ORDERS:
-            return self._unless_missing(self._graph.cast(op(_ORDERS[function], *operands)), operands)
+        if function in _OPERATORS:
+            return op(_OPERATORS[function], *operands)
+        if function in _COMPARISONS:
+            return self._unless_missing(self._graph.cast(op(_COMPARISONS[function], *operands)), operands)
         if function in ("**", "min", "max"):
             return self._unless_missing(op("Pow" if function == "**" else function.title(), *operands), operands)
         if function in ("and", "or"):
@@ -105,9 +107,9 @@ class Translator:
             return op("Round", op("Div", op("Sub", first, self._remainder(*operands)), operands[1]))
         if function == "round":
             digits: Any = call.arguments[-1].value if isinstance(call.arguments[-1], Constant) and operands[1:] else 0
-            there, back = ("Mul", "Div") if digits >= 0 else ("Div", "Mul")
+            scale, unscale = ("Mul", "Div") if digits >= 0 else ("Div", "Mul")
             unit = 10.0 ** min(abs(digits), 308)
-            return op(back, op("Round", op(there, first, unit)), unit)
+            return op(unscale, op("Round", op(scale, first, unit)), unit)
         if function in ("log2", "log10"):
             return op("Div", op("Log", first), math.log(int(function[3:])))
         if function == "log1p":
@@ -116,7 +118,7 @@ class Translator:
             return op("Mul", first, math.pi / 180)
         if function == "tan":
             return op("Div", op("Sin", first), op("Cos", first))
-        return self._of_either(call, operands, lambda number: op("IsNaN", number))
+        return self._of_any_type(call, operands, lambda number: op("IsNaN", number))
 
     def _remainder(self, dividend: str, divisor: str) -> str:
         """ONNX's takes the sign of the dividend, and Python's that of the divisor."""

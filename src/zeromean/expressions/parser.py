@@ -110,8 +110,9 @@ class _Parser:
             return
         if not text:
             raise self._unexpected(f"Add an operator before it. {_BACKTICKS}")
-        may_be_cut = self._next.kind == "end" and text in _CLOSERS.values()
-        raise self._unexpected(f"Add `{text}`." + " If YAML has cut it at a comma, put it in quotes." * may_be_cut)
+        if self._next.kind == "end" and text in _CLOSERS.values():
+            raise self._unexpected(f"Add `{text}`. If YAML has cut it at a comma, put it in quotes.")
+        raise self._unexpected(f"Add `{text}`.")
 
     def _unexpected(self, remedy: str) -> ExpressionError:
         token = self._next
@@ -175,7 +176,7 @@ class _Parser:
         return self._call(start, "and", comparison, second)
 
     def _comparison(self, start: int, operator: str, *sides: Node) -> Node:
-        """Before and after a date are meant in time, and not in the alphabet."""
+        """`sold < '2024-01-31'` compares timestamps, and not text."""
         texts = [side.value for side in sides if isinstance(side, Constant) and isinstance(side.value, str)]
         if operator not in ("==", "!=") and any(map(_DATE.match, texts)):
             sides = tuple(self._call(start, "timestamp", side) for side in sides)
@@ -218,7 +219,8 @@ class _Parser:
         if kind == "number":
             return Constant(text, _number(text), start)
         if kind == "text":
-            return Constant(text, re.sub(r"\\(.)", lambda match: _ESCAPES.get(match[1], match[0]), text[1:-1]), start)
+            unescaped = re.sub(r"\\(.)", lambda match: _ESCAPES.get(match[1], match[0]), text[1:-1])
+            return Constant(text, unescaped, start)
         if kind == "quoted":
             return Name(text, text[1:-1].replace("``", "`"))
         if self._accept("("):

@@ -1,1 +1,1 @@
-"""From YAML or Python data to typed stages."""
+"""Reads a pipeline, from YAML or Python data, into typed stages. `reader` is the entry point."""

@@ -1,4 +1,4 @@
-"""Tables in memory as `load.path`. They travel beside the options, which are plain data."""
+"""Data frames given as `load.path`. Options must be plain data, so the frames are taken out and kept beside them."""
 
 import os
 from collections.abc import Mapping
@@ -8,12 +8,12 @@ from zeromean.core.errors import ZeromeanError
 from zeromean.routing.load import Load
 from zeromean.routing.pipeline import Entry
 
-#: Stands for a table in the options.
-_STAND_IN = "<frame>"
+#: Takes a frame's place in the options.
+_PLACEHOLDER = "<frame>"
 
 
 def without_frames(pipeline: Any) -> tuple[Any, dict[str, Any]]:
-    """A copy of a pipeline's Python data with stand-ins for its tables, and those tables by split."""
+    """A copy of a pipeline's Python data with placeholders for its frames, and those frames by split."""
     stages = pipeline.get("stages") if isinstance(pipeline, Mapping) else pipeline
     first = stages[0] if isinstance(stages, list | tuple) and stages else None
     load = first.get("load") if isinstance(first, Mapping) else None
@@ -26,9 +26,9 @@ def without_frames(pipeline: Any) -> tuple[Any, dict[str, Any]]:
         return pipeline, {}
     if len(frames) < len(by_split):
         raise ZeromeanError("`path` has both frames and files.", "Give each split in the same way.", place="load")
-    stand_ins = dict.fromkeys(frames, _STAND_IN) if isinstance(path, Mapping) else _STAND_IN
-    stages = [{**first, "load": {**load, "path": stand_ins}}, *list(stages or ())[1:]]
-    return {**pipeline, "stages": stages} if isinstance(pipeline, Mapping) else stages, frames
+    placeholders = dict.fromkeys(frames, _PLACEHOLDER) if isinstance(path, Mapping) else _PLACEHOLDER
+    stages = [{**first, "load": {**load, "path": placeholders}}, *list(stages or ())[1:]]
+    return ({**pipeline, "stages": stages} if isinstance(pipeline, Mapping) else stages), frames
 
 
 def _is_table(value: Any) -> bool:
@@ -40,6 +40,6 @@ def _is_table(value: Any) -> bool:
 
 
 def frames_in(load: Entry, frames: dict[str, Any]) -> dict[str, Any]:
-    """The tables, unless a setting has put files in their place."""
+    """The frames, unless `--set load.path` has replaced them with files."""
     assert isinstance(load.stage, Load)
-    return frames if set(load.stage.paths) == {_STAND_IN} else {}
+    return frames if set(load.stage.paths) == {_PLACEHOLDER} else {}

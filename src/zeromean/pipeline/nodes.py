@@ -8,11 +8,11 @@ import yaml
 
 from zeromean.core.errors import ZeromeanError
 
-_MOST_NODES = 1_000_000  # aliases can unfold a small file into billions
+_MAX_NODES = 1_000_000  # aliases can expand a small file into billions
 _NULLS = ("", "~", "null", "Null", "NULL", "None")  # `none` is a value of its own, as of `compression`
 _FLAGS = dict.fromkeys(("true", "yes", "on"), True) | dict.fromkeys(("false", "no", "off"), False)
 _NUMBER = re.compile(r"[-+]?(\d[\d_]*\.?\d*|\.\d+)([eE][-+]?\d+)?|[-+]?\.?inf|\.?nan", re.I)
-#: PyYAML tells its errors apart by their words alone.
+#: By a phrase of PyYAML's message, since its errors have no codes.
 _REMEDIES = {
     "escape": "Write the path with forward slashes, or in 'single quotes'.",
     "alias": "Put quotes around a text that starts with *.",
@@ -47,8 +47,10 @@ class Mistake(ZeromeanError):
 
 @dataclass
 class Node:
+    """A scalar as the text that was typed, a list or a mapping."""
+
     value: "str | list[Node] | dict[str, Node]"
-    #: For a value in a mapping it is the key's.
+    #: For a value in a mapping, the place of its key.
     place: Place
     quoted: bool = False
 
@@ -100,17 +102,17 @@ def stage_items(root: Node) -> list[Node]:
 
 
 def parse(text: bytes | str, name: str, mistakes: list[Mistake], numbered: bool = True) -> Node:
-    """A key given twice goes into `mistakes`. Text that is no YAML is an error."""
-    whole, count = Place(name), 0
+    """A bad or repeated key is added to `mistakes`. Invalid YAML raises a `Mistake`."""
+    file, count = Place(name), 0
 
     def place_of(mark: Any) -> Place:
-        return Place(name, mark.line + 1) if numbered else whole
+        return Place(name, mark.line + 1) if numbered else file
 
     def convert(node: Any, place: Place) -> Node:
         nonlocal count
         count += 1
-        if count > _MOST_NODES:
-            raise Mistake(whole, f"unfolds to more than {_MOST_NODES:,} values.", "Use fewer aliases.")
+        if count > _MAX_NODES:
+            raise Mistake(file, f"expands to more than {_MAX_NODES:,} values.", "Use fewer aliases.")
         if isinstance(node, yaml.ScalarNode):
             return Node(node.value, place, bool(node.style))
         if isinstance(node, yaml.SequenceNode):
@@ -131,7 +133,7 @@ def parse(text: bytes | str, name: str, mistakes: list[Mistake], numbered: bool 
 
     try:
         root = yaml.compose(text, yaml.BaseLoader)
-        return Node("", whole) if root is None else convert(root, place_of(root.start_mark))
+        return Node("", file) if root is None else convert(root, place_of(root.start_mark))
     except yaml.MarkedYAMLError as error:
         opened = error.context_mark if error.context and "flow" in error.context else None
         fact = ", ".join(filter(None, [error.context, error.problem]))
@@ -139,10 +141,10 @@ def parse(text: bytes | str, name: str, mistakes: list[Mistake], numbered: bool 
         raise Mistake(place_of(opened or error.problem_mark), f"this is not YAML: {fact}.", remedy) from None
     except yaml.reader.ReaderError as error:
         if error.encoding == "unicode":  # it was decoded
-            raise Mistake(whole, f"holds the control character {chr(error.character)!r}.", "Remove it.") from None
-        raise Mistake(whole, f"is not UTF-8 text ({error.reason}).", "Save it as UTF-8.") from None
+            raise Mistake(file, f"holds the control character {chr(error.character)!r}.", "Remove it.") from None
+        raise Mistake(file, f"is not UTF-8 text ({error.reason}).", "Save it as UTF-8.") from None
     except RecursionError:
-        raise Mistake(whole, "is nested without end.", "Check its aliases.") from None
+        raise Mistake(file, "is nested without end.", "Check its aliases.") from None
 
 
 def _remedy(fact: str, text: str) -> str:
@@ -151,5 +153,5 @@ def _remedy(fact: str, text: str) -> str:
             return remedy
     code = re.sub("#.*", "", text)
     if odd := [name for character, name in _LOOKALIKES.items() if character in code]:
-        return f"The file has {odd[0]}, which YAML takes for text. Type them anew."
+        return f"The file has {odd[0]}, which YAML takes for text. Retype them as plain spaces and colons."
     return "Check the indentation, brackets and quotes."

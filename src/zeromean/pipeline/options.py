@@ -12,27 +12,23 @@ from zeromean.core.stage import Stage
 from zeromean.pipeline.nodes import Mistake, Node
 
 #: Options that an example explains better than their type does.
-_PLAIN_FORMS = {
+_EXAMPLES = {
     "columns": "a column's name, or a list such as `[age, income]`",
     "shares": "each split a share from 0 to 1, as in `{train: 0.8, test: 0.2}`",
     "types": "a mapping such as `{zip: text, price: number}`",
+    "files": "a mapping such as `{image: 'jpeg/{name}.jpg'}`",
+    "join": "a mapping such as `{path: patients.csv, key: patient}`, or a list of those",
 }
 
 
 def configured(kind: type[Stage], word: str, node: Node, mistakes: list[Mistake]) -> Stage | None:
-    """The stage, unless it adds to `mistakes`."""
+    """The stage with the options in `node`. If they are wrong, it adds to `mistakes` and returns None."""
     fields = _fields(kind)
     if not (node.is_null or isinstance(node.value, dict)):
         main = next((name for name in fields if name not in ("columns", "except")), "columns")
         mistakes.append(Mistake(node.place, f"options need names, as in `{word}: {{{main}: ...}}`.", stage=word))
         return None
-    given, values, mistakes_before = dict(node.entries), {}, len(mistakes)
-    if kind.rest and kind.rest not in given:
-        # A name like that of an option, as in `sed: 1`, is that option mistyped. But `fold1: 0.2` is a share.
-        options = fields.keys() - {kind.rest}
-        fractions = {key for key, value in given.items() if isinstance(value.data(), float)} - options
-        free_keys = [key for key in given if key in fractions or not nearest(key, options, 0.75)]
-        given[kind.rest] = Node({key: given.pop(key) for key in free_keys}, node.place)
+    given, values, mistakes_before = _given(kind, node), {}, len(mistakes)
     for key, value in given.items():
         if key not in fields:
             remedy = suggestion(key, fields)
@@ -63,14 +59,28 @@ def configured(kind: type[Stage], word: str, node: Node, mistakes: list[Mistake]
         return None
 
 
+def _given(kind: type[Stage], node: Node) -> dict[str, Node]:
+    """The options by name. For a stage such as `split: {train: 0.8}`, the other keys are gathered under its `rest`."""
+    given = dict(node.entries)
+    if not kind.rest or kind.rest in given:
+        return given
+    options, rest = _fields(kind).keys() - {kind.rest}, {}
+    for key, value in node.entries.items():
+        # A name like that of an option, as in `sed: 1`, is that option mistyped. But `fold1: 0.2` is a share.
+        is_share = key not in options and isinstance(value.data(), float)
+        if is_share or not nearest(key, options, 0.75):
+            rest[key] = given.pop(key)
+    return given | {kind.rest: Node(rest, node.place)}
+
+
 @cache
 def _fields(kind: type[Stage]) -> dict[str, structs.FieldInfo]:
-    """By their names in YAML. msgspec evaluates the annotations anew each time, which a small fit would notice."""
+    """By their names in YAML. msgspec evaluates the annotations in each call, which is slow."""
     return {field.encode_name: field for field in structs.fields(kind)}
 
 
 def converted(node: Node, type: Any) -> Any:
-    """`1e-5` is a number where a number can stand, and `no` or `010` is a name where only a name can."""
+    """Reads a value by the option's type: `1e-5` may be a number, and `no` or `010` may be a column's name."""
     with suppress(msgspec.ValidationError):
         return msgspec.convert(node.data(), type)
     with suppress(msgspec.ValidationError):
@@ -97,7 +107,7 @@ def _remedy(key: str, type: Any) -> str:
     if key == "path":
         takes_splits = len(_alternatives(inspect.type_info(type))) > 1
         return "Give a path, or a mapping such as `{train: a.csv, test: b.csv}`." if takes_splits else "Give a path."
-    form = _PLAIN_FORMS.get(key) or described(type)
+    form = _EXAMPLES.get(key) or described(type)
     return "Give one name or text, not a list or a mapping." if form == "text" else f"Give {form}."
 
 

@@ -25,8 +25,9 @@ _importing = threading.RLock()
 
 @dataclass(frozen=True)
 class Plugin:
-    #: The stage's module, and the text of it and of each file of the project that it imports, by module name.
+    #: The name of the stage's module.
     main: str
+    #: By module name, the text of that module and of each file of the project that it imports.
     sources: dict[str, str]
     #: Its folder's name, by which `from stages import helper` finds a neighbour.
     folder: str
@@ -63,12 +64,12 @@ class Plugin:
     def has_package(self, module: str) -> bool:
         return not module or any(name.startswith(f"{module}.") for name in self.sources)
 
-    def outside(self) -> dict[str, str]:
+    def dependencies(self) -> dict[str, str]:
         """The version, or else the hash, of each other package that the code imports."""
-        tops = {module.partition(".")[0] for name, text in self.sources.items() for module in _imports(name, text)}
+        packages = {module.partition(".")[0] for name, text in self.sources.items() for module in _imports(name, text)}
         known = {name.partition(".")[0] for name in self.sources} | {"zeromean", "numpy", self.folder}
         found = {}
-        for top in sorted(tops - known - sys.stdlib_module_names):
+        for top in sorted(packages - known - sys.stdlib_module_names):
             if top.isidentifier() and (spec := find_spec(top)) and spec.origin and Path(spec.origin).is_file():
                 version = getattr(import_module(top), "__version__", None)
                 found[top] = str(version or digest(Path(spec.origin).read_bytes()))
@@ -89,9 +90,7 @@ class Plugin:
         stages = [kind for kind in _stages_of(module) if not kind.__name__.startswith("_")]
         if len(stages) != 1:
             found = listed(kind.__name__ for kind in stages) or "none"
-            raise ZeromeanError(
-                f"{self.main}.py must define one public ValueStage, TableStage or ImageStage.", f"It has {found}."
-            )
+            raise ZeromeanError(f"{self.main}.py must define exactly one public stage class.", f"It has {found}.")
         return stages[0]
 
 
@@ -104,12 +103,14 @@ def _neighbours(module: str, root: Path) -> list[tuple[str, Path]]:
         return [(key, file) for key, file in options if file.is_file()]
 
     top = module.partition(".")[0]
-    found = files(root, module) or files(root, module.removeprefix(f"{root.name}."))
-    if found or top == root.name or not (found := files(root.parent, module)):
-        return found
-    spec = find_spec(top)
-    installed = spec and spec.origin and root.parent not in (Path(spec.origin).parent, Path(spec.origin).parent.parent)
-    return [] if installed else found
+    beside = files(root, module) or files(root, module.removeprefix(f"{root.name}."))
+    if beside or top == root.name:
+        return beside
+    above = files(root.parent, module)
+    # An installed package wins over a file of its name in the folder above.
+    spec = find_spec(top) if above else None
+    is_installed = spec and spec.origin and root.parent not in Path(spec.origin).parents[:2]
+    return [] if is_installed else above
 
 
 @cache
@@ -143,11 +144,11 @@ class _Importer(MetaPathFinder, Loader):
         tree = ast.fix_missing_locations(_QualifiedImports(self.plugin).visit(ast.parse(text)))
         exec(compile(tree, f"{name.replace('.', '/')}.py", "exec"), vars(module))
         for kind in _stages_of(module):
-            copyreg.pickle(kind, self._reduced)
+            copyreg.pickle(kind, self._reduce)
 
-    def _reduced(self, stage: Stage) -> tuple[Any, ...]:
+    def _reduce(self, stage: Stage) -> tuple[Any, ...]:
         module, name = type(stage).__module__.partition(".")[2], type(stage).__name__
-        return _revived, (self.plugin, self.plugin.outside(), module, name, structs.asdict(stage))
+        return _unpickled, (self.plugin, self.plugin.dependencies(), module, name, structs.asdict(stage))
 
 
 @dataclass
@@ -191,10 +192,12 @@ def _stages_of(module: ModuleType) -> list[type[Stage]]:
     return [kind for kind in classes if issubclass(kind, Stage) and kind.__module__ == module.__name__]
 
 
-def _revived(plugin: Plugin, outside: dict[str, str], module: str, name: str, options: dict[str, Any]) -> Any:
-    here = plugin.outside()
-    for package, wanted in outside.items():
-        if (found := here.get(package, "none")) != wanted:
+def _unpickled(plugin: Plugin, dependencies: dict[str, str], module: str, name: str, options: dict[str, Any]) -> Any:
+    """A plug-in's stage on a worker, which must have the same versions of the packages that it imports."""
+    installed = plugin.dependencies()
+    for package, wanted in dependencies.items():
+        found = installed.get(package, "none")
+        if found != wanted:
             raise ZeromeanError(
                 f"has {package} {found}, but {plugin.main}.py was loaded with {wanted}.", "Install that."
             )

@@ -18,8 +18,9 @@ from zeromean.routing.pipeline import Entry, Pipeline
 
 PipelineLike = str | os.PathLike[str] | Mapping[str, Any] | Sequence[Any]
 TOP_LEVEL: dict[str, Any] = {"stages": list[Any], "params": str | None, "cache": bool | str}
-_MOST_BYTES = 16 << 20
-_KNOWN_AS = {"to-tensor": "to-unit-range", "standardize": "normalize", "one-hot": "encode", "crop": "center-crop"}
+_MAX_BYTES = 16 << 20
+#: Names from other libraries, in lower case with no - or _, and the stage to suggest.
+_KNOWN_AS = {"totensor": "to-unit-range", "standardize": "normalize", "onehot": "encode", "crop": "center-crop"}
 
 
 class _Item(NamedTuple):
@@ -31,15 +32,17 @@ class _Item(NamedTuple):
 
 
 def read_pipeline(pipeline: PipelineLike, settings: Sequence[str] = ()) -> Pipeline:
-    """Each of `settings` is as for `--set`."""
+    """Each of `settings` is KEY=VALUE, as for `--set`. Raises one error that lists every mistake."""
     mistakes, plugins = list[Mistake](), dict[str, str]()
     pipeline, frames = without_frames(pipeline)
     file = os.path.abspath(pipeline) if isinstance(pipeline, str | os.PathLike) else None
-    base, root = os.path.dirname(file) if file else os.getcwd(), _root(pipeline, mistakes)
+    base = os.path.dirname(file) if file else os.getcwd()
+    root = _root(pipeline, mistakes)
     for setting in settings:
         override(root, setting, mistakes)
     top = _top_level(root, mistakes)
-    if items := [_item(node, base, plugins, mistakes) for node in stage_items(root)]:
+    items = [_item(node, base, plugins, mistakes) for node in stage_items(root)]
+    if items:
         mistakes += _out_of_order(items)
     elif "stages" in root.entries or not mistakes:
         place = root.entries.get("stages", root).place
@@ -56,8 +59,8 @@ def _root(pipeline: PipelineLike, mistakes: list[Mistake]) -> Node:
         if not os.path.isfile(name):
             remedy = "Name a pipeline, or write one with `zeromean init DATA`."
             raise Mistake(Place(name), "there is no such file.", remedy)
-        if os.path.getsize(name) > _MOST_BYTES:
-            raise Mistake(Place(name), f"is larger than {_MOST_BYTES >> 20} MB.", "Name the pipeline, not the data.")
+        if os.path.getsize(name) > _MAX_BYTES:
+            raise Mistake(Place(name), f"is larger than {_MAX_BYTES >> 20} MB.", "Name the pipeline, not the data.")
         root = parse(Path(name).read_bytes(), name, mistakes)
     else:
         data = dict(pipeline) if isinstance(pipeline, Mapping) else {"stages": pipeline}
@@ -99,12 +102,12 @@ def _item(item: Node, base: str, plugins: dict[str, str], mistakes: list[Mistake
     except ZeromeanError as error:
         mistakes.append(Mistake(item.place, error.fact, error.remedy, error.place))
         return _Item(word if word.endswith(".py") else None, None, item.place)
-    # A stray line is likely an option that this stage would be said to lack.
+    # A stray key is likely one of its options. Checking them would only add that this option is missing.
     return _Item(word, None if strays else configured(kind, word, options, mistakes), item.place)
 
 
 def _out_of_order(items: list[_Item]) -> Iterator[Mistake]:
-    """A stage with no word may have been meant as any, and a plug-in may measure as fit-stats does."""
+    """An unknown stage or a plug-in counts as a fit-stats, since it may be one."""
     seen, measured = set[str | None](), False
     for word, stage, place in items:
         if isinstance(stage, ColumnStage) and stage.needs_stats() and not measured:
@@ -120,18 +123,22 @@ def _out_of_order(items: list[_Item]) -> Iterator[Mistake]:
 
 
 def _kind(word: str, base: str, plugins: dict[str, str]) -> tuple[str, type[Stage]]:
+    """The name to record for a stage, and its class. A plug-in's hash and dependencies are added to `plugins`."""
     if word in STAGES:
         return word, STAGES[word]
     if not word.endswith(".py"):
-        known_as = _KNOWN_AS.get(word.casefold().replace("_", "-").replace("totensor", "to-tensor"))
+        known_as = _KNOWN_AS.get(word.casefold().replace("_", "").replace("-", ""))
         hint = "Put a space after the colon." if ":" in word else suggestion(known_as or word, STAGES)
         raise ZeromeanError(f"unknown stage {word!r}.", hint)
     from zeromean.pipeline.plugins import Plugin
 
-    if not (path := Path(base, word)).is_file():
+    path = Path(base, word)
+    if not path.is_file():
         raise ZeromeanError(f"there is no file {word}.", "A stage's path is relative to the pipeline.")
     plugin = Plugin.read(path)
-    word, kind = path.name if os.path.isabs(word) else word, plugin.stage()
+    kind = plugin.stage()
+    if os.path.isabs(word):  # a build must not record where the project lies
+        word = path.name
     plugins[word] = plugin.digest
-    plugins.update(plugin.outside())
+    plugins.update(plugin.dependencies())
     return word, kind

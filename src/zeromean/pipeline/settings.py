@@ -1,4 +1,4 @@
-"""`--set KEY=VALUE`, where a key is top-level or `STAGE.OPTION`."""
+"""`--set KEY=VALUE`. A key is a top-level one, `STAGE.OPTION`, or `STAGE[2].OPTION` for the second such stage."""
 
 from collections.abc import Sequence
 from pathlib import PurePath

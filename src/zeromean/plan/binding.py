@@ -1,6 +1,11 @@
-"""Walks the stages in order, and binds each to its columns, its parameters and its pass."""
+"""Walks the stages in order, and turns each into steps: the stage with its columns, its parameters and its pass.
 
-from collections.abc import Iterable, Iterator
+A fit that needs the result of another fit comes one pass over the data later. Some fits, such as that of one-hot
+encoding, decide which columns exist. Until they are made, a name that is unknown is no mistake. The runner plans again
+after each pass, with what it has learned.
+"""
+
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -45,55 +50,60 @@ class Binder:
     early: list[Step] = field(default_factory=list)
     #: The indices of the row stages that can choose before any file is read.
     before_decoding: set[int] = field(default_factory=set)
-    _is_split: bool = False
-    #: For each column, the pass after which its values can be computed.
-    _ready: dict[str, int] = field(default_factory=dict)
-    #: The pass after which it is known which columns there are.
-    _complete: int = 0
-    #: For each column, the step that measured it, or the stage that has changed it since.
-    _stats: dict[str, Step | str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        # The columns that are still a function of their 8- or 16-bit input, value by value.
+        self._is_split = False
+        # For each column, the pass after which its values can be computed.
+        self._ready_after: dict[str, int] = {}
+        # The pass after which it is known which columns there are, or 0 if that is known now.
+        self._schema_pending = 0
+        # For each column, the fit-stats step that measured it last, or else the stage that has changed it since.
+        self._measured_by: dict[str, Step] = {}
+        self._changed_by: dict[str, str] = {}
+        # The columns that are still an elementwise function of their 8- or 16-bit input, so its histogram can fit them.
         self._on_levels = {name for name, column in self.schema.items() if column.has_levels}
         # The images and masks that no stage has computed with.
         self._as_decoded = {name for name, column in self.schema.items() if column.on_grid}
 
-    def add(self, at: int, entry: Entry) -> None:
+    def add(self, index: int, entry: Entry) -> None:
         stage = entry.stage
-        self.schema = with_keys(self.schema, [name for name, last in self.keys.items() if at <= last])
+        self.schema = with_keys(self.schema, [name for name, last in self.keys.items() if index <= last])
         if isinstance(stage, Geometry):
-            self._add_geometry_step(at, entry, stage)
+            self._add_geometry_step(index, entry, stage)
         elif isinstance(stage, RowStage):
-            self._add_row_step(at, entry, stage.bound(self.schema))
+            self._add_row_step(index, entry, stage.bound(self.schema))
         elif isinstance(stage, Split):
             self._is_split = True
         elif isinstance(stage, DerivingStage):
             for derivation in stage.derivations():
-                self._add_derivation(at, entry, derivation.bound(self.schema))
+                self._add_derivation(index, entry, derivation.bound(self.schema))
         elif isinstance(stage, ColumnStage):
-            names, before = chosen(stage, self.schema, not self._complete), dict(self.schema)
-            for part in stage.parts(before):
-                taken = [name for name in names if part.accepts(before[name]) and not part.leaves(before[name])]
-                self._as_decoded.difference_update(taken)
-                if isinstance(part, ValueStage):
-                    self.add_value_steps(at, entry, part, taken)
-                elif isinstance(part, TableStage):
-                    self._add_table_steps(at, entry, part, taken)
+            self._add_column_steps(index, entry, stage)
 
-    def _add_geometry_step(self, at: int, entry: Entry, stage: Geometry) -> None:
+    def _add_column_steps(self, index: int, entry: Entry, stage: ColumnStage) -> None:
+        before = dict(self.schema)
+        names = chosen(stage, before, is_complete=not self._schema_pending)
+        for part in stage.parts(before):
+            taken = [name for name in names if part.accepts(before[name]) and not part.leaves(before[name])]
+            self._as_decoded.difference_update(taken)
+            if isinstance(part, ValueStage):
+                self.add_value_steps(index, entry, part, taken)
+            elif isinstance(part, TableStage):
+                self._add_table_steps(index, entry, part, taken)
+
+    def _add_geometry_step(self, index: int, entry: Entry, stage: Geometry) -> None:
         images = chosen_images(stage, self.schema)
-        inputs, outputs = with_followers(self.schema, images), dict[str, Column]()
+        inputs = with_followers(self.schema, images)
+        outputs: Schema = {}
         for image in images:
             size = stage.size_after(*self.schema[image].shape[:2])
             grid = with_followers(self.schema, [image])
             if isinstance(stage, ImageStage) and (len(grid) > 2 or any(column.is_ragged for column in grid.values())):
                 raise ValueError("sees an image with one mask, so it cannot move the rest. Make it a GridStage.")
-            outputs |= {
-                name: old.but(shape=(*size, old.shape[2])) if old.on_grid else old for name, old in grid.items()
-            }
-        step = Step(at, str(entry), stage, inputs, outputs, {})
-        # A stage that learned or chose before `tile` did so by scenes, so the tiles must come after it.
+            for name, column in grid.items():
+                outputs[name] = column.but(shape=(*size, column.shape[2])) if column.on_grid else column
+        step = Step(index, str(entry), stage, inputs, outputs, {})
+        # A stage that is fitted or chooses rows before `tile` must see whole images, so the tiling waits for it.
         waits = stage.tiles and any(earlier.learns or self._chooses_late(earlier) for earlier in self.steps)
         if self._as_decoded.issuperset(name for name in inputs if inputs[name].on_grid) and not waits:
             self.early.append(step)
@@ -101,97 +111,99 @@ class Binder:
             self.steps.append(step)
             self._as_decoded.clear()
             self._on_levels.clear()  # the histogram is not of these pixels
-        self._changed([name for name in images if self._measured_per_pixel(name) or not stage.keeps_values], entry)
+        self._mark_changed([name for name in images if self._measured_per_pixel(name) or not stage.keeps_values], entry)
         self.schema |= outputs
 
-    def _add_row_step(self, at: int, entry: Entry, stage: RowStage) -> None:
-        step = Step(at, str(entry), stage, {}, {}, {}, reads=self._read(stage))
+    def _add_row_step(self, index: int, entry: Entry, stage: RowStage) -> None:
+        step = Step(index, str(entry), stage, {}, {}, {}, reads=self._reads_of(stage))
         pictures = {name for name, column in step.reads.items() if column.on_grid}
         if pictures and pictures <= self._as_decoded:
             self.early.append(step)
         is_tiled = any(isinstance(earlier.stage, Geometry) and earlier.stage.tiles for earlier in self.early)
         needs_files = any(earlier.learns or _reads_files(earlier) for earlier in (*self.steps, step))
         if not (self._is_split or is_tiled or needs_files):
-            self.before_decoding.add(at)
+            self.before_decoding.add(index)
         self.steps.append(step)
 
     def _chooses_late(self, step: Step) -> bool:
         return isinstance(step.stage, RowStage) and step.at not in self.before_decoding
 
-    def _read(self, stage: RowStage | TableStage) -> Schema:
+    def _reads_of(self, stage: RowStage | TableStage) -> Schema:
         """The columns that a stage reads. It may name one that a fit is yet to make, and is then asked again."""
         try:
             names = stage.reads(self.schema)
         except ValueError:
-            if not self._complete:
+            if not self._schema_pending:
                 raise
             names = ()
         return {name: Column(kind="other") if is_bookkeeping(name) else self.schema[name] for name in names}
 
-    def add_value_steps(self, at: int, entry: Entry, stage: ValueStage, names: list[str]) -> None:
-        for inputs, key in self._value_blocks(stage, names):
-            step = Step(at, str(entry), stage, inputs, inputs, reads=key)
-            self._check_value_step(step, stage)
-            step, ready = self._with_parameters(step, stage)
-            if stage.measures:
-                self._stats |= dict.fromkeys(inputs, step)
-            else:
-                changed = {column: _column_after(column, step, stage) for column in set(inputs.values())}
-                step = replace(step, outputs={name: changed[column] for name, column in inputs.items()})
-                self.schema |= step.outputs
-                self._ready |= dict.fromkeys(inputs, ready)
-                self._on_levels -= set() if step.on_levels and step.columnwise else set(inputs)
-                self._changed(inputs, entry)
-            self.steps.append(step)
+    def add_value_steps(self, index: int, entry: Entry, stage: ValueStage, names: list[str]) -> None:
+        for group, key in self._by_key(stage, names):
+            for inputs in blocks(group, self.schema):
+                self._add_value_step(Step(index, str(entry), stage, inputs, inputs, reads=key), stage, entry)
 
-    def _value_blocks(self, stage: ValueStage, names: list[str]) -> Iterator[tuple[Schema, Schema]]:
-        """The columns of each step, and the key that groups their rows if there is one."""
+    def _add_value_step(self, step: Step, stage: ValueStage, entry: Entry) -> None:
+        self._check_value_step(step, stage)
+        step, ready_after = self._with_parameters(step, stage)
         if stage.measures:
-            if (key := self._key_of(stage, names)) is not None:
-                yield from ((inputs, key) for inputs in blocks(names, self.schema))
-            return
+            self._measured_by |= dict.fromkeys(step.names, step)
+        else:
+            # Most columns of a wide table are alike, so each distinct one is worked out once.
+            after = {column: _column_after(column, step, stage) for column in set(step.inputs.values())}
+            step = replace(step, outputs={name: after[column] for name, column in step.inputs.items()})
+            self.schema |= step.outputs
+            self._ready_after |= dict.fromkeys(step.names, ready_after)
+            if not (step.on_levels and step.columnwise):
+                self._on_levels.difference_update(step.names)
+            self._mark_changed(step.names, entry)
+        self.steps.append(step)
+
+    def _by_key(self, stage: ValueStage, names: list[str]) -> list[tuple[list[str], Schema]]:
+        """The names, divided by the key column whose groups they are fitted in. Most have none."""
+        if stage.measures:
+            key = self._key_of(stage, names)
+            return [] if key is None else [(names, key)]
         by_source: dict[int | None, list[str]] = {}
         for name in names:
-            source = self._grouped_stats(name)
-            if source and stage.scales and not (stage.needs_stats() and stage.elementwise()):
-                raise ValueError(
-                    f"would not use the fit of {name!r} for each {source.key!r}. Put it before that fit-stats, or let "
-                    "`normalize` take the fit, with z-score, min-max, mean or max-abs."
-                )
-            by_source.setdefault(source.at if source and stage.needs_stats() else None, []).append(name)
-        for at, sharing in by_source.items():
-            key = {} if at is None else self._unchanged_key(sharing)
-            yield from ((inputs, key) for inputs in blocks(sharing, self.schema))
+            source, index = self._measured_by.get(name), None
+            if source and source.key:
+                if stage.scales and not (stage.needs_stats() and stage.elementwise()):
+                    raise ValueError(
+                        f"would not use the fit of {name!r} for each {source.key!r}. Put it before that fit-stats, "
+                        "or let `normalize` take the fit, with z-score, min-max, mean or max-abs."
+                    )
+                index = source.at if stage.needs_stats() else None
+            by_source.setdefault(index, []).append(name)
+        return [(group, {} if index is None else self._unchanged_key(group[0])) for index, group in by_source.items()]
 
     def _key_of(self, stage: ValueStage, names: list[str]) -> Schema | None:
-        """What a measuring stage groups by. None while a fit may yet make it."""
+        """The column that a measuring stage groups by, if any. None while a fit may yet make it."""
         for key in stage.key_columns():
-            if key not in self.schema and self._complete:
+            if key not in self.schema and self._schema_pending:
                 return None
             if key not in self.schema or self.schema[key].shape:
                 scalars = [name for name, column in self.schema.items() if not column.shape]
-                raise ValueError(f"`by` names {key!r}, which is no column of cells. {suggestion(key, scalars)}")
+                raise ValueError(f"`by` names {key!r}, which is not a plain column. {suggestion(key, scalars)}")
             if key in names or self.schema[key].role == "target":
                 what = "it measures" if key in names else "is the target, which new rows do not have"
-                raise ValueError(f"cannot go by {key!r}, which {what}. Choose another column.")
+                raise ValueError(f"cannot group by {key!r}, which {what}. Choose another column.")
         return {key: self.schema[key] for key in stage.key_columns()}
 
-    def _grouped_stats(self, name: str) -> Step | None:
-        source = self._stats.get(name)
-        return source if isinstance(source, Step) and source.key else None
-
-    def _unchanged_key(self, names: list[str]) -> Schema:
-        source = self._grouped_stats(names[0])
-        assert source is not None and source.key is not None
-        changes = (step for step in self.steps if step.at > source.at and source.key in step.inputs)
-        if changed := next((step for step in changes if not (step.measures or step.only_adds)), None):
-            raise ValueError(f"needs {source.key!r} as fit-stats saw it. Put it before {changed.place}.")
+    def _unchanged_key(self, name: str) -> Schema:
+        """The key by which fit-stats grouped a column. No stage may have changed it since."""
+        source = self._measured_by[name]
+        for step in self.steps:
+            if step.at > source.at and source.key in step.inputs and not (step.measures or step.only_adds):
+                raise ValueError(f"needs {source.key!r} as fit-stats saw it. Put it before {step.place}.")
         return source.reads
 
     def _check_value_step(self, step: Step, stage: ValueStage) -> None:
         if step.pooling == "pixel" and not step.column.is_image:
             raise ValueError("`per: pixel` is for images. Remove it.")
-        for before in (*self.early, *self.steps) if stage.fills and step.column.is_image else ():
+        if not (stage.fills and step.column.is_image):
+            return
+        for before in (*self.early, *self.steps):
             if isinstance(before.stage, Geometry) and before.stage.pads():
                 word = before.stage.word()
                 raise ValueError(
@@ -210,76 +222,75 @@ class Binder:
             return step, max(after, step.wave)
         stats, measured_in = self._stats_for(step) if stage.needs_stats() else ({}, 0)
         # Constants may be meant for columns that are yet to come.
-        after = max(after, measured_in, self._complete if stage.columns and not stage.needs_stats() else 0)
-        is_known = stats is not None and not (self._complete and after)
-        if not is_known:
+        after = max(after, measured_in, self._schema_pending if stage.columns and not stage.needs_stats() else 0)
+        if stats is None or (self._schema_pending and after):
             return step, after
-        step = self._given(step, stage, stats or {})
-        return self._by_group(step, stage, stats or {}) if step.key else step, after
+        step = self._given(step, stage, stats)
+        return (self._by_group(step, stage, stats) if step.key else step), after
 
     def _by_group(self, step: Step, stage: ValueStage, overall: Params) -> Step:
-        """These parameters follow from the recorded figures, so they are not recorded themselves."""
-        source = self._grouped_stats(step.names[0])
-        assert source is not None and step.key is not None
-        recorded = self.fits[source.at]
+        """Adds the parameters of each group. They follow from the recorded statistics, so they are not recorded."""
+        assert step.key is not None
+        recorded = self.fits[self._measured_by[step.names[0]].at]
         params = stage.given(as_one(step.inputs), stats_by_group([recorded[name] for name in step.names], overall))
         key = as_arrays(recorded[step.key])
         fitted = {name: params[name] for name in stage.parameters()}
         return replace(step, grouping=Grouping(step.key, key["groups"], key["count"], fitted))
 
     def _learning(self, step: Step, stage: ValueStage, after: int) -> Step:
+        """The step with what it has learned, or with the pass in which it will."""
         if has_trait(step.collector, "of_text") and step.column.shape:
             raise ValueError("cannot count the values of a tensor. Choose another statistic, or a number.")
-        if (fitted := step.restored(self.fits, step.at, stage.parameters())) is not None:
+        fitted = step.saved_fit(self.fits)
+        if fitted is not None:
             return replace(step, fitted=fitted, learns=True)
         if step.on_levels:
             return replace(step, learns=True, wave=max(after, 1))
-        last = self.steps[-1] if self.steps else step
-        follows = (
-            step.collector is Quantiles and last.wave > 0 and last.names == step.names and _passes_quantiles_on(last)
-        )
-        follows = follows and step.columnwise and step.pooling == "channel"
-        return replace(step, learns=True, wave=last.wave if follows else after + 1, follows=follows)
+        if self.steps and _can_share_quantiles(self.steps[-1], step):
+            return replace(step, learns=True, wave=self.steps[-1].wave, follows=True)
+        return replace(step, learns=True, wave=after + 1)
 
     def _given(self, step: Step, stage: ColumnStage, stats: Params) -> Step:
+        """The step with parameters that need no pass of their own. They are recorded like those that are learned."""
         if params := stage.given(as_one(step.inputs or step.reads), stats):
             add_fits(self.fits, {step.at: step.recorded(params)})
-        return replace(step, fitted=step.restored(self.fits, step.at, stage.parameters()))
+        return replace(step, fitted=step.saved_fit(self.fits))
 
-    def _add_table_steps(self, at: int, entry: Entry, stage: TableStage, names: list[str]) -> None:
-        reads, steps = self._read(stage), []
+    def _add_table_steps(self, index: int, entry: Entry, stage: TableStage, names: list[str]) -> None:
+        reads, steps = self._reads_of(stage), []
         self._as_decoded.difference_update(reads)
-        for group in [names] * bool(names or reads) if stage.together else [[name] for name in names]:
-            step = Step(at, str(entry), stage, {name: self.schema[name] for name in group}, {}, reads=reads)
+        groups = [names] if stage.together and (names or reads) else [[name] for name in names]
+        for group in groups:
+            step = Step(index, str(entry), stage, {name: self.schema[name] for name in group}, {}, reads=reads)
             after = self._after((*step.needed_to_fit, *reads), every=stage.together)
             if step.collector is None:
                 step = self._given(step, stage, {})
             else:
-                fitted = step.restored(self.fits, at, stage.parameters())
+                fitted = step.saved_fit(self.fits)
                 step = replace(step, fitted=fitted, learns=True, wave=after + 1 if fitted is None else 0)
             step = replace(step, outputs=self._outputs(step, stage))
-            self._changed([name for name in group if step.outputs.get(name) != step.inputs[name]], entry)
+            self._mark_changed([name for name in group if step.outputs.get(name) != step.inputs[name]], entry)
             self._on_levels.difference_update(group)
-            self._ready |= dict.fromkeys(step.outputs, max(after, step.wave))
+            self._ready_after |= dict.fromkeys(step.outputs, max(after, step.wave))
             steps.append(step)
         if not stage.outputs_are_known():
-            self._complete = max([self._complete, *(step.wave for step in steps)])
+            self._schema_pending = max([self._schema_pending, *(step.wave for step in steps)])
         self.steps += steps
         self.schema = _replaced(self.schema, steps)
-        if stage.drops and not (self.schema or self._complete):
+        if stage.drops and not (self.schema or self._schema_pending):
             raise ValueError("leaves no column. Name fewer.")
 
-    def _add_derivation(self, at: int, entry: Entry, derivation: Derivation) -> None:
+    def _add_derivation(self, index: int, entry: Entry, derivation: Derivation) -> None:
         # A column that is unknown may be one that a fit is yet to make, such as a one-hot flag. The step then waits.
-        awaited = [name for name in derivation.uses() if name not in self.schema and self._complete]
+        awaited = [name for name in derivation.uses() if name not in self.schema and self._schema_pending]
         result = derivation.result(self.schema | dict.fromkeys(awaited, Column(kind="number")))
         reads = {name: self.schema[name] for name in derivation.uses() if name not in awaited}
         name = derivation.name
         replaced = {name: self.schema[name]} if name in self.schema else {}
-        step = Step(at, str(entry), derivation, replaced, {name: result}, None if awaited else {}, reads=reads)
+        step = Step(index, str(entry), derivation, replaced, {name: result}, None if awaited else {}, reads=reads)
         self._as_decoded.difference_update(reads)
-        self._ready[name] = self._after(tuple(step.needed), every=bool(awaited))
-        self._changed([name], entry)
+        self._ready_after[name] = self._after(tuple(step.needed), every=bool(awaited))
+        self._mark_changed([name], entry)
         self.steps.append(step)
         self.schema[name] = result
 
@@ -287,51 +298,59 @@ class Binder:
         try:
             return stage.outputs(step.inputs, step.fitted)
         except ValueError:
-            if self._complete and stage.together:  # it has not got all of its columns yet
+            if self._schema_pending and stage.together:  # it has not got all of its columns yet
                 return {}
             raise
 
     def _after(self, names: tuple[str, ...], every: bool) -> int:
         """The pass after which these columns can be computed. A stage that takes `every` one waits for them all."""
-        return max([self._complete if every else 0, *(self._ready.get(name, 0) for name in names)])
+        return max([self._schema_pending if every else 0, *(self._ready_after.get(name, 0) for name in names)])
 
-    def _changed(self, names: Iterable[str], entry: Entry) -> None:
-        self._stats |= {name: entry.word for name in names if name in self._stats}
+    def _mark_changed(self, names: Iterable[str], entry: Entry) -> None:
+        """Notes that what fit-stats found for these columns no longer holds."""
+        for name in names:
+            if self._measured_by.pop(name, None) or name in self._changed_by:
+                self._changed_by[name] = entry.word
 
     def _measured_per_pixel(self, name: str) -> bool:
-        return isinstance(step := self._stats.get(name), Step) and step.pooling == "pixel"
+        return name in self._measured_by and self._measured_by[name].pooling == "pixel"
 
     def _stats_for(self, step: Step) -> tuple[Params | None, int]:
         """What fit-stats found for the step's columns, or None and the pass that will find it."""
-        measured = {}
         for name in step.names:
-            if isinstance(source := self._stats.get(name), str):
+            if name in self._measured_by:
+                continue
+            if word := self._changed_by.get(name):
                 raise ValueError(
-                    f"{source} has changed {name!r} since fit-stats measured it. Put `- fit-stats` after {source}."
+                    f"{word} has changed {name!r} since fit-stats measured it. Put `- fit-stats` after {word}."
                 )
-            if source is None and self._complete:
-                return None, self._complete
-            if source is None:
-                raise ValueError(
-                    f"no fit-stats has measured {name!r}. Put one before this stage, with the same `columns`."
-                )
-            measured[name] = source
-        if wave := max(source.wave for source in measured.values()):
+            if self._schema_pending:
+                return None, self._schema_pending
+            raise ValueError(f"no fit-stats has measured {name!r}. Put one before this stage, with the same `columns`.")
+        if wave := max(self._measured_by[name].wave for name in step.names):
             return None, wave
-        return step.restored({0: {name: self.fits[each.at][name] for name, each in measured.items()}}, 0, _STATS), 0
+        return step.restored({name: self.fits[self._measured_by[name].at][name] for name in step.names}, _STATS), 0
 
 
 def with_keys(schema: Schema, keys: Iterable[str]) -> Schema:
     """The same, where those of the `keys` that are plain features have the role of a key."""
-    columns = ((name, schema[name]) for name in keys if name in schema)
-    plain = {name: column for name, column in columns if not (column.shape or column.scaled)}
-    return schema | {name: column.but(role="key") for name, column in plain.items() if column.role == "feature"}
+    schema = dict(schema)
+    for name in keys:
+        column = schema.get(name)
+        if column and column.role == "feature" and not (column.shape or column.scaled):
+            schema[name] = column.but(role="key")
+    return schema
 
 
-def _passes_quantiles_on(step: Step) -> bool:
-    stage = step.stage
-    is_plain = step.columnwise and step.pooling == "channel" and not step.on_levels
-    return is_plain and isinstance(stage, ValueStage) and stage.keeps_order and stage.needs(step.column) is Quantiles
+def _can_share_quantiles(first: Step, second: Step) -> bool:
+    """Whether one pass fits both. A monotonic first step maps the quantiles of its input to those of its output."""
+    is_monotonic = isinstance(first.stage, ValueStage) and first.stage.keeps_order
+    if not (is_monotonic and first.wave and first.names == second.names):
+        return False
+    return all(
+        step.collector is Quantiles and step.columnwise and step.pooling == "channel" and not step.on_levels
+        for step in (first, second)
+    )
 
 
 def _reads_files(step: Step) -> bool:
@@ -339,13 +358,16 @@ def _reads_files(step: Step) -> bool:
 
 
 def _replaced(schema: Schema, steps: list[Step]) -> Schema:
-    """An output with an input's name keeps its place. New ones stand where the first input stood, or else last."""
+    """The schema after these steps. New columns stand where their step's first input stood, or else last."""
     successors: dict[str, Schema] = {}
     added: Schema = {}
     for step in steps:
         successors |= {name: {name: step.outputs[name]} if name in step.outputs else {} for name in step.names}
         new = {name: column for name, column in step.outputs.items() if name not in step.inputs}
-        (successors[step.names[0]] if step.names else added).update(new)
+        if step.names:
+            successors[step.names[0]] |= new
+        else:
+            added |= new
     result: Schema = {}
     for columns in (*(successors.get(name, {name: column}) for name, column in schema.items()), added):
         for name, column in columns.items():
@@ -368,12 +390,8 @@ def _range_after(column: Column, step: Step, stage: ValueStage) -> Range | None:
     # A stage that declares no bounds is tried on values from all of the range.
     may_try = step.columnwise or type(stage).range_after is ValueStage.range_after
     if column.range and declared != (0, 1) and is_fixed and may_try and not stage.fills:
-        channels = max(
-            [
-                1 if step.columnwise else as_one(step.inputs).shape[-1] or 3,
-                *(value.shape[-1] for value in step.arguments.values()),
-            ]
-        )
+        width = 1 if step.columnwise else as_one(step.inputs).shape[-1] or 3
+        channels = max([width, *(value.shape[-1] for value in step.arguments.values())])
         with suppress(Exception), np.errstate(all="ignore"):
             values = stage.apply(np.linspace(*column.range, 257)[:, None].repeat(channels, 1), **step.arguments)
             if np.isfinite(values).all():

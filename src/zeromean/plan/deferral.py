@@ -22,7 +22,9 @@ from zeromean.routing.write import Write
 def deferred_steps(write: Write, steps: Sequence[Step], loaded: Schema) -> dict[str, list[Step]]:
     """The value steps of each image, signal or volume that has any. No other step may need their results."""
     deferred: dict[str, list[Step]] = {}
-    for step in steps if write.scale == "on-read" else ():
+    if write.scale != "on-read":
+        return deferred
+    for step in steps:
         if step.measures or isinstance(step.stage, RowStage):
             continue
         name = next(iter(step.names), "")
@@ -49,7 +51,7 @@ def flags_name(name: str) -> str:
 
 
 class Deferral:
-    """The two halves of the deferred columns' way: `stored` when they are written, `scaled` when they are read."""
+    """Handles the deferred columns: `stored` gives what is written, and `scaled` finishes them when they are read."""
 
     def __init__(self, steps: dict[str, list[Step]], output: Output) -> None:
         self.steps = {name: steps[name] for name in output.schema if name in steps}

@@ -1,4 +1,4 @@
-"""Runs the steps backwards, on whichever of the written columns are at hand."""
+"""The inverse transform: runs the steps backwards, on any subset of the written columns."""
 
 import numpy as np
 
@@ -51,7 +51,8 @@ def _restored(step: Step, batch: Batch, groups: Array | None) -> dict[str, Cells
     if step.column.shape:
         return {names[0]: values}
     restored = {name: column for name, column in zip(step.names, values.T, strict=True) if name in names}
-    if len(names) < len(step.names) and np.isnan(list(restored.values())).sum() > np.isnan(batch.floats(names)).sum():
+    is_partial = len(names) < len(step.names)
+    if is_partial and np.isnan(list(restored.values())).sum() > np.isnan(batch.floats(names)).sum():
         raise ZeromeanError("cannot be undone for some columns alone.", f"Give {listed(step.names)}.", place=step.place)
     return restored
 

@@ -122,7 +122,7 @@ def _passed_through(step: Step, fits: Fits, learned: Learned) -> Learned:
     """The quantiles of what a fitted step gives, from those of what it takes."""
     stage = step.stage
     assert isinstance(stage, ValueStage)
-    fitted = step.restored(fits, step.at, stage.parameters()) or {}
+    fitted = step.saved_fit(fits) or {}
 
     def applied(channel: int, values: Floats) -> Floats:
         return stage.apply(values[:, None], **{key: value[..., [channel]] for key, value in fitted.items()})[:, 0]

@@ -8,18 +8,18 @@ from zeromean.core.stage import ColumnStage, Geometry, GridStage, TableStage, se
 
 
 def chosen(stage: ColumnStage, schema: Schema, is_complete: bool) -> list[str]:
-    """Raises ValueError for a choice that cannot be meant. Until the schema `is_complete`, columns may yet come."""
+    """The names that `columns` and `except` select. One that matches nothing is an error if the schema is complete."""
     accepted = {name for part in stage.parts(schema) for name, column in schema.items() if part.accepts(column)}
     usable = {name: column for name, column in schema.items() if name in accepted}
     names = _named(stage, usable, schema, is_complete) if stage.columns else _by_default(stage, usable)
     for pattern in several(stage.except_):
         matches = [pattern] if pattern in schema else [name for name in schema if fnmatchcase(name, pattern)]
         if not matches and is_complete:
-            raise ValueError(f"`except` names {pattern!r}, which is no column. {suggestion(pattern, schema)}")
+            raise ValueError(f"`except` names {pattern!r}, which is not a column. {suggestion(pattern, schema)}")
         left_out = set(matches)
         names = [name for name in names if name not in left_out]
-    may_idle = isinstance(stage, TableStage) and (not stage.together or bool(stage.reads(schema)))
-    if not names and is_complete and not may_idle:
+    may_have_none = isinstance(stage, TableStage) and (not stage.together or bool(stage.reads(schema)))
+    if not names and is_complete and not may_have_none:
         raise ValueError(f"there is no numeric column for it to work on. {_why_no_numbers(schema, usable)}")
     return names
 
@@ -54,29 +54,26 @@ def chosen_images(stage: Geometry, schema: Schema) -> list[str]:
     if not (images := images_in(schema)):
         raise ValueError("works on images, but load gives a table. Remove it.")
     patterns = several(stage.columns) if isinstance(stage, GridStage) else ()
-    matches = {
-        pattern: [name for name in images if name == pattern or fnmatchcase(name, pattern)] for pattern in patterns
-    }
-    for pattern, names in matches.items():
-        if not names:
+    named = set[str]()
+    for pattern in patterns:
+        matches = [name for name in images if name == pattern or fnmatchcase(name, pattern)]
+        if not matches:
             raise ValueError(f"no image matches {pattern!r}. {suggestion(pattern, images)}")
-    return [name for name in images if not patterns or any(name in names for names in matches.values())]
+        named.update(matches)
+    return [name for name in images if name in named or not patterns]
 
 
 def _matches(pattern: str, schema: Schema) -> list[str]:
-    """A glob is no way to scale the id or the target by accident."""
-    return [name for name, each in schema.items() if each.role not in ("id", "target") and fnmatchcase(name, pattern)]
+    """A glob never matches the id or the target, so that neither is scaled by accident."""
+    return [name for name in schema if schema[name].role not in ("id", "target") and fnmatchcase(name, pattern)]
 
 
 def _refusal(stage: ColumnStage, name: str, column: Column) -> str:
     if column.scaled and not column.shape:
         return f"cannot take column {name!r}, which has been scaled. Put this stage before the one that scales it."
-    if column.kind == "text" and stage.for_text:
-        return f"cannot take column {name!r}, which holds text. {stage.for_text}"
     if column.kind == "text":
-        return (
-            f"cannot take column {name!r}, which holds text. If it is numbers, set `types: {{{name}: number}}` in load."
-        )
+        remedy = stage.for_text or f"If it is numbers, set `types: {{{name}: number}}` in load."
+        return f"cannot take column {name!r}, which holds text. {remedy}"
     return f"cannot take column {name!r}, which holds {'tensors' if column.shape else column.dtype}. Leave it out."
 
 
@@ -92,4 +89,5 @@ def as_one(columns: Schema) -> Column:
 def blocks(names: list[str], schema: Schema) -> list[Schema]:
     """The columns that go through a value stage as one array: all scalars, and each tensor."""
     scalars = {name: schema[name] for name in names if not schema[name].shape}
-    return [scalars] * bool(scalars) + [{name: schema[name]} for name in names if schema[name].shape]
+    tensors = [{name: schema[name]} for name in names if schema[name].shape]
+    return [scalars, *tensors] if scalars else tensors

@@ -1,4 +1,4 @@
-"""A stage bound to its columns and its parameters."""
+"""A step is a stage bound to its columns and its parameters. A plan is a list of steps."""
 
 import inspect
 from collections.abc import Iterable, Iterator, Sequence
@@ -18,8 +18,10 @@ from zeromean.core.summary import Collector, Summary
 from zeromean.plan.grouping import PREFIX, Grouping
 from zeromean.plan.selection import as_one
 
-#: By the stage's index, by column, by the parameter's name. It is plain data, but for stages that keep arrays.
-Fits: TypeAlias = dict[int, dict[str, dict[str, Any]]]
+#: One stage's parameters: `fit[column][name]`. They are plain data, unless the stage `keeps_arrays`.
+RecordedFit: TypeAlias = dict[str, dict[str, Any]]
+#: By the stage's index in the pipeline.
+Fits: TypeAlias = dict[int, RecordedFit]
 #: Stands for the column of a table stage that is fitted on all of its columns together.
 TOGETHER = "*"
 
@@ -29,6 +31,7 @@ Data = TypeVar("Data")
 class Step(msgspec.Struct, frozen=True, dict=True):
     """A value stage makes one step for all its scalar columns, and one for each tensor."""
 
+    #: The stage's index in the pipeline.
     at: int
     #: For messages, as in `pipeline.yaml:7: normalize`.
     place: str
@@ -38,12 +41,12 @@ class Step(msgspec.Struct, frozen=True, dict=True):
     outputs: Schema
     #: None while it, or a fit that it depends on, is yet to be learned.
     fitted: Params | None = None
-    #: Whether it learns, and in which of the passes still to come. 0 where nothing is left to learn.
+    #: Whether it learns from the data, and in which of the passes still to come, from 1. Once it is fitted, 0.
     learns: bool = False
     wave: int = 0
     #: Whether the histogram of 8- or 16-bit input is enough to fit it.
     on_levels: bool = False
-    #: Whether the quantiles that the step before it needs, passed through that step, are enough to fit it.
+    #: Whether it is fitted in the same pass as the step before it, on that step's quantiles mapped through that step.
     follows: bool = False
     #: The columns that it uses and leaves as they are.
     reads: Schema = {}
@@ -71,12 +74,12 @@ class Step(msgspec.Struct, frozen=True, dict=True):
         return tuple(self.inputs)
 
     @cached_property
-    def _places(self) -> dict[str, int]:
-        return {name: at for at, name in enumerate(self.inputs)}
+    def _positions(self) -> dict[str, int]:
+        return {name: position for position, name in enumerate(self.inputs)}
 
     @property
-    def _owner(self) -> str:
-        """The column under which parameters that are not one a column are recorded."""
+    def _record_name(self) -> str:
+        """The name under which the fit of a table stage or of a tensor is recorded."""
         return self.names[0] if len(self.names) == 1 else TOGETHER
 
     @property
@@ -116,7 +119,7 @@ class Step(msgspec.Struct, frozen=True, dict=True):
         return {key: self.fitted[key] for key in self.stage.parameters() if key in self.fitted}
 
     def required(self, keys: Sequence[str]) -> Sequence[str]:
-        """The fit of a stage that keeps arrays may leave out the parameters that have a default."""
+        """The parameters that a fit must have. A stage that keeps arrays may leave out those with a default."""
         if not (isinstance(self.stage, TableStage) and self.stage.keeps_arrays):
             return keys
         declared = inspect.signature(self.stage.apply).parameters
@@ -163,40 +166,42 @@ class Step(msgspec.Struct, frozen=True, dict=True):
         """The same for some of its columns, which a columnwise step allows."""
         if tuple(names) == self.names:
             return self
-        chosen = [self._places[name] for name in names]
+        chosen = [self._positions[name] for name in names]
         fitted = self.fitted and {key: value[..., chosen] for key, value in self.fitted.items()}
         inputs, outputs = ({name: schema[name] for name in names} for schema in (self.inputs, self.outputs))
         grouping = self.grouping and self.grouping.narrowed(chosen)
         return replace(self, inputs=inputs, outputs=outputs, fitted=fitted, grouping=grouping)
 
-    def recorded(self, params: Params) -> dict[str, dict[str, Any]]:
+    def recorded(self, params: Params) -> RecordedFit:
         """What a fit returned, as plain data by column."""
         if self.key and "groups" in params:
             return self._recorded_by_group(self.key, params)
-        if isinstance(self.stage, TableStage) and self.stage.keeps_arrays:
-            return {self._owner: as_arrays(params)}
-        if isinstance(self.stage, TableStage) or self.column.shape:
-            if isinstance(self.stage, ValueStage):
-                params = {key: np.atleast_1d(value) for key, value in params.items()}
-            return {self._owner: {key: v.tolist() if hasattr(v, "tolist") else v for key, v in params.items()}}
+        if isinstance(self.stage, TableStage):
+            return {self._record_name: as_arrays(params) if self.stage.keeps_arrays else _as_lists(params)}
+        if self.column.shape:
+            return {self._record_name: {key: np.atleast_1d(value).tolist() for key, value in params.items()}}
         by_key = {key: _by_column(value, len(self.names)) for key, value in params.items()}
-        return {name: {key: values[at] for key, values in by_key.items()} for at, name in enumerate(self.names)}
+        return {name: {key: by_key[key][position] for key in by_key} for name, position in self._positions.items()}
 
-    def _recorded_by_group(self, key: str, params: Params) -> dict[str, dict[str, Any]]:
-        """The groups stand once, under their key. There may be millions, so they and their figures stay arrays."""
-        groups, filled, figures = params["groups"]
+    def _recorded_by_group(self, key: str, params: Params) -> RecordedFit:
+        """The groups are listed once, under their key. There may be millions, so their statistics stay arrays."""
+        groups, filled, statistics = params["groups"]
         columns = self.recorded({name: value for name, value in params.items() if name != "groups"})
         for number, column in enumerate(self.names):
             chosen = slice(None) if self.column.shape else number
-            columns[column] |= {PREFIX + name: table[:, chosen] for name, table in figures.items()}
+            columns[column] |= {PREFIX + name: table[:, chosen] for name, table in statistics.items()}
         return columns | {key: {"groups": groups, "count": filled}}
 
-    def restored(self, fits: Fits, at: int, keys: Sequence[str]) -> Params | None:
-        """The inverse of `recorded`, for the stage at `at`. None if a parameter is missing."""
-        saved = fits.get(at, {})
+    def saved_fit(self, fits: Fits) -> Params | None:
+        """The parameters of `apply`, or None if `fits` does not have them all."""
+        assert isinstance(self.stage, ColumnStage)
+        return self.restored(fits.get(self.at, {}), self.stage.parameters())
+
+    def restored(self, saved: RecordedFit, keys: Sequence[str]) -> Params | None:
+        """The inverse of `recorded`, for the parameters named in `keys`. None if one is missing."""
         try:
             if isinstance(self.stage, TableStage):
-                params = saved[self._owner] if keys else {}
+                params = saved[self._record_name] if keys else {}
                 params = {key: params[key] for key in self.required(keys)} | params
                 return as_arrays(params) if self.stage.keeps_arrays else params
             if self.column.shape:
@@ -208,7 +213,7 @@ class Step(msgspec.Struct, frozen=True, dict=True):
 
     @contextmanager
     def blamed(self) -> Iterator[None]:
-        """Gives a stage's complaint about values its place and its column's name."""
+        """Adds the stage's place and the column's name to a `BadValues` error."""
         try:
             yield
         except BadValues as error:
@@ -219,7 +224,12 @@ class Step(msgspec.Struct, frozen=True, dict=True):
         return ZeromeanError(f"column {name!r} {error.fact}", error.remedy, place=self.place)
 
 
+def _as_lists(params: Params) -> dict[str, Any]:
+    return {key: value.tolist() if hasattr(value, "tolist") else value for key, value in params.items()}
+
+
 def as_arrays(params: Params) -> dict[str, Any]:
+    """Lists of numbers become NumPy arrays, and lists of text Arrow arrays."""
     from zeromean.core import arrow
 
     def array(values: list[Any]) -> Any:
@@ -228,8 +238,8 @@ def as_arrays(params: Params) -> dict[str, Any]:
     return {key: array(value) if isinstance(value, list) else value for key, value in params.items()}
 
 
-def as_saved(columns: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
-    """One stage's fits without those that serve only the build."""
+def as_saved(columns: RecordedFit) -> RecordedFit:
+    """Without the parameters that only the build needs, whose names start with an underscore."""
     return {
         name: {key: value for key, value in params.items() if not key.startswith("_")}
         for name, params in columns.items()
@@ -237,14 +247,14 @@ def as_saved(columns: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
 
 
 def as_json(value: Any) -> bytes:
-    """Of anything that holds fits. Their arrays become lists one at a time."""
+    """Encodes anything that holds fits. Arrays become lists one at a time, which saves memory."""
     return msgspec.json.encode(value, enc_hook=lambda array: array.tolist())
 
 
 def add_fits(fits: Fits, new: Fits) -> None:
-    """Other parts of a stage may have parameters for the same column."""
-    for at, columns in new.items():
-        saved = fits.setdefault(at, {})
+    """Merges `new` into `fits`. Two parts of one stage may both have parameters for a column."""
+    for index, columns in new.items():
+        saved = fits.setdefault(index, {})
         saved.update({name: saved.get(name, {}) | values for name, values in columns.items()})
 
 
@@ -259,16 +269,17 @@ def _by_column(value: Any, columns: int) -> Any:
 def upstream(
     steps: Sequence[Step], wanted: Sequence[Step], columns: Sequence[str] = ()
 ) -> tuple[list[Step], list[str]]:
-    """`wanted` with just the work that leads up to them and to `columns`, and the stored columns that this reads.
+    """Prunes a plan to the `wanted` steps and what they and `columns` depend on. Also gives the columns to load.
 
     A wanted step is one that is to be fitted or that chooses rows. It may be a narrowed copy of one in `steps`.
     """
-    by_start = {_identity(step, next(iter(step.needed), "")): step for step in wanted}
+    by_identity = {_identity(step, next(iter(step.needed), "")): step for step in wanted}
     needed = dict.fromkeys(columns)
     kept = []
     for step in reversed(steps):
         identities = (_identity(step, name) for name in step.needed or [""])
-        if found := next((by_start[identity] for identity in identities if identity in by_start), None):
+        found = next(filter(None, map(by_identity.get, identities)), None)
+        if found:
             needed |= dict.fromkeys(found.needed if isinstance(found.stage, RowStage) else found.needed_to_fit)
             kept.append(found)
             continue

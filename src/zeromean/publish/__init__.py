@@ -1,4 +1,4 @@
-"""The place that a build is written to: a `folder` held by `locking`, or a prefix in a `store` held by `leasing`."""
+"""Publishes a build atomically, one run at a time: to a local `folder`, or to a prefix in an object `store`."""
 
 import os
 import re
@@ -14,7 +14,7 @@ from zeromean.system import storage
 
 RECORDS = (files.MANIFEST, files.PARAMS, files.INPUTS, files.SKIPPED, files.DRIFT)
 #: The names that zeromean gives to files in a build.
-OURS = re.compile(rf"(([^/]+/)?part-\d{{5,}}\.(parquet|npz)|{'|'.join(RECORDS)})(\.\w{{8}}\.unfinished)?")
+BUILD_FILE = re.compile(rf"(([^/]+/)?part-\d{{5,}}\.(parquet|npz)|{'|'.join(RECORDS)})(\.\w{{8}}\.unfinished)?")
 _MARK = re.compile(rb'"made-by":\s*"zeromean"')
 
 
@@ -22,29 +22,30 @@ def replaceable(names: Iterable[str], previous: Manifest | None, new: Manifest) 
     """The files of the last build. If its manifest is damaged, only what is named like the new build's own."""
     if previous:
         return {*previous.outputs, files.MANIFEST}
-    return {name for name in names if OURS.fullmatch(name) and name.rpartition("/")[0] in ("", *new.splits)}
+    return {name for name in names if BUILD_FILE.fullmatch(name) and name.rpartition("/")[0] in ("", *new.splits)}
 
 
 class Target(Protocol):
-    """A build's place, held by one run."""
+    """The folder or prefix that a build is written to, while one run has its lock."""
 
-    #: Where the new build is written, and room for what is not kept.
+    #: The folder in which the new build is written, and one for temporary files.
     staging: str
     scratch: str
     #: The manifest of the build that is there, if it is readable.
     previous: Manifest | None
 
     def publish(self, manifest: Manifest, engine: Engine) -> None:
-        """Makes the staged files, which lack only the manifest, the build."""
+        """Adds the manifest to the staged files, and replaces the last build with them."""
 
 
-def beside(path: str) -> str:
+def work_folder(path: str) -> str:
     """The hidden folder next to a build in which the next one is made."""
     parent, name = path.rsplit("/", 1) if storage.is_url(path) else os.path.split(os.path.realpath(path))
     return f"{parent}/.{name}.zeromean"
 
 
 def claim(path: str) -> AbstractContextManager[Target]:
+    """Waits for the lock on a build's path, and repairs what a killed run has left there."""
     if storage.is_url(path):
         from zeromean.publish.store import claim_prefix
 
@@ -64,7 +65,7 @@ def check_target(path: str) -> None:
         from zeromean.publish.folder import check_folder
 
         check_folder(os.path.realpath(path))
-    if not storage.at(path).kind(beside(path)):  # otherwise a build is under way, or was cut short
+    if not storage.at(path).kind(work_folder(path)):  # otherwise a build is under way, or was cut short
         previous_build(path)
 
 
@@ -75,7 +76,7 @@ def name_taken(location: str) -> ZeromeanError:
 
 
 def previous_build(path: str) -> Manifest | None:
-    """Refuses a folder that zeromean did not write."""
+    """The manifest of the build at `path`, if it has a readable one. Refuses a folder that zeromean did not write."""
     store = storage.at(path)
     kind, fact = store.kind(path), "is a file."
     if kind is None:
@@ -88,7 +89,7 @@ def previous_build(path: str) -> Manifest | None:
         names = [name for name in store.walk(path, lambda folder: folder.count("/") < 8) if name != ".gitkeep"]
         if not names:
             return None
-        fact = f"holds {listed(sorted(names), 3)} and is no build."
+        fact = f"holds {listed(sorted(names), 3)} and is not a zeromean build."
     raise ZeromeanError(fact, "Nothing was changed. Write to a new or empty folder.", place=storage.shown(path))
 
 

@@ -1,4 +1,4 @@
-"""Puts a finished build in the place of the last one, so that there is a whole one at every moment."""
+"""Publishes to a local folder by swapping it with the staged one, so that it holds a whole build at every moment."""
 
 import errno
 import os
@@ -9,13 +9,13 @@ from dataclasses import dataclass
 
 from zeromean.core.errors import ZeromeanError
 from zeromean.core.source import Engine
-from zeromean.publish import RECORDS, Target, beside, in_place, name_taken, previous_build, replaceable, users_files
+from zeromean.publish import RECORDS, Target, in_place, name_taken, previous_build, replaceable, user_files, work_folder
 from zeromean.publish.locking import locked
 from zeromean.record import files
 from zeromean.record.manifest import Manifest
 from zeromean.system import platform, storage
 
-#: What a rename says of a folder in a lower layer of overlayfs, and of a mount point.
+#: The errors of renaming a folder in a lower layer of overlayfs, and a mount point.
 _IMMOVABLE = (errno.EXDEV, errno.EBUSY)
 
 
@@ -41,7 +41,7 @@ def check_can_hold(folder: str) -> None:
 @contextmanager
 def claim_folder(path: str) -> Iterator[Target]:
     check_folder(path)
-    work = beside(path)
+    work = work_folder(path)
     os.makedirs(os.path.dirname(path), exist_ok=True)
     with locked(f"{work}.lock", path):
         # A cluster's task may outlive a killed run, so each run has names of its own.
@@ -100,11 +100,11 @@ class _Folder:
     def _swap(self, outgoing: set[str]) -> bool:
         """Returns False, with the last build untouched, if its folder cannot be moved or the user's files not kept."""
         # A mount would move away with the last build, and be emptied with it.
-        if platform.holds_mount(self.path) or not users_files.link(self.path, self.staging, outgoing):
+        if platform.holds_mount(self.path) or not user_files.link(self.path, self.staging, outgoing):
             return False
         try:
             if platform.exchange(self.staging, self.path):
-                users_files.swap_folders_back(self.staging, self.path, outgoing)
+                user_files.swap_folders_back(self.staging, self.path, outgoing)
                 return True
             os.rename(self.path, f"{self.work}/last")
         except OSError as error:
@@ -124,5 +124,5 @@ class _Folder:
         in_place.finish(self.work, self.path)
         for name in os.listdir(self.work):
             if not name.startswith("scratch"):
-                users_files.rescue(f"{self.work}/{name}", self.path)
+                user_files.rescue(f"{self.work}/{name}", self.path)
         shutil.rmtree(self.work, ignore_errors=True)

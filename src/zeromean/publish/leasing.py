@@ -1,8 +1,8 @@
 """One build at a time in an object store, which has no locks that end with their process.
 
 A run writes a claim of its own and then lists the claims. Of two runs, at least one sees the other and steps back.
-The holder keeps rewriting a pulse. A claim whose pulse has stopped is removed, and since a claim is written only
-once, its holder can always tell. No clocks are compared.
+The holder keeps rewriting a heartbeat file. A claim whose heartbeat has stopped is removed, and since a claim is
+written only once, its holder can always tell. No clocks are compared.
 """
 
 import os
@@ -21,9 +21,9 @@ from zeromean.publish.locking import announce_wait
 from zeromean.system import cancel, storage
 from zeromean.system.retrying import StoreError
 
-#: Seconds between pulses, and of silence until a claim lapses: in general, and if its process is seen to be gone.
-PULSE, LAPSE, LAPSE_OF_DEAD = 2.0, 60.0, 5.0
-_CLAIM, _PULSE = ".claim", ".pulse"
+#: In seconds: between heartbeats, and the silence after which a claim lapses, or sooner if its process is gone.
+HEARTBEAT, LAPSE, LAPSE_OF_DEAD = 2.0, 60.0, 5.0
+_CLAIM, _HEARTBEAT = ".claim", ".pulse"
 
 
 @contextmanager
@@ -31,10 +31,10 @@ def leased(folder: str, location: str) -> Iterator[str]:
     """Waits for the lease on `location`, kept in `folder`. Yields a file that exists for as long as it holds."""
     store, stop = storage.at(folder), threading.Event()
     holder = f"{_host()}-{os.getpid()}-{os.urandom(6).hex()}"
-    claim, pulse = f"{folder}/{holder}{_CLAIM}", f"{folder}/{holder}{_PULSE}"
-    beating = threading.Thread(target=_beat, args=(pulse, stop), daemon=True)
+    claim, heartbeat = f"{folder}/{holder}{_CLAIM}", f"{folder}/{holder}{_HEARTBEAT}"
+    beating = threading.Thread(target=_keep_beating, args=(heartbeat, stop), daemon=True)
     store.kind(folder)  # some stores would make a missing bucket at the first write
-    backoff = PULSE / 8
+    backoff = HEARTBEAT / 8
     try:
         while True:
             storage.write(claim, b"")
@@ -43,9 +43,9 @@ def leased(folder: str, location: str) -> Iterator[str]:
                 break
             store.remove([claim])
             for other in others:
-                _outwait(folder, other, location)
+                _wait_for(folder, other, location)
             # Of many that stepped back, one must return alone, however slow the store is.
-            backoff = min(2 * backoff, 8 * PULSE)
+            backoff = min(2 * backoff, 8 * HEARTBEAT)
             time.sleep(random.uniform(0, backoff))
         beating.start()
         yield claim
@@ -54,47 +54,48 @@ def leased(folder: str, location: str) -> Iterator[str]:
         if beating.is_alive():
             beating.join()
         with suppress(StoreError):  # then it lapses
-            store.remove([pulse, claim])
+            store.remove([heartbeat, claim])
 
 
 def _host() -> str:
     return digest_of(socket.gethostname())[:8]
 
 
-def _beat(pulse: str, stop: threading.Event) -> None:
+def _keep_beating(heartbeat: str, stop: threading.Event) -> None:
     cancel.obey(stop)
     for number in count():
         with suppress(Exception):  # the build itself reports an outage
-            storage.write(pulse, str(number).encode())
-        if stop.wait(PULSE):
+            storage.write(heartbeat, str(number).encode())
+        if stop.wait(HEARTBEAT):
             return
 
 
-def _outwait(folder: str, other: str, location: str) -> None:
-    """Returns once the other claim is gone, and removes it if its pulse stops."""
-    store, claim, pulse = storage.at(folder), f"{folder}/{other}{_CLAIM}", f"{folder}/{other}{_PULSE}"
+def _wait_for(folder: str, other: str, location: str) -> None:
+    """Returns once the other claim is gone, and removes it if its heartbeat stops."""
+    store, claim, heartbeat = storage.at(folder), f"{folder}/{other}{_CLAIM}", f"{folder}/{other}{_HEARTBEAT}"
 
-    def read_pulse() -> bytes | None:
+    def read_heartbeat() -> bytes | None:
         with suppress(FileNotFoundError):
-            return storage.read(pulse)
+            return storage.read(heartbeat)
         return None
 
-    last_pulse, silent_polls, is_announced = read_pulse(), 0, False
+    last_heartbeat, silent_polls, is_announced = read_heartbeat(), 0, False
     # Polls are counted, so that an outage does not pass for the holder's silence.
-    while silent_polls * PULSE / 4 < (LAPSE_OF_DEAD if _is_dead(other) else LAPSE):
-        time.sleep(PULSE / 4)
+    while silent_polls * HEARTBEAT / 4 < (LAPSE_OF_DEAD if _is_dead(other) else LAPSE):
+        time.sleep(HEARTBEAT / 4)
         if not store.kind(claim):
             return
         silent_polls += 1
-        new_pulse = read_pulse()
-        if new_pulse not in (last_pulse, None):
-            last_pulse, silent_polls = new_pulse, 0
+        new_heartbeat = read_heartbeat()
+        if new_heartbeat not in (last_heartbeat, None):
+            last_heartbeat, silent_polls = new_heartbeat, 0
             if not is_announced:
                 announce_wait(location)
                 is_announced = True
-    store.remove([pulse, claim])
+    store.remove([heartbeat, claim])
 
 
 def _is_dead(holder: str) -> bool:
-    host, process, *_ = *holder.split("-"), ""
+    host, _, rest = holder.partition("-")
+    process = rest.partition("-")[0]
     return host == _host() and process.isdecimal() and not psutil.pid_exists(int(process))

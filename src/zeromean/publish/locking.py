@@ -1,4 +1,4 @@
-"""Locks on a disk. The system holds them, so each ends with its process, however that ends."""
+"""File locks. The operating system releases them when their process ends, even if it is killed."""
 
 import logging
 import os
@@ -8,7 +8,7 @@ from glob import escape, glob
 
 from zeromean.system import storage
 
-#: Seconds until a wait is worth a word. The workers of a killed build hold its lock for a moment longer.
+#: Seconds until a wait is announced. The workers of a killed build hold its lock for a moment longer.
 _SHORT_WAIT = 1.0
 
 

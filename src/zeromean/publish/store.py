@@ -5,7 +5,6 @@ readers follow, and which this run or the next puts back if the copying does not
 """
 
 import os
-from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -13,7 +12,7 @@ from dataclasses import dataclass
 from zeromean.core.errors import ZeromeanError
 from zeromean.core.source import Engine
 from zeromean.engines.local import LocalEngine
-from zeromean.publish import OURS, Target, beside, name_taken, previous_build, replaceable
+from zeromean.publish import BUILD_FILE, Target, name_taken, previous_build, replaceable, work_folder
 from zeromean.publish.leasing import leased
 from zeromean.record import files
 from zeromean.record.journal import JOURNAL, Journal
@@ -41,7 +40,7 @@ def check_prefix(path: str) -> None:
 @contextmanager
 def claim_prefix(path: str) -> Iterator[Target]:
     check_prefix(path)
-    store, work = store_for(path), beside(path)
+    store, work = store_for(path), work_folder(path)
     with leased(f"{work}.lock", path) as lease:
         # Each run has names of its own, so a task that outlives its run cannot write into a later one.
         run = f"{work}/{os.urandom(6).hex()}"
@@ -51,22 +50,22 @@ def claim_prefix(path: str) -> Iterator[Target]:
         try:
             yield target
         finally:
-            with suppress(StoreError, _Superseded):  # the next run cleans up then
+            with suppress(StoreError, _LeaseLost):  # the next run cleans up then
                 target.clean_up()
 
 
-class _Superseded(ZeromeanError):
-    pass
+class _LeaseLost(ZeromeanError):
+    """Another run has taken over, so this one must change nothing more."""
 
 
 def _require(location: str) -> None:
     if not storage.at(location).kind(location):
-        raise _Superseded("this build was silent for so long that another took its place.", "Run it again.")
+        raise _LeaseLost("this build was silent for so long that another took its place.", "Run it again.")
 
 
 def _copy(task: tuple[str, str, str]) -> None:
-    source, copy, condition = task
-    _require(condition)  # a task may run late, or twice
+    source, copy, fence = task
+    _require(fence)  # a task may run late, or twice
     store_for(source).copy(source, copy)
 
 
@@ -88,21 +87,21 @@ class _Prefix:
             raise name_taken(f"{self.path}/{min(taken)}")
         _require(self.lease)
         storage.write(f"{self.staging}/{files.MANIFEST}", files.encoded(manifest))
-        mark = f"{self.path}/{files.MANIFEST}"
-        self._copy_build("back up", self.path, self.backup, present & ours, mark, engine)
+        self._copy_build("back up", self.path, self.backup, present & ours, f"{self.path}/{files.MANIFEST}", engine)
         journal = Journal(backup=self.backup[self.path.rindex("/") + 1 :], incoming=sorted(incoming))
         _require(self.lease)
         storage.write(f"{self.path}/{JOURNAL}", files.encoded(journal))
         self._remove([files.MANIFEST])
-        self._remove(present & ours - incoming)
+        self._remove((present & ours) - incoming)
         self._copy_build("publish", self.staging, self.path, incoming, self.lease, engine)
 
-    def _copy_build(self, label: str, source: str, to: str, names: set[str], condition: str, engine: Engine) -> None:
-        """The two records go last, since readers take them for the build."""
-        tasks = {name: (f"{source}/{name}", f"{to}/{name}", condition) for name in sorted(names)}
+    def _copy_build(self, label: str, source: str, to: str, names: set[str], fence: str, engine: Engine) -> None:
+        """Copies only while the file `fence` exists. Params and manifest go last, since they mark a whole build."""
+        tasks = {name: (f"{source}/{name}", f"{to}/{name}", fence) for name in sorted(names)}
         records = [tasks.pop(name) for name in (files.PARAMS, files.MANIFEST) if name in tasks]
-        deque(engine.map(label, _copy, list(tasks.values())), 0)
-        deque(map(_copy, records), 0)
+        list(engine.map(label, _copy, list(tasks.values())))
+        for record in records:
+            _copy(record)
 
     def _remove(self, names: Iterable[str]) -> None:
         _require(self.lease)
@@ -115,7 +114,7 @@ class _Prefix:
             backup = journal.backup_of(self.path)
             self.store.remove_folder(f"{backup.rpartition('/')[0]}/next")  # a late task then has nothing to copy
             last = set(self.store.walk(backup))
-            self._remove(name for name in journal.incoming if name not in last and OURS.fullmatch(name))
+            self._remove(name for name in journal.incoming if name not in last and BUILD_FILE.fullmatch(name))
             with LocalEngine(_RESTORED_AT_ONCE) as threads:  # the workers may be what failed
                 self._copy_build("restore", backup, self.path, last, self.lease, threads)
         leftovers = [f"{self.work}/{name}" for name in self.store.walk(self.work)]

@@ -41,7 +41,7 @@ class ArrayLayout:
 
     @property
     def axes(self) -> tuple[Axis, ...]:
-        """Those of the column, which always ends in channels."""
+        """The axes of the column. The last is always the channels."""
         return tuple(axis for letter, axis in _AXES.items() if letter in self.letters or letter == "c")
 
     def row_shape(self, stored: Sequence[int]) -> tuple[int, ...]:

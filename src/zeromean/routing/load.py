@@ -27,7 +27,7 @@ TABLE_OPTIONS = (
 
 #: A field of a pattern. Splitting by it gives the fixed texts and the fields' names in turn. `{000..009}` is a range.
 FIELD = re.compile(r"\{(?!\d+\.\.\d+\})([^{}/]+)\}")
-#: The delimiters that a file shows by itself, besides a space.
+#: The delimiters that are detected, besides a space.
 DELIMITERS = ",;\t|"
 
 
@@ -38,17 +38,20 @@ class Load(Stage, frozen=True, kw_only=True):
 
     path: Annotated[
         Paths,
-        about("A file, folder, glob, pattern with `{fields}`, archive or URL, or a mapping from split name to one."),
+        about("A file, folder, glob, pattern with `{fields}`, archive or URL. Or one for each split, by its name."),
     ]
     files: Annotated[
-        dict[str, Paths] | None, about("Image columns, each with the pattern of its files, as in `jpeg/{name}.jpg`.")
+        dict[str, Paths] | None,
+        about("Images that a table's rows name: `{image: 'jpeg/{name}.jpg'}` fills in the column `name`."),
     ] = None
     join: Annotated[
         JoinOption | tuple[JoinOption, ...] | None,
-        about("A table whose columns are added, as {path, key}, or several."),
+        about("Add the columns of another table, as in `{path: patients.csv, key: patient}`. Or a list of those."),
     ] = None
     on_error: Annotated[Literal["fail", "skip"], about("Stop at a bad file or row, or skip and list it.")] = "fail"
-    max_skipped: Annotated[float, Meta(ge=0, le=1), about("The largest share that may be skipped.")] = 0.05
+    max_skipped: Annotated[
+        float, Meta(ge=0, le=1), about("With `on-error: skip`: the largest share that may be skipped.")
+    ] = 0.05
 
     color: Annotated[
         Literal["auto", "rgb", "gray", "raw"],
@@ -64,35 +67,49 @@ class Load(Stage, frozen=True, kw_only=True):
     nodata: Annotated[float | None, about("Images: the value that means no data. By default a TIFF's own.")] = None
     labels: Annotated[
         str | dict[str, Paths] | None,
-        about("Images: a table of labels, as {path, id, column}. Arrays: the labels' file or key, or one a split."),
+        about(
+            "Images: a table of labels, as `{path: labels.csv, id: file, column: label}`. "
+            "Arrays: the labels' file or key, or one for each split."
+        ),
     ] = None
-    masks: Annotated[Paths | None, about("Images: label masks, as a folder, a pattern or a column of Parquet.")] = None
+    masks: Annotated[Paths | None, about("Images: segmentation masks, as a folder, a pattern or a Parquet column.")] = (
+        None
+    )
     mask_values: Annotated[
         dict[str, int] | None,
-        about("Images: the class of each stored value, range or colour of a mask, and of `other`."),
+        about("Images: maps a mask's values, ranges or colours to classes, as in `{128-255: 1, other: 0}`."),
     ] = None
     boxes: Annotated[
-        Paths | None, about("Images: a COCO file or a folder of YOLO or VOC files, or one for each split.")
+        Paths | None,
+        about("Images: bounding boxes, as a COCO file or a folder of YOLO or VOC files, or one for each split."),
     ] = None
     boxes_on: Annotated[
         Literal["upright", "stored"],
-        about("Images: whether boxes were drawn after the EXIF turn or before it, where no stated size tells."),
+        about("Images: whether boxes were drawn after or before the EXIF rotation, if no annotated size tells."),
     ] = "upright"
-    max_pixels: Annotated[int, Meta(ge=1), about("Images: a larger one is refused unread.")] = 500_000_000
+    max_pixels: Annotated[int, Meta(ge=1), about("Images: refuse an image with more pixels, before it is decoded.")] = (
+        500_000_000
+    )
     layout: Annotated[
         str | None,
-        about("Arrays: a letter an axis, of n rows, c channels, t time and d, h, w space. With no n, a file is a row."),
+        about(
+            "Arrays: the axes, such as `nchw`: n rows, c channels, t time, d, h, w space. With no n, a file is one row."
+        ),
     ] = None
 
-    id: Annotated[str | None, about("The column that names a row. It is not scaled.")] = None
-    target: Annotated[str | tuple[str, ...] | None, about("What to predict. It is not scaled.")] = None
+    id: Annotated[str | None, about("The column that identifies a row. It is never a feature.")] = None
+    target: Annotated[
+        str | tuple[str, ...] | None,
+        about("The column or columns to predict. A target is scaled only by a stage that names it."),
+    ] = None
     drop: Annotated[str | tuple[str, ...], about("Columns to leave out, as names or globs.")] = ()
     types: Annotated[
-        dict[str, Literal["number", "integer", "text"]] | None, about("Tables: a type for some columns.")
+        dict[str, Literal["number", "integer", "text"]] | None,
+        about("Tables: override inferred types, as in `{zip: text}`."),
     ] = None
     missing: Annotated[
         str | tuple[str, ...] | dict[str, str | tuple[str, ...]],
-        about("Tables: more markers of a missing value, for all columns or by column."),
+        about("Tables: more markers of a missing value, like pandas' `na_values`: a list, or one by column."),
     ] = ()
     delimiter: Annotated[str | None, about("Tables: the character between cells, or `tab` or `space`.")] = None
     decimal: Annotated[Literal[".", ","] | None, about("Tables: the decimal mark.")] = None
@@ -120,13 +137,14 @@ class Load(Stage, frozen=True, kw_only=True):
             raise ValueError("`decimal` and `thousands` must differ.")
         if self.background != "white":
             self.background_levels()
-        for split in self.path if isinstance(self.path, dict) else ():
-            check_split_name(split)
+        if isinstance(self.path, dict):
+            for split in self.path:
+                check_split_name(split)
         if self.layout is not None:
             ArrayLayout(self.layout)
         if self.mask_values is not None:
             MaskValues.parse(self.mask_values)
-        for join in [self.join] if isinstance(self.join, dict) else self.join or ():
+        for join in self._join_options:
             if set(join) != {"path", "key"} or not isinstance(join["path"], str) or not join["key"]:
                 raise ValueError("`join` takes a table and its key, as in `join: {path: patients.csv, key: patient}`.")
 
@@ -135,10 +153,13 @@ class Load(Stage, frozen=True, kw_only=True):
         return structs.replace(self, **dict.fromkeys(self.path_options) | {"path": ""})
 
     @property
+    def _join_options(self) -> tuple[JoinOption, ...]:
+        return (self.join,) if isinstance(self.join, dict) else self.join or ()
+
+    @property
     def joins(self) -> list[tuple[str, tuple[str, ...]]]:
-        """The path and the key columns of each."""
-        joins = [self.join] if isinstance(self.join, dict) else self.join or ()
-        return [(str(join["path"]), several(join["key"])) for join in joins]
+        """The path and the key columns of each joined table."""
+        return [(str(join["path"]), several(join["key"])) for join in self._join_options]
 
     @property
     def masks_have_fields(self) -> bool:
@@ -148,7 +169,8 @@ class Load(Stage, frozen=True, kw_only=True):
     @property
     def file_patterns(self) -> dict[str, Paths]:
         """The columns whose files the rows name."""
-        return {**(self.files or {}), **({"mask": self.masks} if self.masks and self.masks_have_fields else {})}
+        masks = {"mask": self.masks} if self.masks and self.masks_have_fields else {}
+        return (self.files or {}) | masks
 
     def role_of(self, column: str) -> Role:
         return "id" if column == self.id else "target" if column in self.targets else "feature"

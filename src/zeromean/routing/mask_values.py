@@ -9,7 +9,8 @@ _NUMBERS, _COLOUR = re.compile(r"(-?\d+)(?:\s*-\s*(-?\d+))?"), re.compile(r"#[0-
 
 
 class MaskValues(NamedTuple):
-    """
+    """The option, parsed.
+
     >>> MaskValues.parse({"128-255": 1, "other": 0})
     MaskValues(ranges=[(128, 255, 1)], other=0, by_colour=False)
     """
@@ -38,6 +39,8 @@ class MaskValues(NamedTuple):
 def _bounds(key: str) -> tuple[int, int]:
     if _COLOUR.fullmatch(key):
         return int(key[1:], 16), int(key[1:], 16)
-    if (found := _NUMBERS.fullmatch(key)) and int(found[1]) <= int(found[2] or found[1]):
-        return int(found[1]), int(found[2] or found[1])
+    if found := _NUMBERS.fullmatch(key):
+        low, high = int(found[1]), int(found[2] or found[1])
+        if low <= high:
+            return low, high
     raise ValueError(f'`mask-values` cannot take {key!r}. Give a value, a range such as 128-255, "#804080" or other.')

@@ -50,5 +50,5 @@ class Pipeline:
     @property
     def computing(self) -> list[tuple[int, Entry]]:
         """The stages that change or measure values, each with its index. A saved transform is made of these."""
-        entries = enumerate(self.entries)
-        return [(at, entry) for at, entry in entries if isinstance(entry.stage, ColumnStage | DerivingStage | Geometry)]
+        kinds = ColumnStage, DerivingStage, Geometry
+        return [(index, entry) for index, entry in enumerate(self.entries) if isinstance(entry.stage, kinds)]

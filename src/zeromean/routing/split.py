@@ -10,32 +10,36 @@ MOST_SPLITS = 100
 
 
 class Split(Stage, frozen=True, kw_only=True):
-    """Divide the train rows: by a hash that moves no row when data is added, by time, by a column or into folds."""
+    """Split the rows at random, by time, by a column or into folds. A plain random split is stable as data grows."""
 
     rest = "shares"
 
     shares: Annotated[
-        dict[str, Annotated[float, Meta(ge=0, le=1)]], about("A share for each name, as in `train: 0.8, test: 0.2`.")
+        dict[str, Annotated[float, Meta(ge=0, le=1)]],
+        about("The share of each split. Write them directly under `split`, as in `{train: 0.8, test: 0.2}`."),
     ] = field(default_factory=dict)
-    seed: Annotated[int, Meta(ge=0), about("Another seed gives another division.")] = 0
+    seed: Annotated[int, Meta(ge=0), about("The random seed.")] = 0
     group: Annotated[
-        str | None, about("A column, or a regular expression on the id. The rows of a group stay together.")
+        str | None, about("A column, or a regular expression on the id. Rows with the same value stay in one split.")
     ] = None
     stratify: Annotated[
-        bool | str, about("Exact shares for each class or quantile of the label or target, or of the column named.")
+        bool | str,
+        about("Give each class the same shares. `true` goes by the target, or name a column. Numbers go by quantile."),
     ] = False
     order: Annotated[
-        str | None, about("A column of dates or numbers. The shares follow it as they are written, earliest first.")
+        str | None, about("A column of dates or numbers to split along. The first split listed gets the earliest rows.")
     ] = None
     from_: Annotated[
-        dict[str, int | float | str] | None, about("order: where each later split starts, as in `{test: 2024-06-01}`.")
+        dict[str, int | float | str] | None,
+        about("With `order`: where each later split starts, as in `{test: 2024-06-01}`."),
     ] = field(default=None, name="from")
-    format: Annotated[str | None, about("order: how the dates are written, as for strftime.")] = None
+    format: Annotated[str | None, about("With `order`: the strftime format of the dates.")] = None
     column: Annotated[str | None, about("A column whose values name the splits.")] = None
     folds: Annotated[
-        Annotated[int, Meta(ge=2, le=MOST_SPLITS)] | None, about("How many folds. One of them is `validation`.")
+        Annotated[int, Meta(ge=2, le=MOST_SPLITS)] | None,
+        about("Cross-validation: the number of folds. One becomes the split `validation`."),
     ] = None
-    fold: Annotated[int, Meta(ge=0), about("folds: the one that is held out, counted from 0.")] = 0
+    fold: Annotated[int, Meta(ge=0), about("With `folds`: the fold to hold out, from 0.")] = 0
 
     def __post_init__(self) -> None:
         self._check_choice()
@@ -74,7 +78,8 @@ class Split(Stage, frozen=True, kw_only=True):
     def _check_shares(self) -> None:
         if not self.shares.get("train"):
             raise ValueError("give `train` a share: everything is learned from it.")
-        if not math.isclose(total := sum(self.shares.values()), 1, abs_tol=1e-6):
+        total = sum(self.shares.values())
+        if not math.isclose(total, 1, abs_tol=1e-6):
             raise ValueError(f"the shares add up to {total:g}. Make them add up to 1.")
 
     @property

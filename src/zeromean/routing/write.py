@@ -8,29 +8,29 @@ from zeromean.core.stage import Stage, about
 
 
 class Write(Stage, frozen=True, kw_only=True):
-    """Write the build folder."""
+    """Write the build: a folder of shards for each split, and the fitted parameters."""
 
     path_options = ("path",)
 
     path: Annotated[str, about("The build's folder or URL.")]
-    format: Annotated[Literal["parquet", "npz"], about("The format of the parts.")] = "parquet"
+    format: Annotated[Literal["parquet", "npz"], about("The file format of the shards.")] = "parquet"
     dtype: Annotated[Literal["float16", "float32", "float64"], about("The type of scaled values.")] = "float32"
     scale: Annotated[
         Literal["on-write", "on-read"],
-        about("`on-read` stores pixels as they are after the geometry, and `Dataset` scales them."),
+        about("`on-read` stores the resized pixels unscaled, in less space, and `Dataset` scales them as it reads."),
     ] = "on-write"
-    layout: Annotated[Literal["chw", "hwc"], about("Images have their channels first or last.")] = "chw"
+    layout: Annotated[Literal["chw", "hwc"], about("The axis order of images: `chw` as PyTorch, or `hwc`.")] = "chw"
     shard_size: Annotated[
         Annotated[int, Meta(ge=1)] | str | None,
-        about("Rows in a part, or a size before compression such as `500MB`. By default it follows the data."),
+        about("Rows in a shard, or its uncompressed size, such as `500MB`. By default chosen from the data."),
     ] = None
     compression: Annotated[
         Literal["none", "snappy", "zstd", "lz4", "gzip", "deflate"] | None,
         about("npz takes `deflate`. By default only Parquet's text is compressed."),
     ] = None
-    fill: Annotated[float, about("Padding and nodata are written as this, after scaling.")] = 0.0
+    fill: Annotated[float, about("The value written for padding and nodata pixels. It is not scaled.")] = 0.0
     mask_fill: Annotated[
-        int | None, about("Padding in a mask. By default the type's maximum, unless that is a class.")
+        int | None, about("The value for padding in a mask. By default its type's maximum, unless that is a class.")
     ] = None
 
     def __post_init__(self) -> None:
@@ -43,9 +43,11 @@ class Write(Stage, frozen=True, kw_only=True):
     def shard_bytes(self) -> int | None:
         if not isinstance(self.shard_size, str):
             return None
-        if not (size := re.fullmatch(r"(\d+\.?\d*) ?([KMGT])(I?)B?", self.shard_size.upper())):
+        size = re.fullmatch(r"(\d+\.?\d*) ?([KMGT])(I?)B?", self.shard_size.upper())
+        if not size:
             raise ValueError(f"`shard-size` is {self.shard_size!r}. Give a number of rows, or a size such as 500MB.")
-        return int(float(size[1]) * (1024 if size[3] else 1000) ** ("KMGT".index(size[2]) + 1))
+        number, prefix, is_binary = size.groups()
+        return int(float(number) * (1024 if is_binary else 1000) ** ("KMGT".index(prefix) + 1))
 
     def formula(self) -> str:
         return f"{self.format}, scaled values as {self.dtype}"

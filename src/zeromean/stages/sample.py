@@ -27,7 +27,7 @@ class Sample(RowStage, frozen=True):
         Annotated[int, Meta(ge=1)] | None,
         about("Or keep up to this many rows of each class of the target, in each split."),
     ] = None
-    seed: Annotated[int, Meta(ge=0), about("Another seed gives another subset.")] = 0
+    seed: Annotated[int, Meta(ge=0), about("The random seed.")] = 0
     splits: Annotated[Names, about("The splits to sample. By default all.")] = None
 
     def __post_init__(self) -> None:

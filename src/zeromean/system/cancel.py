@@ -7,9 +7,11 @@ _thread = threading.local()
 
 
 def obey(stop: threading.Event) -> None:
+    """From now on, `checkpoint` raises in this thread once `stop` is set."""
     _thread.stop = stop
 
 
 def checkpoint() -> None:
-    if (stop := getattr(_thread, "stop", None)) is not None and stop.is_set():
+    stop = getattr(_thread, "stop", None)
+    if stop is not None and stop.is_set():
         raise CancelledError

@@ -12,16 +12,16 @@ from urllib.parse import unquote, urlsplit
 import fsspec
 
 from zeromean.system.remote import Remote
-from zeromean.system.retrying import Answer, patiently
+from zeromean.system.retrying import Answer, with_retries
 
-#: Seconds for which a server may send nothing.
+#: The timeout, in seconds, for a server that sends nothing.
 _SILENCE = 30.0
 
 
 class _Connection:
     def __init__(self) -> None:
         self.fs: Any = None
-        self.turn = threading.RLock()
+        self.lock = threading.RLock()
 
 
 #: By process and server. One each, since servers allow a user only a few.
@@ -51,11 +51,11 @@ class _FileServer(Remote):
     def _close(self, fs: Any) -> None:
         fs.ftp.close()
 
-    def _ask(self, location: str, request: Callable[[Any, str], Answer]) -> Answer:
+    def _request(self, location: str, request: Callable[[Any, str], Answer]) -> Answer:
         connection = _connections.setdefault((os.getpid(), self._server), _Connection())
 
         def attempt() -> Answer:
-            with connection.turn:
+            with connection.lock:
                 connection.fs = connection.fs or self._connect()
                 try:
                     return request(connection.fs, self._path(location))
@@ -67,7 +67,7 @@ class _FileServer(Remote):
                         self._close(broken)
                     raise
 
-        return patiently(location, attempt)
+        return with_retries(location, attempt)
 
     def _make_parent(self, fs: Any, path: str) -> None:
         parent = path.rpartition("/")[0]
@@ -91,7 +91,7 @@ class Sftp(_FileServer):
     def _close(self, fs: Any) -> None:
         fs.client.close()
 
-    def _ask(self, location: str, request: Callable[[Any, str], Answer]) -> Answer:
+    def _request(self, location: str, request: Callable[[Any, str], Answer]) -> Answer:
         def checked(fs: Any, path: str) -> Answer:
             try:
                 return request(fs, path)
@@ -100,7 +100,7 @@ class Sftp(_FileServer):
                     raise ConnectionError(str(error)) from None
                 raise
 
-        return super()._ask(location, checked)
+        return super()._request(location, checked)
 
     def _download(self, fs: Any, path: str, start: int, stop: int | None) -> Any:
         with fs.ftp.open(path) as file:
@@ -108,12 +108,12 @@ class Sftp(_FileServer):
             count = min(size, stop or size) - start
             return b"".join(file.readv([(start, count)])) if count > 0 else b""  # which asks for many blocks at once
 
-    def _store(self, fs: Any, path: str, content: IO[bytes]) -> None:
+    def _put(self, fs: Any, path: str, content: IO[bytes]) -> None:
         fs.ftp.putfo(content, path)
 
 
 class Ftp(_FileServer):
-    """With ftplib's own calls where fsspec takes a failure for an empty folder or a missing file."""
+    """Calls ftplib directly where fsspec would take a failure for an empty folder or a missing file."""
 
     def _connect(self, **options: Any) -> Any:
         try:
@@ -133,7 +133,7 @@ class Ftp(_FileServer):
                 info["modify"] = fs.ftp.voidcmd(f"MDTM {path}")
             return info
 
-        return self._ask(location, request)
+        return self._request(location, request)
 
     def _listing(self, fs: Any, path: str) -> Any:
         with _missing_if_refused(path):
@@ -161,7 +161,7 @@ class Ftp(_FileServer):
             raise ConnectionError("the transfer was cut short")
         return data
 
-    def _store(self, fs: Any, path: str, content: IO[bytes]) -> None:
+    def _put(self, fs: Any, path: str, content: IO[bytes]) -> None:
         fs.ftp.storbinary(f"STOR {path}", content, 1 << 16)
 
     def _delete(self, fs: Any, path: str) -> None:

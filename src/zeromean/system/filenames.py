@@ -1,6 +1,6 @@
 """File names as text that is the same on every machine: their bytes read as UTF-8, whatever the locale says.
 
-A byte that is no UTF-8 is spelled as in `caf\\xe9.png`, so that every record and message can hold the name.
+A byte that is not valid UTF-8 is spelled as in `caf\\xe9.png`, so that every record and message can hold the name.
 """
 
 import os
@@ -12,7 +12,7 @@ _IS_UTF8 = sys.getfilesystemencoding() == "utf-8"
 
 
 def portable(name: str) -> str:
-    """From a name as the system gives it."""
+    """The portable form of a name that the operating system gave."""
     return name if name.isascii() else os.fsencode(name).decode(errors="backslashreplace")
 
 

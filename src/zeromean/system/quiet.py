@@ -1,4 +1,4 @@
-"""For zeromean's own processes. A host program's loggers and warnings are never touched."""
+"""Silences the image libraries, only in zeromean's own processes and never in a host program."""
 
 import logging
 import warnings

@@ -16,12 +16,12 @@ import fsspec
 
 from zeromean.core.errors import ZeromeanError, extra
 from zeromean.system import cancel, storage
-from zeromean.system.retrying import Answer, PastTheEnd, Refused, StoreError, patiently
-from zeromean.system.stream import MOST_BLOCK, Stream
+from zeromean.system.retrying import Answer, PastTheEnd, Refused, StoreError, with_retries
+from zeromean.system.stream import MAX_BLOCK, Stream
 
 Item = TypeVar("Item")
 
-_AT_ONCE = 16
+_THREADS = 16
 #: A larger file waits for its upload on the temporary disk, and goes up in parts.
 _IN_MEMORY = 96 << 20
 _VERSION_KEYS = ("ETag", "etag", "generation", "mtime", "modify", "Last-Modified", "last_modified", "created")
@@ -59,7 +59,7 @@ class Remote:
         def connect() -> Any:
             return fsspec.core.url_to_fs(location, use_listings_cache=False, **options)[0]
 
-        return patiently(location, connect, reaches_store=False)
+        return with_retries(location, connect, reaches_store=False)
 
     @property
     def has_buckets(self) -> bool:
@@ -70,16 +70,16 @@ class Remote:
         """What the file system calls a location."""
         return location
 
-    def _ask(self, location: str, request: Callable[[Any, str], Answer]) -> Answer:
-        """Calls `request` with the file system and the location's path, again if the failure may pass."""
+    def _request(self, location: str, request: Callable[[Any, str], Answer]) -> Answer:
+        """Calls `request` with the file system and the location's path, with retries."""
         try:
-            return patiently(location, lambda: request(self._fs, self._path(location)))
+            return with_retries(location, lambda: request(self._fs, self._path(location)))
         except Refused:
             self._fs.clear_instance_cache()  # a notebook that mends its credentials needs a new connection
             raise
 
     def _info(self, location: str) -> Any:
-        return self._ask(location, lambda fs, path: fs.info(path))
+        return self._request(location, lambda fs, path: fs.info(path))
 
     def kind(self, location: str) -> Literal["file", "folder"] | None:
         try:
@@ -107,14 +107,14 @@ class Remote:
         return files, folders
 
     def _children(self, root: str, prefix: str) -> list[str]:
-        """The names in one folder, from `root` on. That of a folder ends in a slash."""
+        """The names in one folder, relative to `root`. A folder's name ends in a slash."""
         folder = f"{root}/{prefix}".rstrip("/")
         try:
-            entries = self._ask(folder, self._listing)
+            entries = self._request(folder, self._listing)
         except FileNotFoundError:
             if self.kind(folder) is None:
                 return []
-            entries = self._ask(folder, self._listing)  # it was made just now, or this time the failure stands
+            entries = self._request(folder, self._listing)  # it was made just now, or this time the failure stands
         names, itself = [], fsspec.core.strip_protocol(folder).strip("/")
         for entry in entries:
             path, is_folder = entry["name"].strip("/"), entry["type"] == "directory"
@@ -126,7 +126,7 @@ class Remote:
                     place=storage.shown(f"{folder}/{name}"),
                 )
             if path != itself:  # some tools mark a folder with an empty object whose name ends in a slash
-                names.append(prefix + name + "/" * is_folder)
+                names.append(f"{prefix}{name}/" if is_folder else prefix + name)
         return names
 
     def _listing(self, fs: Any, path: str) -> Any:
@@ -136,7 +136,7 @@ class Remote:
         if stop is not None and stop <= start:
             return b""
         try:
-            return bytes(self._ask(location, lambda fs, path: self._download(fs, path, start, stop)))
+            return bytes(self._request(location, lambda fs, path: self._download(fs, path, start, stop)))
         except PastTheEnd:
             return b""
 
@@ -164,7 +164,7 @@ class Remote:
         with tempfile.SpooledTemporaryFile(_IN_MEMORY) as content:
             yield cast(BinaryIO, content)
             cancel.checkpoint()
-            self._ask(location, lambda fs, path: self._upload(fs, path, content))
+            self._request(location, lambda fs, path: self._upload(fs, path, content))
 
     def _upload(self, fs: Any, path: str, content: IO[bytes]) -> None:
         size = content.seek(0, io.SEEK_END)
@@ -173,7 +173,7 @@ class Remote:
             self._make_parent(fs, path)
             unfinished = f"{path}.{os.urandom(4).hex()}.unfinished"
             try:
-                self._store(fs, unfinished, content)
+                self._put(fs, unfinished, content)
                 fs.mv(unfinished, path)
             except BaseException:
                 with suppress(Exception):
@@ -185,16 +185,16 @@ class Remote:
             file = fs.open(path, "wb", autocommit=False)
             try:
                 with file:
-                    shutil.copyfileobj(content, file, MOST_BLOCK)
+                    shutil.copyfileobj(content, file, MAX_BLOCK)
                 file.commit()
             except BaseException:
                 with suppress(Exception):
                     file.discard()
                 raise
 
-    def _store(self, fs: Any, path: str, content: IO[bytes]) -> None:
+    def _put(self, fs: Any, path: str, content: IO[bytes]) -> None:
         with fs.open(path, "wb") as file:
-            shutil.copyfileobj(content, file, MOST_BLOCK)
+            shutil.copyfileobj(content, file, MAX_BLOCK)
 
     def _make_parent(self, fs: Any, path: str) -> None:
         if not self.has_buckets:  # there it would make the bucket
@@ -211,14 +211,14 @@ class Remote:
             return False
 
         cancel.checkpoint()
-        if not self._ask(source, within):
+        if not self._request(source, within):
             with self.open(source) as original, self.create(copy) as file:
-                shutil.copyfileobj(original, file, MOST_BLOCK)
+                shutil.copyfileobj(original, file, MAX_BLOCK)
 
     def remove(self, locations: Iterable[str]) -> None:
         def remove_one(location: str) -> None:
             with suppress(FileNotFoundError):
-                self._ask(location, self._delete)
+                self._request(location, self._delete)
 
         deque(concurrently(remove_one, locations), 0)
 
@@ -234,7 +234,7 @@ class Remote:
             return
         for folder in reversed(["", *self._tree(root, lambda name: True)[1]]):
             with suppress(FileNotFoundError, StoreError):  # it is not empty
-                self._ask(f"{root}/{folder}".rstrip("/"), lambda fs, path: fs.rmdir(path))
+                self._request(f"{root}/{folder}".rstrip("/"), lambda fs, path: fs.rmdir(path))
 
     def free_bytes(self, location: str) -> tuple[int, int] | None:
         return None
@@ -248,14 +248,14 @@ def version_in(info: dict[str, Any]) -> str:
 def concurrently(request: Callable[[Item], Answer], items: Iterable[Item]) -> Iterator[Answer]:
     """The answers in order, with a bounded number of requests under way."""
     stop, waiting = threading.Event(), iter(items)
-    pool = ThreadPoolExecutor(_AT_ONCE, initializer=cancel.obey, initargs=(stop,))
+    pool = ThreadPoolExecutor(_THREADS, initializer=cancel.obey, initargs=(stop,))
     try:
-        flying = deque(pool.submit(request, item) for item in islice(waiting, _AT_ONCE))
-        while flying:
-            while not wait([flying[0]], 0.2).done:
+        in_flight = deque(pool.submit(request, item) for item in islice(waiting, _THREADS))
+        while in_flight:
+            while not wait([in_flight[0]], 0.2).done:
                 cancel.checkpoint()
-            answer = flying.popleft().result()
-            flying.extend(pool.submit(request, item) for item in islice(waiting, 1))
+            answer = in_flight.popleft().result()
+            in_flight.extend(pool.submit(request, item) for item in islice(waiting, 1))
             yield answer
     finally:
         stop.set()

@@ -1,4 +1,4 @@
-"""What a store's failures mean: which pass and are tried again, and what the user is told of the rest.
+"""Retries a store's transient failures with exponential backoff, and turns the others into plain errors.
 
 fsspec retries nothing. s3fs and botocore count attempts rather than seconds, and cannot be stopped in between.
 """
@@ -22,14 +22,14 @@ PATIENCE, FIRST_PATIENCE = 60.0, 5.0
 _answering: set[str] = set()
 
 #: By name, so that no store's library has to be imported.
-_PASSING_TYPES = {
+_TRANSIENT_TYPES = {
     *("ConnectionError", "TimeoutError", "gaierror", "IncompleteRead"),
     *("HTTPClientError", "IncompleteReadError", "ResponseParserError"),  # botocore
     *("ClientConnectionError", "ClientPayloadError"),  # aiohttp
     *("EOFError", "error_temp", "NoValidConnectionsError", "SSHException"),  # ftplib and paramiko
 }
-#: S3's codes for throttling and for a request that came to harm on its way, whatever their HTTP status.
-_PASSING_CODES = {
+#: S3's codes for throttling and for a request that was damaged in transit, whatever their HTTP status.
+_TRANSIENT_CODES = {
     *("SlowDown", "Throttling", "RequestLimitExceeded", "BandwidthLimitExceeded", "RequestTimeout", "InternalError"),
     *("OperationAborted", "PriorRequestNotComplete", "BadDigest", "IncompleteBody", "XAmzContentSHA256Mismatch"),
 }
@@ -40,7 +40,7 @@ _CREDENTIALS = (
 
 
 class StoreError(ZeromeanError):
-    """Trouble with a store. It is no OSError, so that nothing takes it for the fault of one file."""
+    """Trouble with a store. It is not an OSError, so that nothing takes it for the fault of one file."""
 
 
 class Refused(StoreError):
@@ -51,14 +51,14 @@ class PastTheEnd(StoreError):
     """A read began after a file's last byte."""
 
 
-def patiently(location: str, request: Callable[[], Answer], reaches_store: bool = True) -> Answer:
+def with_retries(location: str, request: Callable[[], Answer], reaches_store: bool = True) -> Answer:
     """The answer to a request that is safe to repeat. Raises FileNotFoundError or a StoreError."""
     store, deadline, pause = "/".join(location.split("/")[:3]), None, 0.1
     while True:
         try:
             answer = request()
         except Exception as error:
-            if not _passes(error):
+            if not _is_transient(error):
                 raise _explained(location, error) from None
             deadline = deadline or time.monotonic() + (PATIENCE if store in _answering else FIRST_PATIENCE)
             if time.monotonic() >= deadline:
@@ -97,11 +97,13 @@ def _response(error: BaseException) -> tuple[int, str]:
     return 0, ""
 
 
-def _passes(error: Exception) -> bool:
+def _is_transient(error: Exception) -> bool:
     if "AuthenticationException" in _types(error):  # an SSHException, but another try may lock the account
         return False
     status, code = _response(error)
-    return status in (408, 429, 500, 502, 503, 504) or code in _PASSING_CODES or bool(_types(error) & _PASSING_TYPES)
+    return (
+        status in (408, 429, 500, 502, 503, 504) or code in _TRANSIENT_CODES or bool(_types(error) & _TRANSIENT_TYPES)
+    )
 
 
 def _explained(location: str, error: Exception) -> Exception:

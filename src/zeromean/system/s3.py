@@ -16,7 +16,7 @@ from zeromean.system.remote import Remote, concurrently
 
 
 class FileSystem(s3fs.S3FileSystem):  # type: ignore[misc]
-    retries = 1  # `patiently` does the retrying; the libraries' own would multiply with it
+    retries = 1  # `with_retries` does the retrying; the libraries' own would multiply with it
 
     async def get_s3(self, bucket: str | None = None) -> Any:
         client = await super().get_s3(bucket)
@@ -45,8 +45,8 @@ class S3(Remote):
                 "Write s3://BUCKET/PATH, and set AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and,\n"
                 "  for a store other than Amazon's, AWS_ENDPOINT_URL.",
             )
-        users = fsspec.config.conf.get("s3", {}).get("config_kwargs", {})
-        config = {"retries": {"total_max_attempts": 1}, "max_pool_connections": 64} | users
+        user_config = fsspec.config.conf.get("s3", {}).get("config_kwargs", {})
+        config = {"retries": {"total_max_attempts": 1}, "max_pool_connections": 64} | user_config
         # With more concurrency, s3fs would ask for each object's size before it reads it.
         return FileSystem(use_listings_cache=False, max_concurrency=1, config_kwargs=config)
 
@@ -62,11 +62,11 @@ class S3(Remote):
         return sorted(name for name in names if name and name[-1] != "/" and is_entered(name.rpartition("/")[0]))
 
     def _list(self, root: str, prefix: str) -> tuple[list[str], list[str]]:
-        """The top's own files and folders, or all files below a prefix. A failure repeats one page only."""
+        """All files below a prefix, or with none, the files and folders in `root`. Each page is retried alone."""
         names, folders, request = list[str](), list[str](), {"Delimiter": "" if prefix else "/"}
         while True:
             cancel.checkpoint()
-            key, page = self._ask(f"{root}/{prefix}".rstrip("/"), partial(_page, **request))
+            key, page = self._request(f"{root}/{prefix}".rstrip("/"), partial(_page, **request))
             names += [prefix + entry["Key"].removeprefix(key) for entry in page.get("Contents", ())]
             folders += [entry["Prefix"].removeprefix(key)[:-1] for entry in page.get("CommonPrefixes", ())]
             if not page.get("IsTruncated"):

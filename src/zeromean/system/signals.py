@@ -35,7 +35,7 @@ def blocked() -> Iterator[None]:
         return
     from multiprocessing import resource_tracker
 
-    resource_tracker.ensure_running()  # if it were started in the block, it would lift it
+    resource_tracker.ensure_running()  # starting it within the block would unblock the signal
     before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
     try:
         yield

@@ -4,11 +4,11 @@ import io
 from collections.abc import Callable
 from typing import Any
 
-LEAST_BLOCK, MOST_BLOCK = 256 << 10, 16 << 20
+MIN_BLOCK, MAX_BLOCK = 256 << 10, 16 << 20
 
 
 class Stream(io.RawIOBase):
-    """Fetches little after a seek, and ever more while the reading goes straight on.
+    """Adaptive read-ahead: it fetches little after a seek, and doubles that while the reads are sequential.
 
     fsspec's own files read a fixed 5 to 50 MB ahead, or on threads that a build cannot stop.
     """
@@ -24,7 +24,8 @@ class Stream(io.RawIOBase):
         return True
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        if (position := offset + (0, self._position, self.size)[whence]) < 0:
+        position = offset + (0, self._position, self.size)[whence]
+        if position < 0:
             raise OSError("a seek before the start")  # zipfile expects this of a short file
         self._position = position
         return position
@@ -37,10 +38,10 @@ class Stream(io.RawIOBase):
         if position >= self.size:
             return 0
         if not self._start <= position < block_end:
-            goes_straight_on = 0 <= position - block_end < len(self._block)
-            ahead = min(2 * len(self._block), MOST_BLOCK) if goes_straight_on else 0
+            is_sequential = 0 <= position - block_end < len(self._block)
+            ahead = min(2 * len(self._block), MAX_BLOCK) if is_sequential else 0
             wanted = len(buffer) + io.DEFAULT_BUFFER_SIZE  # a BufferedReader asks for the tail of a long read apart
-            stop = min(position + max(wanted, ahead, LEAST_BLOCK), self.size)
+            stop = min(position + max(wanted, ahead, MIN_BLOCK), self.size)
             self._start, self._block = position, memoryview(self._fetch(position, stop))
         data = self._block[position - self._start :][: len(buffer)]
         buffer[: len(data)] = data

@@ -13,16 +13,17 @@ from zeromean.system.downloads import Download
 from zeromean.system.remote import Remote, version_in
 from zeromean.system.stream import Stream
 
-#: Seconds for which a web server may send nothing.
+#: The timeout, in seconds, for a server that sends nothing.
 _SILENCE = 30.0
 
 
 def with_query_hidden(url: str) -> str:
-    """A query often holds a token. Beside the user's name it is in no file's name, and no message shows it."""
+    """Moves the query, which often holds a token, in front of the host. There no file name or message includes it."""
     return re.sub(r"://(?:([^/]*)@)?([^?]*)\?(.*)", lambda m: f"://{m[1] or ''};{quote(m[3], '')};@{m[2]}", url)
 
 
 def _with_query(location: str) -> str:
+    """The inverse of `with_query_hidden`."""
     pattern = r"://([^/]*);([^/;]*);@(.*)"
     return re.sub(pattern, lambda m: f"://{m[1]}{'@' if m[1] else ''}{m[3]}?{unquote(m[2])}", location)
 
@@ -31,15 +32,15 @@ class Web(Remote):
     def _file_system(self, location: str, **options: Any) -> Any:
         import aiohttp
 
-        users = fsspec.config.apply_config(fsspec.get_filesystem_class("http"), {}).get("client_kwargs", {})
+        user_config = fsspec.config.apply_config(fsspec.get_filesystem_class("http"), {}).get("client_kwargs", {})
         client = {
             # aiohttp would end any download after five minutes.
             "timeout": aiohttp.ClientTimeout(total=None, sock_connect=_SILENCE, sock_read=_SILENCE),
             "trust_env": True,  # for HTTP_PROXY and its kin
             "requote_redirect_url": False,
-            **users,
+            **user_config,
             # The ranges of a compressed answer are not those of the file.
-            "headers": {**users.get("headers", {}), "Accept-Encoding": "identity"},
+            "headers": {**user_config.get("headers", {}), "Accept-Encoding": "identity"},
         }
         return super()._file_system(location, encoded=True, client_kwargs=client)
 
@@ -93,4 +94,4 @@ class Web(Remote):
             answer.finish()
             return answer
 
-        return self._ask(location, request)
+        return self._request(location, request)

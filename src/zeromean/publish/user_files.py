@@ -1,11 +1,11 @@
-"""Takes the files that a user keeps in a build's folder through a swap of that folder."""
+"""Preserves the files that a user keeps in a build's folder when that folder is swapped for the new build."""
 
 import os
 import shutil
 from contextlib import suppress
 from pathlib import Path
 
-from zeromean.publish import OURS
+from zeromean.publish import BUILD_FILE
 from zeromean.system import platform
 
 
@@ -37,7 +37,7 @@ def _link_folder(build: str, staging: str, outgoing: set[str], prefix: str) -> N
 
 
 def swap_folders_back(last: str, build: str, outgoing: set[str]) -> None:
-    """Puts the user's very folders in the place of their copies, for their owners, times and open handles."""
+    """Swaps the user's original folders back in for their copies, to keep their owners, times and open handles."""
     splits = {name.partition("/")[0] for name in outgoing}
     for folder in list(Path(last).iterdir()):
         if folder.name not in splits and folder.is_dir() and not any(Path(build, folder.name).glob("part-*")):
@@ -50,6 +50,6 @@ def rescue(leftover: str, build: str) -> None:
     for parent, _, names in os.walk(leftover):
         for name in names:
             relative = Path(parent, name).relative_to(leftover).as_posix()
-            if not OURS.fullmatch(relative) and not os.path.lexists(f"{build}/{relative}"):
+            if not BUILD_FILE.fullmatch(relative) and not os.path.lexists(f"{build}/{relative}"):
                 os.makedirs(os.path.dirname(f"{build}/{relative}"), exist_ok=True)
                 os.rename(f"{parent}/{name}", f"{build}/{relative}")
