@@ -11,7 +11,7 @@ from PIL import Image, ImageColor
 from project import PIXELS, SMALL, STANDARDIZE, encoded, photo, series
 
 from zeromean.inspect.report.charts import bin_edges
-from zeromean.inspect.report.measuring import Measured
+from zeromean.inspect.report.measurements import Measurements
 from zeromean.inspect.report.samples import samples
 
 DOUBLE = """
@@ -37,7 +37,7 @@ def test_image_figures_are_those_of_the_files(project, format, layout):
     for at, image in enumerate(pixels):
         project.add(f"in/{at}.png", encoded(image))
     project.build("in", "to-unit-range", {"normalize": {"preset": "half"}}, format=format, layout=layout)
-    train, green = Measured(str(project.out), None).train, pixels[..., 1].ravel()
+    train, green = Measurements(str(project.out), None).train, pixels[..., 1].ravel()
     written = green / 127.5 - 1
     assert_allclose(train.figures["green"], [120, 0, written.mean(), written.std(), written.min(), written.max()], 1e-6)
     assert_allclose(train.before["green"], green, atol=1e-4)
@@ -47,7 +47,7 @@ def test_image_figures_are_those_of_the_files(project, format, layout):
 def test_stacked_columns_are_measured_and_undone_by_name(project):
     project.add("in.csv", "x,c,y\n160,a,no\n,b,yes\n200,a,yes\n")
     project.build({"path": "in.csv", "target": "y"}, *STANDARDIZE, "encode", "stack", format="parquet")
-    train = Measured(str(project.out), None).train
+    train = Measurements(str(project.out), None).train
     assert train.figures["x"] == (2, 1, 0, 1, -1, 1)
     assert train.before["x"].tolist() == [160, 200]
     assert train.classes == {"no": 1, "yes": 2}
@@ -92,7 +92,7 @@ def test_a_plug_in_runs_only_from_a_named_folder(project):
     project.add("stages/double.py", DOUBLE)
     project.build("in.csv", "./stages/double.py")
     assert "shown as written only" in report(project)
-    assert Measured(str(project.out), str(project.root / "stages")).train.before["x"].tolist() == [1, 2, 4]
+    assert Measurements(str(project.out), str(project.root / "stages")).train.before["x"].tolist() == [1, 2, 4]
 
 
 def test_the_columns_that_drift_most_are_drawn(project):
@@ -100,7 +100,7 @@ def test_the_columns_that_drift_most_are_drawn(project):
     for name, shift in (("train", 0), ("test", 5 * np.eye(30)[27])):
         header = ",".join(f"c{at}" for at in range(30))
         np.savetxt(project.add(f"in/{name}.csv", ""), values + shift, "%.3f", ",", header=header, comments="")
-    charted = Measured(str(project.build("in", *STANDARDIZE).out), None).charted
+    charted = Measurements(str(project.build("in", *STANDARDIZE).out), None).charted
     assert len(charted) == 12 and "c27" in charted
 
 
@@ -132,9 +132,9 @@ def test_a_folder_that_is_no_build_is_an_error(project):
 
 def test_only_a_page_is_overwritten(project):
     data = project.add("in.csv", series([1, 2]))
-    assert "no page that zeromean wrote" in project.build("in.csv").error("report", "out", "--out", "in.csv")
+    assert "not a report that zeromean wrote" in project.build("in.csv").error("report", "out", "--out", "in.csv")
     page = project.add("report.html", "<title>mine</title>")
-    assert "no page that zeromean wrote" in project.error("report", "out")
+    assert "not a report that zeromean wrote" in project.error("report", "out")
     assert (data.read_text(), page.read_text()) == (series([1, 2]), "<title>mine</title>")
     for _ in range(2):
         project.run("report", "out", "--out", "other.html")
@@ -144,7 +144,7 @@ def test_boxes_are_drawn_in_the_colours_of_the_legend_and_counted(project):
     boxes = [("dog", 20, 20, 120, 60), ("car", 140, 10, 180, 90)]
     add_all(project, blank(["a.png"])).add("coco.json", coco({"a.png": boxes}).replace("dog", "<dog>"))
     project.build({"path": "in", "boxes": "coco.json"}, {"resize": {"longer": 100}}, {"pad": {"size": 100}})
-    measured = Measured(str(project.out), None)
+    measured = Measurements(str(project.out), None)
     [sample] = samples(measured, measured.train)
     pixels = np.asarray(sample.panels["after"])
     for name, expected in {"<dog>": (30, 105, 180, 165), "car": (210, 90, 270, 210)}.items():
@@ -160,7 +160,7 @@ def test_a_pair_has_a_panel_for_each_image_and_each_class_of_a_mask_its_colour(p
         project, {"a/1.png": encoded(photo(0, (8, 8))), "b/1.png": encoded(photo(1, (8, 8))), "m/1.png": encoded(mask)}
     )
     project.build({"path": "in/a/{name}.png", "files": {"later": "in/b/{name}.png"}, "masks": "in/m"}, *PIXELS)
-    measured = Measured(str(project.out), None)
+    measured = Measurements(str(project.out), None)
     [sample] = samples(measured, measured.train)
     assert list(sample.panels) == ["before", "after", "mask", "later (before)", "later (after)"]
     assert_allclose(sample.panels["later (before)"], photo(1, (8, 8)))
@@ -174,10 +174,11 @@ def test_a_large_picture_is_measured_without_a_copy(project, monkeypatch, write)
     project.add("in/a.bmp", encoded(pixels, "BMP"))
     project.build("in", "to-unit-range", **write)
     monkeypatch.setattr("zeromean.formats.huge_tensors.HUGE", 1)
-    monkeypatch.setattr("zeromean.inspect.report.measuring._BATCH_VALUES", 1 << 16)
-    monkeypatch.setattr("zeromean.inspect.report.measuring._LARGEST_SAMPLE", 64)
+    monkeypatch.setattr("zeromean.inspect.report.measurements._BATCH_VALUES", 1 << 16)
+    monkeypatch.setattr("zeromean.inspect.report.tally._SLAB_VALUES", 1 << 16)
+    monkeypatch.setattr("zeromean.inspect.report.measurements._LARGEST_SAMPLE", 64)
     tracemalloc.start()
-    figures = Measured(str(project.out), None).train.figures
+    figures = Measurements(str(project.out), None).train.figures
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert figures["blue"].mean == pytest.approx(pixels[..., 2].mean() / 255)

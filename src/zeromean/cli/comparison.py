@@ -1,4 +1,4 @@
-"""New data beside train, at the end of `apply` and of `drift`."""
+"""The table that compares new data with train, which `apply` and `drift` print."""
 
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
@@ -16,7 +16,7 @@ _MOST_COLUMNS = 40
 _HEADING = ("column", "missing (train)", "unseen", "out of range", "shift", "spread")
 
 
-def applied(build: Build) -> str:
+def apply_summary(build: Build) -> str:
     lines = _table(build.comparison.columns if build.comparison else {}, {})
     if build.ignored:
         lines.append(f"ignored {len(build.ignored):,} with no data: {listed(build.ignored, 3)}")
@@ -24,7 +24,7 @@ def applied(build: Build) -> str:
     return "\n  ".join([headline, *lines, *build.manifest.notes])
 
 
-def drifted(drift: "Drift") -> str:
+def drift_summary(drift: "Drift") -> str:
     columns, rows = counted(len(drift.columns), "column"), counted(drift.rows, "row")
     headline = f"No drift in {columns}" if drift.passed else f"Drift in {len(drift.drifted):,} of {columns}"
     lines = _table(drift.columns, drift.drifted)
@@ -33,21 +33,22 @@ def drifted(drift: "Drift") -> str:
     return "\n  ".join([f"{headline}, over {rows}", *lines])
 
 
-def _table(columns: Mapping[str, Figures], past: Mapping[str, Sequence[str]]) -> list[str]:
-    """The columns that differ most from train come first. `past` has the figures that fail."""
+def _table(columns: Mapping[str, Figures], failed: Mapping[str, Sequence[str]]) -> list[str]:
+    """The columns that differ most from train come first. `failed` has each column's figures that drifted."""
     if not columns:
         return []
-    names = sorted(columns, key=lambda name: (name not in past, -_difference(columns[name])))[:_MOST_COLUMNS]
+    names = sorted(columns, key=lambda name: (name not in failed, -_difference(columns[name])))[:_MOST_COLUMNS]
     heading, *rows = aligned([_HEADING, *((one_line(name), *_cells(columns[name])) for name in names)])
-    lines = [
-        f"{row}  <- {', '.join(past[name])}" if name in past else row for name, row in zip(names, rows, strict=True)
-    ]
+    lines = [heading]
+    for name, row in zip(names, rows, strict=True):
+        lines.append(f"{row}  <- {', '.join(failed[name])}" if name in failed else row)
     if len(columns) > len(names):
         lines.append(f"and {len(columns) - len(names):,} columns that differ less")
-    return [heading, *lines]
+    return lines
 
 
 def _difference(figures: Figures) -> float:
+    """A rough total of how far a column is from train, only to sort by."""
     gaps = abs(figures.missing - (figures.missing_in_train or 0))
     spread = 0 if figures.spread is None else min(abs(figures.spread - 1), 1)
     return gaps + (figures.unseen or 0) + (figures.out_of_range or 0) + abs(figures.shift or 0) + spread
@@ -64,4 +65,6 @@ def _cells(figures: Figures) -> tuple[str, ...]:
 
 
 def _share(value: float | None) -> str:
-    return "-" if value is None else "<0.01%" if 0 < value < 0.00005 else f"{value:.2%}"
+    if value is None:
+        return "-"
+    return "<0.01%" if 0 < value < 0.00005 else f"{value:.2%}"

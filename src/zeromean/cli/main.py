@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 
 import click
 
-from zeromean.cli import builds, exports, inspection
+from zeromean.cli import builds, inspection, serving
 from zeromean.cli.terminal import say
 from zeromean.core.errors import ZeromeanError
 from zeromean.core.version import __version__
@@ -24,7 +24,8 @@ def commands() -> None:
 
 
 for _command in (
-    *(builds.build, builds.apply, builds.drift, builds.verify, builds.diff, exports.export),
+    *(builds.build, builds.verify, builds.diff),
+    *(serving.apply, serving.drift, serving.export),
     *(inspection.stats, inspection.init, inspection.check, inspection.report, inspection.stages),
 ):
     commands.add_command(_command)
@@ -38,7 +39,7 @@ def _interrupt(number: int, frame: Any) -> NoReturn:
 
 
 def _after_interrupt(unraisable: Any) -> None:
-    """Python prints and drops an error in a finalizer. Half-closed files fail there, and Ctrl-C may land there."""
+    """Gets the errors in finalizers. Those of half-closed files are dropped, and a Ctrl-C is raised again."""
     if unraisable.exc_type is KeyboardInterrupt:
         signals.call_soon(_interrupt)
 
@@ -56,7 +57,7 @@ def run(arguments: list[str]) -> int:
         error.show()
         return error.exit_code
     except (click.Abort, KeyboardInterrupt) as error:
-        if isinstance(error.__cause__, EOFError):  # click takes any for a Ctrl-D, but nothing here prompts
+        if isinstance(error.__cause__, EOFError):  # click takes any EOFError for Ctrl-D, but nothing here prompts
             raise error.__cause__ from None
         return _stopped()
     except ZeromeanError as error:

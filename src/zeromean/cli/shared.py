@@ -24,7 +24,9 @@ def _settings_have_values(
 def engine_options(command: Callable[..., Any]) -> Callable[..., Any]:
     command = click.option("--quiet", "-q", is_flag=True, help="No progress bars and no summary.")(command)
     command = click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask scheduler.")(command)
-    return click.option("--workers", type=click.IntRange(1), metavar="N", help="By default one a core.")(command)
+    return click.option(
+        "--workers", type=click.IntRange(1), metavar="N", help="The most cores to use. By default all."
+    )(command)
 
 
 pipeline_argument = click.argument("pipeline", default="pipeline.yaml")
@@ -50,7 +52,7 @@ def engine(
 
 @contextmanager
 def without_yaml() -> Iterator[None]:
-    """Tells where to put an option that a remedy names. Messages set options in backticks."""
+    """For commands with no YAML file: if an error names an option, which it does in backticks, says how to give it."""
     try:
         yield
     except ZeromeanError as error:

@@ -11,7 +11,7 @@ _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
 
 
 def say(text: str, error: bool = False) -> None:
-    """A name in the data stays text: it cannot move the cursor or change the colours."""
+    """Prints with control characters escaped, so that a name in the data cannot move the cursor or change colours."""
     stream = sys.stderr if error else sys.stdout
     plain = _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
     encoding = stream.encoding or "utf-8"
@@ -20,7 +20,7 @@ def say(text: str, error: bool = False) -> None:
 
 @contextmanager
 def bar(label: str, total: int) -> Iterator[Callable[[], object]]:
-    """A bar for one pass, on a terminal."""
+    """A progress bar for one pass. It shows only on a terminal."""
     if not sys.stderr.isatty() or total < 2:
         yield lambda: None
         return

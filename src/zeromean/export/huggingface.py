@@ -5,8 +5,9 @@ from typing import Any
 
 from PIL import Image
 
-from zeromean.export.files import Export, refusal
-from zeromean.export.recipe import differences, recipe_of
+from zeromean.export.differences import differences
+from zeromean.export.recipe import recipe_of
+from zeromean.export.targets import Export, refusal
 from zeromean.serve.transform import Transform
 
 FILE_NAME = "preprocessor_config.json"
@@ -30,11 +31,11 @@ def export(transform: Transform) -> Export:
     for word, stage in recipe.geometry:
         is_crop = stage.kind == "crop"
         if config["do_center_crop"] or (config["do_resize"] and not is_crop):
-            raise refusal(word, "huggingface", "it resizes once, and then crops once")
+            raise refusal(word, "huggingface", "huggingface has only one resize and then one crop")
         if is_crop:
             config |= {"do_center_crop": True, "crop_size": _size(stage.size)}
         elif stage.filter == "box":
-            raise refusal(word, "huggingface", "its default backend has no box filter")
+            raise refusal(word, "huggingface", "the default backend of huggingface has no box filter")
         else:
             size = _size(stage.size) if stage.size else {"shortest_edge": stage.shorter}
             config |= {"do_resize": True, "size": size, "resample": Image.Resampling[stage.filter.upper()].value}
@@ -43,11 +44,11 @@ def export(transform: Transform) -> Export:
         notes.insert(
             1,
             "Hugging Face floors the crop offset, where the build rounds it to even: "
-            "a margin of 3, 7, 11... pixels shifts the picture by one. `round: down` in center-crop mends that.",
+            "a margin of 3, 7, 11... pixels shifts the picture by one. To match, set `round: down`.",
         )
     notes.append(f"Give it upright, opaque Pillow images of mode {recipe.mode}: it does not read EXIF or transparency.")
     if config["do_resize"]:
-        notes.append('With `backend="pil"` it resizes as was measured. Its torchvision backend rounds otherwise.')
+        notes.append('With `backend="pil"` it resizes as was measured. Its torchvision backend rounds differently.')
     return Export(json.dumps(config, indent=2).encode() + b"\n", notes)
 
 

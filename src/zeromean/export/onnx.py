@@ -8,9 +8,9 @@ from zeromean.core.batch import Array, Batch
 from zeromean.core.errors import ZeromeanError, listed
 from zeromean.core.schema import Column, images_in
 from zeromean.core.stage import Geometry, ImageStage, RowStage
-from zeromean.export.files import Export, refusal
 from zeromean.export.graph import Graph
-from zeromean.export.operators import translated
+from zeromean.export.operators import add_step
+from zeromean.export.targets import Export, refusal
 from zeromean.plan.output import Output
 from zeromean.plan.program import Program
 from zeromean.serve.transform import Transform
@@ -31,15 +31,15 @@ def export(transform: Transform) -> Export:
     made: set[str] = set()
     for step in plan.steps:
         if not (step.measures or step.drops or isinstance(step.stage, RowStage)):
-            values |= translated(graph, pipeline.entries[step.at].word, step, values)
+            values |= add_step(graph, pipeline.entries[step.at].word, step, values)
             made.update(step.outputs)
     features = [name for name, column in plan.written.items() if name in made and column.role not in ("id", "target")]
     if not features:
-        raise ZeromeanError("this transform has no value stage for a feature, so an ONNX model would do nothing.")
+        raise ZeromeanError("no stage of this transform changes a feature, so an ONNX model would do nothing.")
     outputs = {name: _output(graph, transform, name, values[name]) for name in features}
     model = graph.model()
-    notes = [*_usage(transform, [each.name for each in model.graph.input]), f"It gives {listed(outputs.values())}."]
-    return Export(model.SerializeToString(), [*notes, _measured(transform, model, outputs)])
+    notes = [*_usage(transform, [given.name for given in model.graph.input]), f"It gives {listed(outputs.values())}."]
+    return Export(model.SerializeToString(), [*notes, _measured_difference(transform, model, outputs)])
 
 
 def _shape(column: Column) -> list[Any]:
@@ -50,7 +50,7 @@ def _shape(column: Column) -> list[Any]:
 
 
 def _nodata(transform: Transform, name: str) -> float | None:
-    """The option, else what train's files stated."""
+    """The nodata value from `load`, or else the one that train's files stated."""
     given = transform.pipeline.load.nodata
     return transform.plan.decoded[name].nodata if given is None else given
 
@@ -92,33 +92,34 @@ def _usage(transform: Transform, inputs: list[str]) -> list[str]:
     return [*notes, "Where a stage would refuse a value, the result is not finite."]
 
 
-def _measured(transform: Transform, model: Any, outputs: dict[str, str]) -> str:
+def _measured_difference(transform: Transform, model: Any, outputs: dict[str, str]) -> str:
+    """Runs made-up rows through the model and through the stages, and says how far the results differ."""
     from onnx.reference import ReferenceEvaluator
 
     from zeromean.core import arrow
 
     plan = transform.plan
     probes = {name: _probe(transform, name) for name in plan.reads()}
-    cells = {name: arrow.strings(own.tolist()) if own.dtype == object else own for name, own in probes.items()}
+    cells = {name: arrow.strings(probe.tolist()) if probe.dtype == object else probe for name, probe in probes.items()}
     markers = {name: _nodata(transform, name) for name in images_in(plan.loaded) if name in probes}
     valid = {name: probes[name] != marker for name, marker in markers.items() if marker is not None}
     ours = Program(plan.steps, Output(transform.pipeline.write, plan.written))(Batch(cells, valid))
-    feeds = {each.name: probes.get(each.name, probes.get("")) for each in model.graph.input}
+    feeds = {given.name: probes.get(given.name, probes.get("")) for given in model.graph.input}  # "" was renamed
     with np.errstate(all="ignore"):
         theirs: Any = ReferenceEvaluator(model).run(list(outputs.values()), feeds)
-    gaps = [
+    errors = [
         np.nan_to_num(abs(ours.floats([name]).reshape(result.shape) - result)).max()
         for name, result in zip(outputs, theirs, strict=True)
         if result.dtype.kind == "f"
     ]
     return (
         "Measured with ONNX's reference runtime over train's range, "
-        f"it differs from the build by at most {max(gaps, default=0):.2g}."
+        f"it differs from the build by at most {max(errors, default=0):.2g}."
     )
 
 
 def _probe(transform: Transform, name: str) -> Array:
-    """Made-up values of one loaded column, among those that train has."""
+    """Made-up values of one loaded column, within train's range or among its categories."""
     column, random = transform.plan.loaded[name], np.random.default_rng(list(name.encode()))
     fits = [stage.fitted[name] for stage in transform.params.stages if name in stage.fitted]
     if name in transform.plan.coverage:

@@ -1,11 +1,11 @@
-"""A step as ONNX operators. Each stage states its own."""
+"""Adds a step to an ONNX graph, through the `onnx` method of its stage."""
 
 from typing import Any, TypeAlias
 
 from zeromean.core.graph import NoOperator, place_among, side_by_side
 from zeromean.core.stage import TableStage, ValueStage
-from zeromean.export.files import refusal
 from zeromean.export.graph import Graph
+from zeromean.export.targets import refusal
 from zeromean.plan.selection import as_one
 from zeromean.plan.step import Step
 
@@ -13,21 +13,21 @@ from zeromean.plan.step import Step
 Values: TypeAlias = dict[str, str]
 
 
-def translated(graph: Graph, word: str, step: Step, values: Values) -> Values:
-    """The step's outputs, given its inputs."""
+def add_step(graph: Graph, word: str, step: Step, values: Values) -> Values:
+    """Returns the values of the step's outputs. `word` names the stage in an error."""
     stage = step.stage
     try:
         if isinstance(stage, TableStage):
             given = {name: values[name] for name in step.needed if name in values}
             return dict(zip(step.outputs, stage.onnx(graph, given, step.needed, **step.arguments), strict=True))
         if isinstance(stage, ValueStage):
-            return _of_values(graph, stage, step, values)
+            return _add_value_step(graph, stage, step, values)
         raise NoOperator("the graph holds only value and table stages")
     except NoOperator as error:
         raise refusal(word, "onnx", error.fact) from None
 
 
-def _of_values(graph: Graph, stage: ValueStage, step: Step, values: Values) -> Values:
+def _add_value_step(graph: Graph, stage: ValueStage, step: Step, values: Values) -> Values:
     if step.column.shape or step.columnwise:
         alone = {name: step.narrowed([name]) for name in step.names}
         groups = _groups(graph, step, values)
@@ -41,8 +41,9 @@ def _of_values(graph: Graph, stage: ValueStage, step: Step, values: Values) -> V
 
 
 def _groups(graph: Graph, step: Step, values: Values) -> str:
-    """Each row's entry in the parameters, if they differ by group."""
-    if (grouping := step.grouping) is None:
+    """The value that holds each row's group number, if the parameters differ by group."""
+    grouping = step.grouping
+    if grouping is None:
         return ""
     return place_among(graph, values[grouping.key], step.reads[grouping.key], grouping.groups.to_pylist())
 

@@ -1,8 +1,9 @@
 """A small Python file with a torchvision `Compose`. It holds numbers and fixed words, and no name from the data."""
 
 from zeromean.core.stage import Standard
-from zeromean.export.files import Export
-from zeromean.export.recipe import differences, recipe_of
+from zeromean.export.differences import differences
+from zeromean.export.recipe import recipe_of
+from zeromean.export.targets import Export
 from zeromean.serve.transform import Transform
 
 FILE_NAME = "transform.py"

@@ -1,20 +1,16 @@
 """`zeromean check`: what a pipeline will do, from its YAML and the first rows of its input."""
 
-import math
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
-
-import numpy as np
+from collections.abc import Iterator
 
 from zeromean.api import saved_fit
 from zeromean.core.batch import is_bookkeeping
-from zeromean.core.errors import BadValues, listed
-from zeromean.core.schema import Column, Range, Schema
+from zeromean.core.errors import listed
+from zeromean.core.schema import Column
 from zeromean.core.stage import Geometry, ValueStage
-from zeromean.core.wording import counted, number, one_line
+from zeromean.core.wording import counted, one_line
 from zeromean.engines import Runner
 from zeromean.inspect import scanning
-from zeromean.plan.selection import as_one
+from zeromean.inspect.ranges import Ranges, interval, ranges_of
 from zeromean.plan.step import Step
 from zeromean.publish import check_target
 from zeromean.routing.pipeline import Pipeline
@@ -28,13 +24,10 @@ _PASSES = {
     "shuffle": "shuffle",
     "write": "transform and write",
 }
-_OPEN = 1e308  # an open end is recorded as the largest float
-#: By a value step's id, the bounds of its values before and after it.
-_Ranges = dict[int, tuple[Range | None, Range | None]]
 
 
 def check(pipeline: Pipeline, engine: Runner) -> str:
-    """Raises what a build would raise before it reads the data."""
+    """The text to print. Raises any error that a build would raise before it reads the data."""
     saved, path = saved_fit(pipeline), storage.resolve(pipeline.base, pipeline.write.path)
     check_target(path)
     with scanning.surroundings(engine) as context:
@@ -48,106 +41,79 @@ def check(pipeline: Pipeline, engine: Runner) -> str:
 
 
 def _described(job: Job) -> str:
-    pipeline = job.pipeline
-    ranges = _ranges(job.plan.steps)
-    rows = [(one_line(entry.word), list(_stage(job, at, ranges))) for at, entry in enumerate(pipeline.entries)]
+    pipeline, ranges = job.pipeline, ranges_of(job.plan.steps)
+    load, *between, write = pipeline.entries
+    sections = [(load.word, _load_lines(job))]
+    sections += [(entry.word, _stage_lines(job, position, ranges)) for position, entry in enumerate(between, 1)]
     built, work = (space.in_units(size) for size in space.estimate(job))
-    rows += [("", [""]), ("passes", [f"{count}. {line}" for count, line in enumerate(_passes(job), 1)])]
-    rows += [("disk", [f"roughly {built} for the build, and {work} of work files"])]
-    width = max(len(word) for word, _ in rows)
-    lines = [f"{'' if at else word:{width}}  {line}".rstrip() for word, own in rows for at, line in enumerate(own)]
-    return "\n".join([f"{storage.shown(pipeline.file or 'The pipeline')} has no mistakes.", "", *lines])
+    sections += [
+        (write.word, _write_lines(job)),
+        ("", [""]),
+        ("passes", [f"{count}. {line}" for count, line in enumerate(_passes(job), 1)]),
+        ("disk", [f"roughly {built} for the build, and {work} of work files"]),
+    ]
+    width = max(len(one_line(label)) for label, _ in sections)
+    lines = [f"{storage.shown(pipeline.file or 'The pipeline')} has no mistakes.", ""]
+    for label, section in sections:
+        for number, line in enumerate(section):
+            lines.append(f"{'' if number else one_line(label):{width}}  {line}".rstrip())
+    return "\n".join(lines)
 
 
-def _stage(job: Job, at: int, ranges: _Ranges) -> Iterator[str]:
-    pipeline, plan, source = job.pipeline, job.plan, job.source
-    entry = pipeline.entries[at]
-    if at == 0:
-        yield (
-            counted(source.rows(), "image")
-            if not source.found and source.file_columns
-            else f"about {counted(source.rows(), 'row')}"
-        )
-        yield from _columns(plan.loaded)
-    elif entry is pipeline.entries[-1]:
-        folder = storage.shown(storage.resolve(pipeline.base, pipeline.write.path))
-        yield f"{entry.stage.formula()}, to {one_line(folder)}"
-        if plain := [name for name, each in plan.written.items() if each.role == "feature" and not each.scaled]:
-            yield f"  not scaled: {listed(plain)}"
-    elif at not in dict(pipeline.computing):
-        yield entry.stage.formula()
-    else:
-        columns: dict[str, list[str]] = {}
-        for step in (*plan.early, *plan.steps):
-            if step.at == at:
-                columns.setdefault(_effect(step, ranges) or entry.stage.formula().removesuffix("."), []).extend(
-                    step.names or [name for name in step.needed if not is_bookkeeping(name)]
-                )
-        for effect, names in columns.items():
-            yield from (effect, f"  on {listed(names)}")
-        if not columns:
-            yield entry.stage.formula()
-            yield "  on no column that is known before fitting"
+def _load_lines(job: Job) -> list[str]:
+    source = job.source
+    is_counted_exactly = source.file_columns and not source.found
+    size = counted(source.rows(), "image") if is_counted_exactly else f"about {counted(source.rows(), 'row')}"
+    names_by_kind: dict[str, list[str]] = {}
+    for name, column in job.plan.loaded.items():
+        names_by_kind.setdefault(_kind(column), []).append(name)
+    return [size, *(f"  {kind}: {listed(names)}" for kind, names in names_by_kind.items())]
 
 
-def _columns(schema: Schema) -> Iterator[str]:
-    groups: dict[str, list[str]] = {}
-    for name, column in schema.items():
-        kind = f"{column.dtype} pixels" if column.on_grid else column.kind if column.role == "feature" else column.role
-        classes = f" with {counted(len(column.names), 'class')}" if column.role == "target" and column.names else ""
-        groups.setdefault(kind + classes, []).append(name)
-    return (f"  {kind}: {listed(names)}" for kind, names in groups.items())
+def _kind(column: Column) -> str:
+    kind = column.kind if column.role == "feature" else column.role
+    classes = f" with {counted(len(column.names), 'class')}" if column.role == "target" and column.names else ""
+    return (f"{column.dtype} pixels" if column.on_grid else kind) + classes
 
 
-def _effect(step: Step, ranges: _Ranges) -> str:
+def _write_lines(job: Job) -> list[str]:
+    write = job.pipeline.write
+    folder = storage.shown(storage.resolve(job.pipeline.base, write.path))
+    lines = [f"{write.formula()}, to {one_line(folder)}"]
+    if unscaled := [
+        name for name, column in job.plan.written.items() if column.role == "feature" and not column.scaled
+    ]:
+        lines.append(f"  not scaled: {listed(unscaled)}")
+    return lines
+
+
+def _stage_lines(job: Job, position: int, ranges: Ranges) -> list[str]:
+    """Each formula of a stage, and the columns that it applies to."""
+    formula = job.pipeline.entries[position].stage.formula()
+    if position not in dict(job.pipeline.computing):
+        return [formula]
+    names_by_effect: dict[str, list[str]] = {}
+    for step in (*job.plan.early, *job.plan.steps):
+        if step.at == position:
+            effect = _effect(step, ranges) or formula.removesuffix(".")
+            names = step.names or [name for name in step.needed if not is_bookkeeping(name)]
+            names_by_effect.setdefault(effect, []).extend(names)
+    if not names_by_effect:
+        return [formula, "  on no column that is known before fitting"]
+    return [line for effect, names in names_by_effect.items() for line in (effect, f"  on {listed(names)}")]
+
+
+def _effect(step: Step, ranges: Ranges) -> str:
+    """The step's formula, with the size or the range of its values before and after."""
     stage, rule = step.stage, step.formula().removesuffix(".")
     if isinstance(stage, Geometry):
-        sizes = _size(step.column), _size(step.outputs[step.names[0]])
-        return rule if sizes[0] == sizes[1] else "{}: {} to {}".format(rule, *sizes)
+        before, after = _size(step.column), _size(step.outputs[step.names[0]])
+        return rule if before == after else f"{rule}: {before} to {after}"
     if step.measures or not isinstance(stage, ValueStage):
         return rule
-    before, after = map(_interval, ranges[id(step)])
+    before, after = map(interval, ranges[id(step)])
     after = stage.outcome() or after
-    return rule if before == after == _interval(None) else f"{rule}: {before} to {after}"
-
-
-def _ranges(steps: Sequence[Step]) -> _Ranges:
-    """The schema has the range that a stage aims at. Constants need not reach it, nor keep values within it."""
-    ranges: _Ranges = {}
-    reached: dict[str, Range | None] = {}
-    for step in steps:
-        if not isinstance(step.stage, ValueStage):
-            reached = {name: bounds for name, bounds in reached.items() if name not in step.outputs}
-        elif not step.measures:
-            inputs = {name: column.but(range=reached.get(name, column.range)) for name, column in step.inputs.items()}
-            before = as_one(inputs).range
-            after = _range_after(step, step.stage, before)
-            ranges[id(step)] = before, after
-            reached |= dict.fromkeys(step.outputs, after)
-    return ranges
-
-
-def _range_after(step: Step, stage: ValueStage, before: Range | None) -> Range | None:
-    has_constants = step.fitted is not None and not step.learns and not stage.needs_stats()
-    is_affine = has_constants and stage.affine(**step.arguments) is not None
-    if before == as_one(step.inputs).range and not is_affine:
-        return as_one(step.outputs).range
-    if before is None:
-        return None if is_affine else stage.range_after(None)
-    if not (has_constants and step.columnwise) or stage.fills:
-        return stage.range_after(before)
-    ends = [end * math.inf if abs(end) >= _OPEN else end for end in before]
-    tried = np.linspace(*before, 257) if np.isfinite(ends).all() else np.array(ends)
-    with suppress(BadValues), np.errstate(all="ignore"):
-        reached = stage.apply(tried[:, None], **step.arguments)
-        return float(reached.min()), float(reached.max())
-    return stage.range_after(before)
-
-
-def _interval(bounds: Range | None) -> str:
-    if bounds is None:
-        return "any range"
-    return "[{}, {}]".format(*(number(end if abs(end) < _OPEN else end * math.inf, 5) for end in bounds))
+    return rule if before == after == interval(None) else f"{rule}: {before} to {after}"
 
 
 def _size(image: Column) -> str:
@@ -156,21 +122,22 @@ def _size(image: Column) -> str:
 
 
 def _passes(job: Job) -> Iterator[str]:
-    """Those that read all the rows' values."""
+    """A line for each pass that reads all the rows' values."""
     fitted = 0
     for step in job.passes():
         if step.kind == "fit":
-            yield from _sweeps(job, fitted, step.at)
+            yield from _fit_passes(job, fitted, step.at)
             fitted = step.at
         elif step.kind == "choose":
             yield f"choose rows: {one_line(job.pipeline.entries[step.at].word)}"
         elif step.kind == "read" and job.source.file_columns:
-            yield from ["read the table"] * bool(job.source.found)
+            if job.source.found:
+                yield "read the table"
         elif step.kind in _PASSES:
             yield _PASSES[step.kind]
 
 
-def _sweeps(job: Job, start: int, stop: int) -> Iterator[str]:
+def _fit_passes(job: Job, start: int, stop: int) -> Iterator[str]:
     steps = [step for step in job.plan.steps if step.wave and start <= step.at < stop]
     for wave in sorted({step.wave for step in steps}):
         words = dict.fromkeys(job.pipeline.entries[step.at].word for step in steps if step.wave == wave and step.at)

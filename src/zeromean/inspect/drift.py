@@ -24,7 +24,7 @@ from zeromean.run.build import run_pass
 from zeromean.run.job import Job, open_job
 from zeromean.system import storage
 
-#: Stands among the columns for the rows that the pipeline's filters leave out.
+#: The name of a pseudo-column, for the share of rows that the pipeline's filters leave out.
 FILTERED = "(filtered rows)"
 
 
@@ -33,7 +33,7 @@ class Thresholds(NamedTuple):
     unseen: float
     shift: float
     spread: float
-    #: The most that a fresh sample of train's distribution may fail, over all columns.
+    #: How often a fresh sample of train's distribution may fail, over all columns.
     false_alarms: float
 
 
@@ -54,17 +54,22 @@ def drift(
     """`pipeline` comes from `for_new_data`. `ignored` has names and globs of columns."""
     for pattern in ignored:
         if not any(_matches(name, [pattern]) for name in params.loaded):
-            raise ZeromeanError(f"{pattern!r} is no column.", suggestion(pattern, params.loaded), place="--except")
-    job = _compared(params, pipeline, engine)
+            raise ZeromeanError(
+                f"there is no column {pattern!r}.", suggestion(pattern, params.loaded), place="--except"
+            )
+    job = _run_comparison(params, pipeline, engine)
     assert job.comparison is not None
     columns = {name: figures for name, figures in job.comparison.columns.items() if not _matches(name, ignored)}
     if not columns:
-        raise ZeromeanError("there is no column to compare.", "A build records those that its stages read.")
+        raise ZeromeanError(
+            "there is no column to compare.", "A build has statistics only of the columns that its stages read."
+        )
     if job.dropped.get("train"):
         columns[FILTERED] = _filtered(build, job)
     tests = sum(len(figures.chance) for figures in columns.values())
-    rare = limits.false_alarms / max(tests, 1) if limits.false_alarms < 1 else 1.0  # shared among the figures
-    past = {name: list(_past(figures, limits, rare)) for name, figures in columns.items()}
+    # Bonferroni's correction, so that `false_alarms` holds for all figures together.
+    significance = limits.false_alarms / max(tests, 1) if limits.false_alarms < 1 else 1.0
+    past = {name: list(_drifted_figures(figures, limits, significance)) for name, figures in columns.items()}
     drifted = {name: figures for name, figures in past.items() if figures}
     features = [name for name, column in params.loaded.items() if column.role == "feature"]
     unknown = [name for name in features if name not in job.comparison.columns]
@@ -89,7 +94,7 @@ def _matches(name: str, patterns: Sequence[str]) -> bool:
     return any(name == pattern or fnmatchcase(name, pattern) for pattern in patterns)
 
 
-def _past(figures: Figures, limits: Thresholds, rare: float) -> Iterator[str]:
+def _drifted_figures(figures: Figures, limits: Thresholds, significance: float) -> Iterator[str]:
     spread = 1.0 if figures.spread is None else figures.spread
     is_large = {
         "missing": abs(figures.missing - (figures.missing_in_train or 0)) > limits.missing,
@@ -98,11 +103,11 @@ def _past(figures: Figures, limits: Thresholds, rare: float) -> Iterator[str]:
         "shift": abs(figures.shift or 0) > limits.shift,
         "spread": not 1 / limits.spread <= spread <= limits.spread,
     }
-    return (name for name, likelihood in figures.chance.items() if is_large[name] and likelihood <= rare)
+    return (name for name, likelihood in figures.chance.items() if is_large[name] and likelihood <= significance)
 
 
-def _compared(params: ParamsFile, pipeline: Pipeline, engine: Runner) -> Job:
-    """The passes of `apply` up to its comparison. Nothing is kept."""
+def _run_comparison(params: ParamsFile, pipeline: Pipeline, engine: Runner) -> Job:
+    """Runs the passes of `apply` up to its comparison, in a temporary folder."""
     with scanning.surroundings(engine) as context:
         write = pipeline.entries[-1]._replace(stage=structs.replace(pipeline.write, path=f"{context.scratch}/out"))
         pipeline = replace(pipeline, entries=(*pipeline.entries[:-1], write))
@@ -118,19 +123,20 @@ def _compared(params: ParamsFile, pipeline: Pipeline, engine: Runner) -> Job:
 
 
 def _filter(job: Job) -> None:
-    """Train was measured after the filters before its first fit, so a like sample must pass through them too."""
+    """Train was measured after the filters before its first fit, so new rows must pass through them too."""
     lacking = job.source.lacking.get("train", set())
     for step in takewhile(lambda step: not step.learns, job.plan.steps):
         stage = step.stage
-        judges_rows_alone = isinstance(stage, RowStage) and type(stage).choose is RowStage.choose
-        if not (isinstance(stage, RowStage) and judges_rows_alone) or set(stage.acts_on()) - {"train"}:
+        # A stage that defines `choose` compares rows, as `dedupe` and `sample` do, and is not repeated.
+        if not isinstance(stage, RowStage) or type(stage).choose is not RowStage.choose:
             continue
-        if lacking.isdisjoint(upstream(job.remaining, [step])[1]):
+        _, needed = upstream(job.remaining, [step])
+        if set(stage.acts_on()) <= {"train"} and lacking.isdisjoint(needed):
             _choose_unless_none_stays(job, step.at)
 
 
 def _choose_unless_none_stays(job: Job, position: int) -> None:
-    """Rows that a filter drops altogether, such as for want of a target, are better compared as they are."""
+    """If a filter would drop every row, such as for want of a target, it is skipped."""
     rows, dropped = job.splits["train"], dict(job.dropped.get("train", {}))
     try:
         choose.run(job, position)

@@ -28,22 +28,22 @@ def purpose(stage: type[Stage]) -> str:
 
 def options(stage: type[Stage]) -> Iterator[Option]:
     for field in structs.fields(stage):
-        notes = (each.description for each in get_args(field.type) if isinstance(each, Meta) and each.description)
-        default = "required" if field.required else _typed(field.default)
+        notes = (meta.description for meta in get_args(field.type) if isinstance(meta, Meta) and meta.description)
+        default = "required" if field.required else _as_yaml(field.default)
         yield Option(field.encode_name, described(field.type), default, " ".join(notes))
 
 
-def _typed(value: object) -> str:
+def _as_yaml(value: object) -> str:
     return "" if value in (None, (), msgspec.NODEFAULT) else json.dumps(value).replace('"', "")
 
 
 def as_text(words: Sequence[str] = ()) -> str:
-    """These stages, or all."""
+    """The text of `zeromean stages`, for the named stages or else all."""
     lines = []
     for word in words or STAGES:
         lines.append(f"{word}: {purpose(STAGES[word])}")
         for name, takes, default, meaning in options(STAGES[word]):
-            usual = f" ({default})" if default == "required" else f" (default: {default})" if default else ""
+            usual = {"": "", "required": " (required)"}.get(default, f" (default: {default})")
             text = f"{name:15} {meaning} Takes {takes}{usual}.".replace("`", "")
             lines += textwrap.wrap(text, 110, initial_indent="  ", subsequent_indent=" " * 18, break_on_hyphens=False)
             lines += [f"{'':20}{method:12} {rule}" for method, rule in STAGES[word].choices.get(name, {}).items()]

@@ -53,7 +53,11 @@ def _options(stage: type[Stage]) -> dict[str, Any]:
 
 
 def _allow_numbers(schema: Any) -> None:
-    if isinstance(schema, dict) and schema.get("type") == "string":
-        schema["type"] = ["string", "number"]
-    for part in schema.values() if isinstance(schema, dict) else schema if isinstance(schema, list) else ():
-        _allow_numbers(part)
+    """Wherever the schema takes a string, at any depth, lets it take a number too."""
+    if isinstance(schema, dict):
+        if schema.get("type") == "string":
+            schema["type"] = ["string", "number"]
+        schema = list(schema.values())
+    if isinstance(schema, list):
+        for part in schema:
+            _allow_numbers(part)

@@ -4,18 +4,18 @@ from msgspec import Struct
 
 
 class Figures(Struct, rename="kebab", kw_only=True):
-    """Of one column. None where a figure does not apply, or train's is not known."""
+    """How one column compares with train. A figure is None if it does not apply, or if train's is not known."""
 
-    #: Shares of its values. By their meaning, train has none that are unseen or out of range.
+    #: Shares of the column's values. Train has, by definition, none that are unseen or out of range.
     missing: float
     missing_in_train: float | None = None
     unseen: float | None = None
     out_of_range: float | None = None
     #: The change of the mean in train's stds, or the largest change of a category's share.
     shift: float | None = None
-    #: The std over train's. It is 0 for a column that is stuck at one value, and only then given for categories.
+    #: The std over train's. It is 0 for a column that is stuck at one value. Categories have it only then.
     spread: float | None = None
-    #: For each figure, how likely it is at most in a fresh sample of train's distribution.
+    #: For each figure, an upper bound on its p-value, if the data had train's distribution.
     chance: dict[str, float] = {}
 
 

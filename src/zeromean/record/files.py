@@ -1,4 +1,4 @@
-"""Reading and writing the two JSON files."""
+"""The names of a build's record files, and how they are read and written."""
 
 from collections.abc import Iterator
 from typing import Any, TypeVar
@@ -21,13 +21,16 @@ class _Versioned(msgspec.Struct):
 
 def read(location: str, type: type[Record]) -> Record:
     if location.endswith((".yaml", ".yml")):
-        raise ZeromeanError("is a pipeline.", "Name the folder that it builds.", place=storage.shown(location))
+        raise ZeromeanError(
+            "is a pipeline, not a build.", "Name the folder that it builds.", place=storage.shown(location)
+        )
     try:
         data = storage.read(location).removeprefix(b"\xef\xbb\xbf")
     except (FileNotFoundError, NotADirectoryError):
         raise ZeromeanError("there is no such file.", "Name a build's folder.", place=storage.shown(location)) from None
     try:
-        if (version := msgspec.json.decode(data, type=_Versioned).format) > FORMAT:
+        version = decoded(data, _Versioned).format
+        if version > FORMAT:
             fact = f"has format {version}, which is newer than this zeromean's {FORMAT}."
             raise ZeromeanError(fact, "Upgrade zeromean.", place=storage.shown(location))
         if version < 1:
@@ -51,23 +54,34 @@ def encoded(record: Any) -> bytes:
 
 
 def _lines(value: Any, indent: bytes) -> Iterator[bytes]:
-    items = list(value.values()) if isinstance(value, dict) else value if isinstance(value, list) else []
-    nested = any(isinstance(item, dict) and item for item in items)
-    long = isinstance(value, dict) and len(items) > 6 and all(isinstance(item, str) for item in items)
-    if not (nested or long):
+    if _fits_one_line(value):
         yield msgspec.json.format(msgspec.json.encode(value), indent=0)
         return
-    keys = [msgspec.json.encode(key) + b": " for key in value] if isinstance(value, dict) else [b""] * len(items)
+    if isinstance(value, dict):
+        opening, closing = b"{", b"}"
+        entries = [(msgspec.json.encode(key) + b": ", item) for key, item in value.items()]
+    else:
+        opening, closing = b"[", b"]"
+        entries = [(b"", item) for item in value]
     inner = indent + b"  "
-    yield b"{" if isinstance(value, dict) else b"["
-    for number, (key, item) in enumerate(zip(keys, items, strict=True)):
+    yield opening
+    for number, (key, item) in enumerate(entries):
         yield (b",\n" if number else b"\n") + inner + key
         yield from _lines(item, inner)
-    yield b"\n" + indent + (b"}" if isinstance(value, dict) else b"]")
+    yield b"\n" + indent + closing
+
+
+def _fits_one_line(value: Any) -> bool:
+    """False for a collection of objects, and for a long mapping of text such as the hashes of files."""
+    if isinstance(value, dict):
+        if len(value) > 6 and all(isinstance(item, str) for item in value.values()):
+            return False
+        value = list(value.values())
+    return not (isinstance(value, list) and any(isinstance(item, dict) and item for item in value))
 
 
 def tsv(*cells: object) -> str:
-    """One line. A backslash escapes the tabs and line breaks in a name."""
+    """One line of a TSV file. A backslash escapes the tabs and line breaks in a name."""
     return "\t".join(str(cell).translate(_ESCAPES) for cell in cells) + "\n"
 
 

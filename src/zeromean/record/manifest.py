@@ -15,7 +15,7 @@ from zeromean.system import storage
 
 #: The most inputs, skipped rows or duplicates that the manifest itself lists.
 LISTED = 1000
-#: The folder of the parts that `apply` writes. Apart from the records, they open as a Parquet data set.
+#: The folder of the parts that `apply` writes. With no JSON file beside them, they open as a Parquet data set.
 APPLIED = "rows"
 
 
@@ -28,11 +28,13 @@ class File(Struct, omit_defaults=True):
 class Inputs(Struct):
     count: int
     hash: str
-    #: By file where there are few, else by folder, else by split.
+    #: The hashes by file if there are few, else by folder, else by split.
     hashes: dict[str, str]
 
 
 class Listed(Struct):
+    """A count of findings, with the first few."""
+
     count: int
     first: list[dict[str, str]]
 
@@ -54,7 +56,7 @@ class Manifest(Struct, rename="kebab", kw_only=True):
     format: int = files.FORMAT
     made_by: str = "zeromean"
     hash: str = ALGORITHM
-    #: Covers all that the build depends on, so a run with the same one has nothing to do.
+    #: A hash of all that the build depends on. A run with the same fingerprint has nothing to do.
     fingerprint: str
     libraries: dict[str, str]
     plugins: dict[str, str]
@@ -76,7 +78,7 @@ class Manifest(Struct, rename="kebab", kw_only=True):
         return msgspec.structs.replace(self, seal=digest_of(msgspec.structs.replace(self, seal="")))
 
     def parts(self, split: str) -> dict[str, File]:
-        """In row order. `apply` writes one split, with the name "", whose parts had no folder in format 1."""
+        """A split's data files, in row order. The one split of `apply` has the name "", and gets all parts."""
         return {
             name: file
             for name, file in self.outputs.items()
@@ -85,28 +87,33 @@ class Manifest(Struct, rename="kebab", kw_only=True):
 
 
 def digest_inputs(inputs: Iterable[Input], location: str | None = None) -> tuple[Inputs, File]:
-    """Sums up the inputs, and lists them all at `location` if there is one."""
+    """The manifest's entries for the inputs and their full list, which is written to any `location`."""
     whole, count, size = Hasher(), 0, 0
     by_file: dict[str, str] = {}
     by_folder: dict[str, Hasher] = defaultdict(Hasher)
     by_split: dict[str, Hasher] = defaultdict(Hasher)
     with storage.create(location) if location else nullcontext() as file:
-        for (split, folder), alike in groupby(inputs, lambda each: (each[0], each[1].rpartition("/")[0])):
-            while some := list(islice(alike, 4096)):
-                lines = _lines(some)
-                count, size = count + len(some), size + len(lines)
+        for (split, folder), in_folder in groupby(inputs, _split_and_folder):
+            while chunk := list(islice(in_folder, 4096)):
+                lines = _lines(chunk)
+                count, size = count + len(chunk), size + len(lines)
                 whole.update(lines)
                 by_split[split].update(lines)
                 if len(by_folder) <= LISTED:
                     by_folder[f"{split}:{folder}/"].update(lines)
                 if count <= LISTED:
-                    by_file |= {f"{split}:{name}": digest for _, name, digest in some}
+                    by_file |= {f"{split}:{name}": digest for _, name, digest in chunk}
                 if file:
                     file.write(lines)
     groups = by_folder if len(by_folder) <= LISTED else by_split
     hashes = by_file if count <= LISTED else {name: hasher.hexdigest() for name, hasher in groups.items()}
     hashes = {name.encode(errors="backslashreplace").decode(): digest for name, digest in hashes.items()}
     return Inputs(count, whole.hexdigest(), hashes), File(whole.hexdigest(), size)
+
+
+def _split_and_folder(input: Input) -> tuple[str, str]:
+    split, name, _ = input
+    return split, name.rpartition("/")[0]
 
 
 def _lines(inputs: list[Input]) -> bytes:
@@ -119,7 +126,7 @@ def _lines(inputs: list[Input]) -> bytes:
 
 
 def list_skipped(faults: Sequence[tuple[str, Fault]], build: str) -> tuple[Listed, dict[str, File]]:
-    """The manifest's entry for the faults of each split, and the file of them all if they are too many for it."""
+    """The manifest's entry for the skipped input. If there is too much to list, also writes skipped.tsv."""
     first = [{"split": split, "input": fault.place(), "reason": fault.fact} for split, fault in faults[:LISTED]]
     if len(faults) <= LISTED:
         return Listed(len(faults), first), {}

@@ -28,16 +28,16 @@ _REQUIRED_OPTIONS = {
 
 
 def from_format_1(old: ParamsFile) -> ParamsFile:
-    """A file that was damaged gets no seal, so that it is refused as a transform while its parts still open."""
-    is_whole = old.seal == digest(msgspec.json.encode([stage.fitted for stage in old.stages], order="sorted"))
+    """A damaged file gets no seal. `Transform.load` then refuses it, while `Dataset` still reads the build."""
+    is_intact = old.seal == digest(msgspec.json.encode([stage.fitted for stage in old.stages], order="sorted"))
     # `stack` took no booleans.
     booleans = [name for name, column in old.written.items() if column.dtype == "bool" and column.role == "feature"]
     for stage in old.stages:
-        is_whole &= stage.options.keys() >= set(_REQUIRED_OPTIONS.get(stage.stage, "").split())
+        is_intact &= stage.options.keys() >= set(_REQUIRED_OPTIONS.get(stage.stage, "").split())
         if stage.stage == "stack" and booleans:
             stage.options["except"] = booleans
     new = ParamsFile(2, old.stages, _columns(old.loaded), _columns(old.written), old.train_rows, "")
-    return new.sealed() if is_whole else new
+    return new.sealed() if is_intact else new
 
 
 def _columns(schema: Schema) -> Schema:

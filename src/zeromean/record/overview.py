@@ -12,7 +12,7 @@ _UNSHOWN = ("rank-error", "counts", "count")
 
 
 def fitted_lines(stages: Iterable[StageRecord]) -> Iterator[tuple[str, str]]:
-    """A line for each of a stage's first columns. The stage's name goes with the first."""
+    """A label and a line for each stage's first few columns. Only a stage's first line has its name as label."""
     for stage in stages:
         label = stage.stage.rpartition("/")[2]
         for name, values in islice(stage.fitted.items(), _COLUMNS):
@@ -24,12 +24,14 @@ def fitted_lines(stages: Iterable[StageRecord]) -> Iterator[tuple[str, str]]:
 
 
 def fitted_table(params: ParamsFile) -> list[tuple[str, str]]:
-    """The same under a heading, if anything was fitted."""
+    """`fitted_lines` under a heading, or nothing if nothing was fitted."""
     lines = list(fitted_lines(params.stages[1:]))
     return [("stage", "fitted"), *lines] if lines else []
 
 
 def _figure(value: Any) -> str:
+    if value is None:
+        return "none"
     if isinstance(value, list):
         return f"[{abridged(value, _figure)}]"
-    return "none" if value is None else f"{value:.6g}" if isinstance(value, float) else repr(value)
+    return f"{value:.6g}" if isinstance(value, float) else repr(value)

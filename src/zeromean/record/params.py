@@ -18,7 +18,7 @@ from zeromean.system import storage
 class StageRecord(Struct, omit_defaults=True):
     stage: str
     options: dict[str, Any]
-    #: By column. For load it describes the train split as loaded.
+    #: The learned parameters, by column. For `load`, statistics of the train split as it was loaded.
     fitted: dict[str, dict[str, Any]]
     #: What the run found: a table's dialect, the resizer that ran.
     found: dict[str, Any] = {}
@@ -49,9 +49,8 @@ class ParamsFile(Struct, rename="kebab"):
 
     @staticmethod
     def location(build: str) -> str:
-        return (
-            build if build.endswith(".json") or storage.at(build).kind(build) == "file" else f"{build}/{files.PARAMS}"
-        )
+        is_file = build.endswith(".json") or storage.at(build).kind(build) == "file"
+        return build if is_file else f"{build}/{files.PARAMS}"
 
     @classmethod
     def of(
@@ -61,11 +60,11 @@ class ParamsFile(Struct, rename="kebab"):
             StageRecord(
                 entry.word,
                 options_of(entry),
-                as_saved(plan.fits.get(at, {})),
-                entry.stage.facts() if at else found,
+                as_saved(plan.fits.get(position, {})),
+                entry.stage.facts() if position else found,
                 pipeline.plugins[entry.word] if entry.word.endswith(".py") else "",
             )
-            for at, entry in enumerate(pipeline.entries)
+            for position, entry in enumerate(pipeline.entries)
         ]
         params = cls(files.FORMAT, stages, _without_gaps(plan.loaded), _without_gaps(written), train_rows, "")
         return files.decoded(as_json(params), cls).sealed()  # as a reader will see it
@@ -76,7 +75,7 @@ class ParamsFile(Struct, rename="kebab"):
 
     @property
     def fits(self) -> Fits:
-        return {at: stage.fitted for at, stage in enumerate(self.stages)}
+        return {position: stage.fitted for position, stage in enumerate(self.stages)}
 
     @property
     def fitted(self) -> dict[str, dict[str, dict[str, Any]]]:
@@ -94,7 +93,7 @@ class ParamsFile(Struct, rename="kebab"):
 
 
 def _without_gaps(schema: Schema) -> Schema:
-    """A gap in a held-out row must not show here. Each part tells its own."""
+    """Clears `gaps`, since a missing value in a held-out row must not change params.json."""
     return {name: column if column.is_dense else column.but(gaps=False) for name, column in schema.items()}
 
 
@@ -105,7 +104,7 @@ def stage_of(record: StageRecord, kind: type[Kind]) -> Kind:
 
 
 def options_of(entry: Entry) -> dict[str, Any]:
-    """With defaults filled in. Paths are left out: a build's bytes must not depend on where anything lies."""
+    """A stage's options with their defaults, but no paths: a build's bytes must not depend on where files lie."""
     options: dict[str, Any] = _finite(msgspec.to_builtins(entry.stage))
     return {key: value for key, value in options.items() if key not in entry.stage.path_options}
 
@@ -113,7 +112,7 @@ def options_of(entry: Entry) -> dict[str, Any]:
 def _finite(value: Any) -> Any:
     """JSON has no NaN or infinity, so an option that is one is written as text."""
     if isinstance(value, dict):
-        return {key: _finite(each) for key, each in value.items()}
+        return {key: _finite(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_finite(each) for each in value]
+        return [_finite(item) for item in value]
     return str(value) if isinstance(value, float) and not math.isfinite(value) else value

@@ -20,6 +20,9 @@ from zeromean.record.params import ParamsFile, StageRecord, options_of, stage_of
 from zeromean.routing.pipeline import Entry, Pipeline
 from zeromean.system import storage
 
+#: The options of `load` that change what a fitted value means.
+_LOAD_OPTIONS = "id", "target", "bands", "depth", "color", "background"
+
 
 def restore(params: ParamsFile, build: str, plugins: str | os.PathLike[str] | None) -> tuple[Pipeline, Plan]:
     """The pipeline and the fitted plan that `params` records. `build` is where it was read, for messages."""
@@ -32,45 +35,45 @@ def restore(params: ParamsFile, build: str, plugins: str | os.PathLike[str] | No
                 f"has the unknown stage {record.stage!r}.", "Upgrade zeromean.", place=storage.shown(location)
             )
         entries.append(_entry(record, kind, location))
-    ends = [(at, entry.word) for at, entry in enumerate(entries) if entry.word in ("load", "write")]
+    ends = [(position, entry.word) for position, entry in enumerate(entries) if entry.word in ("load", "write")]
     if ends != [(0, "load"), (len(entries) - 1, "write")]:
         raise files.damaged(location, "its stages do not run from load to write")
     _check_seal(params, location)
-    pipeline = Pipeline(tuple(entries), plugins={each.stage: each.code for each in params.stages if each.code})
+    pipeline = Pipeline(tuple(entries), plugins={record.stage: record.code for record in params.stages if record.code})
     return pipeline, _fitted_plan(pipeline, params, params.fits, location)
 
 
 def kept_fits(pipeline: Pipeline, params: ParamsFile, location: str) -> Fits:
-    """The fits of an earlier build, by this pipeline's indices. Both must compute the same."""
+    """The fits of an earlier build, by the positions of this pipeline's stages, which must compute the same."""
     _check_seal(params, location)
-    # These options of load decide what each figure stands for.
-    _check_same(
-        pipeline.entries[0], params.stages[0], location, ("id", "target", "bands", "depth", "color", "background")
-    )
+    _check_same(pipeline.entries[0], params.stages[0], location, _LOAD_OPTIONS)
     fits = {0: params.stages[0].fitted}
-    # With write at the end of both, a stage too many or too few meets it.
-    ours = [*pipeline.computing, (len(pipeline.entries) - 1, pipeline.entries[-1])]
-    for (at, entry), record in zip(ours, [*_computing(params, pipeline), params.stages[-1]], strict=False):
+    # Both lists end in `write`, so a stage too many or too few shows as a mismatch with it.
+    current = [*pipeline.computing, (len(pipeline.entries) - 1, pipeline.entries[-1])]
+    saved = [*_computing(params, pipeline), params.stages[-1]]
+    for (position, entry), record in zip(current, saved, strict=False):
         if entry.word != record.stage:
             raise _mismatch(entry, location, f"has {record.stage} here")
         if entry.word.endswith(".py") and record.code != pipeline.plugins[entry.word]:
             raise _mismatch(entry, location, "was fitted with other code")
         if entry.word != "write":
             _check_same(entry, record, location, options_of(entry))
-            fits[at] = record.fitted
+            fits[position] = record.fitted
     _fitted_plan(pipeline, params, fits, location)
     return fits
 
 
 def _check_same(entry: Entry, record: StageRecord, location: str, keys: Iterable[str]) -> None:
-    ours, saved = options_of(entry), options_of(_entry(record, type(entry.stage), location))
+    current, saved = options_of(entry), options_of(_entry(record, type(entry.stage), location))
     for key in keys:
-        if ours[key] != saved.get(key):
+        if current[key] != saved.get(key):
             raise _mismatch(entry, location, f"was fitted with `{key}: {msgspec.json.encode(saved.get(key)).decode()}`")
 
 
 def _mismatch(entry: Entry, location: str, fact: str) -> ZeromeanError:
-    return ZeromeanError(f"{storage.shown(location)} {fact}.", "Match it, or remove `params`.", place=str(entry))
+    return ZeromeanError(
+        f"{storage.shown(location)} {fact}.", "Match it, or remove `params` to fit anew.", place=str(entry)
+    )
 
 
 def _entry(record: StageRecord, kind: type[Stage], location: str) -> Entry:
@@ -112,14 +115,14 @@ def _check_seal(params: ParamsFile, location: str) -> None:
 
 
 def _fitted_plan(pipeline: Pipeline, params: ParamsFile, fits: Fits, location: str) -> Plan:
-    """The options and the columns must agree with what was fitted, which the seal of format 1 did not show."""
+    """Plans with the saved fits, and checks that they agree with the options, which format 1 did not seal."""
     try:
         result = plan(pipeline, params.loaded, fits, profiled=False)
         for step in result.steps:
             if step.fitted is None:
                 raise ValueError(f"{pipeline.entries[step.at].word} lacks a parameter")
         _check_derived(result, fits)
-        if list(map(_essence, result.written.items())) != list(map(_essence, params.written.items())):
+        if list(map(_signature, result.written.items())) != list(map(_signature, params.written.items())):
             raise ValueError("its stages do not give the columns that it lists")
     except (ValueError, TypeError, LookupError, OverflowError, msgspec.ValidationError, ZeromeanError) as error:
         raise files.damaged(location, error) from None
@@ -134,7 +137,7 @@ def _fitted_plan(pipeline: Pipeline, params: ParamsFile, fits: Fits, location: s
 
 
 def _computing(params: ParamsFile, pipeline: Pipeline) -> list[StageRecord]:
-    """The records of the stages that change or measure values. A stage that is unknown here may well do so."""
+    """The records of the stages that change or measure values. An unknown stage counts as one."""
     kinds = ChainMap({entry.word: type(entry.stage) for entry in pipeline.entries}, STAGES)  # type: ignore[arg-type]
     return [
         record
@@ -143,21 +146,23 @@ def _computing(params: ParamsFile, pipeline: Pipeline) -> list[StageRecord]:
     ]
 
 
-def _essence(named: tuple[str, Column]) -> tuple[object, ...]:
-    """What the stages alone decide about a column."""
+def _signature(named: tuple[str, Column]) -> tuple[object, ...]:
+    """The traits of a written column that depend on the stages alone, and not on the data."""
     name, column = named
     return name, column.scaled, column.names, column.range is None, column.is_image and column.shape[-1]
 
 
 def _check_derived(result: Plan, fits: Fits) -> None:
-    """What follows from the options and the statistics is saved too, so damage to either shows."""
-    for at, columns in result.fits.items():
-        for name, own in columns.items():
-            saved = fits[at].get(name, {})
-            for key, value in own.items():
+    """Parameters that are derived from options and statistics are saved too. Deriving them again shows damage."""
+    for position, columns in result.fits.items():
+        for name, derived in columns.items():
+            saved = fits[position].get(name, {})
+            for key, value in derived.items():
                 if key not in saved:
                     raise ValueError(f"{name!r} lacks its {key}")
-                if value != saved[key] and not np.allclose(
-                    np.array(value, float), np.array(saved[key], float), rtol=1e-12, atol=0, equal_nan=True
-                ):
+                if value != saved[key] and not _is_close(value, saved[key]):
                     raise ValueError(f"the {key} of {name!r} does not follow from the statistics")
+
+
+def _is_close(first: object, second: object) -> bool:
+    return np.allclose(np.array(first, float), np.array(second, float), rtol=1e-12, atol=0, equal_nan=True)

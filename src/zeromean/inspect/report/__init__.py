@@ -1,23 +1,23 @@
 """`zeromean report`: pictures of a build, from its folder alone."""
 
 from zeromean.core.errors import ZeromeanError, extra
-from zeromean.inspect.report.measuring import Measured
+from zeromean.inspect.report.measurements import Measurements
 from zeromean.system import storage
 
 
 def write_report(build: str, out: str, tensorboard: str | None = None, plugins: str | None = None) -> list[str]:
-    """Returns notes on what the page cannot show. A plug-in stage runs only from the folder `plugins`."""
+    """Writes the page, and returns notes on what it cannot show. A plug-in runs only from the folder `plugins`."""
     if tensorboard:
         extra("tensorboard", "tensorboard", "--tensorboard")
     target = storage.resolve(".", out)
     kind = storage.at(target).kind(target)
     if kind == "folder" or (kind == "file" and not _is_report(target)):
         raise ZeromeanError(
-            f"is a {kind}, and no page that zeromean wrote.",
+            f"is a {kind}, and not a report that zeromean wrote.",
             "Name a new page, as in `--out new-report.html`.",
             place=out,
         )
-    measured = Measured(build, plugins)
+    measured = Measurements(build, plugins)
     from zeromean.inspect.report.page import page  # only now, so that Matplotlib is not in memory beside a huge row
 
     storage.write(target, page(measured).encode(errors="backslashreplace"))
@@ -29,6 +29,6 @@ def write_report(build: str, out: str, tensorboard: str | None = None, plugins: 
 
 
 def _is_report(location: str) -> bool:
-    """By the title, which every release has written. An empty file, as `mktemp` makes, has nothing to lose."""
+    """Judges by the page's title. An empty file, as `mktemp` makes, may be overwritten too."""
     start = storage.read(location, 0, 8192)
     return not start or b": zeromean report</title>" in start

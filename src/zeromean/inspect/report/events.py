@@ -9,11 +9,11 @@ import numpy as np
 
 from zeromean.core.batch import Floats
 from zeromean.inspect.report import charts
-from zeromean.inspect.report.measuring import Measured, SplitFigures
+from zeromean.inspect.report.measurements import Measurements, SplitMeasurements
 from zeromean.inspect.report.samples import samples
 
 
-def write_events(measured: Measured, folder: str) -> None:
+def write_events(measured: Measurements, folder: str) -> None:
     # By name, since TensorBoard has no types for these.
     writers = import_module("tensorboard.summary.writer.event_file_writer")
     event = import_module("tensorboard.compat.proto.event_pb2").Event
@@ -26,15 +26,15 @@ def write_events(measured: Measured, folder: str) -> None:
             writer.close()
 
 
-def _values(measured: Measured, split: SplitFigures) -> Iterator[dict[str, Any]]:
+def _values(measured: Measurements, split: SplitMeasurements) -> Iterator[dict[str, Any]]:
     for name in measured.charted:
         for when, values in (("before", split.before.get(name)), ("after", split.after.get(name))):
             if values is not None and len(values):
                 yield {"tag": f"{name}/{when}", "histo": _histogram(values)}
-    for at, sample in enumerate(samples(measured, split) if measured.has_images else ()):
+    for number, sample in enumerate(samples(measured, split) if measured.has_images else ()):
         for title, picture in sample.panels.items():
             form = {"height": picture.height, "width": picture.width, "colorspace": len(picture.getbands())}
-            yield {"tag": f"samples-{title}/{at:02}", "image": form | {"encoded_image_string": charts.png(picture)}}
+            yield {"tag": f"samples-{title}/{number:02}", "image": form | {"encoded_image_string": charts.png(picture)}}
 
 
 def _histogram(values: Floats) -> dict[str, Any]:

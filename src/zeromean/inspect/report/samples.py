@@ -9,7 +9,7 @@ from PIL import Image, ImageColor, ImageDraw, ImageOps
 from zeromean.core.batch import Array
 from zeromean.core.schema import Schema, id_in, with_followers
 from zeromean.inspect.report.charts import thumbnail
-from zeromean.inspect.report.measuring import Measured, SplitFigures
+from zeromean.inspect.report.measurements import Measurements, SplitMeasurements
 
 #: Boxes need a larger picture than a thumbnail.
 _WITH_BOXES = 300
@@ -25,22 +25,25 @@ class Sample(NamedTuple):
     legend: dict[str, str]
 
 
-def samples(measured: Measured, split: SplitFigures) -> Iterator[Sample]:
-    """The samples of one column share one scale, so that they can be compared."""
-    schema, after, before = measured.written, {}, {}
+def samples(measured: Measurements, split: SplitMeasurements) -> Iterator[Sample]:
+    """The samples of one column share one scale from black to white, so that they can be compared."""
+    schema, loaded = measured.written, measured.params.loaded
+    bounds_after, bounds_before = {}, {}
     for name in measured.images:
-        after[name] = _bounds([row[name] for row, _ in split.examples if name in row])
-        is_photo = name in measured.params.loaded and measured.params.loaded[name].full_scale == 255
-        before[name] = (
-            (0.0, 255.0) if is_photo else _bounds([undone[name] for _, undone in split.examples if name in undone])
-        )
-    for row, undone in split.examples:
+        bounds_after[name] = _bounds([row[name] for row, _ in split.examples if name in row])
+        if name in loaded and loaded[name].full_scale == 255:
+            bounds_before[name] = 0.0, 255.0
+        else:
+            bounds_before[name] = _bounds([before[name] for _, before in split.examples if name in before])
+    for row, before in split.examples:
         panels = {}
         for name in (name for name in measured.images if name in row):
-            title, grid = "{1}" if name == measured.images[0] else "{0} ({1})", with_followers(schema, [name])
-            if name in undone and not measured.no_before:
-                panels[title.format(name, "before")] = _panel(undone[name], before[name], grid, row)
-            panels[title.format(name, "after")] = _panel(row[name], after[name], grid, row)
+            is_first, grid = name == measured.images[0], with_followers(schema, [name])
+            if name in before and not measured.no_before:
+                title = "before" if is_first else f"{name} (before)"
+                panels[title] = _panel(before[name], bounds_before[name], grid, row)
+            title = "after" if is_first else f"{name} (after)"
+            panels[title] = _panel(row[name], bounds_after[name], grid, row)
             masks = (other for other, column in grid.items() if column.on_grid and other != name and other in row)
             panels |= {mask: thumbnail(_coloured(row[mask][..., 0]), 0, 255) for mask in masks}
         yield Sample(str(row.get(id_in(schema) or "", "")), _label(schema, row), panels, _legend(schema, row))
@@ -51,11 +54,11 @@ def _label(schema: Schema, row: dict[str, Any]) -> str:
     for name, column in schema.items():
         if column.role == "target" and not column.shape and name in row:
             value = row[name]
-            return column.names[int(value)] if column.names and value == value else str(value)
+            return column.names[int(value)] if column.names and not np.isnan(value) else str(value)
     return ""
 
 
-def class_colour(number: int, is_mask: bool = False) -> tuple[int, ...]:
+def _class_colour(number: int, is_mask: bool = False) -> tuple[int, ...]:
     """Hues a golden angle apart, so that near numbers differ most. A mask's 0, mostly the background, is black."""
     if is_mask and not number:
         return 0, 0, 0
@@ -63,8 +66,8 @@ def class_colour(number: int, is_mask: bool = False) -> tuple[int, ...]:
 
 
 def _coloured(mask: Array) -> Array:
-    classes, places = np.unique(mask, return_inverse=True)
-    return np.array([class_colour(int(number), is_mask=True) for number in classes])[places.reshape(mask.shape)]
+    classes, inverse = np.unique(mask, return_inverse=True)
+    return np.array([_class_colour(int(number), is_mask=True) for number in classes])[inverse.reshape(mask.shape)]
 
 
 def _box_labels(schema: Schema, boxes: str) -> str | None:
@@ -73,7 +76,7 @@ def _box_labels(schema: Schema, boxes: str) -> str | None:
 
 
 def _legend(schema: Schema, row: dict[str, Any]) -> dict[str, str]:
-    """The commonest classes first."""
+    """The colours of a row's most common classes."""
     masks = [name for name, column in schema.items() if column.on_grid and not column.is_image]
     labels = [_box_labels(schema, name) for name, column in schema.items() if column.kind == "boxes"]
     legend = {}
@@ -81,7 +84,7 @@ def _legend(schema: Schema, row: dict[str, Any]) -> dict[str, str]:
         classes, counts = np.unique(row[name], return_counts=True)
         names = dict(enumerate(schema[name].names))
         for number in map(int, classes[np.argsort(-counts, kind="stable")][:_LEGEND_CLASSES]):
-            legend[names.get(number, str(number))] = "#" + bytes(class_colour(number, name in masks)).hex()
+            legend[names.get(number, str(number))] = "#" + bytes(_class_colour(number, name in masks)).hex()
     return legend
 
 
@@ -93,12 +96,13 @@ def _panel(image: Array, bounds: tuple[float, float], grid: Schema, row: dict[st
     picture = ImageOps.contain(picture, (_WITH_BOXES, _WITH_BOXES), Image.Resampling.NEAREST)
     labels = row.get(_box_labels(grid, boxes) or "", np.zeros(len(row[boxes]), int))
     for corners, label in zip(row[boxes] * np.tile(picture.size, 2), labels, strict=True):
-        ImageDraw.Draw(picture).rectangle(corners.tolist(), outline=class_colour(int(label)), width=2)
+        ImageDraw.Draw(picture).rectangle(corners.tolist(), outline=_class_colour(int(label)), width=2)
     return picture
 
 
 def _bounds(images: list[Array]) -> tuple[float, float]:
-    """A few extreme pixels must not darken all others."""
+    """The values to draw black and white. They are quantiles, or a few extreme pixels would darken all others."""
     values = np.concatenate([np.empty(0), *(image[..., :3].ravel() for image in images)])
-    low, high = np.quantile(finite, [0.001, 0.999]) if len(finite := values[np.isfinite(values)]) else (0, 1)
+    finite = values[np.isfinite(values)]
+    low, high = np.quantile(finite, [0.001, 0.999]) if len(finite) else (0, 1)
     return float(low), float(high)

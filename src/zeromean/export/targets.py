@@ -1,4 +1,9 @@
-"""What every target makes, and how it reaches the disk."""
+"""What the export targets share. Each target is a module of this package, with:
+
+export      a function from a Transform to an Export
+FILE_NAME   the name of the file, if `--out` names a folder
+MARK        bytes near the start of the file. Only a file that has them is overwritten.
+"""
 
 from importlib import import_module
 from typing import NamedTuple
@@ -15,19 +20,21 @@ class Export(NamedTuple):
 
 
 def refusal(word: str, target: str, reason: str) -> ZeromeanError:
+    """The error for a stage that the target has no equivalent of."""
     return ZeromeanError(
         f"cannot be exported to {target}: {reason}.", "Serve with zeromean.Transform instead.", place=word
     )
 
 
 def save(transform: Transform, target: str, out: str) -> tuple[str, list[str]]:
-    """Where the export went, and its notes. A target's module has `export`, `FILE_NAME` and `MARK`."""
+    """Writes the export, and returns its location and its notes."""
     module = import_module(f"zeromean.export.{target}")
     content, notes = module.export(transform)
     location = storage.resolve(".", out)
-    store, suffix = storage.at(location), module.FILE_NAME[module.FILE_NAME.index(".") :]
+    store = storage.at(location)
     kind = store.kind(location)
-    names_folder = out.endswith("/") or (target == "huggingface" and not location.endswith(suffix))
+    # Hugging Face loads a processor by its folder.
+    names_folder = out.endswith("/") or (target == "huggingface" and not location.endswith(".json"))
     if kind == "folder" or (kind is None and names_folder):
         location = f"{location}/{module.FILE_NAME}"
         kind = store.kind(location)
