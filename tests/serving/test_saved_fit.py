@@ -149,4 +149,7 @@ def test_a_kept_fit_never_learns(project):
     project.add("in.csv", "x,y\n1,2\n3,6\n")
     project.build({"path": "in.csv", "target": "y"}, *STANDARDIZE, path="old")
     message = project.declare("in.csv", *STANDARDIZE, top={"params": "old"}).error()
-    assert message == 'pipeline.yaml:3: load: old was fitted with `target: "y"`.\n  Match it, or remove `params` to fit anew.'
+    assert (
+        message
+        == 'pipeline.yaml:3: load: old was fitted with `target: "y"`.\n  Match it, or remove `params` to fit anew.'
+    )
