@@ -41,11 +41,11 @@ def raising(error, times=10**9):
 def test_passing_failures_are_retried(store, monkeypatch):
     monkeypatch.setattr(retrying, "FIRST_PATIENCE", 60)
     monkeypatch.setattr(retrying, "PATIENCE", 60)
-    store.objects.update({f"b/{at}": bytes([at]) for at in range(40) if at != 7})
+    store.objects.update({f"b/{index}": bytes([index]) for index in range(40) if index != 7})
     store.watch = raising(ConnectionResetError(), times=1)
-    found = list(storage.at("mock://b").read_each(f"mock://b/{at}" for at in range(40)))
+    found = list(storage.at("mock://b").read_each(f"mock://b/{index}" for index in range(40)))
     assert isinstance(found.pop(7), FileNotFoundError)
-    assert found == [bytes([at]) for at in range(40) if at != 7]
+    assert found == [bytes([index]) for index in range(40) if index != 7]
 
 
 @pytest.mark.parametrize("code", ["XAmzContentSHA256Mismatch", "RequestLimitExceeded"])
@@ -61,7 +61,7 @@ def test_what_s3s_libraries_would_retry_is_retried(store, monkeypatch, code):
 def test_small_files_are_fetched_together(store):
     together = threading.Barrier(8, timeout=60)
     store.cat_file = lambda self, path, start, end: bytes([together.wait()])
-    assert sorted(storage.at("mock://b").read_each(["mock://b/x"] * 8)) == [bytes([at]) for at in range(8)]
+    assert sorted(storage.at("mock://b").read_each(["mock://b/x"] * 8)) == [bytes([index]) for index in range(8)]
 
 
 @pytest.mark.parametrize(

@@ -61,7 +61,7 @@ def test_every_stage_that_computes_has_a_case():
     assert set(CASES) == set(STAGES) - {"load", "split", "shuffle", "write"}
 
 
-@pytest.mark.parametrize(("word", "options"), [(word, each) for word in CASES for each in CASES[word]], ids=str)
+@pytest.mark.parametrize(("word", "options"), [(word, case) for word in CASES for case in CASES[word]], ids=str)
 def test_built_in_stages_conform(word, options):
     check_stage(msgspec.convert(options, STAGES[word]))
 

@@ -38,7 +38,7 @@ def matrix(project):
         ({"method": "robust", "per": "sample"}, lambda x: preprocessing.robust_scale(x, axis=1)),
         ({"mean": [1, 2, 3], "std": [4, 5, 6]}, lambda x: (x - [1, 2, 3]) / [4, 5, 6]),
     ],
-    ids=lambda each: str(each) if isinstance(each, dict) else "",
+    ids=lambda value: str(value) if isinstance(value, dict) else "",
 )
 def test_each_method_equals_its_twin(project, options, twin):
     project.add("in.csv", TABLE)
@@ -116,8 +116,8 @@ def test_half_and_half_gives_minus_one_to_one(project):
 
 def test_images_can_use_their_own_statistics(project):
     images = np.array([photo(seed, (6, 7)) for seed in range(3)])
-    for at, image in enumerate(images):
-        project.add(f"in/{at}.png", encoded(image))
+    for index, image in enumerate(images):
+        project.add(f"in/{index}.png", encoded(image))
     project.build("in", {"normalize": {"per": "sample"}}, layout="hwc")
     centred = images - images.mean((1, 2, 3), keepdims=True)
     assert_allclose(project.column("image"), centred / images.std((1, 2, 3), keepdims=True), atol=1e-6)

@@ -160,7 +160,7 @@ def test_a_setting_needs_only_the_shells_quotes(project, command):
     settings = ["load.decimal=,", "load.thousands=.", "load.missing=***", "load.types.code=text"]
     project.declare("in.csv", *STANDARDIZE)
     path = "pipeline.yaml" if command == "build" else "in.csv"
-    text = project.run(command, path, *(f"--set={each}" for each in settings))
+    text = project.run(command, path, *(f"--set={setting}" for setting in settings))
     assert "1500.5" in text and "'code'" in text and "code:" not in text
 
 

@@ -3,6 +3,7 @@
 from datetime import UTC, date, datetime
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -63,6 +64,17 @@ def test_a_derived_target_is_inverted(flats, formula):
     chosen = {"columns": "price"}
     flats.build(LOAD, {"derive": {"price": formula}}, {"fit-stats": chosen}, {"normalize": chosen}, dtype="float64")
     assert_allclose(Transform.load(flats.out).invert({"price": flats.column("price")})["price"], [100, 400, 900])
+
+
+def test_a_target_under_a_new_name_gives_the_loaded_one_back(flats):
+    chosen = {"columns": "y"}
+    flats.build(LOAD, {"derive": {"y": "log(price)"}}, {"fit-stats": chosen}, {"normalize": chosen}, dtype="float64")
+    transform, scaled = Transform.load(flats.out), flats.column("y")
+    for given in ({"y": scaled}, pd.DataFrame({"y": scaled})):
+        back = transform.invert(given)
+        assert_allclose([back["price"], np.exp(back["y"])], [[100, 400, 900]] * 2)
+    assert transform.invert({"y": scaled, "price": [1, 2, 3]})["price"] == [1, 2, 3]
+    flats.run("report", "out")
 
 
 def test_what_cannot_be_inverted_is_refused(flats):

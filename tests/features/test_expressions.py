@@ -1,7 +1,6 @@
 """The expression language, against Python's own."""
 
 import math
-import pickle
 import random
 
 import numpy as np
@@ -39,7 +38,7 @@ ROWS = Batch(
 
 
 def results(text, batch=ROWS):
-    expression = pickle.loads(pickle.dumps(Expression(text)))
+    expression = Expression(text)
     column, cells = expression.check(SCHEMA), expression.evaluate(batch)
     if column.kind == "text":
         return cells.to_pylist()

@@ -124,7 +124,7 @@ def test_multi_hot(project, format):
     ],
     ids=str,
 )
-def test_every_door_gives_the_held_out_rows_the_same(encoded, options):
+def test_apply_transform_and_onnx_agree_on_held_out_rows(encoded, options):
     columns = ["city", "zone"] if options.get("as") in ("frequency", "target") else ["city"]
     project = encoded(options | {"columns": columns}, target="grade")
     project.run("apply", "out", "in/test.csv", "--out", "new")

@@ -27,7 +27,7 @@ class Expression:
         text: Such as `log(price / area) if area > 0 else None`.
 
     Raises:
-        ValueError: If the text is no expression. The error has a `fact` and a `remedy`.
+        ValueError: If the text is not a valid expression.
 
     >>> batch = Batch({"a": np.array([1.0, 4.0]), "b": np.array([0.0, 2.0])})
     >>> Expression("a / b").evaluate(batch)
@@ -42,9 +42,6 @@ class Expression:
         check_calls(self.tree)
         #: The names of the columns that it reads.
         self.columns = tuple(dict.fromkeys(columns_in(self.tree)))
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.text,)
 
     def with_class_numbers(self, schema: Schema) -> str:
         """Its text, with `label == 'cat'` as `label == 0` where `label` holds class numbers."""

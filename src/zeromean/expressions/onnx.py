@@ -30,13 +30,7 @@ _COMPARISONS = {"<": "Less", "<=": "LessOrEqual", ">": "Greater", ">=": "Greater
 
 
 class Translator:
-    """Adds expressions to a graph.
-
-    Args:
-        graph: The graph under construction.
-        values: The value of each column in it.
-        schema: The columns that the expressions read.
-    """
+    """Adds expressions to a graph, in which each column of `schema` has its entry in `values`."""
 
     def __init__(self, graph: Graph, values: dict[str, str], schema: Schema) -> None:
         self._graph, self._op, self._values, self._schema = graph, graph.op, values, schema

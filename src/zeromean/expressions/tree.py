@@ -10,11 +10,7 @@ class ExpressionError(ValueError):
     """A mistake in an expression. The stage that holds it knows its place."""
 
     def __init__(self, fact: str, remedy: str) -> None:
-        super().__init__(fact, remedy)
-        self.fact, self.remedy = fact, remedy
-
-    def __str__(self) -> str:
-        return f"{self.fact} {self.remedy}"
+        super().__init__(f"{fact} {remedy}")
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import numpy as np
 
 from zeromean.core.batch import Array, Batch, Cells
 from zeromean.core.errors import ZeromeanError, listed
-from zeromean.core.stage import TableStage, ValueStage
+from zeromean.core.stage import Derivation, TableStage, ValueStage
 from zeromean.plan.planner import Plan
 from zeromean.plan.step import Step
 
@@ -31,7 +31,10 @@ def inverted(plan: Plan, batch: Batch) -> Batch:
         if present := [name for name in step.outputs if name in columns]:
             groups = step.groups_of(Batch(columns))
             restored = _restored(step, Batch({name: columns[name] for name in present}), groups)
-            columns = _replaced(columns, present, restored)
+            if isinstance(step.stage, Derivation) and step.only_adds:  # its source is recovered, unless that is given
+                columns = columns | {name: cells for name, cells in restored.items() if name not in columns}
+            else:
+                columns = _replaced(columns, present, restored)
     return Batch(columns)
 
 

@@ -34,7 +34,7 @@ def invert_arrays(plan: Plan, output: Output, given: Mapping[str, Any]) -> dict[
     grouped_by = {step.key for step in plan.steps}
     keys = {name: _group_keys(name, given[name], shape) for name in result if name in grouped_by}
     restored = inverted(plan, Batch(rows | keys))
-    restored = restored.only(name for name in restored.columns if name not in keys)
+    restored = restored.only(name for name in restored.columns if name not in result)
     for name, cells in _laid_out(restored, plan, output).columns.items():
         values = cells if isinstance(cells, np.ndarray) else np.array(cells.to_pylist(), object)
         result[name] = values.reshape((*shape, *values.shape[1:]))[()]  # a single value becomes a scalar

@@ -38,9 +38,13 @@ class Derive(DerivingStage, frozen=True):
 
 class _Assignment(Derivation, frozen=True, kw_only=True):
     text: str
+    #: Whether it adds a column that comes from one target alone. A model's predictions of it then give that target.
+    transforms_target: bool = False
 
     def bound(self, schema: Schema) -> Self:
-        return structs.replace(self, text=parsed(self.text).with_class_numbers(schema))
+        text = parsed(self.text).with_class_numbers(schema)
+        roles = [schema[name].role if name in schema else None for name in self.uses()]
+        return structs.replace(self, text=text, transforms_target=self.name not in schema and roles == ["target"])
 
     def uses(self) -> tuple[str, ...]:
         return parsed(self.text).columns
@@ -63,10 +67,10 @@ class _Assignment(Derivation, frozen=True, kw_only=True):
         return Batch({self.name: parsed(self.text).evaluate(batch)})
 
     def invertible(self) -> bool:
-        return self.uses() == (self.name,) and parsed(self.text).is_invertible
+        return (self.uses() == (self.name,) or self.transforms_target) and parsed(self.text).is_invertible
 
     def invert(self, batch: Batch, columns: Schema) -> dict[str, Cells]:
-        return {self.name: parsed(self.text).invert(np.ravel(batch.floats([self.name])))}
+        return {self.uses()[0]: parsed(self.text).invert(np.ravel(batch.floats([self.name])))}
 
     def onnx(self, graph: Graph, values: dict[str, str], columns: Schema) -> list[str]:
         return [parsed(self.text).onnx(graph, values, columns)]

@@ -5,7 +5,7 @@ from msgspec import Meta, field
 from zeromean.core.errors import listed
 from zeromean.core.schema import Column, Schema
 from zeromean.core.stage import ColumnStage, Names, TableStage, about
-from zeromean.stages.encode.categories import ClassNumbers, MultiHot, OneHot, Ordinal, is_list
+from zeromean.stages.encode.categories import MultiHot, OneHot, Ordinal, is_list
 from zeromean.stages.encode.statistics import Frequency, TargetMean
 
 FORMULAS = {
@@ -74,7 +74,7 @@ class Encode(TableStage, frozen=True):
         """The encoder of the features, and that of the target."""
         has_missing, same_as = self.missing == "category", self.same_as or {}
         # An order that is given for all columns is not meant for the target.
-        classes = ClassNumbers(same_as=same_as, order=self.order if self.columns else None)
+        classes = Ordinal(for_target=True, same_as=same_as, order=self.order if self.columns else None)
         if self.as_ == "target":
             return self._target_mean(schema), classes
         if self.as_ == "frequency":
@@ -93,9 +93,7 @@ class Encode(TableStage, frozen=True):
         if not targets:
             raise ValueError("`as: target` needs a target. Set `target` in load.")
         if len(targets) > 1:
-            raise ValueError(
-                f"`as: target` needs one target, but there are {listed(targets)}. `drop` the others first."
-            )
+            raise ValueError(f"`as: target` needs one target, not {listed(targets)}. `drop` the others first.")
         column = schema[targets[0]]
         return TargetMean(
             same_as=self.same_as or {},

@@ -1,4 +1,4 @@
-"""The encodings that list their categories: ordinal, one-hot, multi-hot, and the class numbers of a target."""
+"""The encodings that list their categories: ordinal, one-hot and multi-hot."""
 
 import json
 from collections import Counter
@@ -30,7 +30,7 @@ def is_list(column: Column) -> bool:
 
 
 class Ordinal(TableStage, frozen=True):
-    """Give each category its number in train."""
+    """Give each category or class its number in train."""
 
     limit: int = vocabulary.LIMIT
     same_as: dict[str, str] = field(default_factory=dict)
@@ -38,9 +38,11 @@ class Ordinal(TableStage, frozen=True):
     min_count: int | None = None
     top: int | None = None
     has_missing: bool = False
+    #: Whether it encodes the target, in which a class that train lacks is an error.
+    for_target: bool = False
 
     def accepts(self, column: Column) -> bool:
-        return can_be_category(column) and column.role != "target"
+        return can_be_category(column) and (column.role == "target") == self.for_target
 
     def needs(self, column: Column) -> type[Vocabulary] | Collector:
         return Vocabulary
@@ -69,11 +71,13 @@ class Ordinal(TableStage, frozen=True):
         frequent = [name for name in categories if counts[name] >= (self.min_count or 0)]
         kept = set(sorted(frequent, key=counts.__getitem__, reverse=True)[: self.top])
         if len(kept) > self.limit:
-            remedy = (
-                "Keep the commonest with `top`, or use `as: target`. Or raise `max-categories`, or `drop` it in load."
-            )
+            remedy = "Keep the commonest with `top`, use `as: target`, raise `max-categories`, or `drop` it in load."
             raise BadValues(0, f"has {len(kept):,} categories, more than {self.limit}.", remedy)
         return [name for name in categories if name in kept]
+
+    @property
+    def _role(self) -> Role:
+        return "target" if self.for_target else "category"
 
     @property
     def _pools(self) -> bool:
@@ -111,14 +115,16 @@ class Ordinal(TableStage, frozen=True):
         [(name, column)] = columns.items()
         names = tuple(self.labels(fitted["categories"])) if fitted else ()
         gaps = column.gaps and not self.has_missing
-        role: Role = "target" if column.role == "target" else "category"
-        return {name: Column(kind="number", dtype="int64", role=role, gaps=gaps, names=names)}
+        return {name: Column(kind="number", dtype="int64", role=self._role, gaps=gaps, names=names)}
 
     def apply(self, batch: Batch, categories: list[str]) -> Batch:
         from zeromean.core import arrow
 
         [(name, cells)] = batch.columns.items()
-        codes, valid = self.numbered(arrow.text(cells, batch.valid.get(name)), categories)
+        texts = arrow.text(cells, batch.valid.get(name))
+        codes, valid = self.numbered(texts, categories)
+        if self.for_target:
+            _check_classes(texts, codes, categories, "Give train every class: `stratify: true` in split does.")
         return Batch({name: codes}, {} if valid is None else {name: valid})
 
     def invert(self, batch: Batch, columns: Schema, categories: list[str]) -> dict[str, Cells]:
@@ -157,18 +163,6 @@ def _decoded(codes: Array, categories: list[str], columns: Schema) -> dict[str, 
     return {name: texts.cast(column.dtype) if column.kind == "number" else texts}
 
 
-class ClassNumbers(Ordinal, frozen=True):
-    """Give each class its number in train."""
-
-    def accepts(self, column: Column) -> bool:
-        return can_be_category(column) and column.role == "target"
-
-    def numbered(self, texts: Cells, categories: list[str]) -> tuple[Array, Flags | None]:
-        codes, valid = super().numbered(texts, categories)
-        _check_classes(texts, codes, categories, "Give train every class: `stratify: true` in split does.")
-        return codes, valid
-
-
 def _check_classes(texts: Cells, codes: Array, classes: list[str], remedy: str) -> None:
     from zeromean.core import arrow
 
@@ -189,7 +183,7 @@ class OneHot(Ordinal, frozen=True):
     def outputs(self, columns: Schema, fitted: Params | None) -> Schema:
         [(name, column)] = columns.items()
         gaps = column.gaps and not self.has_missing
-        flag = Column(kind="number", role="category", range=(0.0, 1.0), scaled=True, gaps=gaps)
+        flag = Column(kind="number", role=self._role, range=(0.0, 1.0), scaled=True, gaps=gaps)
         return {f"{name}={label}": flag for label in self.labels(fitted["categories"])} if fitted else {}
 
     def apply(self, batch: Batch, categories: list[str]) -> Batch:
@@ -245,7 +239,6 @@ class MultiHot(OneHot, frozen=True):
     """One-hot for cells that hold several values: a list, or text with a separator."""
 
     separator: str | None = None
-    for_target: bool = False
 
     def accepts(self, column: Column) -> bool:
         return (can_be_category(column) or is_list(column)) and (column.role == "target") == self.for_target
@@ -257,8 +250,7 @@ class MultiHot(OneHot, frozen=True):
         [(name, column)] = columns.items()
         if self.separator is None and not is_list(column):
             raise ValueError(f"needs the `separator` between the values in a cell of {name!r}, such as ',' or ' '.")
-        role = "target" if self.for_target else "category"
-        return {name: flag.but(role=role, gaps=False) for name, flag in super().outputs(columns, fitted).items()}
+        return {name: flag.but(gaps=False) for name, flag in super().outputs(columns, fitted).items()}
 
     def apply(self, batch: Batch, categories: list[str]) -> Batch:
         [name], labels = batch.columns, self.labels(categories)

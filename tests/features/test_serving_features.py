@@ -1,4 +1,4 @@
-"""One pipeline with every feature stage gives the same values through each way in."""
+"""A pipeline with every feature stage gives the same values from a build, `apply`, `Transform` and ONNX."""
 
 import numpy as np
 import onnxruntime
