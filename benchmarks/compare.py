@@ -38,6 +38,7 @@ STAGES = {
     "robust": [{"impute": {"with": "median"}}, {"clip": {"quantiles": [0.01, 0.99]}}, *SCALE],
 }
 STAGES["compact"] = STAGES["resize"]
+STAGES["boxes"] = [{"resize": {"longer": 320}}, {"pad": {"size": 320}}, *STAGES["as-is"]]
 STAGES["features"] = [
     {"filter": {"keep": "plan != 'trial'"}},
     {"derive": {"ratio": "x1 / x2"}},
@@ -67,6 +68,7 @@ WORKLOADS = {
     "photos-compact": Workload(inputs.photos, "photos", "compact", "parquet", ARRAY_PEERS[1:], 2.0),
     "tiles": Workload(inputs.tiles, "tiles", "as-is", "npz", ARRAY_PEERS, 2.0),
     "camera": Workload(inputs.camera, "camera", "resize", "npz", ARRAY_PEERS, 2.0),
+    "detection": Workload(inputs.detection, "detection", "boxes", "npz", ("torchvision_boxes",), 2.0),
     "csv": Workload(inputs.clean_csv, "clean.csv", "z-score", "parquet", TABLE_PEERS, 1.2),
     "parquet": Workload(inputs.clean_parquet, "clean.parquet", "z-score", "parquet", TABLE_PEERS, 0.9),
     "csv-robust": Workload(inputs.gappy_csv, "gappy.csv", "robust", "parquet", TABLE_PEERS[:3], 1.2),
@@ -128,6 +130,8 @@ def run_peer(name: str, workload: Workload, source: Path, folder: Path, zeromean
 def run_zeromean(command: str, workload: Workload, source: Path, folder: Path) -> Run:
     roles = {} if source.is_dir() else {"id": "id", "target": "label"}
     load, write = {"load": {"path": str(source), **roles}}, {"write": {"path": "out", "format": workload.format}}
+    if workload.job == "boxes":
+        load["load"] = {"path": str(source / "images"), "boxes": str(source / "instances.json")}
     if workload.job == "compact":
         write["write"]["scale"] = "on-read"
     pipeline = {"stages": [load, *STAGES[workload.job], write]}
@@ -154,7 +158,7 @@ def median_runs(workload: Workload, args: argparse.Namespace) -> dict[str, Run]:
     source, folder = prepared(workload, args), args.work / "run"
     runs: dict[str, list[Run]] = {}
     for _ in range(args.runs):
-        floor = ["floor"] if workload.job not in ("compact", "features") else []
+        floor = ["floor"] if workload.job not in ("compact", "features", "boxes") else []
         for name in (*workload.peers, *floor, *(["zeromean"] if args.zeromean else [])):
             shutil.rmtree(folder, ignore_errors=True)
             folder.mkdir()

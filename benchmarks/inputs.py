@@ -1,5 +1,6 @@
 """Makes the benchmark inputs. Image inputs are cut from a folder of real photos."""
 
+import json
 from itertools import cycle
 from pathlib import Path
 
@@ -48,6 +49,21 @@ def tiles(target: Path, source: Path, scale: float, seed: int) -> None:
     for index, picture in zip(range(int(50_000 * scale)), cycle(pictures)):
         top, left = rng.integers(224, size=2)
         Image.fromarray(picture[top : top + 32, left : left + 32]).save(_slot(target, index, ".png"))
+
+
+def detection(target: Path, source: Path, scale: float, seed: int) -> None:
+    """2,000 web-size JPEGs, and a COCO file with about seven boxes for each."""
+    rng, images, annotations = np.random.default_rng(seed), [], []
+    (target / "images").mkdir(parents=True, exist_ok=True)
+    for index, path in zip(range(int(2000 * scale)), cycle(_jpegs(source))):
+        name, (width, height) = f"{index:07d}.jpg", Image.open(path).size
+        (target / "images" / name).write_bytes(path.read_bytes() + f"{seed}:{index}".encode())
+        images.append({"id": index, "file_name": name, "width": width, "height": height})
+        for box in rng.uniform(0.05, 0.5, (rng.integers(1, 14), 4)) * [width, height, width, height]:
+            annotations.append({"image_id": index, "category_id": int(rng.integers(80)), "bbox": box.round(2).tolist()})
+    categories = [{"id": number, "name": f"class{number}"} for number in range(80)]
+    coco = {"images": images, "annotations": annotations, "categories": categories}
+    (target / "instances.json").write_text(json.dumps(coco))
 
 
 def _table(scale: float, seed: int, missing: float) -> pa.Table:
