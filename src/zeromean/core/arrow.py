@@ -85,12 +85,21 @@ def from_numpy(values: Array, valid: Flags | None = None) -> Cells:
     return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [mask, data])
 
 
+def take(cells: Cells, rows: Array) -> Cells:
+    """Some rows. NumPy picks numbers twice as fast as Arrow, which copies their validity bit by bit."""
+    if dtype_of(cells.type) is None:
+        return cells.take(from_numpy(rows))
+    values, valid = numbers(cells)
+    return from_numpy(values.take(rows), None if valid is None else valid.take(rows))
+
+
 def strings(texts: Iterable[str]) -> Cells:
-    return binaries([text.encode() for text in texts], pa.string())
+    return binaries(list(map(str.encode, texts)), pa.string())
 
 
 def binaries(values: Sequence[bytes], type: pa.DataType = _BINARY) -> Cells:
-    offsets = np.cumsum([0, *map(len, values)], dtype=np.int32)
+    offsets = np.zeros(len(values) + 1, np.int32)
+    np.cumsum(np.fromiter(map(len, values), np.int32, len(values)), out=offsets[1:])
     return pa.Array.from_buffers(type, len(values), [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(values))])
 
 

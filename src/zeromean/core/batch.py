@@ -86,7 +86,7 @@ class Batch:
                 return cells[rows]
             from zeromean.core import arrow
 
-            return cells.take(arrow.from_numpy(rows))
+            return arrow.take(cells, rows)
 
         return Batch(
             {name: pick(cells) for name, cells in self.columns.items()},

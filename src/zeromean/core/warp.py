@@ -71,8 +71,10 @@ def cut(plane: Array, valid: Flags | None, window: Window) -> tuple[Array, Flags
     inside_valid = None if valid is None else valid[rows, columns]
     if inside.shape[:2] == (height, width):
         return inside, inside_valid
-    if inside_valid is None:
-        inside_valid = np.ones(inside.shape, bool)
-    below, right = top + height - plane.shape[0], left + width - plane.shape[1]
-    margins = (max(-top, 0), max(below, 0)), (max(-left, 0), max(right, 0)), (0, 0)
-    return np.pad(inside, margins), np.pad(inside_valid, margins)
+    padded = np.zeros((height, width, plane.shape[2]), plane.dtype)
+    padded_valid = np.zeros(padded.shape, bool)
+    above, before = max(-top, 0), max(-left, 0)
+    place = slice(above, above + inside.shape[0]), slice(before, before + inside.shape[1])
+    padded[place] = inside
+    padded_valid[place] = True if inside_valid is None else inside_valid
+    return padded, padded_valid

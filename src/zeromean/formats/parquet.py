@@ -41,25 +41,27 @@ def write(file: Any, batches: Iterable[Batch], rows: int, schema: Schema, compre
 
     Arrow's writer crashes if its file raises an error, as on a full disk or Ctrl-C. So it writes to memory.
     """
-    pending = io.BytesIO()
+    pending = _Pending()
     with ExitStack() as stack:
         writer = None
         for batch in batches:
             group = to_arrow(batch, schema, writer.schema if writer else None)
-            writer = writer or stack.enter_context(_writer(pending, group, schema, compression))
+            writer = writer or stack.enter_context(_writer(pa.PythonFile(pending, "w"), group, schema, compression))
             writer.write_batch(group, len(group))
-            _drain(pending, file)
-    _seal_footer(pending)
-    _drain(pending, file)
+            for data in pending:
+                file.write(data)
+            pending.clear()
+    file.write(_sealed(b"".join(pending)))
 
 
-def _drain(pending: io.BytesIO, file: Any) -> None:
-    # A view would keep `pending` from growing while an error holds it, and the writer has yet to close.
-    size = pending.tell()
-    pending.seek(0)
-    for start in range(0, size, 1 << 18):
-        file.write(pending.read(min(size - start, 1 << 18)))
-    pending.seek(0)
+class _Pending(list[bytes]):
+    """A file that holds what is written. Its `write` runs no Python code, so not even Ctrl-C can interrupt it."""
+
+    closed = False
+    write = list.append
+
+    def close(self) -> None:
+        pass
 
 
 def to_arrow(batch: Batch, schema: Schema, fields: pa.Schema | None = None) -> pa.RecordBatch:
@@ -140,10 +142,10 @@ def _read_footer(file: BinaryIO, end: int) -> tuple[int, bytes]:
     return start, file.read(end - start)
 
 
-def _seal_footer(pending: io.BytesIO) -> None:
-    start, footer = _read_footer(pending, pending.tell())
-    pending.seek(start)
-    pending.write(footer.replace(_BLANK_SEAL, _seal(footer)))
+def _sealed(tail: bytes) -> bytes:
+    """The end of a file, with the hash of the footer put into the footer."""
+    start, footer = _read_footer(io.BytesIO(tail), len(tail))
+    return tail[:start] + footer.replace(_BLANK_SEAL, _seal(footer))
 
 
 def _seal(blank_footer: bytes) -> bytes:

@@ -1,12 +1,16 @@
 """The resamplers behind `resize`. Arrays are (height, width, channels)."""
 
+from collections.abc import Callable
 from functools import lru_cache
 from importlib.util import find_spec
+from math import ceil, floor
 
 import numpy as np
 
 from zeromean.core.batch import Array, Flags
 from zeromean.core.warp import Window
+
+Resampler = Callable[[Array], Array]
 
 HAS_FAST = find_spec("cykooz_resizer") is not None
 #: Up to this size Pillow resizes all of a picture before it is cropped, which gives torchvision's very pixels.
@@ -23,24 +27,47 @@ def suits_fast(image: Array, size: tuple[int, int], box: Window) -> bool:
     """Over a handful of pixels, the fast resampler's other rounding would not average out."""
     (rows, columns, _), (_, _, height, width) = image.shape, box
     is_inside = height <= size[0] and width <= size[1]
-    return image.dtype in (np.uint8, np.uint16) and is_inside and min(rows, columns, height, width) >= 16
+    return image.dtype.char in "BH" and is_inside and min(rows, columns, height, width) >= 16
 
 
 def fast(image: Array, size: tuple[int, int], box: Window) -> Array:
     """The `box` (top, left, height, width) of an 8- or 16-bit image resized to `size`, within 2 levels of Pillow."""
+    if image.shape[2] > 4:
+        bands = range(0, image.shape[2], 4)
+        return np.concatenate([fast(image[..., first : first + 4], size, box) for first in bands], 2)
+    return _fast_resampler(image.shape, image.itemsize, size, box)(image)
+
+
+@lru_cache(1024)
+def _fast_resampler(shape: tuple[int, ...], itemsize: int, size: tuple[int, int], box: Window) -> Resampler:
+    """For all images of one shape, since the options take a tenth as long to make as a web photo does to resize."""
     import cykooz_resizer as ck
 
-    (rows, columns, channels), (top, left, height, width) = image.shape, box
-    if channels > 4:
-        return np.concatenate([fast(image[..., first : first + 4], size, box) for first in range(0, channels, 4)], 2)
-    pixel = ck.PixelType[f"U{8 * image.itemsize}" + f"x{channels}" * (channels > 1)]
-    y, x = top * rows / size[0], left * columns / size[1]
+    (rows, columns, channels), (top, left, height, width) = shape, box
+    used_rows, y, box_height = _source_span(rows, size[0], top, height)
+    used_columns, x, box_width = _source_span(columns, size[1], left, width)
+    pixel = ck.PixelType[f"U{8 * itemsize}" + (f"x{channels}" if channels > 1 else "")]
+    bilinear = ck.ResizeAlg.convolution(ck.FilterType.bilinear)
+    options = ck.ResizeOptions(bilinear, use_alpha=False, crop_box=ck.CropBox(x, y, box_width, box_height))
+
+    def resample(image: Array) -> Array:
+        used = image[used_rows, used_columns]  # the library copies all that it is given
+        source = ck.ImageData(used.shape[1], used.shape[0], pixel, used.tobytes())
+        result = ck.ImageData(width, height, pixel)
+        ck.Resizer().resize(source, result, options)
+        return np.ndarray((height, width, channels), image.dtype, result.get_buffer())
+
+    return resample
+
+
+def _source_span(have: int, want: int, start: int, length: int) -> tuple[slice, float, float]:
+    """Along one axis: the source pixels that the filter reaches, and the box's start and length among them."""
+    box_start, box_length = start * have / want, length * have / want
+    reach = max(have / want, 1) + 1
+    first, stop = max(floor(box_start - reach), 0), min(ceil(box_start + box_length + reach), have)
+    box_start -= first
     # Rounding must not push the box past the edge.
-    source = ck.CropBox(x, y, min(width * columns / size[1], columns - x), min(height * rows / size[0], rows - y))
-    result = ck.ImageData(width, height, pixel)
-    options = ck.ResizeOptions(ck.ResizeAlg.convolution(ck.FilterType.bilinear), False, source)
-    ck.Resizer().resize(ck.ImageData(columns, rows, pixel, image.tobytes()), result, options)
-    return np.frombuffer(result.get_buffer(), image.dtype).reshape(height, width, channels)
+    return slice(first, stop), box_start, min(box_length, stop - first - box_start)
 
 
 @lru_cache(1024)

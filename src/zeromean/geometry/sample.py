@@ -1,15 +1,15 @@
 """The tensors of one row, which geometry moves one row at a time, since pictures differ in size."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
 
 from zeromean.core import arrow
 from zeromean.core.batch import PLACE, Array, Batch, Flags
 
 
-class Sample(NamedTuple):
+class Sample(Struct, gc=False):
     """Like a batch of one row, without the axis of rows."""
 
     values: dict[str, Array]

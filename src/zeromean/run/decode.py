@@ -172,7 +172,8 @@ def _decode(task: _Task) -> Outcome:
     if task.summarize:
         return Outcome(CachedPiece("", findings, []), summary=task.summarize(batches))
     stored = chunks.store(task.cache.folder, task.stem, batches)
-    task.cache.put(piece := CachedPiece(task.key or rows.key(findings.digests), findings, stored))
+    # Not the task's key: a file may have changed since it was hashed.
+    task.cache.put(piece := CachedPiece(rows.key(findings.digests), findings, stored))
     return Outcome(piece, recall.count)
 
 

@@ -41,35 +41,41 @@ class Histogram:
     @classmethod
     def over(cls, parts: Iterable[tuple[Array, Array | None]]) -> Self:
         """Of one or more pairs of values and weights, all of one type."""
-        counts = missing = None
+        counts, missing = None, np.zeros(1, np.int64)
         for values, valid in parts:
             channels, dtype = values.shape[-1], values.dtype
-            if counts is None or missing is None:
-                counts, missing = (
-                    np.zeros((channels, 256**dtype.itemsize), np.int64),
-                    np.zeros((channels, 256), np.int64),
-                )
-            values, valid = places(values).reshape(-1, channels), None if valid is None else valid.reshape(-1, channels)
-            for rows in (slice(at, at + _SLAB) for at in range(0, len(values), _SLAB)):
-                # Missing values are counted as zeros and then taken off, which is faster than picking the others out.
+            if counts is None:
+                counts = np.zeros((channels, 256**dtype.itemsize), np.int64)
+            # Missing values are counted as zeros and then taken off, which is faster than picking the others out.
+            if valid is not None:
+                missing = missing + _count_missing(valid)
+                valid = valid.reshape(-1, channels)
+            values = places(values).reshape(-1, channels)
+            for start in range(0, len(values), _SLAB):
+                rows = slice(start, start + _SLAB)
                 _count(values[rows] if valid is None else values[rows] * valid[rows], counts)
-                if valid is not None:
-                    _count(valid[rows].view(np.uint8), missing)
-        assert counts is not None and missing is not None
-        counts[:, 0] -= missing[:, 0]
+        assert counts is not None
+        counts[:, 0] -= missing
         present = np.flatnonzero(counts.any(0))
-        return cls(np.column_stack([counts[:, present], missing[:, 0]]).T, dtype.name, present)
+        return cls(np.column_stack([counts[:, present], np.broadcast_to(missing, channels)]).T, dtype.name, present)
 
     def merge(self, other: Self) -> Self:
         present = np.flatnonzero(np.bincount(np.concatenate([self.present, other.present])))
         counts = np.zeros((self.counts.shape[1], len(present) + 1), np.int64).T
-        for each in (self, other):
-            counts[np.append(np.searchsorted(present, each.present), -1)] += each.counts
+        for part in (self, other):
+            counts[np.append(np.searchsorted(present, part.present), -1)] += part.counts
         return type(self)(counts, self.dtype, present)
 
     def values(self) -> Floats:
         """The level that each count is of, or NaN where the count is zero."""
         return np.where(self.counts > 0, levels(self.dtype, self.counts.shape[1], self.present), np.nan)
+
+
+def _count_missing(valid: Array) -> Array:
+    """For each channel. Whole lines are added up first, since NumPy is slow along an axis of three."""
+    by_place = valid.reshape(-1, *valid.shape[-2:]).sum(0, dtype=np.uint32)
+    missing: Array = valid.size // valid.shape[-1] - by_place.sum(0, dtype=np.int64)
+    return missing
 
 
 def _count(values: Array, counts: Array) -> None:
@@ -81,5 +87,5 @@ def _count(values: Array, counts: Array) -> None:
         image = Image.frombytes({1: "L", 3: "RGB", 4: "RGBA"}[channels], (rows, 1), np.ascontiguousarray(values).data)
         counts += np.reshape(image.histogram(), counts.shape)
     else:
-        for own, plane in zip(counts, values.T, strict=True):
-            np.add.at(own, plane, 1)
+        for channel_counts, plane in zip(counts, values.T, strict=True):
+            np.add.at(channel_counts, plane, 1)

@@ -28,7 +28,7 @@ Recall = Callable[[str], Sequence[Sample] | None]
 
 def file_names(cells: Cells) -> list[str]:
     """The cells of a file column. They are bytes, since a file's name need not be UTF-8."""
-    return [cell.decode(errors="surrogatepass") for cell in cells.to_pylist()]
+    return [cell.decode("utf-8", "surrogatepass") for cell in cells.to_pylist()]
 
 
 class FileRows:
@@ -43,10 +43,10 @@ class FileRows:
         """Each row's contents by column, and their hashes joined."""
         with memory.Reservation("files") as reservation:
             reservation.wait_for(self._typical_bytes)
-            readers = {column: files.read_each(self.names[column]) for column, files in self._file_sets.items()}
+            readers = [(column, files.read_each(self.names[column])) for column, files in self._file_sets.items()]
             for _ in range(len(self._rows)):
                 contents, digests = {}, ""
-                for column, reader in readers.items():
+                for column, reader in readers:
                     contents[column] = next(reader)
                     digests += _digest(contents[column])
                 yield contents, digests
@@ -83,11 +83,11 @@ class FileRows:
         with closing(self.contents()) as all_contents, memory.Reservation("pixels") as reservation:
             # Twice the pixels: their validity, or a converted copy, is in memory with them.
             gate = Gate(decoder.max_pixels, lambda header: reservation.wait_for(2 * header.bytes))
-            for row, name in enumerate(self.names[self._first_column]):
-                contents, joined_digests = next(all_contents)
+            unread = _in_unread_formats(self.names[self._first_column])
+            for row, (contents, joined_digests) in enumerate(all_contents):
                 digests.append(joined_digests)
                 try:
-                    if name.rpartition(".")[2].lower() in _UNREAD:
+                    if row in unread:
                         raise BadInput("is a picture in a format that is not read.", "Convert it to PNG or TIFF.")
                     samples: Iterable[Sample] | None = recall(joined_digests) or decoder.samples(contents, gate)
                     contents.clear()
@@ -111,6 +111,11 @@ class FileRows:
         else:
             place = self._rows.columns[LINE][row].as_py()
         return Fault(place, None, f"its {column} {name!r} {error.fact}", error.remedy, error.cure)
+
+
+def _in_unread_formats(names: Sequence[str]) -> set[int]:
+    """The rows whose suffix is that of a picture format that no codec takes."""
+    return {row for row, name in enumerate(names) if name.rpartition(".")[2].lower() in _UNREAD}
 
 
 def _detached(sample: Sample) -> Sample:

@@ -9,7 +9,6 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 
-import kornia_rs
 import numpy as np
 import simplejpeg
 
@@ -65,6 +64,7 @@ def checked(data: bytes, gate: Gate) -> bytes:
 
 def _check_rare_sampling(data: bytes, gate: Gate) -> None:
     """simplejpeg takes only the usual samplings of colour, and Pillow hides warnings. kornia-rs does neither."""
+    import kornia_rs
     from PIL.JpegImagePlugin import JpegImageFile
 
     header = JpegImageFile(io.BytesIO(data))
@@ -103,7 +103,11 @@ def _is_soft(pixels: Array) -> bool:
 
     At a sharp edge the full decode overshoots and is clipped to 0 and 255, which the halved one does not repeat.
     """
-    along_rows = np.diff(pixels[::_LINE_SPACING].astype(np.int16), axis=1)
-    along_columns = np.diff(pixels[:, ::_LINE_SPACING].astype(np.int16), axis=0)
-    steps = np.abs(np.concatenate([along_rows, along_columns], axis=None))
-    return bool(np.count_nonzero(steps > _SHARP_STEP) <= _MOST_SHARP_SHARE * np.count_nonzero(steps > _VISIBLE_STEP))
+    rows = pixels[::_LINE_SPACING]
+    columns = pixels.take(np.arange(0, pixels.shape[1], _LINE_SPACING), axis=1)
+    sharp = visible = 0
+    for before, after in ((rows[:, :-1], rows[:, 1:]), (columns[:-1], columns[1:])):
+        steps = np.maximum(before, after) - np.minimum(before, after)  # a plain difference of bytes would wrap
+        sharp += np.count_nonzero(steps > _SHARP_STEP)
+        visible += np.count_nonzero(steps > _VISIBLE_STEP)
+    return bool(sharp <= _MOST_SHARP_SHARE * visible)

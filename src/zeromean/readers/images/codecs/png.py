@@ -5,26 +5,25 @@ checked here first, by its CRCs and by the Adler sum of its compressed pixels.
 """
 
 import struct
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from functools import cache
 
-import kornia_rs
 import numpy as np
 from isal import isal_zlib
 
+from zeromean.core.batch import Array
 from zeromean.core.errors import BadInput
 from zeromean.readers.images.codecs import exif, pillow
 from zeromean.readers.images.raster import Frame, Gate, Raster
 
 _SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _HEADER, _CHUNK_HEADER = struct.Struct(">16xIIBB"), struct.Struct(">I4s")
-_CHUNK_HEADER_BYTES, _CRC_BYTES = 8, 4
+_CHUNK_HEADER_BYTES, _CRC_BYTES, _SECOND_CHUNK = 8, 4, 33
 _END = b"\0\0\0\0IEND\xaeB`\x82"
 _GREY, _IS_ANCILLARY = 0, 0x20
 # By colour type.
 _CHANNELS = {0: 1, 2: 3, 3: 3, 4: 2, 6: 4}
 _PLAIN_MODES = {0: "mono", 2: "rgb", 6: "rgba"}
-_PLAIN_DECODERS = {8: kornia_rs.io.decode_image_png_u8, 16: kornia_rs.io.decode_image_png_u16}
 _PIXEL_CHUNKS = (b"IHDR", b"PLTE", b"tRNS", b"IDAT")
 _INFLATE_BYTES = 1 << 18
 
@@ -33,8 +32,8 @@ def read(data: bytes, gate: Gate, frame: Frame, indices: bool) -> Raster:
     width, height, bits, color = _HEADER.unpack_from(data)
     gate.admit(height, width, _CHANNELS.get(color, 4), "uint16" if bits == 16 else "uint8")
     orientation, is_animated = 1, False
-    is_plain = color in _PLAIN_MODES and bits in _PLAIN_DECODERS and not indices
-    for kind, start, end in _chunks(data):
+    is_plain = color in _PLAIN_MODES and bits in (8, 16) and not indices
+    for kind, start, end in () if _has_only_pixels(data) else _chunks(data):
         if not kind[0] & _IS_ANCILLARY:
             continue
         _check_crc(data, kind, start, end)  # kornia-rs would skip a damaged one, which may be the orientation
@@ -46,8 +45,11 @@ def read(data: bytes, gate: Gate, frame: Frame, indices: bool) -> Raster:
             is_plain, is_animated = False, True
     pixels = None
     if is_plain:
-        with suppress(Exception):  # it raises no narrower kind; the check below names the damage
-            pixels = _PLAIN_DECODERS[bits](data, (height, width), _PLAIN_MODES[color])
+        decode = _plain_decoder(bits)
+        try:
+            pixels = decode(data, (height, width), _PLAIN_MODES[color])
+        except Exception:  # it raises no narrower kind; `_checked` names the damage
+            pixels = None
     if pixels is None:
         still = _checked(data, most_bytes=8 * (height + 8) * (width + 8))
         if is_animated and bits == 16 and color != _GREY:
@@ -61,8 +63,21 @@ def read(data: bytes, gate: Gate, frame: Frame, indices: bool) -> Raster:
         import imagecodecs
 
         pixels = np.atleast_3d(imagecodecs.png_decode(still))
-    has_alpha = pixels.shape[2] in (2, 4)
-    return Raster(pixels, pixels.shape[2] - 1 if has_alpha else None, False, orientation)
+    channels = pixels.shape[2]
+    return Raster(pixels, channels - 1 if channels in (2, 4) else None, False, orientation)
+
+
+@cache
+def _plain_decoder(bits: int) -> Callable[[bytes, tuple[int, int], str], Array]:
+    import kornia_rs  # it takes 20 ms, which a set of JPEGs is spared
+
+    return kornia_rs.io.decode_image_png_u8 if bits == 8 else kornia_rs.io.decode_image_png_u16
+
+
+def _has_only_pixels(data: bytes) -> bool:
+    """Whether one chunk of pixels lies between the header and the end, as in most small files."""
+    length, kind = _CHUNK_HEADER.unpack_from(data, _SECOND_CHUNK)
+    return kind == b"IDAT" and data.startswith(_END, _SECOND_CHUNK + _CHUNK_HEADER_BYTES + length + _CRC_BYTES)
 
 
 def _chunks(data: bytes) -> Iterator[tuple[bytes, int, int]]:
