@@ -108,6 +108,6 @@ def _is_soft(pixels: Array) -> bool:
     sharp = visible = 0
     for before, after in ((rows[:, :-1], rows[:, 1:]), (columns[:-1], columns[1:])):
         steps = np.maximum(before, after) - np.minimum(before, after)  # a plain difference of bytes would wrap
-        sharp += np.count_nonzero(steps > _SHARP_STEP)
-        visible += np.count_nonzero(steps > _VISIBLE_STEP)
-    return bool(sharp <= _MOST_SHARP_SHARE * visible)
+        sharp += int(np.count_nonzero(steps > _SHARP_STEP))
+        visible += int(np.count_nonzero(steps > _VISIBLE_STEP))
+    return sharp <= _MOST_SHARP_SHARE * visible

@@ -5,13 +5,13 @@ checked here first, by its CRCs and by the Adler sum of its compressed pixels.
 """
 
 import struct
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cache
+from typing import Any
 
 import numpy as np
 from isal import isal_zlib
 
-from zeromean.core.batch import Array
 from zeromean.core.errors import BadInput
 from zeromean.readers.images.codecs import exif, pillow
 from zeromean.readers.images.raster import Frame, Gate, Raster
@@ -68,7 +68,7 @@ def read(data: bytes, gate: Gate, frame: Frame, indices: bool) -> Raster:
 
 
 @cache
-def _plain_decoder(bits: int) -> Callable[[bytes, tuple[int, int], str], Array]:
+def _plain_decoder(bits: int) -> Any:
     import kornia_rs  # it takes 20 ms, which a set of JPEGs is spared
 
     return kornia_rs.io.decode_image_png_u8 if bits == 8 else kornia_rs.io.decode_image_png_u16
