@@ -6,6 +6,7 @@ import pickle
 import random
 import re
 import sqlite3
+import string
 import subprocess
 import sys
 
@@ -96,6 +97,34 @@ def test_a_random_table_without_its_header_loses_no_row(declare, seeds=range(40)
         assert project.call("build", "--workers", 1).status == 1, (seed, text)
 
 
+def test_a_random_table_of_text_keeps_its_first_row_and_mostly_its_header(declare, seeds=range(60)):
+    asked = 0
+    for seed in seeds:
+        dice = random.Random(seed)
+
+        def word(dice=dice):
+            return "".join(dice.choices(string.ascii_lowercase, k=dice.randint(3, 8)))
+
+        makers = [
+            word,
+            lambda: word().title(),
+            lambda dice=dice: " ".join(word().title() for _ in range(dice.randint(1, 2))),
+            lambda: f"{word()}@{word()}.org",
+            lambda dice=dice: dice.choice(["red", "green", "dark blue"]),
+        ]
+        columns = dice.choices(makers, k=dice.randint(1, 4))
+        rows = [[make() for make in columns] for _ in range(dice.choice([6, 30, 100]))]
+        text = "".join(",".join(row) + "\n" for row in rows)
+        assert declare(text).call("build", "--workers", 1).status == 1, (seed, text)
+        names = ["owner", "town", "contact", "shade"][: len(columns)]
+        project = declare(",".join(names) + "\n" + text)
+        if project.call("build", "--workers", 1).status:
+            asked += 1
+        else:
+            assert project.table() == dict(zip(names, map(list, zip(*rows, strict=True)), strict=True)), seed
+    assert asked < len(seeds) / 5
+
+
 XY = {"x": [1, 3], "y": [2, 5]}
 
 
@@ -122,6 +151,13 @@ XY = {"x": [1, 3], "y": [2, 5]}
         ("u,g\t2012\t2011\nP,A\t1\t2\nP,B\t3\t5\n", {"u,g": ["P,A", "P,B"], "2012": [1, 3], "2011": [2, 5]}),
         ("x,tags\n1,a;b\n2,c;d\n", {"x": [1, 2], "tags": ["a;b", "c;d"]}),
         ("model\nPixel 7\nNokia 3\n", {"model": ["Pixel 7", "Nokia 3"]}),
+        (
+            "Town,Land\n" + "Oslo,Norway\nRome,Italy\n" * 9,
+            {"Town": ["Oslo", "Rome"] * 9, "Land": ["Norway", "Italy"] * 9},
+        ),
+        ("x\n1\n2,5\n", {"x": [1, 2.5]}),
+        ("Sales,\nstate,share\nNY,47%\nNJ,28%\n", {"state": ["NY", "NJ"], "share": ["47%", "28%"]}),
+        ("photo,label\na.png,cat\nb.png,dog\n", {"photo": ["a.png", "b.png"], "label": ["cat", "dog"]}),
         ("n,c,x\nA,a,1\nB,b,2\n,,\nSource: a bank,,\n", {"n": ["A", "B"], "c": ["a", "b"], "x": [1, 2]}),
         ("n,x\nPeru,1\n\nNew Zealand,\n", {"n": ["Peru", "New Zealand"], "x": [1, None]}),
         ('n,x\n"a\nn,x\nb",1\n', {"n": ["a\nn,x\nb"], "x": [1]}),
@@ -144,17 +180,42 @@ def test_one_reading(declare, project, text, table):
         ("Sizes, May\n1,1,a\n3,2,a\n", {}, [{"c1": [1, 3], "c2": [1, 2], "c3": ["a", "a"]}]),
         ("1,a\n3,a\n", {}, [{"c1": [1, 3], "c2": ["a", "a"]}]),
         ("e,x\np,x\n", {}, [{"c1": ["e", "p"], "c2": ["x", "x"]}, {"e": ["p"], "x": ["x"]}]),
-        ("a;\nb;c\nd;e\n", {}, [{"b": ["d"], "c": ["e"]}, {"a": ["b", "d"], "unnamed-2": ["c", "e"]}]),
-        ("a,b;c\nd,e;f\n", {}, [{"a": ["d"], "b;c": ["e;f"]}, {"a,b": ["d,e"], "c": ["f"]}]),
+        ("Ann,Oslo\nBo,Rome\n", {}, [{"c1": ["Ann", "Bo"], "c2": ["Oslo", "Rome"]}, {"Ann": ["Bo"], "Oslo": ["Rome"]}]),
+        (
+            "a;\nb;c\nb;d\ne;c\n",
+            {},
+            [
+                {"c1": [*"abbe"], "c2": [None, *"cdc"]},
+                {"c1": [*"bbe"], "c2": [*"cdc"]},
+                {"a": [*"bbe"], "unnamed-2": [*"cdc"]},
+            ],
+        ),
+        ("id,b;id\ndo,e;fa\n", {}, [{"id": ["do"], "b;id": ["e;fa"]}, {"id,b": ["do,e"], "id": ["fa"]}]),
         (
             "full name\nAnn Lee\nBo Ek\n",
             {},
             [{"full": ["Ann", "Bo"], "name": ["Lee", "Ek"]}, {"full name": ["Ann Lee", "Bo Ek"]}],
         ),
-        ("a,b\n\nc,d\ne,f\n", {}, [{"c": ["e"], "d": ["f"]}, {"a": ["c", "e"], "b": ["d", "f"]}]),
-        ("x,y\nkg,m\n1,2\n3,5\n", {}, [XY, {"kg": [1, 3], "m": [2, 5]}, {"x": [None, 1, 3], "y": [None, 2, 5]}]),
+        (
+            "Oslo\n1.5 7 2\n2.5 3 4\n",
+            {},
+            [
+                {"c1": [1.5, 2.5], "c2": [7, 3], "c3": [2, 4]},
+                {"c1": ["Oslo", "1.5 7 2", "2.5 3 4"]},
+                {"Oslo": ["1.5 7 2", "2.5 3 4"]},
+            ],
+        ),
+        ("x,y\nkg,m\n1,2\n3,5\n", {}, [XY, {"x": [None, 1, 3], "y": [None, 2, 5]}, {"kg": [1, 3], "m": [2, 5]}]),
+        (
+            "id,q\n,Answer\n1,yes\n2,no\n",
+            {},
+            [
+                {"id": [1, 2], "q": ["yes", "no"]},
+                {"id": [None, 1, 2], "q": ["Answer", "yes", "no"]},
+                {"unnamed-1": [1, 2], "Answer": ["yes", "no"]},
+            ],
+        ),
         ("x,y\na,1,2\nb,3,5\n", {}, [{"unnamed-1": ["a", "b"]} | XY]),
-        ("x\n1\n2,5\n", {}, [{"x": [1, 2.5]}]),
         ("n,x\na,1\nNote: in kg,\n", {}, [{"n": ["a"], "x": [1]}, {"n": ["a", "Note: in kg"], "x": [1, None]}]),
         ("n,x\na,1\nNote: in kg\n", {}, [{"n": ["a"], "x": [1]}]),
         ("n,x\na,4\nb,2\nc,3\n,9\n", {}, [{"n": [*"abc"], "x": [4, 2, 3]}, {"n": [*"abc", None], "x": [4, 2, 3, 9]}]),

@@ -152,7 +152,7 @@ def test_apply_transform_and_onnx_agree_on_held_out_rows(encoded, options):
     ],
 )
 def test_mistakes(project, options, message):
-    project.add("in.csv", "city\na\n")
+    project.add("in.csv", "city\nOslo\n")
     assert message in project.declare("in.csv", {"encode": options}).error("check")
 
 

@@ -8,6 +8,9 @@ CELL = "\n  Add it to `missing`, or set `types: {x: text}`."
 MEND = "\n  Mend the row, or set `on-error: skip`. For notes at the end of the file, set `skip-last`."
 QUOTE = 'a quote opens here and never closes.\n  Close it. Inside a quoted cell, a quote is written twice: "".'
 ENCODING = "\n  Set `encoding` in load to the file's own, such as cp1252, gbk or utf-16."
+GARBLED = "\n  If that is garbled, set the file's own encoding, such as gbk or cp1251."
+NAMES = "\n  To name the columns yourself, list their `names`."
+NO_HEADER = "\n  With `header: false` in load, line 1 is the first row, and the columns are 'c1', 'c2', 'c3'."
 PLAIN_TOTALS = "is a row of totals.\n  Set `skip-last: {}` in load." + SKIP
 SUMS = (
     "holds the sums of other rows.\n  With `{}` in load, it is left out, as a total.\n"
@@ -28,7 +31,7 @@ ROWS = {
     "long": (b"r,1,2", "has 3 cells, but there are 2 columns." + MEND + SKIP),
     "lone-return": (b"r\rr,1", "has 1 cell, but there are 2 columns." + MEND + SKIP),
     "quote": (b'"r,1', QUOTE),
-    "latin-1": (b"\xe4,1", "is not UTF-8." + ENCODING),
+    "latin-1": (b"\xe4,1", "is not UTF-8.\n  With `encoding: cp1252` in load, it has 'ä'." + GARBLED),
 }
 
 
@@ -46,12 +49,6 @@ def test_a_bad_row_anywhere(refusal, small_blocks, kind, before, after):
     [
         ("", {}, "in.csv: is empty.\n  Remove it, or name a file with rows."),
         ("x\n1\n", {"skip_rows": 5}, "in.csv: has no header and no rows.\n  Lower `skip-rows`."),
-        (
-            "x\n1\n2,5\n",
-            {},
-            "in.csv:1: names one column, but the rows below it have commas.\n"
-            "  With `delimiter: ';'` in load, they are marks within its numbers.",
-        ),
         ('n,"x\na,1\n', {}, f"in.csv:1: {QUOTE}"),
         (
             "x,y,x\n1,2,3\n",
@@ -61,19 +58,22 @@ def test_a_bad_row_anywhere(refusal, small_blocks, kind, before, after):
         (
             "39,a,7\n50,b,8\n",
             {},
-            "in.csv:1: could be the header or a row: '39', 'a', '7'.\n"
-            "  With `header: false` in load, it is the first row, and the columns are c1 to c3,"
-            " or as `names` lists them.\n"
-            "  With `header: true` in load, the columns are '39', 'a', '7'.",
+            "in.csv:1: can be read in more than one way: '39', 'a', '7'."
+            + NO_HEADER
+            + "\n  With `header: true` in load, line 1 is the header, and the columns are '39', 'a', '7'."
+            + NAMES,
         ),
         (
             "1,2,a\n5,3,b\n4,4,a\n",
             {},
-            "in.csv:1: is a row, so the file has no header: '1', '2', 'a'.\n"
-            "  Set `header: false` in load for the columns c1 to c3, or list their `names`.",
+            "in.csv:1: is a row, so the file has no header: '1', '2', 'a'." + NO_HEADER + NAMES,
         ),
         ("1,5,3\n", {"names": ["x", "y"]}, "in.csv:1: has 3 cells, but `names` has 2.\n  Name every column."),
-        ("1,5\n", {"names": ["x", "x"]}, "in.csv: `names` has 'x' twice.\n  Rename one."),
+        (
+            "1,5\n",
+            {"names": ["x", "x"]},
+            "in.csv:1: `names` has 'x' twice.\n  Rename one, or give all `names` with `header: true`.",
+        ),
         (
             "x;n\n1.234;a\n",
             {},
@@ -165,7 +165,7 @@ def test_a_census_file_builds_by_its_messages(declare, project):
         "census.test": "|a note\n25, cook, 2268, >50K.\n",
     }
     load = {"path": {"train": "census.data", "test": "census.test"}}
-    assert "c1 to c4, or as `names`" in declare(files, "encode", "fit-stats", **load).error()
+    assert "list their `names`" in declare(files, "encode", "fit-stats", **load).error()
     load |= {"names": ["c1", "c2", "c3", "c4"], "target": "c4"}
     assert declare(files, "encode", "fit-stats", **load).error().endswith('add `same-as: {">50K.": ">50K"}`.')
     declare(files, {"encode": {"same-as": {">50K.": ">50K"}}}, "fit-stats", **load).run()

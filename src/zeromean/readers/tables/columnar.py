@@ -7,7 +7,7 @@ from urllib.parse import unquote
 import pyarrow as pa
 
 from zeromean.core.errors import ZeromeanError, listed
-from zeromean.readers.tables import header
+from zeromean.readers.tables import naming
 from zeromean.readers.tables.naming import kept
 from zeromean.readers.tables.piece import Stamped
 from zeromean.routing.load import Load
@@ -48,7 +48,7 @@ def stamped(name: str, location: str) -> Stamped:
 
 def names_to_read(file: Stamped, schema: pa.Schema, load: Load) -> tuple[tuple[str, ...], list[str]]:
     """The file's columns, and those that are left out though they may mean something."""
-    if twice := header.twice(tuple(schema.names)):
+    if twice := naming.repeated(schema.names):
         raise ZeromeanError(f"has the column {listed(twice)} twice.", "Rename one.", place=storage.shown(file.location))
     # pandas saves an index that is not a plain range under such a name.
     indexes = [field for field in schema if field.name.startswith("__index_level_")]

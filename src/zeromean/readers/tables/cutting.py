@@ -100,7 +100,7 @@ class Cutter:
         try:
             return len(textfile.whole_lines(file.file, file.start, file.stop, _PREVIEW_BYTES))
         except BadLine as error:
-            raise error.at(self.shown(file)) from None
+            raise error.in_file(self.shown(file)) from None
 
     def previews_all(self, file: File) -> bool:
         return isinstance(file, TextFile) and file.stop - file.start <= _PREVIEW_BYTES

@@ -1,25 +1,26 @@
-"""Reads the top of a CSV: its delimiter, its column names, and where the rows begin.
+"""Finds the dialect of a CSV: its delimiter, its column names, and where the rows begin.
 
-The rule, here and in header.py, footer.py and totals.py: a reading is taken only if it accounts for all of the input
-and no other reading does. Every line is the header, a row, or plainly no row. Where two readings remain, the error
-gives the option for each, and has no cure, so that `init` asks it too.
+The rule: a reading is taken only if it accounts for all of the input and no other reading does. A reading is a
+delimiter and a header line. It accounts for the input if each line above the header could be a title, and each line
+below it could be a row or is plainly none. Otherwise the error lists the readings, each with its options of `load`.
+header.py says what a line could be. footer.py and totals.py apply the rule to the end of the table.
 """
 
 import codecs
 import io
 import re
-from collections import Counter
+from collections.abc import Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
 from zeromean.core.errors import listed
-from zeromean.readers.tables import header
+from zeromean.readers.tables.foreign import not_utf8
+from zeromean.readers.tables.header import Table
+from zeromean.readers.tables.naming import UNNAMED, repeated
 from zeromean.readers.tables.numbers import is_number
 from zeromean.readers.tables.quoting import UNCLOSED, Quotes
-from zeromean.readers.tables.sample import COMMENT, BadLine, Row, choices, column_kinds, split
+from zeromean.readers.tables.sample import COMMENT, BadLine, Line, choices, split
 from zeromean.routing.load import DELIMITERS, Load
-
-ENCODING = "Set `encoding` in load to the file's own, such as cp1252, gbk or utf-16."
-_QUOTED = re.compile(r'"[^"]*"')
 
 
 class Dialect(NamedTuple):
@@ -37,184 +38,237 @@ class Dialect(NamedTuple):
 
 
 class _Reading(NamedTuple):
-    """What one delimiter makes of the lines."""
+    table: Table
+    #: The header, or the first row of a table that has none.
+    top: Line
+    has_header: bool = True
+    #: The lines of units that are left out below the header.
+    units: tuple[Line, ...] = ()
+    #: The words that mark gaps, if such lines are rows instead.
+    markers: tuple[str, ...] = ()
 
-    delimiter: str
-    rows: list[Row]
-    width: int
-    #: The rows that have this width.
-    table: list[Row]
+    def names(self, load: Load) -> tuple[str, ...]:
+        if load.names or not self.has_header:
+            return load.names or tuple(f"c{column + 1}" for column in range(self.table.width))
+        filled = max(len(line.cells) for line in (self.top, *self.table.lines) if line.number >= self.top.number)
+        return tuple(self.top.cell(column) or f"{UNNAMED}{column + 1}" for column in range(min(self.top.width, filled)))
 
-    @classmethod
-    def of(cls, text: str, delimiter: str, load: Load) -> "_Reading":
-        rows = split(text, delimiter)
-        # Titles may outnumber the rows of a short table, so the lower half has the first say.
-        lower, widths = rows[len(rows) // 2 :], Counter(len(row.cells) for row in rows if len(row.cells) > 1)
-        scores = {width: [sum(row.fits(width) for row in part) for part in (lower, rows)] for width in sorted(widths)}
-        width = max(scores, key=scores.__getitem__, default=1)
-        if load.names and any(row.fits(len(load.names)) for row in rows):
-            width = len(load.names)
-        return cls(delimiter, rows, width, [row for row in rows if row.fits(width)])
-
-    @property
-    def misfits(self) -> int:
-        return sum(row.line > self.table[0].line for row in self.rows) - len(self.table) + 1
-
-    @property
-    def is_proven(self) -> bool:
-        return header.proven(self.rows, self.width) is not None
-
-    @property
-    def first_line(self) -> int:
-        """Where the table starts. R's header is one cell short."""
-        start = self.rows.index(self.table[0])
-        is_short = start and header.with_row_names(self.rows[start - 1], self.rows[start:], self.width)
-        return self.rows[start - bool(is_short)].line
-
-    def drops_rows_of(self, other: "_Reading") -> bool:
-        return other.first_line < self.first_line and not self.is_proven
-
-    def explains(self, mark: str) -> bool:
-        """Whether another delimiter occurs only as it does within cells: in quotes, in numbers and in prose."""
-        unquoted = (row for row in self.table if mark in _QUOTED.sub("", row.text))
-        cells = (cell for row in unquoted for cell in row.cells if mark in cell.replace(", ", ""))
-        return all(is_number(cell) and not cell.endswith(mark) for cell in cells)
+    def accounts_for_all(self, known: frozenset[str]) -> bool:
+        table, top = self.table, self.top
+        titles = [line for line in table.lines if line.number < top.number]
+        rows = [line for line in table.top if line.number > top.number and line.cells != top.cells]
+        if self.has_header and not all(table.could_be_title(line, top) for line in titles):
+            return False
+        # In new data each row gets an answer, so no words are taken for units unasked.
+        return bool(known) or all(table.could_be_row(line) for line in rows if line not in self.units)
 
 
 def sniff(head: bytes, load: Load, known: frozenset[str] = frozenset()) -> Dialect:
-    """`head` is whole lines from the start of the file. `known` has the names that a saved fit expects."""
-    if head[:4096].count(0) * 10 > len(head[:4096]):
-        raise BadLine(None, "is not UTF-8 text: it has zero bytes, as UTF-16 and binary files do.", ENCODING)
+    """`head` is whole lines of UTF-8 from the start of the file. `known` has a saved fit's names, in lower case."""
     raw = list(io.BytesIO(head))
-    skipped = range(1, load.skip_rows + 1) if isinstance(load.skip_rows, int) else load.skip_rows or ()
-    lines = ["\n" if number in skipped else _decoded(line, number) for number, line in enumerate(raw, 1)]
-    comments = 0 if isinstance(load.skip_rows, int) else _count_comments(lines)
-    text = "\n" * comments + "".join(lines[comments:])
-    delimiter, rows, width, _ = _Reading.of(text, load.separator, load) if load.separator else _choose(text, load)
-    if not rows:
+    skipped = range(1, load.skip_rows + 1) if isinstance(load.skip_rows, int) else sorted(load.skip_rows or ())
+    texts = ["\n" if number in skipped else _decoded(line, number) for number, line in enumerate(raw, 1)]
+    comments = list(takewhile(lambda text: text.isspace() or COMMENT.match(text), texts))
+    if isinstance(load.skip_rows, int) or len(comments) == len(texts):
+        comments = []
+    tables = _tables("\n" * len(comments) + "".join(texts[len(comments) :]), load)
+    if not tables[0].lines:
         raise BadLine(None, "has no header and no rows.", "Lower `skip-rows`." if skipped else "Remove it.")
-    _check_closed(lines[comments : rows[0].end], comments, delimiter)
-    if delimiter == "," and not load.names and _is_one_column_with_commas(rows):
-        remedy = choices({"delimiter: ';'": "they are marks within its numbers"})
-        raise BadLine(rows[0].line, "names one column, but the rows below it have commas.", remedy)
-    top = header.read(rows, width, _last_comment(lines[:comments], delimiter), load, known)
 
-    end, last_skipped = top.lines, skipped[-1] if isinstance(skipped, range) and skipped else max(skipped, default=0)
-    if any(line.strip() for line in lines[end:last_skipped]) or last_skipped > len(lines):
+    readings = [reading for table in tables for reading in _readings(table, "".join(comments[-1:]), load, known)]
+    sound = readings if len(readings) == 1 or load.names else [one for one in readings if one.accounts_for_all(known)]
+    if len(sound) != 1 or not (sound[0].has_header or load.names or load.header is False):
+        raise _question(readings, load)
+    table, top, has_header, units, _ = sound[0]
+    written = "".join(texts[top.number - 1 : top.end]).encode()
+    if has_header and Quotes.find(written, table.delimiter).first_runaway(written, table.delimiter) is not None:
+        raise BadLine(top.number, *UNCLOSED)
+    names = sound[0].names(load)
+    if twice := repeated(names):
+        remedy = "Rename one, or give all `names` with `header: true`."
+        raise BadLine(top.number, f"{'`names`' if load.names else 'the header'} has {listed(twice)} twice.", remedy)
+    if table.has_row_names and table.delimiter == "," and not (load.header or table.rows[1].text.startswith('"')):
+        remedy = choices({"header: true": "the first cell names the row"})
+        remedy += "\n  If another name is missing, give all `names` too. If a cell has a comma, put it in quotes."
+        raise BadLine(top.number, f"has {table.width - 1} names, but the rows have {table.width} cells.", remedy)
+
+    end = (top, *units)[-1].end if has_header else top.number - 1
+    last_skipped = skipped[-1] if skipped else 0
+    if "".join(texts[end:last_skipped]).strip() or last_skipped > len(texts):
         raise BadLine(last_skipped, "lies among the data.", "`skip-rows` takes lines above it; use `on-error: skip`.")
     end = max(end, last_skipped)
+
     start = sum(map(len, raw[:end])) or len(codecs.BOM_UTF8) * head.startswith(codecs.BOM_UTF8)
-    own = range(top.header.line, top.header.end + 1) if top.header else ()
-    titles = (line.strip(f"{delimiter} \r\n") for number, line in enumerate(lines[:end], 1) if number not in own)
-    dialect = Dialect(delimiter, top.names, start, end, tuple(filter(None, titles)))
-    if top.header and ((len(top.names) > 1 and not top.header.has_number) or header.is_header(top.header, rows)):
-        dialect = dialect._replace(header=top.header.text)
-    if load.names:
-        above = [top.header] if top.header else split(b"".join(raw[:end]).decode("utf-8-sig", "replace"), delimiter)
-        dialect = dialect._replace(replaced=next((tuple(row.cells) for row in above if row.fits(width)), ()))
-    return dialect
+    left_out = texts[: top.number - 1] + texts[top.end : end]
+    titles = tuple(filter(None, (text.strip(f"{table.delimiter} \r\n") for text in left_out)))
+    is_no_row = has_header and ((len(names) > 1 and not top.has_number) or table.is_heading(top))
+    above = [top] if has_header else split(head[:start].decode("utf-8-sig", "replace"), table.delimiter)
+    replaced = next((tuple(line.cells) for line in above if load.names and line.fits(len(names))), ())
+    return Dialect(table.delimiter, names, start, end, titles, top.text if is_no_row else "", replaced)
 
 
 def _decoded(line: bytes, number: int) -> str:
     try:
         return line.decode("utf-8-sig" if number == 1 else "utf-8")
-    except UnicodeDecodeError:
-        raise BadLine(number, "is not UTF-8.", ENCODING) from None
+    except UnicodeDecodeError as error:
+        raise BadLine(number, *not_utf8(error)) from None
 
 
-def _count_comments(lines: list[str]) -> int:
-    """The comments and empty lines at the top, unless there is nothing else."""
-    return next((index for index, line in enumerate(lines) if line.strip() and not COMMENT.match(line)), 0)
+def _readings(table: Table, comment: str, load: Load, known: frozenset[str]) -> list[_Reading]:
+    """A reading for each line that could be the header. `comment` is the one right above the table, if any."""
+    if load.names or load.header is False:
+        return _readings_with_names(table, load, known)
+    lines = table.lines[:1] if isinstance(load.skip_rows, int) else table.top
+    first = lines[-1]
+    headers = [line for line in lines if 2 * sum(cell.casefold() in known for cell in line.cells) > len(line.cells)]
+    headers = headers[:1] or [line for line in table.headings if line in lines]
+    if not headers and load.skip_rows != first.number - 1:
+        # The line right above the rows may lack some names, or be a comment, as NumPy writes its header.
+        comment = comment.lstrip("#%/") if table.delimiter == " " else comment.removeprefix("sep=")
+        above = lines[-2:-1] or split(comment, table.delimiter, first.number - 1)
+        above = [line for line in above if first.follows(line) and len(line.cells) >= min(table.width, 2)]
+        headers = [
+            line for line in above if table.is_heading(line) and not (", " in line.text and table.is_prose(line))
+        ]
+    if not headers and (load.header or (first.number - 1 == load.skip_rows and table.is_heading(first))):
+        headers = [next(filter(table.is_full, lines), first)]
+    if headers:
+        return [reading for header in headers for reading in _readings_of_units(table, header, load)]
+    starts = [line for line in lines if line is first or line in table.rows[:1]]
+    with_header = [_Reading(table, line) for line in starts if not table.is_plainly_row(line)]
+    return [_Reading(table, line, has_header=False) for line in starts] + with_header
 
 
-def _last_comment(comments: list[str], delimiter: str) -> Row | None:
-    """It may hold the names, as NumPy writes them."""
-    line = comments[-1] if comments else ""
-    rows = split(line.lstrip("#%/") if delimiter == " " else line, delimiter, len(comments))
-    return rows[0] if rows and not line.startswith("sep=") else None
+def _readings_of_units(table: Table, header: Line, load: Load) -> list[_Reading]:
+    """Headings with no value that follow the header are units, or rows in which words mark the gaps."""
+    as_text = {name for name, type in (load.types or {}).items() if type == "text"}
+
+    def words(line: Line) -> set[str]:
+        cells = ((header.cell(column), line.cells[column]) for column in table.words(line))
+        return {cell for name, cell in cells if name not in as_text and cell not in load.markers(name)}
+
+    def could_be_units(line: Line) -> bool:
+        if table.values(line) or table.opens_paragraph(line):
+            return False
+        is_unnumbered = 0 in table.kinds and not line.cells[0] and load.header is load.skip_rows is None
+        return table.is_filler(line) or (bool(words(line) or is_unnumbered) and table.is_heading(line))
+
+    units = tuple(takewhile(could_be_units, table.below(header)[:-1]))
+    as_rows = _Reading(table, header, markers=tuple(sorted(set[str]().union(*map(words, units)))))
+    return [_Reading(table, header, units=units), as_rows] if units else [as_rows]
 
 
-def _choose(text: str, load: Load) -> _Reading:
-    """The one delimiter that makes a table of the lines."""
-    tried = [_Reading.of(text, mark, load) for mark in f"{DELIMITERS} " if mark in text]
-    tables = [reading for reading in tried if _is_table(reading, load)]
-    if len(tables) > 1:
-        tables = [reading for reading in tables if not any(map(reading.drops_rows_of, tables))]
-        winners = [one for one in tables if all(one is other or _beats(one, other) for other in tables)]
-        tables = winners or [reading for reading in tables if not reading.misfits] or tables
-    if not tables:
+def _readings_with_names(table: Table, load: Load, known: frozenset[str]) -> list[_Reading]:
+    """With `names` or `header: false`, the first line below any titles is a row, unless it is known to be a header."""
+    width = len(load.names or ()) or table.width
+    lines = [line for line in table.lines if len(line.cells) > 1 or line.fits(width) or line.has_number]
+    headings = table.headings if load.header and not isinstance(load.skip_rows, int) else []
+    first = (headings or lines or table.lines)[0]
+    cells = [cell.casefold() for cell in first.cells]
+    if load.header or cells == [name.casefold() for name in load.names or ()] or set(cells) == known:
+        return [_Reading(table, first)]
+    if table.width != width:
+        raise BadLine(first.number, f"has {len(first.cells)} cells, but `names` has {width}.", "Name every column.")
+    is_open = load.header is None and load.skip_rows is None and (known or not first.has_number)
+    with_header = [_Reading(table, first)] if is_open and table.below(first) and table.is_heading(first) else []
+    return [*with_header, _Reading(table, first, has_header=False)]
+
+
+def _question(readings: list[_Reading], load: Load) -> BadLine:
+    """Lists each reading with the options that select it. `init` answers it only if there is no choice."""
+    outcomes = {}
+    for reading in readings:
+        table, top, has_header, units, markers = reading
+        options = []
+        if any(other.table is not table for other in readings):
+            options.append("delimiter: " + {"\t": "tab", " ": "space"}.get(table.delimiter, repr(table.delimiter)))
+        if units:
+            options.append(f"skip-rows: {[*range(1, top.number), *range(top.end + 1, units[-1].end + 1)]}")
+        elif top.number > table.lines[0].number or any(other.top.number != top.number for other in readings):
+            options.append(f"skip-rows: {top.number - 1}")
+        if markers:
+            options.append(f"missing: {list(markers)}")
+        if load.names or not has_header or not table.is_heading(top) or not options:
+            options.append(f"header: {str(has_header).lower()}")
+        outcome = f"line {top.number} is the header" if has_header else f"line {top.number} is the first row"
+        outcome += f", line {units[0].number} is left out" if units else ""
+        outcomes["` and `".join(options)] = f"{outcome}, and the columns are {_shown(reading.names(load))}"
+    top = min((reading.top for reading in readings), key=lambda line: line.number)
+    remedy = choices(outcomes)
+    if not load.names and not all(reading.has_header for reading in readings):
+        remedy += "\n  To name the columns yourself, list their `names`."
+    if len(readings) > 1:
+        return BadLine(top.number, f"can be read in more than one way: {_shown(top.cells)}.", remedy)
+    error = BadLine(top.number, f"is a row, so the file has no header: {_shown(top.cells)}.", remedy)
+    return error.cured_by({"header": False} if list(outcomes) == ["header: false"] else None)
+
+
+def _shown(cells: Sequence[str]) -> str:
+    return listed([cell[:40] for cell in cells], 4)
+
+
+def _tables(text: str, load: Load) -> list[Table]:
+    """What each delimiter makes of the text, if it makes a table that accounts for the other delimiters."""
+    if load.separator:
+        return [Table(text, load.separator, load)]
+    tried = [Table(text, delimiter, load) for delimiter in f"{DELIMITERS} " if delimiter in text]
+    tables = [table for table in tried if _is_table(table, load)]
+    # A line that another delimiter makes a row of is no title, unless a header stands below it.
+    start = min((table.rows[0].number for table in tables), default=0)
+    tables = [table for table in tables if table.rows[0].number == start or table.headings]
+    best = [table for table in tables if all(_explains(table, other) for other in tables if other is not table)]
+    tables = best or [table for table in tables if not table.misfits] or tables
+    if tables and (tables[0].delimiter != " " or load.names or _is_spaced(tables[0])):
+        return tables
+    for table in () if tables else tried:
         # A ragged table is read with the delimiter of its first line, so that its bad rows are named.
-        for reading in tried:
-            if _is_ragged(reading) and reading.delimiter != load.decimal:
-                return reading._replace(width=len(reading.rows[0].cells))
-        return _Reading.of(text, ";" if load.decimal == "," else ",", load)._replace(width=1)
-    reading = tables[0]
-    if reading.delimiter == "," and not load.names and _is_one_column_with_commas(reading.rows):
-        return _Reading.of(text, ";", load)
-    if reading.delimiter == " " and not load.names and not column_kinds(reading.table[1:]):
-        tables.append(_Reading.of(text, ",", load))  # one column, in which each name has two words
-    if len(tables) > 1:
-        options = {}
-        for delimiter, rows, _, table in tables:
-            spelled = {"\t": "tab", " ": "space"}.get(delimiter, repr(delimiter))
-            options[f"delimiter: {spelled}"] = f"its cells are {listed((table or rows)[0].cells, 4)}"
-        raise BadLine(reading.first_line, "can be cut into cells in more than one way.", choices(options))
-    return reading
+        is_wide = ["  " in line.text.strip() if table.delimiter == " " else line.width > 1 for line in table.lines]
+        is_ragged = sum(is_wide) > 1 and (all(is_wide) if table.delimiter == " " else is_wide[0])
+        if is_ragged and table.delimiter != load.decimal:
+            return [Table(text, table.delimiter, load, len(table.lines[0].cells))]
+    has_commas_in_numbers = any(table.delimiter == "," and _cuts_numbers(table) for table in tried)
+    return [*tables, Table(text, ";" if load.decimal == "," or has_commas_in_numbers else ",", load, width=1)]
 
 
-def _is_table(reading: _Reading, load: Load) -> bool:
-    """Whether most lines have the same count of cells, not counting the titles above a proven header."""
-    delimiter, rows, width, table = reading
-    if width < 2 or len(table) <= reading.misfits or (load.names and width != len(load.names)):
+def _is_table(table: Table, load: Load) -> bool:
+    """Whether most lines have the same count of cells, not counting the titles above a header."""
+    if table.width < 2 or len(table.rows) <= table.misfits or (load.names and table.width != len(load.names)):
         return False
-    has_titles = reading.first_line > rows[0].line
-    if isinstance(load.skip_rows, int) and has_titles:
+    has_titles = table.rows[0] is not table.lines[0]
+    if has_titles and (isinstance(load.skip_rows, int) or (len(table.rows) == 1 and not load.names)):
         return False
-    if delimiter == load.decimal and table[0].has_number and not load.names:
+    if not load.names:
+        if _cuts_numbers(table) or (table.delimiter == load.decimal and table.rows[0].has_number):
+            return False
+        if table.delimiter == " " and list(table.kinds.values()).count("number") < 2:  # spaces also part words
+            return _is_spaced(table) if table.kinds else len(table.rows) == len(table.lines) > 2
+    return 2 * len(table.rows) >= len(table.lines) or bool(table.headings)
+
+
+def _cuts_numbers(table: Table) -> bool:
+    """Whether there is one name, and right below it numbers that the delimiter cuts in two, as in 1,5 or 1 234."""
+    if len(table.lines) < 2 or not all(is_number(line.text.strip()) for line in table.lines[1:]):
         return False
-    if delimiter != " " or load.names:
-        return 2 * len(table) >= len(rows) or reading.is_proven
-    # Spaces also stand between words and between thousands.
-    if all(is_number(row.text.strip()) for row in rows[1:]):
-        return False
-    if not column_kinds(table[1:]):
-        return len(table) == len(rows) > 2
-    return not has_titles or reading.is_proven or not table[0].follows(rows[rows.index(table[0]) - 1])
+    name = table.lines[0]
+    return (name.width == 1 or table.delimiter == " ") and not name.has_number and table.lines[1].follows(name)
 
 
-def _is_ragged(reading: _Reading) -> bool:
-    rows = reading.rows
-    if reading.delimiter == " ":
-        return len(rows) > 1 and all("  " in row.text.strip() for row in rows)
-    return bool(rows) and rows[0].width > 1 and any(row.width > 1 for row in rows[1:])
+def _is_spaced(table: Table) -> bool:
+    """Whether spaces part columns for certain: the lines cannot be one column with its name right above them."""
+    return bool(table.kinds and (table.headings or not any(map(table.rows[0].follows, table.lines))))
 
 
-def _beats(one: _Reading, other: _Reading) -> bool:
-    """Whether the first reading accounts for the delimiter of the second, and not the other way round."""
-    if other.delimiter == " ":
-        return not _beats(other, one)
-    if one.delimiter == " " and other.delimiter == "\t":  # tabs that only line the columns up
-        row = other.table[len(other.table) // 2]
-        parts = max((cell.split() for cell in row.cells if not is_number(cell)), key=len, default=[])
-        joins_numbers = len(parts) > 1 and all(map(is_number, parts)) and one.table[0].line == other.table[0].line
-        return not one.misfits and (joins_numbers or other.misfits > 0)
-    if one.delimiter == " ":
-        return one.explains(other.delimiter)
-    if other.delimiter == "\t":  # nobody types tabs into cells, but they may pad the true delimiter
-        return all(cell.endswith(one.delimiter) for cell in other.table[0].cells[:-1] or [""])
-    if one.delimiter == "\t":
-        return not _beats(other, one)
-    return one.explains(other.delimiter) and not other.explains(one.delimiter)
-
-
-def _is_one_column_with_commas(rows: list[Row]) -> bool:
-    """One name, and right below it numbers that the commas would cut in two."""
-    top, *below = rows
-    is_name = top.width == 1 and not top.has_number and bool(below) and below[0].follows(top)
-    return is_name and any(row.width > 1 for row in below) and all(is_number(row.text.strip()) for row in below)
-
-
-def _check_closed(lines: list[str], lines_above: int, delimiter: str) -> None:
-    data = "".join(lines).encode()
-    if (offset := Quotes.find(data, delimiter).first_runaway(data, delimiter)) is not None:
-        raise BadLine(lines_above + data.count(b"\n", 0, offset) + 1, *UNCLOSED)
+def _explains(table: Table, other: Table) -> bool:
+    """Whether the other delimiter occurs only as it does within cells: in quotes, in numbers and in prose."""
+    mark = other.delimiter
+    if mark == " ":
+        return not _explains(other, table)
+    if table.delimiter == " " and mark == "\t":  # tabs may only line the columns up
+        parts = (cell.split() for cell in other.rows[len(other.rows) // 2].cells if not is_number(cell))
+        joins_numbers = any(len(part) > 1 and all(map(is_number, part)) for part in parts)
+        return not table.misfits and (joins_numbers or other.misfits > 0)
+    if table.delimiter == "\t":  # nobody types tabs into cells, but they may pad the true delimiter
+        return not all(cell.endswith(mark) for cell in table.rows[0].cells[:-1] or [""])
+    unquoted = (row for row in table.rows if mark in re.sub(r'"[^"]*"', "", row.text))
+    cells = (cell for row in unquoted for cell in row.cells if mark in cell.replace(", ", ""))
+    return all(is_number(cell) and not cell.endswith(mark) for cell in cells)

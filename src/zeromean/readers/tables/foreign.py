@@ -1,20 +1,17 @@
-"""Names a file that is no delimited text by its first bytes, so that nobody is told to set an encoding for it."""
+"""Says what a file is that is no table of UTF-8 text: another format, or text in another encoding."""
 
 import re
 
-from zeromean.readers.tables.sample import BadLine
+from zeromean.readers.tables.sample import BadLine, choices
 
+ENCODING = "Set `encoding` in load to the file's own, such as cp1252, gbk or utf-16."
 _EXPORT = "Export the table as Parquet or CSV."
 _FORMATS = (
     (rb"SQLite format 3\x00", "an SQLite database", _EXPORT),
     (rb".{8}DUCK.\x00", "a DuckDB database", _EXPORT),
     (rb"\x00\x01\x00\x00Standard (Jet|ACE) DB", "an Access database", _EXPORT),
     (rb"ARROW1\x00\x00|FEA1\x00", "a Feather or Arrow file", "Give it the suffix .feather, or save it as Parquet."),
-    (
-        rb"\x89HDF\r\n",
-        "an HDF5 or NetCDF-4 file",
-        "Give it the suffix .h5 and name an array in it, or export the table.",
-    ),
+    (rb"\x89HDF\r\n", "an HDF5 or NetCDF-4 file", "Give it the suffix .h5 and name an array, or export the table."),
     (rb"CDF[\x01\x02\x05]", "a NetCDF file", _EXPORT),
     (rb"\x80[\x02-\x05]", "a Python pickle", f"A pickle can run code, so it is never opened. {_EXPORT}"),
     (rb"\x93NUMPY", "a NumPy array", "Give it the suffix .npy."),
@@ -45,3 +42,13 @@ def refuse_other_formats(head: bytes, is_skipping: bool) -> None:
         match = re.match(signature, head, re.DOTALL)
         if match and not (is_skipping and head[:4096].isascii() and b"\x00" not in head[:4096]):
             raise BadLine(None, f"is {name}, not a table of text.", remedy)
+    if head[:4096].count(0) * 10 > len(head[:4096]):
+        raise BadLine(None, "is not UTF-8 text: it has zero bytes, as UTF-16 and binary files do.", ENCODING)
+
+
+def not_utf8(error: UnicodeDecodeError) -> tuple[str, str]:
+    """The fact and the remedy. Any bytes make some text in cp1252, so only the user can tell whether it is right."""
+    nearby = error.object[max(error.start - 20, 0) : error.start + 20].decode("cp1252", "replace")
+    word = next(word for word in re.split(r'[\t\r\n,;|"]', nearby) if not word.isascii())
+    remedy = choices({"encoding: cp1252": f"it has {word!r}"})
+    return "is not UTF-8.", f"{remedy}\n  If that is garbled, set the file's own encoding, such as gbk or cp1251."

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import accumulate
 
 from zeromean.core.errors import ZeromeanError, listed
-from zeromean.readers.tables.dialect import ENCODING
+from zeromean.readers.tables.foreign import not_utf8
 from zeromean.readers.tables.piece import TablePiece
 from zeromean.readers.tables.segments import Segment
 from zeromean.readers.tables.textfile import ROW_LIMIT
@@ -22,8 +22,10 @@ class Text:
         self.firsts = [0, *accumulate(part.count(b"\n") for part in parts[:-1])]
 
     def place(self, line: int) -> tuple[str, int]:
-        at = bisect_right(self.firsts, line) - 1
-        return self._segments[at].file.name, int(self._segments[at].lines + line - self.firsts[at] + 1)
+        """The name of the file, and the line in it, for a line of `data` from 0."""
+        index = bisect_right(self.firsts, line) - 1
+        segment = self._segments[index]
+        return segment.file.name, int(segment.lines + line - self.firsts[index] + 1)
 
     def error(self, offset: int, fact: str, remedy: str) -> ZeromeanError:
         name, line = self.place(self.data.count(b"\n", 0, offset))
@@ -38,7 +40,7 @@ class Text:
         try:
             self.data.decode()
         except UnicodeDecodeError as error:
-            raise self.error(error.start, "is not UTF-8.", ENCODING) from None
+            raise self.error(error.start, *not_utf8(error)) from None
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,7 @@ class TextPiece(TablePiece):
     segments: tuple[Segment, ...]
 
     def __str__(self) -> str:
-        return listed((f"{self.folder}{each.file.name}:{each.lines + 1}" for each in self.segments), 64)
+        return listed((f"{self.folder}{part.file.name}:{part.lines + 1}" for part in self.segments), 64)
 
     def file(self) -> str:
         return self.segments[0].file.name

@@ -1,5 +1,6 @@
 """Which columns a build has, and what each file calls them."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 
@@ -17,6 +18,10 @@ def kept(names: Iterable[str], load: Load) -> list[str]:
     names, drop = list(names), several(load.drop)
     patterns = set(drop).difference(names)
     return [name for name in names if name not in drop and not any(fnmatchcase(name, glob) for glob in patterns)]
+
+
+def repeated(names: Iterable[str]) -> list[str]:
+    return [name for name, count in Counter(names).items() if count > 1]
 
 
 def known_header(load: Load, context: Context) -> frozenset[str]:

@@ -10,8 +10,8 @@ from msgspec import structs
 from zeromean.core.hashing import BLOCK, digest, digest_of
 from zeromean.readers.listing import suffix_of
 from zeromean.readers.tables import footer
-from zeromean.readers.tables.dialect import ENCODING, Dialect, sniff
-from zeromean.readers.tables.foreign import refuse_other_formats
+from zeromean.readers.tables.dialect import Dialect, sniff
+from zeromean.readers.tables.foreign import ENCODING, refuse_other_formats
 from zeromean.readers.tables.piece import Stamped
 from zeromean.readers.tables.sample import BadLine
 from zeromean.readers.trees import Tree
@@ -63,7 +63,7 @@ def open_files(task: Opening) -> list[TextFile | EmptyFile]:
         try:
             files.append(_opened(task, name, sniffer))
         except BadLine as error:
-            raise error.at(task.folder + name) from None
+            raise error.in_file(task.folder + name) from None
     return files
 
 
@@ -165,16 +165,16 @@ def _end(file: Stamped, head: bytes, dialect: Dialect, load: Load) -> tuple[int,
     start = max(dialect.start, size - (BLOCK if load.skip_last else _TAIL))
     tail = head[start:] if len(head) == size else storage.read(file.location, start, size)
     is_whole = start == dialect.start
-    if load.skip_last is None:
-        left_out = footer.footnotes(tail, dialect, is_whole, load)
-    else:
-        left_out = list(islice(footer.last_lines(tail, dialect.delimiter, is_whole), min(load.skip_last, len(tail))))
-        if len(left_out) < load.skip_last and not is_whole:
-            raise BadLine(None, f"has more than {BLOCK >> 20} MB in its last rows.", "Lower `skip-last`.")
+    count = load.skip_last
+    if count is None:
+        count = footer.count_footnotes(tail, dialect.delimiter, len(dialect.names), is_whole, load)
+    left_out = list(islice(footer.last_lines(tail, dialect.delimiter, is_whole), min(count, len(tail))))
+    if len(left_out) < count and not is_whole:
+        raise BadLine(None, f"has more than {BLOCK >> 20} MB in its last rows.", "Lower `skip-last`.")
     if not left_out and len(dialect.names) > 1:
         return size, ()
     # Nor are the empty lines above them rows, or the blank ones that end a single column.
-    rows = tail[: left_out[-1].offset if left_out else None].rstrip(f"\r\n\t {dialect.delimiter}".encode())
+    rows = tail[: left_out[-1][0] if left_out else None].rstrip(f"\r\n\t {dialect.delimiter}".encode())
     stop = (tail.find(b"\n", len(rows)) + 1 or len(tail)) if rows else 0
-    notes = [" ".join(line.row.cells) for line in reversed(left_out)] if load.skip_last is None else []
+    notes = [" ".join(line.cells) for _, line in reversed(left_out)] if load.skip_last is None else []
     return start + stop, tuple(notes)
