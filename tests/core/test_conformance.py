@@ -142,11 +142,11 @@ class Blurs(ImageStage, frozen=True):
     [
         (CentresEachBatch, "another result alone"),
         (MixesColumns, "value by value"),
-        (FillsGaps, "stays missing"),
-        (WrongInverse, "undoes"),
-        (AveragesMeans, "how the rows are cut"),
+        (FillsGaps, "must stay NaN"),
+        (WrongInverse, "must undo"),
+        (AveragesMeans, "depend on the batching"),
         (ForgetsTheMask, "loses the mask"),
-        (Blurs, "never bleeds"),
+        (Blurs, "nodata must not affect"),
     ],
 )
 @pytest.mark.filterwarnings("ignore:Mean of empty slice")

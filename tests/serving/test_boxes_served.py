@@ -81,6 +81,15 @@ def test_what_cannot_come_back_is_refused(project, values, source, message):
         transform.invert(values, source=source and project.root / source)
 
 
+def test_a_source_with_its_channels_first_and_a_row_in_place_of_a_mask_are_refused(project):
+    transform, _, photo = built(project, {"resize": {"longer": 75}})
+    channels = transform.plan.loaded["image"].shape[2]
+    with pytest.raises(zeromean.ZeromeanError, match="Put the channels last"):
+        transform.invert({"boxes": [BOX]}, source=np.zeros((channels, 100, 200), np.uint8))
+    with pytest.raises(zeromean.ZeromeanError, match="as one dict"):
+        transform.apply(photo, {"age": 61})
+
+
 @pytest.mark.parametrize(
     "stages", [[{"resize": {"longer": 75}}, "to-unit-range", {"pad": {"size": 80}}], [{"tile": {"size": 100}}]]
 )

@@ -124,3 +124,9 @@ def test_no_feature_is_lost_or_made_from_the_target_in_silence():
     with pytest.raises(ZeromeanError, match="'city' holds no numbers"):
         Preprocessor(STANDARDIZE).fit(X)
     assert Preprocessor([{"derive": {"half": "y / 2"}}, "encode"]).fit_transform(X, Y.to_numpy()).shape == (200, 5)
+
+
+@pytest.mark.parametrize("stage", [{"log1p": {"columns": "y"}}, {"derive": {"y": "y * 2"}}])
+def test_a_stage_that_changes_the_target_is_refused(stage):
+    with pytest.raises(ZeromeanError, match="TransformedTargetRegressor"):
+        Preprocessor([stage, "impute", "encode"]).fit(X, Y.abs().to_numpy())

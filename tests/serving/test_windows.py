@@ -55,6 +55,42 @@ def test_no_window_at_all_is_an_error(weather):
         rows.windows(2, horizon=4, history="train", **options)
 
 
+@pytest.mark.parametrize(
+    ("load", "stages"),
+    [
+        ("all.csv", [{"split": {"train": 0.5, "middle": 0.25, "test": 0.25, "order": "x"}}]),
+        ("all.csv", [{"split": {"from": {"test": 9, "middle": 6}, "order": "x"}}]),
+        ({"path": {"train": "a.csv", "validation": "b.csv", "test": "c.csv"}}, []),
+    ],
+)
+def test_history_must_lead_up_to_the_split(project, load, stages):
+    for name, days in {"all": range(12), "a": range(6), "b": range(6, 9), "c": range(9, 12)}.items():
+        project.add(f"{name}.csv", series(days))
+    out, middle = project.build(load, *stages).out, "middle" if stages else "validation"
+    with pytest.raises(ZeromeanError, match=rf"history=\['train', '{middle}'\]"):
+        Dataset(out, "test").windows(5, history="train")
+    with pytest.raises(ZeromeanError, match="does not come before 'train'"):
+        Dataset(out).windows(2, history="test")
+    first = Dataset(out, "test").windows(5, columns=["x"], history=[middle, "train"])[0]
+    assert first["past"].ravel().tolist() == [4, 5, 6, 7, 8]
+
+
+def test_several_columns_order_a_series_and_a_glob_chooses_columns(project):
+    project.add("in.csv", "year,month,x1,x2,z\n2024,1,3,30,0\n2023,12,2,20,0\n2024,2,4,40,0\n2023,2,1,10,0\n")
+    [window] = Dataset(project.build("in.csv").out).windows(3, order=["year", "month"], columns=["x*"])
+    assert (window["past"].tolist(), window["future"].tolist()) == ([[1, 10], [2, 20], [3, 30]], [[4, 40]])
+
+
+def test_windows_with_gaps_can_be_left_out(project):
+    x, y = [0, 1, 2, "", 4, 5, 6, 7, 8], [0, 1, 2, 3, 4, 5, "", 7, 8]
+    project.add("in.csv", "day,x,y\n" + "".join(f"{day},{x[day]},{y[day]}\n" for day in reversed(range(9))))
+    rows = Dataset(project.build({"path": "in.csv", "target": "y"}).out)
+    # A gap in x spoils only a past, and one in y only a future.
+    assert rows.windows(2, order="day", columns=["x"], drop_missing=True)[:]["future"].ravel().tolist() == [2, 3, 7, 8]
+    with pytest.raises(ZeromeanError, match="every window has a missing value"):
+        rows.windows(6, order="day", drop_missing=True)
+
+
 def test_scaled_values_stay_float32_and_a_vector_gives_its_entries(project):
     project.add("in.csv", "a,b\n0,4\n2,2\n0,4\n2,2\n")
     [window] = Dataset(project.build("in.csv", *STANDARDIZE, "stack").out).windows(3)
@@ -69,7 +105,7 @@ def test_scaled_values_stay_float32_and_a_vector_gives_its_entries(project):
         (readings([1, 2]), [], {"by": "staton"}, "Did you mean 'station'"),
         (readings([1, 2]), ["encode"], {"by": "station"}, "name it under `except`"),
         (readings([1, 2]), [], {"columns": ["station"]}, "holds no numbers"),
-        ("day,x\n9/1/2024,1\n10/1/2024,2\n", [], {"order": "day"}, "no ISO 8601 date"),
+        ("day,x\n9/1/2024,1\n10/1/2024,2\n", [], {"order": "day"}, "not an ISO 8601 date"),
         ("day,x\n1,1\n,2\n", [], {"order": "day"}, "'day' is missing in some rows"),
         (series(range(40)), ["shuffle"], {}, "is shuffled"),
         (series(range(40)), [{"split": {"train": 0.5, "test": 0.5}}], {}, "split at random"),

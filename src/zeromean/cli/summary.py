@@ -30,7 +30,8 @@ def summary(build: Build) -> str:
 
 
 def _written(build: Build) -> Lines:
-    for name, split in build.manifest.splits.items():
+    for name in build.manifest.split_names:
+        split = build.manifest.splits[name]
         yield name or "written", f"{split.rows:,} rows{_by_class(split.classes)}"
         if split.boxes:
             yield "", f"{sum(split.boxes.values()):,} boxes{_by_class(split.boxes)}"

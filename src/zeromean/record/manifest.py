@@ -77,6 +77,11 @@ class Manifest(Struct, rename="kebab", kw_only=True):
     def sealed(self) -> "Manifest":
         return msgspec.structs.replace(self, seal=digest_of(msgspec.structs.replace(self, seal="")))
 
+    @property
+    def split_names(self) -> list[str]:
+        """In the order to show them: train first, and test last."""
+        return sorted(self.splits, key=lambda name: (name != "train", name == "test"))
+
     def parts(self, split: str) -> dict[str, File]:
         """A split's data files, in row order. The one split of `apply` has the name "", and gets all parts."""
         return {

@@ -23,6 +23,7 @@ from zeromean.serve.augment import Augment, Augmentation, UnevenRows
 from zeromean.serve.epoch import Epoch
 from zeromean.serve.on_read import OnRead
 from zeromean.serve.stored_rows import Columns, StoredRows, row_of
+from zeromean.serve.time_splits import check_series_are_whole, ordered_history
 from zeromean.serve.windows import Windows
 from zeromean.system import storage
 
@@ -171,10 +172,11 @@ class Dataset:
         horizon: int = 1,
         *,
         by: str | Sequence[str] = (),
-        order: str | None = None,
+        order: str | Sequence[str] | None = None,
         stride: int = 1,
         columns: Sequence[str] | None = None,
         history: str | Sequence[str] = (),
+        drop_missing: bool = False,
     ) -> Windows:
         """Sliding windows for forecasting. No window crosses from one series into another.
 
@@ -182,10 +184,11 @@ class Dataset:
             length: The number of rows in `past`.
             horizon: The number of rows in `future`. It holds the targets, or the columns of `past` if there are none.
             by: The columns that tell series apart.
-            order: The column that orders a series. By default the rows are taken to be in order.
+            order: The column that orders a series, or several, such as year and month. By default the rows' order.
             stride: The number of rows from one window's start to the next.
-            columns: The columns of `past`. By default all numeric columns except ids, keys, `by` and `order`.
-            history: The splits before this one, from which the first windows take their past.
+            columns: The columns of `past`, as names or globs. By default all numbers but ids, keys, `by` and `order`.
+            history: The splits right before this one, from which the first windows take their past.
+            drop_missing: Whether to leave out the windows that have NaN in `past` or `future`.
 
         Returns:
             A sequence of dicts, each with `past` of shape (length, columns), `future` of shape (horizon, targets) and
@@ -202,20 +205,13 @@ class Dataset:
         if length < 1 or horizon < 0 or stride < 1:
             fact = "`length` and `stride` must be 1 or more, and `horizon` 0 or more."
             raise ZeromeanError(fact, place="windows")
-        self._check_series_are_whole(order)
-        splits = [*map(self._open, _several(history)), self._stored]
-        named = None if columns is None else _several(columns)
-        return Windows(splits, self._params.written, length, horizon, stride, _several(by), order, named)
-
-    def _check_series_are_whole(self, order: str | None) -> None:
-        if not self.split:  # `apply` keeps every row, in order
-            return
-        for stage in self._params.stages:
-            if stage.stage == "shuffle" and order is None:
-                raise ZeromeanError("the build is shuffled.", "Name the column of times in `order`.", place="windows")
-            if stage.stage == "split" and not any(map(stage.options.get, ("order", "from", "column", "group"))):
-                fact = "the build is split at random, which leaves holes in every series."
-                raise ZeromeanError(fact, "Give `split` an `order` or a `group`, and build again.", place="windows")
+        order = _several(order)
+        if self.split:  # the output of `apply` has every row, in order
+            check_series_are_whole(self._params, bool(order))
+        history = ordered_history(self._params, self._manifest.splits, self.split, _several(history), bool(order))
+        splits = [*map(self._open, history), self._stored]
+        schema = self._params.written
+        return Windows(splits, schema, length, horizon, stride, _several(by), order, _several(columns), drop_missing)
 
     def __repr__(self) -> str:
         return f"Dataset({storage.shown(self.path)!r}, split={self.split!r}, rows={len(self)})"
@@ -239,7 +235,9 @@ def _random_seed() -> int:
     return random.getrandbits(_SEED_BITS)
 
 
-def _several(names: str | Sequence[str]) -> list[str]:
+def _several(names: str | Sequence[str] | None) -> list[str]:
+    if names is None:
+        return []
     return [names] if isinstance(names, str) else list(names)
 
 

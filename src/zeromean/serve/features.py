@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from zeromean.core.batch import Array, Batch, Cells
-from zeromean.core.errors import ZeromeanError, listed
+from zeromean.core.errors import ZeromeanError
 from zeromean.core.schema import Column
 from zeromean.plan.output import Output, values_in
 from zeromean.plan.program import Program
@@ -17,7 +17,7 @@ from zeromean.plan.step import without
 from zeromean.run import chunks
 from zeromean.run.in_memory import Threads
 from zeromean.serve.frames import to_floats
-from zeromean.serve.row_reader import RowReader
+from zeromean.serve.row_reader import RowReader, missing_columns
 
 if TYPE_CHECKING:
     from zeromean.serve.transform import Transform
@@ -83,7 +83,7 @@ class Features:
 
     def _check_present(self, given: Mapping[str, Any]) -> None:
         if absent := [name for name in self.columns if name not in given]:
-            raise ZeromeanError(f"the column {listed(absent)} is missing.", "It is one of the features.")
+            raise missing_columns(absent, "Give all the features.")
 
     def _matrix(self, batches: Iterable[Batch], rows: int, program: Program) -> Array:
         matrix = np.empty((rows, self._edges[-1]), self.dtype, order="F")

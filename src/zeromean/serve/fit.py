@@ -37,9 +37,10 @@ def fit(stages: Sequence[Any], table: Any, *, dtype: str = "float32", **load: An
 def pipeline_on(table: Any, stages: Sequence[Any], dtype: str, load: dict[str, Any]) -> Pipeline:
     """The stages between a `load` of the table and a `write` that is never run."""
     if not isinstance(stages, list | tuple):
-        raise ZeromeanError(
-            f"`stages` is {type(stages).__name__}, not a list.", "Give a list, such as ['impute', 'encode']."
-        )
+        remedy = "Give a list, such as ['impute', 'encode']."
+        if isinstance(stages, str) and stages.endswith((".yaml", ".yml")):
+            remedy = f"For those of a pipeline file, give yaml.safe_load(open({stages!r}))['stages'][1:-1]."
+        raise ZeromeanError(f"`stages` is {type(stages).__name__}, not a list.", remedy)
     if library_of(table) is None:
         remedy = "Give a pandas, Polars or Arrow table, or a NumPy array. For files, use `zeromean.build`."
         raise ZeromeanError(f"cannot fit on {type(table).__name__}.", remedy)

@@ -38,7 +38,7 @@ def boxes_on_source(load: Load, plan: Plan, given: Mapping[str, Any], source: An
                 raise ZeromeanError("`invert` needs the photo that the boxes were found in.", remedy)
             continue
         try:
-            photo = Decoder(load).image(picture_of(source), Gate(load.max_pixels))
+            photo = Decoder(load).image(picture_of(source, plan.loaded[image], load), Gate(load.max_pixels))
             routes = _routes(stages, photo.pixels.shape[:2])
         except BadInput as error:
             raise BadInput(error.fact, error.remedy, place=shown_name("source", source)) from None

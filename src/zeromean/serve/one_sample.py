@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from zeromean.core.batch import PLACE, Batch
-from zeromean.core.errors import ZeromeanError, listed
+from zeromean.core.errors import ZeromeanError
 from zeromean.core.schema import Column
 from zeromean.formats import plain
 from zeromean.plan.output import Output
@@ -14,7 +14,7 @@ from zeromean.plan.planner import Plan
 from zeromean.plan.program import Program
 from zeromean.plan.step import without
 from zeromean.routing.pipeline import Pipeline
-from zeromean.serve.row_reader import RowReader, first_row
+from zeromean.serve.row_reader import RowReader, first_row, missing_columns
 from zeromean.serve.sample_reader import SampleReader
 
 
@@ -29,6 +29,11 @@ class OneSample:
 
     def __call__(self, row: Mapping[str, Any], mask: Any, is_row: bool) -> dict[str, Any]:
         """Unless `is_row`, the caller gave an image alone, and the table columns beside it are not asked for."""
+        if isinstance(mask, Mapping):
+            remedy = (
+                f"Give the image and the other columns as one dict: `apply({{{self.first_column!r}: image, **row}})`."
+            )
+            raise ZeromeanError("the second argument of `apply` is a mask.", remedy)
         if mask is not None:
             row = {**row, self._mask_column(): mask}
         tensors = self._tensors(row) if is_row else row
@@ -61,7 +66,7 @@ class OneSample:
     def _check_complete(self, tensors: Mapping[str, Any]) -> None:
         needed = (name for name, column in self._samples.dense.items() if column.role != "target")
         if absent := [name for name in needed if name not in tensors]:
-            raise ZeromeanError(f"the column {listed(absent)} is missing.", "Give `apply` a dict with each image.")
+            raise missing_columns(absent, "Give `apply` a dict with each image.")
 
     def _arrays(self, result: Batch, given: Mapping[str, Any]) -> dict[str, Any]:
         """The result's dense and ragged columns, as arrays that the caller may change."""

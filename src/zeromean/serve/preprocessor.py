@@ -11,6 +11,8 @@ import pyarrow as pa
 from zeromean.core.batch import Array, Cells
 from zeromean.core.errors import ZeromeanError, listed
 from zeromean.core.frames import as_cells, columns_of, library_of
+from zeromean.core.stage import Derivation, ValueStage
+from zeromean.plan.step import Step
 from zeromean.readers.tables.naming import free_name
 from zeromean.run import chunks, in_memory
 from zeromean.run.chunks import Rows
@@ -182,7 +184,18 @@ class Preprocessor(MatrixTransformer):
         if lost := [name for name, column in written if column.role == "feature" and not is_numeric(column)]:
             remedy = "Add `encode` or `dates`, or leave it out with `drop`."
             raise ZeromeanError(f"the column {listed(lost)} holds no numbers, and so cannot be in the matrix.", remedy)
+        for step in job.plan.steps:
+            if _changes_target(step):
+                fact = "changes the target, but a scikit-learn transformer cannot change `y`."
+                remedy = "Leave the target out of this stage, and wrap the model in a TransformedTargetRegressor."
+                raise ZeromeanError(fact, remedy, place=step.place)
         self.transform_ = transform_of(job)
+
+
+def _changes_target(step: Step) -> bool:
+    """Whether it gives the target other values. Numbering its classes, as `encode` does, is harmless."""
+    computes = isinstance(step.stage, ValueStage | Derivation) and not step.measures
+    return computes and any(column.role == "target" for column in step.inputs.values())
 
 
 def _as_array(rows: Any, estimator: Preprocessor) -> Array:

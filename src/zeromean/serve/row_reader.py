@@ -74,8 +74,7 @@ class RowReader:
                 matched.setdefault(name, value)
         absent = tuple(name for name in self.read if name not in matched)
         if needed := [name for name in absent if self._schema[name].role != "target"]:
-            remedy = "The transform needs it; give None for no value."
-            raise ZeromeanError(f"the column {listed(needed)} is missing.", remedy)
+            raise missing_columns(needed, "Give every column that the stages read, with None for no value.")
         if absent not in self._lacking:
             self._lacking[absent] = without(self._plan.steps, absent)[1]
         return matched, self._lacking[absent]
@@ -157,6 +156,11 @@ class RowReader:
                 raise ZeromeanError(f"column {name!r} takes {length} numbers a row.", remedy)
             vectors[arrow.flags(cells.is_valid())] = values
         return vectors
+
+
+def missing_columns(names: Sequence[str], remedy: str) -> ZeromeanError:
+    fact = f"the column {names[0]!r} is missing." if len(names) == 1 else f"the columns {listed(names)} are missing."
+    return ZeromeanError(fact, remedy)
 
 
 def first_row(batch: Batch) -> dict[str, Any]:

@@ -58,14 +58,8 @@ class SampleReader:
 
     def _content(self, column: Column, value: Any) -> Any:
         """What the decoder takes. A bad value becomes a BadInput, which the decoder raises with the column's name."""
-        if not column.on_grid:
-            return _array(column, value)
-        shape = tuple(getattr(value, "shape", ()))
-        has_channels_first = len(shape) == 3 and shape[0] == column.shape[2] and shape[2] > max(shape[0], 4)
-        if has_channels_first and column.is_image and not self._load.bands:
-            return BadInput(f"has the shape {shape}.", "Put the channels last: transpose(1, 2, 0).")
         try:
-            return picture_of(value)
+            return picture_of(value, column, self._load) if column.on_grid else _array(column, value)
         except BadInput as error:
             return error
 
@@ -82,18 +76,22 @@ def _array(column: Column, value: Any) -> Any:
         array = array[..., None] if array.ndim == len(column.axes) - 1 else array
         if array.ndim == len(column.axes) and array.dtype.kind in "buif":
             return array.astype(column.dtype) if np.dtype(column.dtype).kind == "f" else array
-    return BadInput(f"is not an array of numbers with the axes ({', '.join(column.axes)}).", "Give one, channels last.")
+    raise BadInput(f"is not an array of numbers with the axes ({', '.join(column.axes)}).", "Give one, channels last.")
 
 
-def picture_of(sample: Any) -> Any:
-    """The bytes, Pillow image or array to decode."""
+def picture_of(sample: Any, column: Column, load: Load) -> Any:
+    """The bytes, Pillow image or array to decode for a column of images or masks."""
+    shape = tuple(getattr(sample, "shape", ()))
+    has_channels_first = len(shape) == 3 and shape[0] == column.shape[2] and shape[2] > max(shape[0], 4)
+    if has_channels_first and column.is_image and not load.bands:
+        raise BadInput(f"has the shape {shape}.", "Put the channels last: transpose(1, 2, 0).")
     if isinstance(sample, str | os.PathLike):
         try:
             return storage.read(os.fspath(sample))
         except OSError as error:
             raise BadInput(f"cannot be read: {error.strerror or 'there is no such file'}.", "Check the path.") from None
     if isinstance(sample, io.IOBase):
-        return picture_of(sample.read())
+        return picture_of(sample.read(), column, load)
     if isinstance(sample, bytearray | memoryview):
         return bytes(sample)
     if isinstance(sample, bytes) or hasattr(sample, "getbands"):
@@ -102,8 +100,8 @@ def picture_of(sample: Any) -> Any:
         array = np.asarray(sample)
         if array.ndim in (2, 3) and array.dtype.kind in "buif":
             return array
-    shape = f" of shape {tuple(sample.shape)}" if hasattr(sample, "shape") else ""
+    of_shape = f" of shape {shape}" if hasattr(sample, "shape") else ""
     raise BadInput(
-        f"is {type(sample).__name__}{shape}.",
+        f"is {type(sample).__name__}{of_shape}.",
         "Give a path, bytes, a Pillow image, or a (height, width, channels) array.",
     )

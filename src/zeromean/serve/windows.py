@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
 from itertools import pairwise
 from typing import Any, SupportsIndex
 
@@ -31,15 +32,16 @@ class Windows:
         horizon: int,
         stride: int,
         by: Sequence[str],
-        order: str | None,
-        columns: Sequence[str] | None,
+        order: Sequence[str],
+        columns: Sequence[str],
+        drop_missing: bool,
     ) -> None:
         # The last split is the one to forecast, and any before it are its history. Rows are numbered through all.
         self._splits, self._length, self._horizon, self._by = splits, length, horizon, tuple(by)
         self._split_starts = np.cumsum([0, *map(len, splits)])
         example = splits[-1].take(np.zeros(0, np.int64), "never")  # no rows, but each column's type and shape
-        keys = [*by, *([] if order is None else [order])]
-        _check_columns(example, keys, columns or ())
+        keys, columns = [*by, *order], _expanded(columns, example)
+        _check_columns(example, keys, columns)
         measurements = _measurements(example, schema, keys)
 
         #: The columns of `past` and of `future`. A vector takes as many columns as it has entries.
@@ -59,13 +61,15 @@ class Windows:
 
         series, times = self._scan(order)
         #: The row numbers, sorted by series and then by time.
-        self._rows = np.argsort(series, kind="stable") if times is None else np.lexsort((times, series))
+        self._rows = np.lexsort((*reversed(times), series)) if order else np.argsort(series, kind="stable")
         self._series = series[self._rows]
-        if times is not None:
-            self._check_order(times[self._rows], str(order))
+        if order:
+            self._check_order({name: values[self._rows] for name, values in zip(order, times, strict=True)})
         self._starts = self._window_starts(stride)
         if not len(self._starts):
             raise self._too_short()
+        if drop_missing:
+            self._starts = self._complete(self._starts)
 
     def __len__(self) -> int:
         return len(self._starts)
@@ -91,12 +95,12 @@ class Windows:
     def __iter__(self) -> Iterator[dict[str, Any]]:
         return map(self.__getitem__, range(len(self)))
 
-    def _scan(self, order: str | None) -> tuple[Array, Array | None]:
-        """Reads the splits once, for each row's series and time. Series are numbered as they first appear."""
+    def _scan(self, order: Sequence[str]) -> tuple[Array, list[Array]]:
+        """Reads the splits once, for each row's series and times. Series are numbered as they first appear."""
         total = int(self._split_starts[-1])
         fits_in_memory = total * self._width * self._dtype.itemsize <= _HELD_BYTES
         self._held = np.empty((total, self._width), self._dtype) if fits_in_memory else None
-        series, times = np.zeros(total, np.int32), []
+        series, times = np.zeros(total, np.int32), [list[Array]() for _ in order]
         numbers: dict[tuple[Any, ...], int] = {}
         for split, offset in zip(self._splits, self._split_starts, strict=False):
             for start, stop in pairwise(split.edges()):
@@ -106,18 +110,21 @@ class Windows:
                 if self._by:
                     keys = zip(*(_keys(name, block[name]) for name in self._by), strict=True)
                     series[rows] = [numbers.setdefault(key, len(numbers)) for key in keys]
-                if order is not None:
-                    times.append(_times(order, block[order]))
+                for name, parts in zip(order, times, strict=True):
+                    parts.append(_times(name, block[name]))
                 if self._held is not None:
                     self._held[rows] = self._matrix(block)
         self._keys = {name: np.array([key[index] for key in numbers], object) for index, name in enumerate(self._by)}
-        return series, np.concatenate(times) if times else None
+        return series, [np.concatenate(parts) for parts in times]
 
-    def _check_order(self, times: Array, order: str) -> None:
+    def _check_order(self, times: dict[str, Array]) -> None:
+        """`times` has each column of `order`, for the sorted rows."""
         same_series = np.diff(self._series) == 0
-        repeated = np.flatnonzero(same_series & (times[1:] == times[:-1]))
+        same_time = np.all([values[1:] == values[:-1] for values in times.values()], axis=0)
+        repeated = np.flatnonzero(same_series & same_time)
         if len(repeated):
-            fact = f"a series has two rows where {order!r} is {times[repeated[0]]}."
+            where = " and ".join(f"{name!r} is {values[repeated[0]]}" for name, values in times.items())
+            fact = f"a series has two rows where {where}."
             remedy = "Name the columns that tell the series apart in `by`, or remove the copies with `dedupe`."
             raise ZeromeanError(fact, remedy, place="windows")
         is_history = self._rows < self._split_starts[-2]
@@ -135,6 +142,23 @@ class Windows:
             history = int(np.count_nonzero(self._rows[first:stop] < self._split_starts[-2]))
             starts.append(np.arange(first + max(history - most_history, 0), stop - span + 1, stride))
         return np.concatenate(starts)
+
+    def _complete(self, starts: Array) -> Array:
+        """The starts of the windows that have no NaN."""
+        in_past, in_future = [], []
+        for split in self._splits:
+            for start, stop in pairwise(split.edges()):
+                missing = np.isnan(self._matrix(split.take(np.arange(start, stop), "never")))
+                in_past.append(missing[:, self._past].any(axis=1))
+                in_future.append(missing[:, self._future].any(axis=1))
+        # Running counts of incomplete rows. A span has none if the count is the same at both its ends.
+        past, future = (np.r_[0, np.concatenate(flags)[self._rows].cumsum()] for flags in (in_past, in_future))
+        middles = starts + self._length
+        is_complete = (past[starts] == past[middles]) & (future[middles] == future[middles + self._horizon])
+        if not is_complete.any():
+            remedy = "Fill the features with `impute`, or leave those with gaps out of `columns`."
+            raise ZeromeanError("every window has a missing value.", remedy, place="windows")
+        return starts.compress(is_complete)
 
     def _too_short(self) -> ZeromeanError:
         longest = counted(int(np.bincount(self._series).max()), "row")
@@ -166,6 +190,15 @@ def _measurements(example: Columns, schema: Schema, keys: Sequence[str]) -> list
     """The numeric columns, except those that identify or order rows."""
     numeric = [name for name, cells in example.items() if _is_numeric(cells)]
     return [name for name in numeric if name not in keys and schema[name].role not in ("id", "key")]
+
+
+def _expanded(patterns: Sequence[str], example: Columns) -> list[str]:
+    """Names for globs. A pattern that matches nothing stays, for `_check_columns` to report."""
+    names = []
+    for pattern in patterns:
+        matches = [] if pattern in example else [name for name in example if fnmatchcase(name, pattern)]
+        names += matches or [pattern]
+    return names
 
 
 def _check_columns(example: Columns, keys: Sequence[str], numeric: Sequence[str]) -> None:
@@ -202,7 +235,7 @@ def _times(name: str, cells: Array) -> Array:
     try:
         return cells.astype(str).astype("datetime64")
     except ValueError:
-        fact = f"{name!r} holds text that is no ISO 8601 date, so its order is not known."
+        fact = f"{name!r} holds text that is not an ISO 8601 date, so its order is not known."
         remedy = (
             "Leave `order` out if the rows are in order. "
             "Or add the stage `dates` with `parts: timestamp`, and order by the column that it makes."

@@ -79,8 +79,7 @@ class Measurements:
         self._numeric = [name for name in numbers if not (self.has_images and name == self._target)]
         grouped_by = {step.key for step in self.steps}
         self._text_keys = [name for name in self.written if name in grouped_by and name not in self._numeric]
-        names = sorted(self.manifest.splits, key=lambda name: (name != "train", name == "test"))
-        self.splits = {name or "written": self._read(name) for name in names}
+        self.splits = {name or "written": self._read(name) for name in self.manifest.split_names}
         self.train = next(iter(self.splits.values()))
 
     def _give_up_before(self, error: ZeromeanError) -> None:
