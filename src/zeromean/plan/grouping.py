@@ -42,7 +42,7 @@ class Grouping:
     def of_rows(self, places: Array, axes: int) -> dict[str, Array]:
         """The parameters for values that have this many axes."""
         between = tuple(range(1, axes - 1))
-        return {name: np.expand_dims(values[places], between) for name, values in self.fitted.items()}
+        return {name: np.expand_dims(values.take(places, 0), between) for name, values in self.fitted.items()}
 
 
 def stats_by_group(columns: Sequence[dict[str, Any]], overall: Params) -> dict[str, Array]:

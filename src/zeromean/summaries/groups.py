@@ -32,9 +32,9 @@ class GroupMoments:
         np.fmin.at(low, groups, values)
         with np.errstate(over="ignore", invalid="ignore"):
             # Counted from the minimum, a large offset costs no digits and a constant gives exactly zero.
-            distances = values - low[groups]
+            distances = values - low.take(groups)
             above = np.bincount(groups, distances, size) / np.maximum(count, 1)
-            squares = np.bincount(groups, np.square(distances - above[groups]), size).astype(np.float64)
+            squares = np.bincount(groups, np.square(distances - above.take(groups)), size).astype(np.float64)
         mean = np.where(count > 0, low + above, 0.0)
         if not with_extremes:
             return cls(count, mean, squares, ())
@@ -128,10 +128,13 @@ class Groups:
         from zeromean.core import arrow
 
         encoded = keys.dictionary_encode(null_encoding="encode")
-        groups, size, measured = arrow.numbers(encoded.indices)[0], len(encoded.dictionary), {}
+        groups = arrow.numbers(encoded.indices)[0].astype(np.intp)  # once, or NumPy would for each look-up
+        size, measured = len(encoded.dictionary), {}
         for name, (rows, values) in channels.items():
-            present = ~np.isnan(values)
-            measured[name] = _Channel.of(GroupMoments.of(groups[rows][present], values[present], size, with_extremes))
+            groups_of_values, missing = groups[rows], np.isnan(values)
+            if missing.any():
+                groups_of_values, values = groups_of_values[~missing], values[~missing]
+            measured[name] = _Channel.of(GroupMoments.of(groups_of_values, values, size, with_extremes))
         return cls(encoded.dictionary, measured, len(keys) - keys.null_count)
 
     def merge(self, other: "Groups") -> "Groups":
