@@ -90,11 +90,6 @@ def _threshold(name: str, default: float, help: str, least: float = 0, most: flo
 def drift(
     build: str,
     source: str,
-    max_missing: float,
-    max_unseen: float,
-    max_shift: float,
-    max_spread: float,
-    false_alarms: float,
     ignored: tuple[str, ...],
     as_json: bool,
     plugins: str | None,
@@ -102,13 +97,14 @@ def drift(
     workers: int | None,
     scheduler: str | None,
     quiet: bool,
+    **thresholds: float,
 ) -> int:
     """Compare new data with train. The status is 1 if a column is past a threshold, and chance cannot explain it."""
     from zeromean.cli.comparison import drift_summary
     from zeromean.inspect import drift as drifting
     from zeromean.record import files
 
-    limits = drifting.Thresholds(max_missing, max_unseen, max_shift, max_spread, false_alarms)
+    limits = drifting.Thresholds(**thresholds)
     with shared.engine(workers, scheduler, quiet) as runner:
         params, pipeline = _for_new_data(build, source, "", plugins, settings)
         with shared.without_yaml():

@@ -29,10 +29,10 @@ FILTERED = "(filtered rows)"
 
 
 class Thresholds(NamedTuple):
-    missing: float
-    unseen: float
-    shift: float
-    spread: float
+    max_missing: float
+    max_unseen: float
+    max_shift: float
+    max_spread: float
     #: How often a fresh sample of train's distribution may fail, over all columns.
     false_alarms: float
 
@@ -97,11 +97,11 @@ def _matches(name: str, patterns: Sequence[str]) -> bool:
 def _drifted_figures(figures: Figures, limits: Thresholds, significance: float) -> Iterator[str]:
     spread = 1.0 if figures.spread is None else figures.spread
     is_large = {
-        "missing": abs(figures.missing - (figures.missing_in_train or 0)) > limits.missing,
-        "unseen": (figures.unseen or 0) > limits.unseen,
-        "out-of-range": (figures.out_of_range or 0) > limits.unseen,
-        "shift": abs(figures.shift or 0) > limits.shift,
-        "spread": not 1 / limits.spread <= spread <= limits.spread,
+        "missing": abs(figures.missing - (figures.missing_in_train or 0)) > limits.max_missing,
+        "unseen": (figures.unseen or 0) > limits.max_unseen,
+        "out-of-range": (figures.out_of_range or 0) > limits.max_unseen,
+        "shift": abs(figures.shift or 0) > limits.max_shift,
+        "spread": not 1 / limits.max_spread <= spread <= limits.max_spread,
     }
     return (name for name, likelihood in figures.chance.items() if is_large[name] and likelihood <= significance)
 
