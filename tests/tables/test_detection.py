@@ -26,12 +26,14 @@ TITLES = [
     ["Weights, May 2024", ""],
     ["# made by a sensor, outdoors", "#", "# units: kg; cm"],
     ["Source:{0}a survey", "", "Updated:{0}2024-01-01", ""],
+    ["Place:{0}Oslo", "Height:{0}23"],
     ["Weights{1}", "in kg{1}", "{1}"],
 ]
 FOOTNOTES = [
     ["", "Source: a survey"],
     ["{1}", "Source: a survey{1}", "* not yet final{1}"],
     ["Note: in kg{1}"],
+    ["__________", "© a bank"],
     ["# end"],
 ]
 
@@ -72,7 +74,8 @@ def spelled(table, dice):
     above, below = (dice.choice(lines) if dice.random() < 0.4 else [] for lines in (TITLES, FOOTNOTES))
     above, below = ([line.format(mark, mark * (len(table) - 1)) for line in lines] for lines in (above, below))
     newline = dice.choice(["\n", "\r\n"])
-    return dice.choice(["", "\ufeff"]) + newline.join([*above, header, *rows, *below]) + dice.choice(["", newline])
+    text = newline.join([*above, header, *rows, *below]) + dice.choice(["", newline])
+    return text.encode(dice.choice(["utf-8", "utf-8-sig", "utf-16"]))
 
 
 def test_a_random_table_is_read_rightly_or_refused(declare, seeds=range(100)):
@@ -146,6 +149,11 @@ XY = {"x": [1, 3], "y": [2, 5]}
         ('x y\tn\n1 2\t"a b"\n3 5\t"c"\n', XY | {"n": ["a b", "c"]}),
         ("query,x,y,z\n[],,,\n,1,2,0\n,3,5,0\n", {"query": [None] * 2} | XY | {"z": [0, 0]}),
         ("x  y\n-- --\n1  2\n3  5\n3  5\n", {"x": [1, 3, 3], "y": [2, 5, 5]}),
+        ("Oslo\nyear x y\n    kg m\n7 1 2\n8 3 5\n", {"year": [7, 8]} | XY),
+        ("x;y\n1;2\n3;5\n______\nSource: a bank\n", XY),
+        ("x\ty\n1\t2\n3\t5\n".encode("utf-16"), XY),
+        ('x\ttext\n1\t"Go" he said\n3\t"so\n5\t"ok"\n', {"x": [1, 3, 5], "text": ['"Go" he said', '"so', '"ok"']}),
+        ('x\ttext\n1\t"a\n""Go"" he said"\n3\t"ok"\n', {"x": [1, 3], "text": ['a\n"Go" he said', "ok"]}),
         ("#,n\n1,a\n2,b\n", {"#": [1, 2], "n": ["a", "b"]}),
         ("n\t2015\na, b\t1\nc, d\t3\n", {"n": ["a, b", "c, d"], "2015": [1, 3]}),
         ("u,g\t2012\t2011\nP,A\t1\t2\nP,B\t3\t5\n", {"u,g": ["P,A", "P,B"], "2012": [1, 3], "2011": [2, 5]}),
@@ -179,7 +187,12 @@ def test_one_reading(declare, project, text, table):
         ("1,2\n3,5\n", {}, [{"c1": [1, 3], "c2": [2, 5]}, {"1": [3], "2": [5]}]),
         ("Sizes, May\n1,1,a\n3,2,a\n", {}, [{"c1": [1, 3], "c2": [1, 2], "c3": ["a", "a"]}]),
         ("1,a\n3,a\n", {}, [{"c1": [1, 3], "c2": ["a", "a"]}]),
-        ("e,x\np,x\n", {}, [{"c1": ["e", "p"], "c2": ["x", "x"]}, {"e": ["p"], "x": ["x"]}]),
+        ("e,x\np,x\n", {}, [{"c1": ["e", "p"], "c2": ["x", "x"]}]),
+        (
+            "name,male\nAnn,male\n",
+            {},
+            [{"c1": ["name", "Ann"], "c2": ["male"] * 2}, {"name": ["Ann"], "male": ["male"]}],
+        ),
         ("Ann,Oslo\nBo,Rome\n", {}, [{"c1": ["Ann", "Bo"], "c2": ["Oslo", "Rome"]}, {"Ann": ["Bo"], "Oslo": ["Rome"]}]),
         (
             "a;\nb;c\nb;d\ne;c\n",

@@ -1,7 +1,8 @@
 """Opens and hashes a table's files, and cuts them into pieces of a useful size."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from itertools import groupby, islice
+from itertools import chain, groupby, islice
+from math import ceil
 from typing import TypeAlias
 
 from zeromean.core.errors import ZeromeanError, listed
@@ -47,6 +48,8 @@ def form(file: File | HeldTable) -> object:
 
 
 class Cutter:
+    """Opens the first file at once, for a preview, and all the others when it is asked to cut."""
+
     def __init__(self, load: Load, listings: list[Listing], context: Context, opener: Opener | None = None) -> None:
         self._load, self._context, self._open = load, context, opener or _open
         self._known = known_header(load, context)
@@ -116,52 +119,60 @@ class Cutter:
 
     def cut(self, reading_of: Callable[[File, str], Reading]) -> Iterator[TablePiece]:
         count = sum(len(group.names) for group in self._groups)
-        step = min(-(-count // _FEW_FILES), 256)
-        parts = [(each, each.names[at : at + step]) for each in self._groups for at in range(0, len(each.names), step)]
+        step = min(ceil(count / _FEW_FILES), 256)
+        parts = [
+            (group, group.names[start : start + step])
+            for group in self._groups
+            for start in range(0, len(group.names), step)
+        ]
         files = self._opened(parts, peek=False)
         self._files = [file for _, file in files]
         # Every header is checked before any large file is hashed.
-        readings = [_NOTHING if isinstance(file, EmptyFile) else reading_of(file, split) for split, file in files]
+        readings = [
+            Reading({}, {}) if isinstance(file, EmptyFile) else reading_of(file, split) for split, file in files
+        ]
         scans = self._scans([file for _, file in files if isinstance(file, TextFile) and not file.digest])
         hashes = self._hashes([file.file for _, file in files if isinstance(file, ColumnarFile)])
-        run, unread = _Run(), dict[str, None]()
-        for at, ((split, file), reading) in enumerate(zip(files, readings, strict=True)):
-            common, blocks = self._common(file.file, split, reading), -(-file.file.stamp[0] // BLOCK)
+        batch, unread = list[Segment](), dict[str, None]()
+        for index, ((split, file), reading) in enumerate(zip(files, readings, strict=True)):
+            common, blocks = self._common(file.file, split, reading), ceil(file.file.stamp[0] / BLOCK)
             if isinstance(file, EmptyFile):
-                whole = file.digest
+                file_hash = file.digest
                 yield EmptyPiece(*common, file.file.name)
             elif isinstance(file, ColumnarFile):
-                whole = digest_of_blocks(list(islice(hashes, blocks)))
+                file_hash = digest_of_blocks(list(islice(hashes, blocks)))
                 unread |= dict.fromkeys(file.unread)
                 yield from (
-                    ColumnarPiece(*common, file.file, file.read, span) for span in row_groups.spans(file, whole)
+                    ColumnarPiece(*common, file.file, file.read, span) for span in row_groups.spans(file, file_hash)
                 )
             else:
                 scanned = [] if file.digest else list(islice(scans, blocks))
-                whole = file.digest or digest_of_blocks([block.digest for block in scanned])
+                file_hash = file.digest or digest_of_blocks([block.digest for block in scanned])
                 # Files of one form and split have the very same reading.
-                alike = count > _FEW_FILES and at + 1 < count and readings[at + 1] is reading
-                joins_next = alike and _is_small(file) and _is_small(files[at + 1][1])
+                alike = count > _FEW_FILES and index + 1 < count and readings[index + 1] is reading
+                joins_next = alike and _is_small(file) and _is_small(files[index + 1][1])
                 for segment in segments.cut(file, scanned, _blocks_in_piece(len(reading.names))):
-                    run.add(segment)
-                    if not joins_next or run.is_full():
-                        yield self._text_piece(common, file, tuple(run.segments))
-                        run = _Run()
+                    batch.append(segment)
+                    if not joins_next or _ends_batch(batch):
+                        yield self._text_piece(common, file, tuple(batch))
+                        batch = []
                 self._note_titles(file)
-            self.inputs.append((split, file.file.name, whole))
+            self.inputs.append((split, file.file.name, file_hash))
         if unread:
             self.notes.append(
                 f"left out {listed(unread)}, of folder names or an index. To read one, name it in `types`"
             )
 
     def _scans(self, files: list[TextFile]) -> Iterator[Scanned]:
-        blocks = [segments.Block(file, at) for file in files for at in range(0, file.file.stamp[0], BLOCK)]
+        blocks = [segments.Block(file, start) for file in files for start in range(0, file.file.stamp[0], BLOCK)]
         return iter(list(self._context.engine.map("hash", segments.scan, blocks)))
 
     def _hashes(self, files: list[Stamped]) -> Iterator[str]:
         step = 4 * BLOCK
-        spans = [(file, at, min(at + step, file.stamp[0])) for file in files for at in range(0, file.stamp[0], step)]
-        return iter([each for own in self._context.engine.map("hash", parquet.hash_blocks, spans) for each in own])
+        spans = [
+            (file, start, min(start + step, file.stamp[0])) for file in files for start in range(0, file.stamp[0], step)
+        ]
+        return chain(*self._context.engine.map("hash", parquet.hash_blocks, spans))
 
     def _text_piece(self, common: _Common, file: TextFile, parts: tuple[Segment, ...]) -> TablePiece:
         if file.dialect:
@@ -174,9 +185,6 @@ class Cutter:
             self.notes.append(f"{file.file.name}: left out above the table: {' / '.join(file.dialect.titles)[:100]!r}")
         if file.footnotes and len(self.notes) < 3:
             self.notes.append(f"{file.file.name}: left out below the table: {' / '.join(file.footnotes)[:100]!r}")
-
-
-_NOTHING = Reading({}, {})
 
 
 def _open(task: Opening) -> list[File | EmptyFile]:
@@ -201,21 +209,15 @@ def _is_small(file: File | EmptyFile) -> bool:
 
 def _blocks_in_piece(columns: int) -> int:
     """A wide table needs many rows a piece, or the work for each column outweighs its cells."""
-    return min(-(-columns // 600), 4) or 1
+    return min(ceil(columns / 600), 4) or 1
 
 
-class _Run:
-    """Small files that are parsed together. Their names decide where it ends, so a new file disturbs only its own."""
+def _ends_batch(batch: list[Segment]) -> bool:
+    """Content-defined chunking: a batch of small files ends at one whose name hashes to zero.
 
-    def __init__(self) -> None:
-        self.segments: list[Segment] = []
-        self._size = 0
-
-    def add(self, segment: Segment) -> None:
-        self.segments.append(segment)
-        self._size += segment.stop
-
-    def is_full(self) -> bool:
-        last = self.segments[-1]
-        odds = max((2 << 20) // max(last.stop, 8192), 1)  # runs of about 2 MB, or 256 files
-        return self._size > BLOCK or int(digest(last.file.name.encode(errors="replace")), 16) % odds == 0
+    A new file then changes only one batch, and the others are still in the cache.
+    """
+    last = batch[-1]
+    odds = max((2 << 20) // max(last.stop, 8192), 1)  # batches of about 2 MB, or 256 files
+    is_cut = int(digest(last.file.name.encode(errors="replace")), 16) % odds == 0
+    return is_cut or sum(segment.stop for segment in batch) > BLOCK

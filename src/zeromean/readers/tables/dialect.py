@@ -53,14 +53,14 @@ class _Reading(NamedTuple):
         filled = max(len(line.cells) for line in (self.top, *self.table.lines) if line.number >= self.top.number)
         return tuple(self.top.cell(column) or f"{UNNAMED}{column + 1}" for column in range(min(self.top.width, filled)))
 
-    def accounts_for_all(self, known: frozenset[str]) -> bool:
+    def accounts_for_all(self, is_new_data: bool) -> bool:
         table, top = self.table, self.top
         titles = [line for line in table.lines if line.number < top.number]
         rows = [line for line in table.top if line.number > top.number and line.cells != top.cells]
         if self.has_header and not all(table.could_be_title(line, top) for line in titles):
             return False
         # In new data each row gets an answer, so no words are taken for units unasked.
-        return bool(known) or all(table.could_be_row(line) for line in rows if line not in self.units)
+        return is_new_data or all(table.could_be_row(line) for line in rows if line not in self.units)
 
 
 def sniff(head: bytes, load: Load, known: frozenset[str] = frozenset()) -> Dialect:
@@ -75,23 +75,11 @@ def sniff(head: bytes, load: Load, known: frozenset[str] = frozenset()) -> Diale
     if not tables[0].lines:
         raise BadLine(None, "has no header and no rows.", "Lower `skip-rows`." if skipped else "Remove it.")
 
-    readings = [reading for table in tables for reading in _readings(table, "".join(comments[-1:]), load, known)]
-    sound = readings if len(readings) == 1 or load.names else [one for one in readings if one.accounts_for_all(known)]
-    if len(sound) != 1 or not (sound[0].has_header or load.names or load.header is False):
-        raise _question(readings, load)
-    table, top, has_header, units, _ = sound[0]
+    reading = _only_reading(tables, "".join(comments[-1:]), load, known)
+    table, top, has_header, units, _ = reading
     written = "".join(texts[top.number - 1 : top.end]).encode()
     if has_header and Quotes.find(written, table.delimiter).first_runaway(written, table.delimiter) is not None:
         raise BadLine(top.number, *UNCLOSED)
-    names = sound[0].names(load)
-    if twice := repeated(names):
-        remedy = "Rename one, or give all `names` with `header: true`."
-        raise BadLine(top.number, f"{'`names`' if load.names else 'the header'} has {listed(twice)} twice.", remedy)
-    if table.has_row_names and table.delimiter == "," and not (load.header or table.rows[1].text.startswith('"')):
-        remedy = choices({"header: true": "the first cell names the row"})
-        remedy += "\n  If another name is missing, give all `names` too. If a cell has a comma, put it in quotes."
-        raise BadLine(top.number, f"has {table.width - 1} names, but the rows have {table.width} cells.", remedy)
-
     end = (top, *units)[-1].end if has_header else top.number - 1
     last_skipped = skipped[-1] if skipped else 0
     if "".join(texts[end:last_skipped]).strip() or last_skipped > len(texts):
@@ -101,6 +89,7 @@ def sniff(head: bytes, load: Load, known: frozenset[str] = frozenset()) -> Diale
     start = sum(map(len, raw[:end])) or len(codecs.BOM_UTF8) * head.startswith(codecs.BOM_UTF8)
     left_out = texts[: top.number - 1] + texts[top.end : end]
     titles = tuple(filter(None, (text.strip(f"{table.delimiter} \r\n") for text in left_out)))
+    names = reading.names(load)
     is_no_row = has_header and ((len(names) > 1 and not top.has_number) or table.is_heading(top))
     above = [top] if has_header else split(head[:start].decode("utf-8-sig", "replace"), table.delimiter)
     replaced = next((tuple(line.cells) for line in above if load.names and line.fits(len(names))), ())
@@ -114,6 +103,25 @@ def _decoded(line: bytes, number: int) -> str:
         raise BadLine(number, *not_utf8(error)) from None
 
 
+def _only_reading(tables: list[Table], comment: str, load: Load, known: frozenset[str]) -> _Reading:
+    """The rule itself. That a file has no header is for the user to confirm, since its columns then lack names."""
+    readings = [reading for table in tables for reading in _readings(table, comment, load, known)]
+    sound = readings
+    if len(readings) > 1 and not load.names:
+        sound = [reading for reading in readings if reading.accounts_for_all(is_new_data=bool(known))]
+    if len(sound) != 1 or not (sound[0].has_header or load.names or load.header is False):
+        raise _question(readings, load)
+    table, top = sound[0].table, sound[0].top
+    if twice := repeated(sound[0].names(load)):
+        remedy = "Rename one, or give all `names` with `header: true`."
+        raise BadLine(top.number, f"{'`names`' if load.names else 'the header'} has {listed(twice)} twice.", remedy)
+    if table.has_row_names and table.delimiter == "," and not (load.header or table.rows[1].text.startswith('"')):
+        remedy = choices({"header: true": "the first cell names the row"})
+        remedy += "\n  If another name is missing, give all `names` too. If a cell has a comma, put it in quotes."
+        raise BadLine(top.number, f"has {table.width - 1} names, but the rows have {table.width} cells.", remedy)
+    return sound[0]
+
+
 def _readings(table: Table, comment: str, load: Load, known: frozenset[str]) -> list[_Reading]:
     """A reading for each line that could be the header. `comment` is the one right above the table, if any."""
     if load.names or load.header is False:
@@ -122,15 +130,15 @@ def _readings(table: Table, comment: str, load: Load, known: frozenset[str]) -> 
     first = lines[-1]
     headers = [line for line in lines if 2 * sum(cell.casefold() in known for cell in line.cells) > len(line.cells)]
     headers = headers[:1] or [line for line in table.headings if line in lines]
-    if not headers and load.skip_rows != first.number - 1:
+    if not headers and isinstance(load.skip_rows, int):
+        headers = [first] * table.is_heading(first)
+    elif not headers:
         # The line right above the rows may lack some names, or be a comment, as NumPy writes its header.
         comment = comment.lstrip("#%/") if table.delimiter == " " else comment.removeprefix("sep=")
-        above = lines[-2:-1] or split(comment, table.delimiter, first.number - 1)
-        above = [line for line in above if first.follows(line) and len(line.cells) >= min(table.width, 2)]
-        headers = [
-            line for line in above if table.is_heading(line) and not (", " in line.text and table.is_prose(line))
-        ]
-    if not headers and (load.header or (first.number - 1 == load.skip_rows and table.is_heading(first))):
+        for line in lines[-2:-1] or split(comment, table.delimiter, first.number - 1):
+            is_title = len(line.cells) < min(table.width, 2) or (table.delimiter == "," and table.is_prose(line))
+            headers = [line] * (first.follows(line) and not is_title and table.is_heading(line))
+    if not headers and load.header:
         headers = [next(filter(table.is_full, lines), first)]
     if headers:
         return [reading for header in headers for reading in _readings_of_units(table, header, load)]
@@ -150,10 +158,13 @@ def _readings_of_units(table: Table, header: Line, load: Load) -> list[_Reading]
     def could_be_units(line: Line) -> bool:
         if table.values(line) or table.opens_paragraph(line):
             return False
-        is_unnumbered = 0 in table.kinds and not line.cells[0] and load.header is load.skip_rows is None
+        is_unnumbered = 0 in table.kinds and not line.cells[0] and load.header is None and load.skip_rows is None
         return table.is_filler(line) or (bool(words(line) or is_unnumbered) and table.is_heading(line))
 
-    units = tuple(takewhile(could_be_units, table.below(header)[:-1]))
+    # Between spaces, a column with no unit leaves no empty cell, so the line need not fit.
+    lines = table.lines if table.delimiter == " " else table.rows
+    below = [line for line in lines[:-1] if line.number > header.number and line.cells != header.cells]
+    units = tuple(takewhile(could_be_units, below))
     as_rows = _Reading(table, header, markers=tuple(sorted(set[str]().union(*map(words, units)))))
     return [_Reading(table, header, units=units), as_rows] if units else [as_rows]
 
@@ -169,8 +180,8 @@ def _readings_with_names(table: Table, load: Load, known: frozenset[str]) -> lis
         return [_Reading(table, first)]
     if table.width != width:
         raise BadLine(first.number, f"has {len(first.cells)} cells, but `names` has {width}.", "Name every column.")
-    is_open = load.header is None and load.skip_rows is None and (known or not first.has_number)
-    with_header = [_Reading(table, first)] if is_open and table.below(first) and table.is_heading(first) else []
+    is_unstated = load.header is None and load.skip_rows is None and (known or not first.has_number)
+    with_header = [_Reading(table, first)] if is_unstated and table.below(first) and table.is_heading(first) else []
     return [*with_header, _Reading(table, first, has_header=False)]
 
 

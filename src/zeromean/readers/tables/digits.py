@@ -62,7 +62,7 @@ def unpadded(cells: Cells) -> Cells:
 
 
 def plain(cells: Cells, point_is_decimal: bool) -> tuple[Cells, Evidence] | None:
-    """The short way, for a column that Arrow's own cast reads rightly: 12, or -1.5, and missing cells."""
+    """The fast path, for a column that Arrow's own cast reads rightly: 12, or -1.5, and missing cells."""
     if len(cells) > 4096 and not plain(cells[:64], point_is_decimal):  # a cast that fails is slow
         return None
     (data, bounds), first, sizes = _raw(cells), _first_bytes(cells), lengths(cells)
@@ -119,10 +119,10 @@ def matching(cells: Cells, pattern: str) -> Flags:
 def survey(cells: Cells, present: Flags, thousands: str | None) -> tuple[dict[str, Flags], Evidence]:
     """Which of the present cells are numbers under each decimal mark, and their counts."""
     fits = {mark: np.zeros(len(cells), bool) for mark in ".,"}
-    evidence, hopeful = Evidence(filled=int(present.sum())), present & _STARTS_NUMBER.take(_first_bytes(cells))
-    if not hopeful.any():
+    evidence, candidates = Evidence(filled=int(present.sum())), present & _STARTS_NUMBER.take(_first_bytes(cells))
+    if not candidates.any():
         return fits, evidence
-    cells = cells if hopeful.all() else cells.filter(arrow.from_numpy(hopeful))
+    cells = cells if candidates.all() else cells.filter(arrow.from_numpy(candidates))
     with_point = with_comma = whole = matching(cells, numbers.WHOLE)
     if not whole.all():
         has_point, has_comma = (arrow.flags(pc.match_substring(cells, mark)) for mark in ".,")
@@ -139,7 +139,7 @@ def survey(cells: Cells, present: Flags, thousands: str | None) -> tuple[dict[st
     evidence.numbers = int((with_point | with_comma).sum())
     evidence.fractions = evidence.numbers - int(whole.sum())
     evidence.codes = _count_codes(cells, whole) if whole.any() else 0
-    fits["."][hopeful], fits[","][hopeful] = with_point, with_comma
+    fits["."][candidates], fits[","][candidates] = with_point, with_comma
     return fits, evidence
 
 

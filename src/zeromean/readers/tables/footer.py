@@ -10,8 +10,8 @@ from zeromean.readers.tables import quoting
 from zeromean.readers.tables.sample import COMMENT, MOST_LINES, BadLine, Line, choices, kind_of, split, value_columns
 from zeromean.routing.load import Load
 
-#: A sign such as * or ©, a label with a colon, or three words.
-_PROSE = re.compile(r"^[*#©†(\[]|\w: |[^\W\d] \S+ \w")
+#: A sign such as * or ©, a rule, a label with a colon, or three words.
+_PROSE = re.compile(r"^[*#©†(\[]|^[-_=]{3}|\w: |[^\W\d] \S+ \w")
 
 
 def last_lines(tail: bytes, delimiter: str, is_whole: bool) -> Iterator[tuple[int, Line]]:
@@ -39,12 +39,13 @@ def count_footnotes(tail: bytes, delimiter: str, width: int, is_whole: bool, loa
     lines = [line for _, line in islice(last_lines(tail, delimiter, is_whole), MOST_LINES)]
     doubtful = next((index for index, line in enumerate(lines) if has_values(line)), 0)
     rows = lines[doubtful:]
+    first_kind = value_columns(rows).get(0)
     for count in range(doubtful, 0, -1):
         line = lines[count - 1]
         is_apart = not line.follows(lines[count])
         if not (_PROSE.search(line.text) or (is_apart and line.width == 1)):
             continue
-        if is_apart or COMMENT.match(line.text) or (0 in value_columns(rows) and kind_of(line.cells[0]) == "word"):
+        if is_apart or COMMENT.match(line.text) or first_kind not in (None, kind_of(line.cells[0].strip("()"))):
             return count
         readings = {f"skip-last: {count}": "it is a note, and the table ends above it"}
         if line.fits(width):

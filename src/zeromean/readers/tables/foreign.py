@@ -49,6 +49,6 @@ def refuse_other_formats(head: bytes, is_skipping: bool) -> None:
 def not_utf8(error: UnicodeDecodeError) -> tuple[str, str]:
     """The fact and the remedy. Any bytes make some text in cp1252, so only the user can tell whether it is right."""
     nearby = error.object[max(error.start - 20, 0) : error.start + 20].decode("cp1252", "replace")
-    word = next(word for word in re.split(r'[\t\r\n,;|"]', nearby) if not word.isascii())
+    word = next(word for word in re.split(r'[ \t\r\n,;|"]', nearby) if not word.isascii())
     remedy = choices({"encoding: cp1252": f"it has {word!r}"})
     return "is not UTF-8.", f"{remedy}\n  If that is garbled, set the file's own encoding, such as gbk or cp1251."

@@ -131,13 +131,14 @@ class Table:
         return self._is_axis(line, values) if values else self._stands_out_from_text(line)
 
     def is_plainly_row(self, line: Line) -> bool:
-        """Whether nothing in it could be a name: its words recur, or its numbers are in no order."""
-        words = {column for column, cell in enumerate(line.cells) if kind_of(cell) == "word"}
+        """Whether it cannot be names: its words recur as categories do, or its numbers are in no order."""
         numbers = _numbers(line, self.values(line))
         is_unordered = numbers not in (sorted(numbers), sorted(numbers, reverse=True))
         if is_unordered and not all(number.is_integer() for number in numbers):
             return True
-        return words == self._recurring(line) if words else len(set(numbers)) < len(numbers)
+        if "word" not in map(kind_of, line.cells):
+            return len(set(numbers)) < len(numbers)
+        return bool(self._recurring(line)) and not self.words(line) and not self._stands_out_from_text(line)
 
     def _recurring(self, line: Line) -> set[int]:
         """The columns in which the line's word comes again, as a category does and a name does not."""
@@ -172,13 +173,15 @@ class Table:
                 return True
             if cells and _IDENTIFIER.fullmatch(name) and not any(map(_IDENTIFIER.fullmatch, cells)):
                 return True
+            if name in cells or column in self.kinds:
+                continue
             # The cells that are as odd as this one: they occur once, or they lack a trait that it lacks.
             as_odd = [list(cells.values()).count(1)]
             for trait in _TRAITS:
                 if not re.search(trait, name):
                     as_odd.append(sum(count for cell, count in cells.items() if not re.search(trait, cell)))
             odds *= (cells.total() + 1) / (min(as_odd) + 1) / 3  # among so many traits, odds of 3 come by chance
-        return odds > 15 and all(line.cells[1:]) and all(row.cells != line.cells for row in below)
+        return odds > 15 and all(line.cells[1:])
 
 
 def _numbers(line: Line, columns: list[int]) -> list[float]:

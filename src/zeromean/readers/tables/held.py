@@ -19,8 +19,8 @@ from zeromean.readers.tables.requests import with_lost_category
 from zeromean.routing.load import Load
 
 _PIECE_BYTES, _LEAST_ROWS = 16 << 20, 1024
-#: The cells that rule out most columns of words.
-_GLIMPSE = 16
+#: So many cells rule out most columns of words.
+_FIRST_CELLS = 16
 
 
 class HeldTable(NamedTuple):
@@ -147,7 +147,7 @@ def _is_numbers_with_markers(cells: Cells) -> bool:
     """pandas leaves a column of numbers as text for one `?` or blank. With none, the caller has made it text."""
     if cells.type not in (pa.string(), pa.large_string()):
         return False
-    start = (text.strip().lower() for text in cells[:_GLIMPSE].to_pylist() if text)
+    start = (text.strip().lower() for text in cells[:_FIRST_CELLS].to_pylist() if text)
     if not all(text in numbers.MARKERS or numbers.is_number(text) for text in start):
         return False
     parsed = digits.plain(digits.unpadded(cells.cast(pa.string())), point_is_decimal=True)

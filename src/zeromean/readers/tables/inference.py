@@ -57,17 +57,19 @@ class Tally:
 
 
 def tally(pieces: Sequence[TablePiece], findings: Sequence[Findings]) -> dict[str, Tally]:
+    """Adds up the evidence of the pieces, by column."""
     tallies: dict[str, Tally] = {}
     held_out = any(piece.split != "train" for piece in pieces)
     for piece, found in zip(pieces, findings, strict=True):
         dialect, file = piece.dialect(), piece.folder + piece.file()
         for name, type, evidence in columns_seen(found):
-            own = tallies.get(name) or tallies.setdefault(name, Tally(file))
-            if type not in own.types and type != _NULL:
-                own.types.append(type)
-            own.by_dialect[dialect] = own.by_dialect[dialect] + evidence if dialect in own.by_dialect else evidence
+            column = tallies.get(name) or tallies.setdefault(name, Tally(file))
+            if type not in column.types and type != _NULL:
+                column.types.append(type)
+            earlier = column.by_dialect.get(dialect)
+            column.by_dialect[dialect] = evidence if earlier is None else earlier + evidence
             if piece.split == "train" and held_out:
-                own.in_train += evidence
+                column.in_train += evidence
     return tallies
 
 
@@ -78,22 +80,23 @@ class InferredType(NamedTuple):
     partly_numeric: bool = False
 
 
-def judge(name: str, own: Tally, pinned: TypeRequest | None, is_id: bool) -> InferredType:
-    total = reduce(add, own.by_dialect.values())
+def judge(name: str, column: Tally, pinned: TypeRequest | None, is_id: bool) -> InferredType:
+    """The type of a column. `pinned` is the one that `types` or a saved fit asks for."""
+    total = reduce(add, column.by_dialect.values())
     if pinned and pinned.type:
-        if pinned.type == "number" and len(own.types) == 1 and pa.types.is_floating(own.types[0]):
-            return InferredType(own.types[0], total)
+        if pinned.type == "number" and len(column.types) == 1 and pa.types.is_floating(column.types[0]):
+            return InferredType(column.types[0], total)
         return InferredType(_REQUESTED[pinned.type], total)
-    if is_id and own.in_csv and (total.fractions or total.markers):
+    if is_id and column.in_csv and (total.fractions or total.markers):
         return InferredType(STRING, total)
-    if STRING not in own.types:
-        return InferredType(_common_type(name, own.types), total)
-    others = [type for type in own.types if type != STRING]
+    if STRING not in column.types:
+        return InferredType(_common_type(name, column.types), total)
+    others = [type for type in column.types if type != STRING]
     mostly_numbers = total.numbers * 2 > total.filled or (not total.filled and bool(others))
     all_numbers = total.numbers == total.filled
-    stated_as_text = all_numbers and not others and not own.in_csv
+    stated_as_text = all_numbers and not others and not column.in_csv
     # Held-out cells must not take a column of numbers out of the fit.
-    train = own.in_train
+    train = column.in_train
     if train.numbers * 2 > train.filled and not train.is_code and (total.is_code or not mostly_numbers):
         return InferredType(FLOAT, total, partly_numeric=True)
     if total.is_code or stated_as_text or not mostly_numbers or not all(map(is_numeric, others)):

@@ -94,7 +94,7 @@ def _count_keys(lines: list[bytes]) -> int:
 
 
 def _object_lines(data: bytes) -> list[int]:
-    return [at for at, line in enumerate(data.split(b"\n")) if line.lstrip().startswith(b"{")]
+    return [number for number, line in enumerate(data.split(b"\n")) if line.lstrip().startswith(b"{")]
 
 
 def _with_arrow(data: bytes) -> dict[str, pa.Array]:
@@ -107,7 +107,7 @@ def _with_arrow(data: bytes) -> dict[str, pa.Array]:
     for column in table.columns:
         _check_writable(column)
     # Arrow turns text that looks like a date into a timestamp, and an integer past int64 into a float.
-    if dated := [(each.name, type) for each in table.schema if (type := _undated(each.type)) != each.type]:
+    if dated := [(field.name, type) for field in table.schema if (type := _undated(field.type)) != field.type]:
         table = read(pa.schema(dated)).select(table.column_names)
     columns = {name: cells.combine_chunks() for name, cells in zip(table.column_names, table.columns, strict=True)}
     for cells in columns.values():
@@ -118,7 +118,7 @@ def _with_arrow(data: bytes) -> dict[str, pa.Array]:
 
 def _undated(type: pa.DataType) -> pa.DataType:
     if pa.types.is_struct(type):
-        return pa.struct([(each.name, _undated(each.type)) for each in type])
+        return pa.struct([(field.name, _undated(field.type)) for field in type])
     if pa.types.is_list(type):
         return pa.list_(_undated(type.value_type))
     return pa.string() if pa.types.is_timestamp(type) else type
@@ -137,7 +137,7 @@ def _check_writable(cells: pa.Array | pa.ChunkedArray) -> None:
 def _line_by_line(text: Text, faults: list[Fault]) -> dict[int, dict[str, Any]]:
     """The good rows by their lines."""
     rows = {}
-    for at, line in enumerate(text.data.split(b"\n")):
+    for number, line in enumerate(text.data.split(b"\n")):
         if not line.strip():
             continue
         try:
@@ -149,11 +149,11 @@ def _line_by_line(text: Text, faults: list[Fault]) -> dict[int, dict[str, Any]]:
         except (ValueError, RecursionError) as error:
             reason = getattr(error, "msg", getattr(error, "reason", error))
             remedy = _ARRAY if line.lstrip().startswith(b"[") else "Each line must hold one whole object."
-            faults.append(Fault(*text.place(at), f"is not a JSON object ({reason}).", remedy))
+            faults.append(Fault(*text.place(number), f"is not a JSON object ({reason}).", remedy))
             if len(faults) > MOST_FAULTS:
                 break
         else:
-            rows[at] = row
+            rows[number] = row
     return rows
 
 

@@ -44,7 +44,7 @@ def check_options(load: Load, names: Sequence[str], has_header: bool) -> None:
         for name in wanted:
             if option in ("id", "target") and name not in kept([*names, name], load):
                 mistakes.append(OptionError(f"{name!r} is the `{option}`, but `drop` removes it.", "Keep it."))
-            elif name not in known and not (option == "drop" and any(fnmatchcase(each, name) for each in names)):
+            elif name not in known and not (option == "drop" and any(fnmatchcase(column, name) for column in names)):
                 mistakes.append(OptionError(f"`{option}` names {name!r}, which is no column.", suggestion(name, names)))
     if names and not remaining:
         mistakes.append(OptionError(DROPS_ALL))
@@ -57,26 +57,26 @@ class Matcher:
 
     def __init__(self, load: Load, context: Context, first_names: Sequence[str], first_file: str) -> None:
         self._load, self._context, self._first_file = load, context, first_file
-        self.own = list(context.expected or kept(first_names, load))
-        if first_names and not self.own:
+        self.columns = list(context.expected or kept(first_names, load))
+        if first_names and not self.columns:
             raise OptionError(DROPS_ALL)
-        self._by_plain = {name.casefold(): name for name in self.own}
+        self._by_lower_case = {name.casefold(): name for name in self.columns}
         #: The columns that a saved fit does not know.
         self.left_out: dict[str, None] = {}
 
-    def match(self, theirs: Sequence[str], file: str, split: str) -> dict[str, str | None]:
+    def match(self, header: Sequence[str], file: str, split: str) -> dict[str, str | None]:
         """Each of a file's columns with its name in the build, in any letter case, or None if it is left out."""
-        if not theirs:  # JSON Lines, whose pieces match the keys that they find
-            return {**self._by_plain, **{name: name for name in self.own}}
-        wanted = kept(theirs, self._load)
-        names: dict[str, str | None] = dict.fromkeys(theirs)
-        if not self.own:
+        if not header:  # JSON Lines, whose pieces match the keys that they find
+            return {**self._by_lower_case, **{name: name for name in self.columns}}
+        wanted = kept(header, self._load)
+        names: dict[str, str | None] = dict.fromkeys(header)
+        if not self.columns:
             return names | {name: name for name in wanted}
-        unmatched = set(self.own) - set(theirs)
-        names |= {name: name for name in set(theirs) & set(self.own)}
+        unmatched = set(self.columns) - set(header)
+        names |= {name: name for name in set(header) & set(self.columns)}
         extra = []
         for key in wanted:
-            if names[key] is None and (name := self._by_plain.get(key.casefold())) in unmatched:
+            if names[key] is None and (name := self._by_lower_case.get(key.casefold())) in unmatched:
                 names[key] = name
                 unmatched.remove(name)
             elif names[key] is None:
@@ -91,7 +91,7 @@ class Matcher:
             absent = absent - set(self._load.targets)
         if context.one_split and context.expected:
             absent = absent & context.required
-        if needed := [name for name in self.own if name in absent and not name.startswith(UNNAMED)]:
+        if needed := [name for name in self.columns if name in absent and not name.startswith(UNNAMED)]:
             remedy = "Add it." if context.expected else "Add it, or `drop` it in load."
             remedy = f"It has {listed(extra)}: rename, or add what is missing." if extra else remedy
             cure = None

@@ -216,7 +216,7 @@ class TableSource(Source):
 
     def _wanted(self, inferred: dict[str, InferredType]) -> dict[str, InferredType]:
         """In the build's order, and without the blank columns of a spreadsheet, which have neither name nor value."""
-        own, required = self._matcher.own, self._context.required - set(self._load.targets)
+        own, required = self._matcher.columns, self._context.required - set(self._load.targets)
         if absent := [name for name in own if name in required and name not in inferred]:
             raise ZeromeanError(f"has no column {listed(absent)}.", "Add it.", place=self._place)
         return {

@@ -1,8 +1,9 @@
 """Opens CSV, JSON Lines and Excel files as UTF-8 text, and finds where their rows begin and end."""
 
 import codecs
-from collections.abc import Iterator, Sequence
-from itertools import islice
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
 from typing import BinaryIO, NamedTuple
 
 from msgspec import structs
@@ -22,6 +23,9 @@ from zeromean.system import storage
 ROW_LIMIT = 64 << 20
 JSON_LINES, EXCEL = ("jsonl", "ndjson", "json"), ("xlsx", "xlsm", "xls", "ods")
 _HEAD, _TAIL = 1 << 18, 1 << 16
+_UTF16_MARKS = codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE
+#: A cell between tabs that starts with a quote, and one in which words go on after the closing quote.
+_OPENS_QUOTE, _QUOTATION = re.compile(rb'(?<![^\t])"[^\t\r\n]*'), re.compile(rb'(?<![^\t])"[^"\t]+" *[A-Za-z]')
 
 
 class TextFile(NamedTuple):
@@ -122,7 +126,7 @@ def _from_excel(task: Opening, name: str) -> tuple[Stamped, str]:
     stem = f"{task.scratch}/{digest_of(task.tree.root, name, task.load.sheet)}"
     copies = {delimiter: f"{stem}.{ord(delimiter)}.text" for delimiter in ",;"}
     # The first file is opened twice, and converted once.
-    delimiter = next((each for each, copy in copies.items() if storage.at(copy).kind(copy)), None)
+    delimiter = next((mark for mark, copy in copies.items() if storage.at(copy).kind(copy)), None)
     if delimiter is None:
         with unpacked(task.tree, name) as stream:
             workbook = stream.read()
@@ -133,30 +137,58 @@ def _from_excel(task: Opening, name: str) -> tuple[Stamped, str]:
 
 def _as_utf8(task: Opening, name: str) -> Stamped:
     """The file itself where it is plain UTF-8, else a copy that is, so that every core can read a part of it."""
-    location, encoding = task.tree.location(name), task.load.encoding
+    location, encoding = task.tree.location(name), codecs.lookup(task.load.encoding).name
     copy = f"{task.scratch}/{digest_of(task.tree.root, name)}.text"
-    is_utf8 = codecs.lookup(encoding).name in ("utf-8", "utf-8-sig")
-    if location is None or name.lower().endswith(COMPRESSED) or not is_utf8:
+    is_plain = encoding in ("utf-8", "utf-8-sig") and not name.lower().endswith(COMPRESSED)
+    start = storage.read(location, 0, _TAIL) if location and is_plain else None
+    if location is None or start is None or start.startswith(_UTF16_MARKS):
         with unpacked(task.tree, name) as stream, storage.create(copy) as file:
-            for block in _utf8_blocks(stream, None if is_utf8 else encoding):
+            for block in _utf8_blocks(stream, task.load.encoding):
                 file.write(block)
                 if task.peek and file.size > 4 * BLOCK:
                     break
-        location = copy
-    start = storage.read(location, 0, 1 << 16)
+        location, start = copy, storage.read(copy, 0, _TAIL)
+    mended: Iterable[bytes] | None = None
     if b"\r" in start.rstrip(b"\r\n") and b"\n" not in start.rstrip(b"\r\n"):  # the line ends of old Macs
-        with storage.at(location).open(location) as stream, storage.create(f"{copy}.lf") as file:
-            file.writelines(block.replace(b"\r", b"\n") for block in _utf8_blocks(stream, None))
-        location = f"{copy}.lf"
+        mended = (block.replace(b"\r", b"\n") for block in _lines_of(location))
+    elif b"\t" in start and task.load.separator in (None, "\t") and _is_unquoted_tsv(storage.read(location, 0, _HEAD)):
+        mended = (_OPENS_QUOTE.sub(_in_quotes, line) if b'"' in line else line for line in _lines_of(location))
+    if mended:
+        with storage.create(f"{copy}.mended") as file:
+            file.writelines(mended)
+        location = f"{copy}.mended"
     return Stamped(name, location, storage.at(location).stamp(location))
 
 
-def _utf8_blocks(stream: BinaryIO, encoding: str | None) -> Iterator[bytes]:
-    blocks = iter(lambda: stream.read(1 << 20), b"")
+def _utf8_blocks(stream: BinaryIO, encoding: str) -> Iterator[bytes]:
+    first = stream.read(1 << 20)
+    blocks = chain([first], iter(lambda: stream.read(1 << 20), b""))
+    if codecs.lookup(encoding).name in ("utf-8", "utf-8-sig"):
+        if not first.startswith(_UTF16_MARKS):
+            yield from blocks
+            return
+        encoding = "utf-32" if first.startswith(codecs.BOM_UTF32_LE) else "utf-16"  # the mark states it
     try:
-        yield from blocks if encoding is None else (text.encode() for text in codecs.iterdecode(blocks, encoding))
+        yield from (text.encode() for text in codecs.iterdecode(blocks, encoding))
     except UnicodeError as error:
         raise BadLine(None, f"is not {encoding} ({error}).", ENCODING) from None
+
+
+def _lines_of(location: str) -> Iterator[bytes]:
+    """A file with no line feed comes in parts as long as the longest row."""
+    with storage.at(location).open(location) as stream:
+        yield from iter(lambda: stream.readline(ROW_LIMIT), b"")
+
+
+def _is_unquoted_tsv(head: bytes) -> bool:
+    """Whether quotes are plain text, as in corpora: a row has some that no writer of quoted cells would leave."""
+    lines = head.split(b"\n")
+    tabs = lines[0].count(b"\t")
+    return tabs > 0 and any(b'"' in line and line.count(b"\t") == tabs and _QUOTATION.search(line) for line in lines)
+
+
+def _in_quotes(cell: re.Match[bytes]) -> bytes:
+    return b'"' + cell[0].replace(b'"', b'""') + b'"'
 
 
 def _end(file: Stamped, head: bytes, dialect: Dialect, load: Load) -> tuple[int, tuple[str, ...]]:
