@@ -26,7 +26,7 @@ from PIL import Image
 
 from zeromean.core.hashing import digest
 from zeromean.readers.images.codecs import exif
-from zeromean.readers.images.raster import Gate
+from zeromean.readers.images.raster import SizeGuard
 from zeromean.routing.load import Load
 
 STANDARDIZE = ["to-unit-range", "fit-stats", "normalize"]
@@ -101,11 +101,11 @@ def archives(work: Path, scale: float, repeats: int) -> None:
 
 def checks(work: Path, scale: float, repeats: int) -> None:
     """A build cannot turn its checks off, so each is timed alone and set against the whole."""
-    folder, gate = photos(work, scale), Gate(Load(path="").max_pixels)
+    folder, guard = photos(work, scale), SizeGuard(Load(path="").max_pixels)
     contents = [path.read_bytes() for path in folder.rglob("*.jpeg")]
     whole = build(folder, [{"split": {"train": 0.8, "test": 0.2}}, *CROP, *STANDARDIZE], repeats).cpu
     steps: dict[str, Callable[[], object]] = {
-        "header": lambda: [gate.admit(*simplejpeg.decode_jpeg_header(data)[:2], 3, "uint8") for data in contents],
+        "header": lambda: [guard.check(*simplejpeg.decode_jpeg_header(data)[:2], 3, "uint8") for data in contents],
         "EXIF": lambda: list(map(exif.of_jpeg, contents)),
         "duplicate": lambda: np.unique(list(map(digest, contents)), return_counts=True),
     }

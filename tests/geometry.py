@@ -6,8 +6,8 @@ from zeromean.core.schema import mask_of, pixels
 from zeromean.geometry.chain import Chain
 from zeromean.geometry.sample import Sample
 from zeromean.plan.planner import plan
-from zeromean.readers.decoding.row import RowDecoder
-from zeromean.readers.images.raster import Gate
+from zeromean.readers.decoding.row_decoder import RowDecoder
+from zeromean.readers.images.raster import SizeGuard
 from zeromean.routing.load import Load
 from zeromean.routing.pipeline import Entry, Pipeline
 
@@ -32,7 +32,7 @@ def pictures_after(stages, image, valid=None, mask=None):
 def decoded(data, mask=None, **options):
     load, contents = Load(path="", **options), {"image": data} | ({} if mask is None else {"mask": mask})
     try:
-        [sample] = RowDecoder(load, MASKED, Chain()).samples(contents, Gate(load.max_pixels))
+        [sample] = RowDecoder(load, MASKED, Chain()).samples(contents, SizeGuard(load.max_pixels))
     except BadInput as error:
         error.place = ""  # the column, which a build replaces with the file's name
         raise

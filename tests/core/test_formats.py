@@ -11,7 +11,7 @@ from numpy.testing import assert_array_equal
 
 from zeromean.core.batch import Batch
 from zeromean.core.schema import Column
-from zeromean.formats import plain, sink
+from zeromean.formats import format_module, to_numpy
 from zeromean.system import storage
 
 BOXES = [[], [[0, 1, 2, 3], [4, 5, 6, 7]], [], [[8, 9, 10, 11]], [], []]
@@ -50,21 +50,21 @@ def written(folder, format, compression=None):
     location = str(folder / f"part.{format}")
     batches = [Batch(COLUMNS).take(slice(*span)) for span in ((0, 1), (1, 4), (4, 6))]
     with storage.create(location) as file:
-        sink(format).write(file, batches, 6, SCHEMA, compression)
+        format_module(format).write(file, batches, 6, SCHEMA, compression)
     return location
 
 
 @pytest.mark.parametrize("compression", [None, "deflate"])
 @pytest.mark.parametrize("format", ["parquet", "npz"])
 def test_every_kind_of_column_comes_back(tmp_path, format, compression):
-    part = sink(format).open_part(written(tmp_path, format, compression), SCHEMA)
+    part = format_module(format).open_part(written(tmp_path, format, compression), SCHEMA)
     blocks = list(map(part.read, part.edges, part.edges[1:]))
     assert part.has_checksums and list(blocks[0]) == list(SCHEMA)
     for name, expected in (COLUMNS | {"città": np.array(["Roma", "", "Forlì", "x", "y", "z"])}).items():
         if isinstance(expected, np.ndarray):
             assert_array_equal(np.concatenate([block[name] for block in blocks]), expected, strict=True)
     for name, expected, empty in (("corners", BOXES, np.zeros((0, 4), "f4")), ("classes", CLASSES, np.zeros(0, "i8"))):
-        rows = [row for block in blocks for row in plain.to_objects(block[name], SCHEMA[name])]
+        rows = [row for block in blocks for row in to_numpy.objects(block[name], SCHEMA[name])]
         assert [row.tolist() for row in rows] == expected
         assert_array_equal(rows[0], empty, strict=True)
 
@@ -97,7 +97,7 @@ class FailingFile:
 def test_a_full_disk_or_an_interrupt_comes_through_as_it_is(format, error, capfd):
     images = Batch({"before": np.random.default_rng(0).integers(256, size=(4, 3, 200, 200)).astype("f4")})
     with pytest.raises(type(error)) as raised:
-        sink(format).write(FailingFile(error), [images] * 3, 12, SCHEMA, None)
+        format_module(format).write(FailingFile(error), [images] * 3, 12, SCHEMA, None)
     assert raised.value is error and capfd.readouterr().err == ""
 
 

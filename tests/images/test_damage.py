@@ -23,7 +23,7 @@ from project import encoded, photo
 from zeromean.core.errors import BadInput, ZeromeanError
 from zeromean.readers.archives.indexing import Archive, index
 from zeromean.readers.images import codecs
-from zeromean.readers.images.raster import Gate
+from zeromean.readers.images.raster import SizeGuard
 from zeromean.readers.trees import Tree
 from zeromean.readers.unpacking import unpacked
 
@@ -53,7 +53,7 @@ def outcome(read, *arguments, errors=Exception):
 
 
 def ours(data, as_mask=False):
-    return codecs.read(data, Gate(100_000), 0, None, as_mask).pixels
+    return codecs.read(data, SizeGuard(100_000), 0, None, as_mask).pixels
 
 
 def libjpeg(data):
@@ -168,7 +168,7 @@ def test_a_tiff_stack_that_is_cut_anywhere_loses_no_page(options):
     pages = np.arange(5 * 8 * 8, dtype="u2").reshape(5, 8, 8)
     data = tiff(pages, planarconfig=None, **options)
     for length in range(8, len(data), 7):
-        raster = outcome(codecs.read, data[:length], Gate(1000), "bands", None, errors=BadInput)
+        raster = outcome(codecs.read, data[:length], SizeGuard(1000), "bands", None, errors=BadInput)
         assert raster is None or np.array_equal(raster.pixels, np.moveaxis(pages, 0, 2))
 
 

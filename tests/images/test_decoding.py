@@ -21,7 +21,7 @@ from project import encoded, photo
 
 from zeromean.core.errors import BadInput
 from zeromean.readers.images import codecs
-from zeromean.readers.images.raster import Gate
+from zeromean.readers.images.raster import SizeGuard
 
 RANDOM = np.random.default_rng(0)
 RED_AND_BLUE = Image.fromarray(np.array([[[255, 0, 0], [0, 0, 255]]], np.uint8))
@@ -356,7 +356,7 @@ def test_a_jpeg_of_thin_lines_is_not_halved(colour, spacing):
     pixels = np.full((256, 256, 3), 255)
     pixels[:, 3::spacing] = colour
     data = encoded(pixels, "JPEG", quality=92)
-    raster = codecs.read(data, Gate(10**6), None, lambda height, width: (32, 32))
+    raster = codecs.read(data, SizeGuard(10**6), None, lambda height, width: (32, 32))
     assert_array_equal(raster.pixels, Image.open(io.BytesIO(data)))
 
 
@@ -374,4 +374,4 @@ def test_a_jpeg_of_thin_lines_is_not_halved(colour, spacing):
     ],
 )
 def test_a_codec_tells_whether_it_loses_values(format, options, lossy):
-    assert codecs.read(encoded(photo(1), format, **options), Gate(10**6), None, None, indices=True).lossy == lossy
+    assert codecs.read(encoded(photo(1), format, **options), SizeGuard(10**6), None, None, indices=True).lossy == lossy

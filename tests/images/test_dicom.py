@@ -12,13 +12,13 @@ from pydicom import Dataset, encaps, uid
 
 from zeromean.core.errors import BadInput
 from zeromean.readers.images import codecs
-from zeromean.readers.images.raster import Gate
+from zeromean.readers.images.raster import SizeGuard
 
 SIGNED = np.array([[-2000, -1], [0, 2047]], "i2")
 
 
 def read(data, frame=None, as_mask=False):
-    return codecs.read(data, Gate(10_000), frame, None, as_mask)
+    return codecs.read(data, SizeGuard(10_000), frame, None, as_mask)
 
 
 def test_a_ct_set_comes_in_hounsfield_units_however_its_files_store_them(project):

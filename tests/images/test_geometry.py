@@ -11,7 +11,7 @@ from PIL import Image, ImageOps
 from project import PIXELS, encoded, photo
 
 from zeromean.readers.images.decoder import Decoder
-from zeromean.readers.images.raster import Gate
+from zeromean.readers.images.raster import SizeGuard
 from zeromean.routing.load import Load
 from zeromean.stages.center_crop import CenterCrop
 from zeromean.stages.pad import Pad
@@ -85,12 +85,12 @@ def test_a_large_jpeg_is_decoded_smaller_while_four_times_the_target_remains(siz
     (tags := Image.Exif())[274] = orientation
     data, resize = encoded(photo(2, size), "JPEG", exif=tags), Resize(shorter=16)
     full = np.asarray(ImageOps.exif_transpose(Image.open(io.BytesIO(data))))
-    reduced = Decoder(Load(path=""), resize.least_size).image(data, Gate(1 << 30)).pixels
+    reduced = Decoder(Load(path=""), resize.least_size).image(data, SizeGuard(1 << 30)).pixels
     assert len(reduced) * scale == len(full)
     actual = after(resize, reduced)
     assert_near(actual.image, pillow(full, actual.size), 5)
     exact = Decoder(Load(path=""), Resize(shorter=16, exact=True).least_size)
-    assert_array_equal(exact.image(data, Gate(1 << 30)).pixels, full)
+    assert_array_equal(exact.image(data, SizeGuard(1 << 30)).pixels, full)
 
 
 @given(SIZES, SIZES, FILTERS, st.sampled_from(["u1", "u2", "i2", "f4"]))

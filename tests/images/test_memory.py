@@ -19,8 +19,8 @@ from project import COMMAND, encoded
 from zeromean.core import arrow
 from zeromean.core.batch import Batch
 from zeromean.core.source import Findings
-from zeromean.readers.decoding.row import RowDecoder
-from zeromean.readers.decoding.rows import FileRows
+from zeromean.readers.decoding.file_rows import FileRows
+from zeromean.readers.decoding.row_decoder import RowDecoder
 from zeromean.readers.trees import Tree
 from zeromean.routing.load import Load
 from zeromean.stages.tile import Tile

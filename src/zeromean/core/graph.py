@@ -36,7 +36,7 @@ def is_missing(graph: Graph, cells: str, column: Column) -> str:
     return graph.op("IsNaN", cells) if column.kind == "number" else graph.op("Equal", cells, text_constant(""))
 
 
-def place_among(graph: Graph, cells: str, column: Column, known: Sequence[str]) -> str:
+def index_among(graph: Graph, cells: str, column: Column, known: Sequence[str]) -> str:
     """Where each cell is among the known values, or their count if it is none of them."""
     if len(known) > _MOST_COMPARED:
         raise NoOperator(f"it would compare each row with {len(known):,} values, and takes up to {_MOST_COMPARED:,}")

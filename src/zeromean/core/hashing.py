@@ -27,7 +27,7 @@ def digest_of_blocks(blocks: list[str]) -> str:
     return blocks[0] if len(blocks) == 1 else digest("".join(blocks).encode())
 
 
-def apart(digests: bytes) -> list[str]:
+def split_digests(digests: bytes) -> list[str]:
     """The text of each of the hashes whose bytes lie end to end."""
     return digests.hex(" ", 16).split()
 

@@ -2,7 +2,7 @@
 
 from typing import Any, TypeAlias
 
-from zeromean.core.graph import NoOperator, place_among, side_by_side
+from zeromean.core.graph import NoOperator, index_among, side_by_side
 from zeromean.core.stage import TableStage, ValueStage
 from zeromean.export.graph import Graph
 from zeromean.export.targets import refusal
@@ -45,7 +45,7 @@ def _groups(graph: Graph, step: Step, values: Values) -> str:
     grouping = step.grouping
     if grouping is None:
         return ""
-    return place_among(graph, values[grouping.key], step.reads[grouping.key], grouping.groups.to_pylist())
+    return index_among(graph, values[grouping.key], step.reads[grouping.key], grouping.groups.to_pylist())
 
 
 def _arguments(graph: Graph, step: Step, groups: str) -> dict[str, Any]:

@@ -47,6 +47,6 @@ class Format(Protocol):
         """Reads where a part's rows lie, and none of them yet."""
 
 
-def sink(format: str) -> Format:
+def format_module(format: str) -> Format:
     """The module of a format, imported on demand since pyarrow is slow to load."""
     return cast(Format, import_module(f"{__name__}.{format}"))

@@ -16,7 +16,7 @@ import numpy as np
 from zeromean.core.batch import Array, Batch, Cells
 from zeromean.core.errors import ZeromeanError
 from zeromean.core.schema import Schema
-from zeromean.formats import Block, plain, zips
+from zeromean.formats import Block, to_numpy, zips
 from zeromean.system import storage
 
 BATCH_BYTES = 2 << 20
@@ -56,14 +56,14 @@ def _arrays(batches: Iterable[Batch], schema: Schema) -> Iterator[tuple[str, Arr
     for batch in batches:
         for name, cells in batch.columns.items():
             if schema[name].is_ragged:
-                yield name, *plain.items_of(cells)
+                yield name, *to_numpy.items_of(cells)
                 continue
-            numbers = plain.to_numbers(name, cells, batch.valid.get(name), schema[name])
+            numbers = to_numpy.numbers(name, cells, batch.valid.get(name), schema[name])
             yield (name, *_utf8(name, cells)) if numbers is None else (name, numbers, None)
 
 
 def _utf8(name: str, cells: Cells) -> tuple[Array, Array]:
-    text = plain.to_utf8(cells)
+    text = to_numpy.utf8(cells)
     if text is None:
         fact = f"npz cannot hold column {name!r}, of {cells.type}."
         raise ZeromeanError(fact, "`drop` it in load, or write Parquet.", place="write")
@@ -131,19 +131,19 @@ def _write_ragged(archive: zips.ZipWriter, name: str, column: _Spooled, rows: in
 def _pads_well(text: _Spooled, rows: int) -> bool:
     longest = max(int(lengths.max(initial=0)) for lengths in text.lengths())
     padded_bytes = 4 * longest * rows
-    return longest <= plain.SHORT_TEXT or padded_bytes <= max(_PADDED_BYTES, _PADDED_GROWTH * text.shape[0])
+    return longest <= to_numpy.SHORT_TEXT or padded_bytes <= max(_PADDED_BYTES, _PADDED_GROWTH * text.shape[0])
 
 
 def _write_padded(archive: zips.ZipWriter, name: str, text: _Spooled, rows: int) -> None:
-    batches = map(plain.to_characters, text.values(), text.lengths())
+    batches = map(to_numpy.characters, text.values(), text.lengths())
     width = max(int(lengths.max(initial=1)) for _, lengths in batches)
     dtype = np.dtype((str, width))
     step = max(BATCH_BYTES // dtype.itemsize, 1)
     with _member(archive, name, (rows,), dtype) as member:
-        for characters, lengths in map(plain.to_characters, text.values(), text.lengths()):
+        for characters, lengths in map(to_numpy.characters, text.values(), text.lengths()):
             pieces = np.split(characters, np.cumsum(lengths)[step - 1 :: step])
             for piece, start in zip(pieces, range(0, len(lengths), step), strict=False):
-                member.write(_bytes(plain.padded(piece, lengths[start : start + step], width)))
+                member.write(_bytes(to_numpy.padded(piece, lengths[start : start + step], width)))
 
 
 @contextmanager

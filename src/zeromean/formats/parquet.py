@@ -22,7 +22,7 @@ from zeromean.core.batch import Batch, Cells, Flags
 from zeromean.core.errors import ZeromeanError
 from zeromean.core.hashing import digest
 from zeromean.core.schema import Column, Schema
-from zeromean.formats import BYTES, Block, huge_tensors, plain
+from zeromean.formats import BYTES, Block, huge_tensors, to_numpy
 from zeromean.formats.plain_pages import PlainPages
 from zeromean.system import storage
 
@@ -244,21 +244,21 @@ def _decoded(field: pa.Field, cells: pa.Array, column: Column) -> Cells:
     if column.is_ragged or pa.types.is_binary(cells.type):
         return cells
     if b"shape" in (field.metadata or {}):
-        values = plain.to_numbers(field.name, cells.flatten(), None, column)
+        values = to_numpy.numbers(field.name, cells.flatten(), None, column)
         assert values is not None
         return values.reshape(len(cells), *json.loads(field.metadata[b"shape"]))
     try:
-        numbers = plain.to_numbers(field.name, cells, None, column)
+        numbers = to_numpy.numbers(field.name, cells, None, column)
     except ZeromeanError:  # integers with gaps that a float would round
         return cells
     if numbers is not None:
         return numbers
-    text = plain.to_utf8(cells)
+    text = to_numpy.utf8(cells)
     if text is None:
         return cells
-    characters, lengths = plain.to_characters(*text)
+    characters, lengths = to_numpy.characters(*text)
     width = int(lengths.max(initial=1))
-    return plain.padded(characters, lengths, width) if width <= plain.SHORT_TEXT else arrow.text(cells)
+    return to_numpy.padded(characters, lengths, width) if width <= to_numpy.SHORT_TEXT else arrow.text(cells)
 
 
 open_part = ParquetPart

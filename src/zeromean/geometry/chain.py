@@ -9,7 +9,7 @@ from zeromean.core.errors import BadInput
 from zeromean.core.schema import Schema, images_in, with_followers
 from zeromean.core.stage import GridStage, ImageStage, RowStage, Stage
 from zeromean.core.warp import Warp
-from zeromean.geometry.pictures import PictureLink
+from zeromean.geometry.image_stage import PictureLink
 from zeromean.geometry.sample import Sample
 from zeromean.geometry.warping import apply_warp
 

@@ -32,12 +32,12 @@ class Grouping:
     def places(self, batch: Batch, place: str) -> Array:
         """Each row's entry in the parameters."""
         from zeromean.core import arrow
-        from zeromean.summaries.groups import places_among
+        from zeromean.summaries.groups import indices_among
 
         if self.key not in batch.columns:
             raise ZeromeanError(f"goes by each row's {self.key!r}.", "Give that column too.", place=place)
         keys = arrow.key_text(batch.columns[self.key], batch.valid.get(self.key))
-        return np.minimum(places_among(self.groups, keys), len(self.groups))
+        return np.minimum(indices_among(self.groups, keys), len(self.groups))
 
     def of_rows(self, places: Array, axes: int) -> dict[str, Array]:
         """The parameters for values that have this many axes."""

@@ -9,7 +9,7 @@ from zeromean.core.batch import Array, Batch, Flags, Floats
 from zeromean.core.errors import ZeromeanError
 from zeromean.plan.output import Output
 from zeromean.plan.step import Step
-from zeromean.summaries.histogram import levels, places
+from zeromean.summaries.histogram import level_indices, levels
 
 _CACHED_VALUES, _LARGEST_TABLE = 1 << 17, 1 << 20
 _LOOKUPS = 1 << 16  # values at a time: np.take widens its indices to 64 bits
@@ -93,7 +93,7 @@ class _Tensor(Values):
         [name] = self.names
         cells = batch.columns[name]
         if (table := self._table(cells)) is not None:
-            return {name: _looked_up(table, places(cells), batch.valid.get(name))}
+            return {name: _looked_up(table, level_indices(cells), batch.valid.get(name))}
         for step, size in self._sized:
             if size != cells.shape[1:3]:
                 fact = "was fitted pixel by pixel on {} x {}, but an image is {} x {}.".format(*size, *cells.shape[1:3])

@@ -13,7 +13,7 @@ import msgspec
 import numpy as np
 
 from zeromean.core.batch import Array
-from zeromean.core.hashing import apart, digest, digest_of
+from zeromean.core.hashing import digest, digest_of, split_digests
 from zeromean.core.source import Findings
 from zeromean.run.chunks import Chunk
 from zeromean.run.workspace import sole_use
@@ -67,7 +67,7 @@ class Cache:
     def files_of(self, keys: Sequence[str]) -> dict[str, str]:
         """For the hash of each file in these pieces, the key of one that has it."""
         pieces = self._pieces(list(map(self.name, keys)))
-        return {file: piece.key for piece in pieces for file in apart(piece.findings.digests)}
+        return {file: piece.key for piece in pieces for file in split_digests(piece.findings.digests)}
 
     def _pieces(self, names: Sequence[str]) -> Iterator[CachedPiece]:
         """Their chunks are not checked."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from zeromean.core.batch import CONTENT, PLACE, Array, Batch
 from zeromean.core.schema import Schema, id_in
-from zeromean.readers.decoding.forms import Forms
+from zeromean.readers.decoding.tensor_survey import TensorSurvey
 from zeromean.record.manifest import LISTED, Listed
 from zeromean.run import chunks
 from zeromean.run.chunks import Rows
@@ -24,8 +24,8 @@ def _row_name(batch: Batch, id: str | None, row: int) -> str:
     return str(texts_of(batch.columns[id][row : row + 1])[0]) if id in batch.columns else "a row"
 
 
-def _forms(tensors: Schema, id: str | None, span: list[Rows]) -> Forms:
-    forms = Forms()
+def _forms(tensors: Schema, id: str | None, span: list[Rows]) -> TensorSurvey:
+    forms = TensorSurvey()
     for batch in chunks.read(span, [*tensors, *filter(None, [id]), PLACE]):
         place = batch.columns[PLACE][0].as_py() if PLACE in batch.columns else ""
         forms.note(batch, tensors, _row_name(batch, id, 0) + place)
@@ -34,7 +34,7 @@ def _forms(tensors: Schema, id: str | None, span: list[Rows]) -> Forms:
 
 def sizes(job: Job) -> dict[str, tuple[int, ...]]:
     """The one size that each tensor must have, if the schema leaves it open and no pass has seen it."""
-    written, forms = job.plan.written, Forms()
+    written, forms = job.plan.written, TensorSurvey()
     tensors = {name: column for name, column in written.items() if column.is_dense and None in column.shape}
     for split, pieces in job.splits.items() if tensors else ():
         for found in job.engine.map("count", partial(_forms, tensors, id_in(written)), _spans(pieces)):

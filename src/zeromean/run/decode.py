@@ -11,14 +11,14 @@ import numpy as np
 
 from zeromean.core.batch import CONTENT, LINE, Batch, concatenate
 from zeromean.core.errors import listed
-from zeromean.core.hashing import apart
+from zeromean.core.hashing import split_digests
 from zeromean.core.source import FileSet, Findings, Input
 from zeromean.core.stage import Geometry, RowStage
 from zeromean.geometry.chain import Chain
 from zeromean.geometry.sample import Sample, from_batch
-from zeromean.readers.decoding.forms import Forms
-from zeromean.readers.decoding.row import RowDecoder
-from zeromean.readers.decoding.rows import FileRows, file_names
+from zeromean.readers.decoding.file_rows import FileRows, file_names
+from zeromean.readers.decoding.row_decoder import RowDecoder
+from zeromean.readers.decoding.tensor_survey import TensorSurvey
 from zeromean.readers.images.pairing import plain
 from zeromean.run import chunks, faults, read
 from zeromean.run.cache import Cache, CachedPiece
@@ -115,7 +115,7 @@ def hash_piece(piece: FilePiece) -> tuple[str, bytes]:
 def file_inputs(job: Job) -> Iterator[Input]:
     """Every file that was named, with its hash. Those of a row's first column go by its split, and others by column."""
     for piece, (_, digests) in zip(job.file_pieces, job.hashes or (), strict=True):
-        hashes, width = apart(digests), len(piece.file_sets)
+        hashes, width = split_digests(digests), len(piece.file_sets)
         for number, column in enumerate(piece.file_sets):
             names = _names(piece.rows, column)
             names = names if "".join(names).isascii() else list(map(plain, names))
@@ -194,7 +194,7 @@ def _tasks(job: Job, summarize: Summarize | None) -> list[_Task]:
 
 def run(job: Job, summarize: Summarize | None = None) -> list[Any]:
     """Returns each piece's summary, if there is a `summarize`. Its images then need not agree with each other."""
-    tasks, forms, outcomes = _tasks(job, summarize), Forms(), []
+    tasks, forms, outcomes = _tasks(job, summarize), TensorSurvey(), []
     # A later stage may yet give the pictures one size, or drop those that differ.
     later = [step for step in job.plan.steps if step.at not in job.plan.before_decoding]
     is_final = not any(isinstance(step.stage, Geometry | RowStage) for step in later)
@@ -202,7 +202,7 @@ def run(job: Job, summarize: Summarize | None = None) -> list[Any]:
         outcomes.append(outcome)
         job.faults += [(task.piece.split, fault) for fault in outcome.piece.findings.faults]
         if not summarize:
-            found = msgspec.msgpack.decode(outcome.piece.findings.evidence, type=Forms)
+            found = msgspec.msgpack.decode(outcome.piece.findings.evidence, type=TensorSurvey)
             forms.merge(found, task.piece.folder, is_train=task.piece.split == "train")
             if is_final:
                 forms.check_one_size(job.source.schema)
@@ -215,7 +215,7 @@ def run(job: Job, summarize: Summarize | None = None) -> list[Any]:
     return [outcome.summary for outcome in outcomes]
 
 
-def _keep(job: Job, decoded: list[CachedPiece], forms: Forms) -> None:
+def _keep(job: Job, decoded: list[CachedPiece], forms: TensorSurvey) -> None:
     """Settles the tensors' types, and makes the decoded rows the job's."""
     job.cache.keep_only([*job.cached, *decoded])
     faults.check_faults(job)

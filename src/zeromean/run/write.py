@@ -10,7 +10,7 @@ import numpy as np
 from zeromean.core.batch import KEYS, Batch
 from zeromean.core.schema import Schema
 from zeromean.core.stage import Geometry, RowStage
-from zeromean.formats import BYTES, sink
+from zeromean.formats import BYTES, format_module
 from zeromean.plan.deferral import Deferral, deferred_steps
 from zeromean.plan.output import Output
 from zeromean.plan.program import Program
@@ -101,7 +101,7 @@ def _write(part: _Part) -> File:
         schema = {name: column.but(dtype=BYTES) if _is_raw(name, schema) else column for name, column in schema.items()}
     rows = chunks.count(part.pieces)
     with storage.create(part.location) as file:
-        sink(write.format).write(file, _batches(part.pieces, part.work), rows, schema, write.compression)
+        format_module(write.format).write(file, _batches(part.pieces, part.work), rows, schema, write.compression)
     return File(file.digest, file.size, rows)
 
 
@@ -118,7 +118,7 @@ def _batches(pieces: Sequence[Rows], work: _Work) -> Iterator[Batch]:
     program = Program(work.steps, replace(work.output, schema=computed), on_train=work.on_train)
     keys = [key for key in KEYS if work.on_train and any(key in step.reads for step in work.steps)]
     # Each column of a batch has a cost of its own, so a wide table takes larger batches.
-    batch_bytes = max(sink(work.output.write.format).BATCH_BYTES, min(4096 * len(schema), 32 * _MB))
+    batch_bytes = max(format_module(work.output.write.format).BATCH_BYTES, min(4096 * len(schema), 32 * _MB))
     batch_rows = max(batch_bytes // _row_bytes(pieces, work.output), 1)
     for loaded in chunks.resized(chunks.read(pieces, also=keys), batch_rows):
         result = program(loaded)

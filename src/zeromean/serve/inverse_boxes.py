@@ -13,7 +13,7 @@ from zeromean.core.warp import Warp
 from zeromean.geometry import boxes
 from zeromean.plan.planner import Plan
 from zeromean.readers.images.decoder import Decoder
-from zeromean.readers.images.raster import Gate, Raster
+from zeromean.readers.images.raster import Raster, SizeGuard
 from zeromean.routing.load import Load
 from zeromean.serve.inverse import as_floats
 from zeromean.serve.sample_reader import picture_of, shown_name
@@ -38,7 +38,7 @@ def boxes_on_source(load: Load, plan: Plan, given: Mapping[str, Any], source: An
                 raise ZeromeanError("`invert` needs the photo that the boxes were found in.", remedy)
             continue
         try:
-            photo = Decoder(load).image(picture_of(source, plan.loaded[image], load), Gate(load.max_pixels))
+            photo = Decoder(load).image(picture_of(source, plan.loaded[image], load), SizeGuard(load.max_pixels))
             routes = _routes(stages, photo.pixels.shape[:2])
         except BadInput as error:
             raise BadInput(error.fact, error.remedy, place=shown_name("source", source)) from None

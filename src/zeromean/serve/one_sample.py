@@ -8,7 +8,7 @@ import numpy as np
 from zeromean.core.batch import PLACE, Batch
 from zeromean.core.errors import ZeromeanError
 from zeromean.core.schema import Column
-from zeromean.formats import plain
+from zeromean.formats import to_numpy
 from zeromean.plan.output import Output
 from zeromean.plan.planner import Plan
 from zeromean.plan.program import Program
@@ -74,7 +74,7 @@ class OneSample:
         dense = [name for name in result.columns if name in written and written[name].is_dense]
         arrays = {name: np.require(result.columns[name], requirements=["C", "W"]) for name in dense}
         ragged = [name for name in self._samples.ragged if name in given]
-        return arrays | {name: plain.to_objects(result.columns[name], written[name]) for name in ragged}
+        return arrays | {name: to_numpy.objects(result.columns[name], written[name]) for name in ragged}
 
     def _program_for(self, batch: Batch) -> Program:
         absent = frozenset(self._plan.loaded.keys() - batch.columns.keys())

@@ -15,9 +15,9 @@ from zeromean.core.schema import Column
 from zeromean.geometry.chain import Chain
 from zeromean.geometry.sample import to_batch
 from zeromean.plan.planner import Plan
-from zeromean.readers.decoding.forms import Forms
-from zeromean.readers.decoding.row import RowDecoder
-from zeromean.readers.images.raster import Gate
+from zeromean.readers.decoding.row_decoder import RowDecoder
+from zeromean.readers.decoding.tensor_survey import TensorSurvey
+from zeromean.readers.images.raster import SizeGuard
 from zeromean.routing.load import Load
 from zeromean.system import storage
 
@@ -44,14 +44,14 @@ class SampleReader:
 
             contents |= given_boxes(self.ragged, given)
         try:
-            samples = list(self._decoder.samples(contents, Gate(self._load.max_pixels)))
+            samples = list(self._decoder.samples(contents, SizeGuard(self._load.max_pixels)))
             if not samples:
                 raise BadInput("yields no tile.", "Give an image at least as large as a tile.")
         except BadInput as error:
             raise BadInput(error.fact, error.remedy, place=names[error.place or next(iter(names))]) from None
         batch, types = to_batch(samples, self.ragged), {}
         for name in given.keys() & self.dense.keys() & batch.columns.keys():
-            forms, saved = Forms(), self.dense[name]
+            forms, saved = TensorSurvey(), self.dense[name]
             forms.note(batch, {name: saved}, names[name])
             types[name] = forms.settled(name, saved, saved)[1]
         return conformed(batch, len(batch), types, [*types, *ragged, PLACE])

@@ -14,7 +14,7 @@ from zeromean.core.errors import ZeromeanError
 from zeromean.core.hashing import digest_of
 from zeromean.core.schema import Schema
 from zeromean.core.version import __version__
-from zeromean.formats import Block, Part, plain, sink
+from zeromean.formats import Block, Part, format_module, to_numpy
 from zeromean.record import files
 from zeromean.record.manifest import Manifest
 from zeromean.serve.block_cache import BlockCache
@@ -153,7 +153,7 @@ class StoredRows:
 
     def _as_numpy(self, block: Block) -> Columns:
         return {
-            name: cells if isinstance(cells, np.ndarray) else plain.to_objects(cells, self._schema[name])
+            name: cells if isinstance(cells, np.ndarray) else to_numpy.objects(cells, self._schema[name])
             for name, cells in block.items()
         }
 
@@ -165,7 +165,7 @@ class StoredRows:
                 size, _ = storage.at(location).stamp(location)
                 if size != file.bytes:
                     raise ValueError("its size is not the manifest's")
-                part = sink(name.rpartition(".")[2]).open_part(location, self._schema)
+                part = format_module(name.rpartition(".")[2]).open_part(location, self._schema)
                 if part.edges[-1] != file.rows:
                     raise ValueError("its rows are not the manifest's")
                 if not part.has_checksums and storage.digest(location) != file.hash:

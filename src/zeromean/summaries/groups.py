@@ -209,7 +209,7 @@ class GroupTable:
         return total.moments
 
 
-def places_among(keys: Cells, texts: Cells) -> Array:
+def indices_among(keys: Cells, texts: Cells) -> Array:
     """Where each text is among the sorted `keys`. Null comes after them, and an unknown text after that."""
     import pyarrow.compute as pc
 

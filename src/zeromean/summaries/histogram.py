@@ -11,7 +11,7 @@ from zeromean.core.batch import Array, Floats
 _SLAB = 1 << 21  # rows at a time, since counting copies them
 
 
-def places(values: Array) -> Array:
+def level_indices(values: Array) -> Array:
     """Where each value is among the `levels` of its type."""
     return values.view(f"u{values.itemsize}")
 
@@ -50,7 +50,7 @@ class Histogram:
             if valid is not None:
                 missing = missing + _count_missing(valid)
                 valid = valid.reshape(-1, channels)
-            values = places(values).reshape(-1, channels)
+            values = level_indices(values).reshape(-1, channels)
             for start in range(0, len(values), _SLAB):
                 rows = slice(start, start + _SLAB)
                 _count(values[rows] if valid is None else values[rows] * valid[rows], counts)

@@ -18,7 +18,7 @@ from zeromean.inspect.init.boxes import add_boxes
 from zeromean.inspect.init.cells import CellsBeside
 from zeromean.inspect.init.draft import Draft
 from zeromean.inspect.init.profile import Profile
-from zeromean.readers.decoding.stated import full_scale_in
+from zeromean.readers.decoding.pixel_metadata import full_scale_in
 
 _SHOWN_COLUMNS, _LETTERBOX = 7, 640
 #: Past this many bytes of float32, the pixels are better stored as they are.

@@ -16,7 +16,7 @@ from zeromean.core import arrow
 from zeromean.core.batch import Array, Cells
 from zeromean.core.hashing import digest
 from zeromean.core.schema import Column, Schema, id_in
-from zeromean.formats import Block, Part, plain, sink
+from zeromean.formats import Block, Part, format_module, to_numpy
 from zeromean.readers.builds.finding import Build
 from zeromean.readers.runs import file_and_row, numbered
 from zeromean.readers.tables import parquet
@@ -33,7 +33,7 @@ def is_file_column(column: Column) -> bool:
 @contextmanager
 def _opened(location: str, schema: Schema) -> Iterator[Part]:
     try:
-        yield sink(location.rpartition(".")[2]).open_part(location, schema)
+        yield format_module(location.rpartition(".")[2]).open_part(location, schema)
     except (ValueError, KeyError) as error:
         raise files.damaged(location, error) from None
 
@@ -162,7 +162,7 @@ class PartCells:
     def _cells(self, block: Block) -> Any:
         column, cells = self.schema[self.columns[0]], block[self.columns[0]]
         if column.is_ragged:
-            by_column = [plain.to_objects(block[name], self.schema[name]) for name in self.columns]
+            by_column = [to_numpy.objects(block[name], self.schema[name]) for name in self.columns]
             return [_PlacedBoxes(arrays) for arrays in zip(*by_column, strict=True)]
         if column.kind == "labels":
             return cells[..., None]

@@ -5,9 +5,9 @@ from typing import NamedTuple
 from zeromean.core.errors import BadInput, ZeromeanError
 from zeromean.core.schema import pixels
 from zeromean.core.source import Engine, FileSet, Findings, Peek, Piece, Source
-from zeromean.readers.decoding.rows import FileRows
+from zeromean.readers.decoding.file_rows import FileRows
 from zeromean.readers.images.decoder import Decoder
-from zeromean.readers.images.raster import Gate, Header
+from zeromean.readers.images.raster import Header, SizeGuard
 from zeromean.routing.load import Load
 
 _TRIES = 8
@@ -42,14 +42,14 @@ class _Task(NamedTuple):
         return str(self.piece)
 
 
-class _PeekingGate(Gate):
+class _RecordingGuard(SizeGuard):
     """Remembers the full size, since the image is decoded as small as can be."""
 
     size: tuple[int, int] | None = None
 
-    def admit(self, height: int, width: int, channels: int, dtype: str) -> None:
+    def check(self, height: int, width: int, channels: int, dtype: str) -> None:
         self.size = height, width
-        super().admit(height, width, channels, dtype)
+        super().check(height, width, channels, dtype)
 
 
 def _first_headers(task: _Task) -> dict[str, Header | ZeromeanError]:
@@ -75,10 +75,10 @@ def _first_header(rows: FileRows, load: Load, folder: str) -> Header | ZeromeanE
         try:
             if isinstance(content, BadInput):
                 raise content
-            gate = _PeekingGate(load.max_pixels, stop_at)
-            raster = Decoder(load, lambda height, width: (1, 1)).image(content, gate)
+            guard = _RecordingGuard(load.max_pixels, stop_at)
+            raster = Decoder(load, lambda height, width: (1, 1)).image(content, guard)
             image = raster.pixels
-            height, width = gate.size or image.shape[:2]
+            height, width = guard.size or image.shape[:2]
             return Header(height, width, image.shape[2], image.dtype.name, raster.full_scale)
         except BadInput as error:
             faults.append(rows.fault(row, error))

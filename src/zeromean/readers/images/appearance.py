@@ -9,7 +9,7 @@ from zeromean.core.batch import Array
 from zeromean.core.errors import BadInput
 from zeromean.core.source import Engine, FileSet
 from zeromean.readers.images import codecs
-from zeromean.readers.images.raster import Gate
+from zeromean.readers.images.raster import SizeGuard
 
 #: The names that people give to masks. They decide only where the pixels do not.
 MASK_WORDS = frozenset(
@@ -94,7 +94,7 @@ def _looks(task: _Task) -> list[Look]:
     for content in task.files.read_each(task.names):
         try:
             if isinstance(content, bytes):
-                pixels = codecs.read(content, Gate(_MOST_PIXELS), 0, None).pixels
+                pixels = codecs.read(content, SizeGuard(_MOST_PIXELS), 0, None).pixels
                 if pixels.size:
                     looks.append(Look(pixels.shape[:2], _is_flat(pixels), _thumbnail(pixels)))
         except BadInput:

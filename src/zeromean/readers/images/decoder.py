@@ -13,7 +13,7 @@ from zeromean.core.schema import Column
 from zeromean.geometry.warping import upright
 from zeromean.readers.images import codecs, levels, masks
 from zeromean.readers.images.codecs import exif, pillow
-from zeromean.readers.images.raster import Gate, Raster
+from zeromean.readers.images.raster import Raster, SizeGuard
 from zeromean.routing.load import Load
 from zeromean.routing.mask_values import MaskValues
 
@@ -28,10 +28,10 @@ class Decoder:
     #: The column of a saved fit. It tells what train's files stated and an array cannot: depth and nodata.
     saved: Column | None = None
 
-    def image(self, content: Any, gate: Gate) -> Raster:
+    def image(self, content: Any, guard: SizeGuard) -> Raster:
         """The result is upright. Its `orientation` is the one that was undone."""
         if isinstance(content, bytes):
-            raster = codecs.read(content, gate, self.load.frame, self.least_size)
+            raster = codecs.read(content, guard, self.load.frame, self.least_size)
         else:
             raster = _of_array(content) if isinstance(content, np.ndarray) else pillow.of_image(content)
             if self.saved:
@@ -69,10 +69,10 @@ class Decoder:
     def _mask_values(self) -> MaskValues | None:
         return MaskValues.parse(self.load.mask_values) if self.load.mask_values else None
 
-    def mask(self, content: Any, gate: Gate, image: Raster) -> Array:
+    def mask(self, content: Any, guard: SizeGuard, image: Raster) -> Array:
         """The class numbers of an image's mask, as (height, width, 1)."""
         try:
-            labels = self._labels(content, gate)
+            labels = self._labels(content, guard)
         except BadInput as error:
             raise BadInput(f"has a mask that {error.fact}", error.remedy, cure=error.cure) from None
         if labels.shape[:2] != image.pixels.shape[:2]:
@@ -81,12 +81,12 @@ class Decoder:
             raise BadInput(fact, "Give both the same size.")
         return labels
 
-    def _labels(self, content: Any, gate: Gate) -> Array:
+    def _labels(self, content: Any, guard: SizeGuard) -> Array:
         by_colour = self._mask_values is not None and self._mask_values.by_colour
         if isinstance(content, BadInput):
             raise content
         if isinstance(content, bytes):
-            raster = codecs.read(content, gate, self.load.frame, None, indices=not by_colour)
+            raster = codecs.read(content, guard, self.load.frame, None, indices=not by_colour)
         elif by_colour and not isinstance(content, np.ndarray):
             raster = pillow.of_image(content)
         else:

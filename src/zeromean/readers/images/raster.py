@@ -43,14 +43,14 @@ class Header(Struct, frozen=True):
         return self.height * self.width * self.channels * np.dtype(self.dtype).itemsize
 
 
-class Gate:
+class SizeGuard:
     """Sees what a header claims before any pixel is decoded, and tells `on_large` of a large image."""
 
     def __init__(self, max_pixels: int, on_large: Callable[[Header], None] | None = None) -> None:
         self._max_pixels, self._on_large = max_pixels, on_large
         self._surely_small = min(max_pixels, memory.LARGE // 8)
 
-    def admit(self, height: int, width: int, channels: int, dtype: str) -> None:
+    def check(self, height: int, width: int, channels: int, dtype: str) -> None:
         if height * width * channels <= self._surely_small:
             return
         header = Header(height, width, channels, dtype)

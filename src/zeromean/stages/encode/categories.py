@@ -10,7 +10,7 @@ from msgspec import field
 
 from zeromean.core.batch import Array, Batch, Cells, Flags
 from zeromean.core.errors import BadValues, listed
-from zeromean.core.graph import Graph, NoOperator, is_missing, place_among
+from zeromean.core.graph import Graph, NoOperator, index_among, is_missing
 from zeromean.core.schema import Column, Role, Schema
 from zeromean.core.stage import Coverage, Params, TableStage
 from zeromean.core.summary import Collector
@@ -140,7 +140,7 @@ class Ordinal(TableStage, frozen=True):
         if column.kind == "number":
             known = {text: code for text, code in known.items() if text not in (OTHER, MISSING)}
         table = np.array([*known.values(), self._unseen_code(categories)], np.float64)
-        code = graph.op("Gather", table, place_among(graph, cells, column, list(known)))
+        code = graph.op("Gather", table, index_among(graph, cells, column, list(known)))
         gaps, count = is_missing(graph, cells, column), len(self.labels(categories))
         if self.has_missing:
             code = graph.op("Where", gaps, count - 1.0, code)

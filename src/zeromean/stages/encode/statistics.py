@@ -13,14 +13,14 @@ import numpy as np
 
 from zeromean.core.batch import FOLD_KEY, Array, Batch, Cells, Floats
 from zeromean.core.errors import BadValues
-from zeromean.core.graph import Graph, is_missing, place_among
+from zeromean.core.graph import Graph, index_among, is_missing
 from zeromean.core.hashing import mixed
 from zeromean.core.schema import Column, Schema
 from zeromean.core.stage import Coverage, Params, TableStage
 from zeromean.core.summary import Collector
 from zeromean.stages.encode.categories import can_be_category
 from zeromean.summaries import Groups, vocabulary
-from zeromean.summaries.groups import GroupMoments, GroupTable, places_among
+from zeromean.summaries.groups import GroupMoments, GroupTable, indices_among
 
 _MAX_CLASSES = 100
 
@@ -49,12 +49,12 @@ class _Lookup(TableStage, frozen=True):
         return {"categories": table.keys, "count": table.filled, "counts": counts}
 
     def _places(self, batch: Batch, name: str, categories: Cells) -> Array:
-        return places_among(categories, _texts(batch, name, self.same_as))
+        return indices_among(categories, _texts(batch, name, self.same_as))
 
     def _onnx_places(self, graph: Graph, cells: str, column: Column, categories: Cells) -> str:
         known = vocabulary.codes(categories.to_pylist(), self.same_as)
         place_of_spelling = np.array([*known.values(), len(categories) + 1])
-        places = graph.op("Gather", place_of_spelling, place_among(graph, cells, column, list(known)))
+        places = graph.op("Gather", place_of_spelling, index_among(graph, cells, column, list(known)))
         return places if "" in known else graph.op("Where", is_missing(graph, cells, column), len(categories), places)
 
     def coverage(self, fitted: Params) -> Coverage:

@@ -12,7 +12,7 @@ import numpy as np
 from zeromean.core.batch import Array
 from zeromean.core.errors import BadInput
 from zeromean.readers.images.codecs import jpeg
-from zeromean.readers.images.raster import Frame, Gate, Raster, full_scale_of, needs_extra, pick_frame
+from zeromean.readers.images.raster import Frame, Raster, SizeGuard, full_scale_of, needs_extra, pick_frame
 
 try:
     import pydicom
@@ -34,17 +34,17 @@ _LOSSY = (uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit, uid.JPEGLSNearLossless)
 _PIXEL_ELEMENTS = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
 
 
-def read(data: bytes, gate: Gate, frame: Frame, indices: bool) -> Raster:
+def read(data: bytes, guard: SizeGuard, frame: Frame, indices: bool) -> Raster:
     dataset = pydicom.dcmread(io.BytesIO(data), force=True)
     if "TransferSyntaxUID" not in dataset.file_meta:
         is_implicit, _ = dataset.original_encoding
         dataset.file_meta.TransferSyntaxUID = uid.ImplicitVRLittleEndian if is_implicit else uid.ExplicitVRLittleEndian
     if not any(element in dataset for element in _PIXEL_ELEMENTS):
         raise BadInput("is a DICOM file with no pixels, such as a report, or is cut short.", "Replace or remove it.")
-    gate.admit(dataset.Rows, dataset.Columns, dataset.SamplesPerPixel, "float32")
+    guard.check(dataset.Rows, dataset.Columns, dataset.SamplesPerPixel, "float32")
     frame_count = int(dataset.get("NumberOfFrames") or 1)
     index = pick_frame(frame_count, frame)
-    stored = np.atleast_3d(_stored(dataset, index, frame_count, gate))
+    stored = np.atleast_3d(_stored(dataset, index, frame_count, guard))
     if indices:
         return Raster(stored, lossy=dataset.file_meta.TransferSyntaxUID in _LOSSY)
     if dataset.PhotometricInterpretation == "PALETTE COLOR":
@@ -54,13 +54,13 @@ def read(data: bytes, gate: Gate, frame: Frame, indices: bool) -> Raster:
     return _grey(dataset, stored, index)
 
 
-def _stored(dataset: Any, index: int, frame_count: int, gate: Gate) -> Array:
+def _stored(dataset: Any, index: int, frame_count: int, guard: SizeGuard) -> Array:
     """The stored numbers of one frame, with any colour as RGB."""
     syntax = dataset.file_meta.TransferSyntaxUID
     if syntax not in (*_DECODERS, *uid.UncompressedTransferSyntaxes, uid.JPEGBaseline8Bit, uid.RLELossless):
         raise BadInput(f"is DICOM in an encoding that is not read ({syntax.name}).", "Save it uncompressed.")
     if syntax == uid.JPEGBaseline8Bit:
-        jpeg.checked(encaps.get_frame(dataset.PixelData, index, number_of_frames=frame_count), gate)
+        jpeg.checked(encaps.get_frame(dataset.PixelData, index, number_of_frames=frame_count), guard)
     if syntax in _DECODERS:
         encoded = encaps.get_frame(dataset.PixelData, index, number_of_frames=frame_count)
         return _decompressed(dataset, encoded)

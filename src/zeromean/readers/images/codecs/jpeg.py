@@ -14,7 +14,7 @@ import simplejpeg
 
 from zeromean.core.batch import Array
 from zeromean.readers.images.codecs import exif, jpeg_segments, pillow
-from zeromean.readers.images.raster import Gate, Raster
+from zeromean.readers.images.raster import Raster, SizeGuard
 
 #: From an upright picture's height and width to the least that the stages after it need.
 LeastSize = Callable[[int, int], tuple[int, int]]
@@ -27,17 +27,17 @@ _VISIBLE_STEP, _SHARP_STEP, _MOST_SHARP_SHARE = 4, 48, 0.11
 _LINE_SPACING = 29  # a prime, so that the sampled lines do not keep in step with a grid
 
 
-def read(data: bytes, gate: Gate, least_size: LeastSize | None) -> Raster:
+def read(data: bytes, guard: SizeGuard, least_size: LeastSize | None) -> Raster:
     try:
-        return _decoded(data, gate, least_size)
+        return _decoded(data, guard, least_size)
     except ValueError:
-        data = checked(data, gate)
+        data = checked(data, guard)
     with suppress(ValueError):
-        return _decoded(data, gate, least_size)
-    return pillow.read(data, gate, 0)  # it takes any sampling of the colours
+        return _decoded(data, guard, least_size)
+    return pillow.read(data, guard, 0)  # it takes any sampling of the colours
 
 
-def checked(data: bytes, gate: Gate) -> bytes:
+def checked(data: bytes, guard: SizeGuard) -> bytes:
     """The file without its harmless flaws. Raises ValueError if it has any other.
 
     They are taken out, not overlooked, because libjpeg tells only its first warning.
@@ -45,11 +45,11 @@ def checked(data: bytes, gate: Gate) -> bytes:
     data = jpeg_segments.tidied(data)
     try:
         height, width, space, _ = simplejpeg.decode_jpeg_header(data)
-        gate.admit(height, width, 1, "uint8")
+        guard.check(height, width, 1, "uint8")
         simplejpeg.decode_jpeg(data, "CMYK" if space in _INKS else "GRAY", min_height=1, min_width=1)
     except ValueError as warning:
         if _RARE_SAMPLING in str(warning):
-            _check_rare_sampling(data, gate)
+            _check_rare_sampling(data, guard)
             return data
         unread = _UNREAD_BEFORE_END.search(str(warning))
         if not unread:
@@ -62,26 +62,26 @@ def checked(data: bytes, gate: Gate) -> bytes:
     return data
 
 
-def _check_rare_sampling(data: bytes, gate: Gate) -> None:
+def _check_rare_sampling(data: bytes, guard: SizeGuard) -> None:
     """simplejpeg takes only the usual samplings of colour, and Pillow hides warnings. kornia-rs does neither."""
     import kornia_rs
     from PIL.JpegImagePlugin import JpegImageFile
 
     header = JpegImageFile(io.BytesIO(data))
-    gate.admit(header.height, header.width, 3, "uint8")
+    guard.check(header.height, header.width, 3, "uint8")
     try:
         kornia_rs.io.decode_image_jpegturbo(data, "rgb")
     except Exception:  # it raises no narrower kind, and gives no reason
         raise ValueError("libjpeg finds corrupt data") from None
 
 
-def _decoded(data: bytes, gate: Gate, least_size: LeastSize | None) -> Raster:
+def _decoded(data: bytes, guard: SizeGuard, least_size: LeastSize | None) -> Raster:
     height, width, space, _ = simplejpeg.decode_jpeg_header(data)
     if space in _INKS:
-        gate.admit(height, width, 4, "uint8")
-        return pillow.read(checked(data, gate), gate, 0)
+        guard.check(height, width, 4, "uint8")
+        return pillow.read(checked(data, guard), guard, 0)
     is_grey = space == "Gray"
-    gate.admit(height, width, 1 if is_grey else 3, "uint8")
+    guard.check(height, width, 1 if is_grey else 3, "uint8")
     mode, orientation = "GRAY" if is_grey else "RGB", exif.of_jpeg(data)
     if least_size and _may_halve(height, width, orientation, least_size):
         half = simplejpeg.decode_jpeg(data, mode, min_height=height // 2, min_width=width // 2)

@@ -7,16 +7,16 @@ import numpy as np
 
 from zeromean.core.errors import BadInput
 from zeromean.readers.images.codecs import exif
-from zeromean.readers.images.raster import Frame, Gate, Raster, needs_extra, pick_frame
+from zeromean.readers.images.raster import Frame, Raster, SizeGuard, needs_extra, pick_frame
 
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "AVIF", "PPM")
 _LOSSY_FORMATS = ("JPEG", "MPO", "AVIF", "HEIF")
 
 
-def read(data: bytes, gate: Gate, frame: Frame, indices: bool = False) -> Raster:
+def read(data: bytes, guard: SizeGuard, frame: Frame, indices: bool = False) -> Raster:
     is_heic = data[4:8] == b"ftyp" and b"avif" not in data[8:32]
     image = _open_heic(data) if is_heic else _open(data)
-    gate.admit(image.height, image.width, len(image.getbands()), "uint8")
+    guard.check(image.height, image.width, len(image.getbands()), "uint8")
     if image.format not in ("MPO", "HEIF"):  # their other frames are previews and depth maps
         image.seek(pick_frame(getattr(image, "n_frames", 1), frame))
     raster = of_image(image, indices)

@@ -14,7 +14,7 @@ from isal import isal_zlib
 
 from zeromean.core.errors import BadInput
 from zeromean.readers.images.codecs import exif, pillow
-from zeromean.readers.images.raster import Frame, Gate, Raster
+from zeromean.readers.images.raster import Frame, Raster, SizeGuard
 
 _SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _HEADER, _CHUNK_HEADER = struct.Struct(">16xIIBB"), struct.Struct(">I4s")
@@ -28,9 +28,9 @@ _PIXEL_CHUNKS = (b"IHDR", b"PLTE", b"tRNS", b"IDAT")
 _INFLATE_BYTES = 1 << 18
 
 
-def read(data: bytes, gate: Gate, frame: Frame, indices: bool) -> Raster:
+def read(data: bytes, guard: SizeGuard, frame: Frame, indices: bool) -> Raster:
     width, height, bits, color = _HEADER.unpack_from(data)
-    gate.admit(height, width, _CHANNELS.get(color, 4), "uint16" if bits == 16 else "uint8")
+    guard.check(height, width, _CHANNELS.get(color, 4), "uint16" if bits == 16 else "uint8")
     orientation, is_animated = 1, False
     is_plain = color in _PLAIN_MODES and bits in (8, 16) and not indices
     for kind, start, end in () if _has_only_pixels(data) else _chunks(data):
@@ -55,7 +55,7 @@ def read(data: bytes, gate: Gate, frame: Frame, indices: bool) -> Raster:
         if is_animated and bits == 16 and color != _GREY:
             raise BadInput("is an animation in 16-bit colour.", "Export one frame.")
         if is_animated or (indices and bits < 16):
-            raster = pillow.read(data if is_animated else still, gate, frame, indices)
+            raster = pillow.read(data if is_animated else still, guard, frame, indices)
             if indices and bits in (2, 4) and color == _GREY:  # Pillow stretches these to 255
                 raster.pixels //= 255 // (2**bits - 1)
             raster.orientation = orientation

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from zeromean.readers.images.raster import Gate, Raster
+from zeromean.readers.images.raster import Raster, SizeGuard
 
 _GAP = rb"(?:\s|#[^\r\n]*+)++"
 #: The kind, the width, the height and the value of white.
@@ -13,14 +13,14 @@ _COMMENT = re.compile(rb"#[^\r\n]*")
 _AS_TEXT, _IN_COLOUR = (2, 3), (3, 6)
 
 
-def read(data: bytes, gate: Gate, indices: bool) -> Raster:
+def read(data: bytes, guard: SizeGuard, indices: bool) -> Raster:
     header = HEADER.match(data)
     assert header
     kind, width, height, white = map(int, header.groups())
     if not 0 < white < 65536:
         raise ValueError(f"its largest value is given as {white}")
     channels, dtype = 3 if kind in _IN_COLOUR else 1, np.dtype(np.uint8 if white < 256 else np.uint16)
-    gate.admit(height, width, channels, dtype.name)
+    guard.check(height, width, channels, dtype.name)
     count = height * width * channels
     if kind in _AS_TEXT:
         values = np.fromstring(_COMMENT.sub(b"", data[header.end() :]).strip(), np.int64, sep=" ")[:count]

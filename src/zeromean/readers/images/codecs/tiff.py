@@ -13,7 +13,7 @@ from zeromean.core.batch import Array, Flags
 from zeromean.core.errors import BadInput
 from zeromean.readers.images.codecs import jpeg
 from zeromean.readers.images.codecs.exif import ORIENTATION
-from zeromean.readers.images.raster import Frame, Gate, Raster, damaged, full_scale_of, pick_frame
+from zeromean.readers.images.raster import Frame, Raster, SizeGuard, damaged, full_scale_of, pick_frame
 
 _NODATA = 42113
 _WHITE_IS_ZERO, _PALETTE, _CMYK, _YCBCR = 0, 3, 5, 6
@@ -25,7 +25,7 @@ _PIXEL_TAGS = {254, 256, 257, 258, 259, 262, 266, 273, 274, 277, 278, 279, 284, 
 _NATIVE = "<" if sys.byteorder == "little" else ">"
 
 
-def read(data: bytes, gate: Gate, frame: Frame, indices: bool) -> Raster:
+def read(data: bytes, guard: SizeGuard, frame: Frame, indices: bool) -> Raster:
     # tifffile's objects refer to each other, and would keep an open stream's bytes until the next collection.
     with io.BytesIO(data) as stream, tifffile.TiffFile(stream) as tiff:
         full_size = [page for page in _whole_pages(tiff, data) if not page.is_reduced]
@@ -36,14 +36,14 @@ def read(data: bytes, gate: Gate, frame: Frame, indices: bool) -> Raster:
             raise BadInput(fact, "Set `frame: 0`, or export a frame.", cure={"frame": 0})
         # A tile is decoded whole, however small the image.
         height, width = max(first.imagelength, first.tilelength), max(first.imagewidth, first.tilewidth)
-        gate.admit(height, width, first.samplesperpixel * len(pages), np.dtype(first.dtype).name)
-        planes = [_stored(page, data, gate) for page in pages]
+        guard.check(height, width, first.samplesperpixel * len(pages), np.dtype(first.dtype).name)
+        planes = [_stored(page, data, guard) for page in pages]
         stored = planes.pop() if len(pages) == 1 else np.concatenate(planes, 2)
         del planes
         if indices:
             raster = Raster(stored.astype(np.uint8) if stored.dtype == bool else stored)
         else:
-            marked = _marked_valid(first, [page for page in full_size if page.is_mask], data, gate)
+            marked = _marked_valid(first, [page for page in full_size if page.is_mask], data, guard)
             raster = _picture(first, stored, marked, may_have_alpha=len(pages) == 1)
         raster.orientation = int(first.tags.valueof(ORIENTATION, 1))
         raster.lossy = first.compression in _LOSSY_COMPRESSIONS
@@ -103,12 +103,12 @@ def _chosen(frames: list[tifffile.TiffPage], frame: Frame, is_canon_raw: bool) -
     return pages
 
 
-def _stored(page: tifffile.TiffPage, data: bytes, gate: Gate) -> Array:
+def _stored(page: tifffile.TiffPage, data: bytes, guard: SizeGuard) -> Array:
     """The page's values, bands last."""
     if len(page.dataoffsets) < math.prod(page.chunked) and not page.is_contiguous:  # tifffile would fill in zeros
         raise damaged("some of its strips or tiles are missing")
     if page.compression == _JPEG and page.bitspersample == 8 and page.shaped[4] in (1, 3, 4):
-        _check_jpeg_tiles(page, data, gate)
+        _check_jpeg_tiles(page, data, guard)
     separate, _, height, width, interleaved = page.shaped
     if page.is_final and page.parent.byteorder == _NATIVE:  # a view spares a large scene one copy
         values = np.frombuffer(data, page.dtype, page.size, page.dataoffsets[0])
@@ -118,11 +118,11 @@ def _stored(page: tifffile.TiffPage, data: bytes, gate: Gate) -> Array:
     return values[0] if separate == 1 else np.moveaxis(values[..., 0], 0, 2)
 
 
-def _check_jpeg_tiles(page: tifffile.TiffPage, data: bytes, gate: Gate) -> None:
+def _check_jpeg_tiles(page: tifffile.TiffPage, data: bytes, guard: SizeGuard) -> None:
     """tifffile's decoder passes over corrupt data. The tiles may share tables, which are a JPEG with no pixels."""
     for offset, size in zip(page.dataoffsets, page.databytecounts, strict=True):
         if tile := data[offset : offset + size]:
-            jpeg.checked(page.jpegtables[:-2] + tile[2:] if page.jpegtables else tile, gate)
+            jpeg.checked(page.jpegtables[:-2] + tile[2:] if page.jpegtables else tile, guard)
 
 
 def _nodata(page: tifffile.TiffPage) -> float | None:
@@ -131,10 +131,12 @@ def _nodata(page: tifffile.TiffPage) -> float | None:
     return None
 
 
-def _marked_valid(page: tifffile.TiffPage, masks: list[tifffile.TiffPage], data: bytes, gate: Gate) -> Flags | None:
+def _marked_valid(
+    page: tifffile.TiffPage, masks: list[tifffile.TiffPage], data: bytes, guard: SizeGuard
+) -> Flags | None:
     """GDAL keeps validity in a page of its own where lossy compression would blur a nodata value."""
     if len(masks) == 1 and masks[0].shape == (page.imagelength, page.imagewidth):
-        return _stored(masks[0], data, gate).astype(bool, copy=False)
+        return _stored(masks[0], data, guard).astype(bool, copy=False)
     return None
 
 

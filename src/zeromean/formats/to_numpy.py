@@ -13,7 +13,7 @@ from zeromean.core.schema import Column
 SHORT_TEXT = 128
 
 
-def to_numbers(name: str, cells: Cells, valid: Flags | None, column: Column) -> Array | None:
+def numbers(name: str, cells: Cells, valid: Flags | None, column: Column) -> Array | None:
     """Numbers or times, with NaN or NaT for what is missing. None for a column of anything else."""
     values, valid = (cells, valid) if isinstance(cells, np.ndarray) else _from_arrow(cells, column)
     if values is None or values.dtype.kind in "UO":
@@ -50,7 +50,7 @@ def _from_arrow(cells: Cells, column: Column) -> tuple[Array | None, Flags | Non
     return None, None
 
 
-def to_utf8(cells: Cells) -> tuple[Array, Array] | None:
+def utf8(cells: Cells) -> tuple[Array, Array] | None:
     """The bytes of a column as text, end to end, and how many each row has. None for cells such as lists."""
     if isinstance(cells, np.ndarray):
         encoded = [(text or "").encode() for text in cells.tolist()]
@@ -71,7 +71,7 @@ def to_utf8(cells: Cells) -> tuple[Array, Array] | None:
     return (content, lengths) if valid is None else (content[np.repeat(valid, lengths)], lengths * valid)
 
 
-def to_characters(content: Array, lengths: Array) -> tuple[Array, Array]:
+def characters(content: Array, lengths: Array) -> tuple[Array, Array]:
     """UTF-8 as code points, and how many each row has."""
     if content.max(initial=0) < 0x80:
         return content, lengths
@@ -106,7 +106,7 @@ def items_of(lists: Cells) -> tuple[Array, Array]:
     return arrow.numbers(items)[0].reshape(shape), np.diff(offsets)
 
 
-def to_objects(cells: Cells, column: Column) -> Array:
+def objects(cells: Cells, column: Column) -> Array:
     """An Arrow array as one Python object a row: an array of items, a text, or whatever else it holds."""
     import pyarrow as pa
 

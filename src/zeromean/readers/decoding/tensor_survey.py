@@ -7,13 +7,13 @@ from zeromean.core.batch import Array, Batch
 from zeromean.core.conform import TensorType
 from zeromean.core.errors import ZeromeanError
 from zeromean.core.schema import FULL_SCALE, MIXED_DEPTHS, Column, Schema, pixels
-from zeromean.readers.decoding.stated import full_scale_in, stated_in
+from zeromean.readers.decoding.pixel_metadata import full_scale_in, stated_in
 
 #: Class numbers up to this are counted from 0, and a 255 beside them marks pixels to ignore, as in Pascal VOC.
 _LARGEST_COUNTED_CLASS = 63
 
 
-class Forms(msgspec.Struct):
+class TensorSurvey(msgspec.Struct):
     """By column, with the name of the first row that had each."""
 
     #: Type and channel count.
@@ -62,7 +62,7 @@ class Forms(msgspec.Struct):
         if size is not None and len(self.sizes.setdefault(name, {})) < 2:
             self.sizes[name].setdefault(size, row_name)
 
-    def merge(self, other: "Forms", folder: str = "", is_train: bool = True) -> None:
+    def merge(self, other: "TensorSurvey", folder: str = "", is_train: bool = True) -> None:
         """Adds the other's, with `folder` before its names."""
         for name, kinds in other.kinds.items():
             for kind, row_name in kinds.items():

@@ -13,10 +13,10 @@ from zeromean.core.errors import BadInput
 from zeromean.core.hashing import digest, digest_of
 from zeromean.core.source import Fault, FileSet, Findings
 from zeromean.geometry.sample import Sample, to_batch
-from zeromean.readers.decoding.forms import Forms
-from zeromean.readers.decoding.row import RowDecoder
+from zeromean.readers.decoding.row_decoder import RowDecoder
+from zeromean.readers.decoding.tensor_survey import TensorSurvey
 from zeromean.readers.images.pairing import plain
-from zeromean.readers.images.raster import Gate
+from zeromean.readers.images.raster import SizeGuard
 from zeromean.readers.listing import UNREAD
 from zeromean.system import memory
 
@@ -65,7 +65,7 @@ class FileRows:
 
     def decode(self, decoder: RowDecoder, findings: Findings, recall: Recall) -> Iterator[Batch]:
         """The rows with tensors in place of their files. A row's other cells are repeated for each of its tiles."""
-        forms, digests = Forms(), list[str]()
+        forms, digests = TensorSurvey(), list[str]()
         others = self._rows.only(name for name in self._rows.columns if name != LINE and name not in self._file_sets)
         for rows, samples in _packed(self._samples(decoder, digests, findings.faults, recall), decoder):
             decoded = to_batch(samples, decoder.ragged)
@@ -82,14 +82,14 @@ class FileRows:
     ) -> Iterator[tuple[int, Sample]]:
         with closing(self.contents()) as all_contents, memory.Reservation("pixels") as reservation:
             # Twice the pixels: their validity, or a converted copy, is in memory with them.
-            gate = Gate(decoder.max_pixels, lambda header: reservation.wait_for(2 * header.bytes))
+            guard = SizeGuard(decoder.max_pixels, lambda header: reservation.wait_for(2 * header.bytes))
             unread = _in_unread_formats(self.names[self._first_column])
             for row, (contents, joined_digests) in enumerate(all_contents):
                 digests.append(joined_digests)
                 try:
                     if row in unread:
                         raise BadInput("is a picture in a format that is not read.", "Convert it to PNG or TIFF.")
-                    samples: Iterable[Sample] | None = recall(joined_digests) or decoder.samples(contents, gate)
+                    samples: Iterable[Sample] | None = recall(joined_digests) or decoder.samples(contents, guard)
                     contents.clear()
                     for sample in samples or ():
                         yield row, _detached(sample) if reservation.is_held else sample

@@ -10,10 +10,10 @@ from zeromean.core.errors import BadInput
 from zeromean.core.schema import Column, Schema, images_in
 from zeromean.geometry.chain import Chain
 from zeromean.geometry.sample import Sample
-from zeromean.readers.decoding.stated import Stated, stated_column
+from zeromean.readers.decoding.pixel_metadata import Stated, stated_column
 from zeromean.readers.images import levels
 from zeromean.readers.images.decoder import Decoder, native
-from zeromean.readers.images.raster import Gate
+from zeromean.readers.images.raster import SizeGuard
 from zeromean.routing.load import Load
 
 
@@ -63,14 +63,14 @@ class RowDecoder:
     def _following(self, name: str) -> list[str]:
         return [other for other, column in self.columns.items() if column.follows == name]
 
-    def samples(self, contents: Mapping[str, Any], gate: Gate) -> Iterable[Sample]:
+    def samples(self, contents: Mapping[str, Any], guard: SizeGuard) -> Iterable[Sample]:
         """One sample, or its tiles. Raises BadInput, whose `place` is the column of the bad file."""
         values, valid, name = {}, {}, ""
         try:
             for name, decoder, masks, boxes in self._images:
                 if name not in contents:
                     continue
-                raster = decoder.image(_checked(contents[name]), gate)
+                raster = decoder.image(_checked(contents[name]), guard)
                 values[name] = raster.pixels
                 if raster.valid is not None:
                     valid[name] = raster.valid
@@ -78,7 +78,7 @@ class RowDecoder:
                     values[stated_column(name)] = Stated(raster.full_scale, raster.nodata).packed()
                 for mask in masks:
                     if mask in contents:
-                        values[mask] = decoder.mask(contents[mask], gate, raster)
+                        values[mask] = decoder.mask(contents[mask], guard, raster)
                 for column, followers in boxes.items():
                     if column in contents:
                         size, drawn_on = raster.pixels.shape[:2], decoder.load.boxes_on
