@@ -141,7 +141,9 @@ def test_an_error_in_a_sheet_is_no_gap(refusal, read):
 
 def test_sheet(refusal, read):
     book = {"in.xlsx": sheets(notes=[["Read me"]], data=[["x"], [1]])}
-    assert refusal(book) == "in.xlsx: has the sheets 'notes', 'data'.\n  Choose one with `sheet` in load."
+    assert refusal(book).startswith(
+        "in.xlsx: has the sheets 'notes', 'data'.\n  With `sheet: 'data'` in load, there are 2 lines."
+    )
     assert refusal(book, sheet="dta") == "in.xlsx: has no sheet 'dta'.\n  Did you mean 'data'?"
     assert read(book, sheet="data") == read(book, sheet=1) == {"x": [1]}
 

@@ -127,24 +127,28 @@ def _readings(table: Table, comment: str, load: Load, known: frozenset[str]) -> 
     if load.names or load.header is False:
         return _readings_with_names(table, load, known)
     lines = table.lines[:1] if isinstance(load.skip_rows, int) else table.top
-    first = lines[-1]
-    headers = [line for line in lines if 2 * sum(cell.casefold() in known for cell in line.cells) > len(line.cells)]
-    headers = headers[:1] or [line for line in table.headings if line in lines]
-    if not headers and isinstance(load.skip_rows, int):
-        headers = [first] * table.is_heading(first)
-    elif not headers:
-        # The line right above the rows may lack some names, or be a comment, as NumPy writes its header.
-        comment = comment.lstrip("#%/") if table.delimiter == " " else comment.removeprefix("sep=")
-        for line in lines[-2:-1] or split(comment, table.delimiter, first.number - 1):
-            is_title = len(line.cells) < min(table.width, 2) or (table.delimiter == "," and table.is_prose(line))
-            headers = [line] * (first.follows(line) and not is_title and table.is_heading(line))
+    fitted = [line for line in lines if 2 * sum(cell.casefold() in known for cell in line.cells) > len(line.cells)]
+    headers = fitted[:1] or [line for line in table.headings if line in lines]
+    if not headers:
+        # A header with another count of cells is taken too, so that the rows that differ from it are named.
+        partial = lines if isinstance(load.skip_rows, int) else _right_above_rows(table, comment)
+        headers = list(filter(table.is_heading, partial))
     if not headers and load.header:
-        headers = [next(filter(table.is_full, lines), first)]
+        headers = [next(filter(table.is_full, lines), lines[-1])]
     if headers:
         return [reading for header in headers for reading in _readings_of_units(table, header, load)]
-    starts = [line for line in lines if line is first or line in table.rows[:1]]
+    starts = [line for line in lines if line is lines[-1] or line in table.rows[:1]]
     with_header = [_Reading(table, line) for line in starts if not table.is_plainly_row(line)]
     return [_Reading(table, line, has_header=False) for line in starts] + with_header
+
+
+def _right_above_rows(table: Table, comment: str) -> list[Line]:
+    """That line, unless it reads as a title. It may be a comment, as NumPy writes its header."""
+    *above, first_row = table.top
+    comment = comment.lstrip("#%/") if table.delimiter == " " else comment.removeprefix("sep=")
+    above = above[-1:] or split(comment, table.delimiter, first_row.number - 1)
+    above = [line for line in above if first_row.follows(line) and len(line.cells) >= min(table.width, 2)]
+    return [line for line in above if table.delimiter == " " or not table.is_prose(line)]
 
 
 def _readings_of_units(table: Table, header: Line, load: Load) -> list[_Reading]:
@@ -227,18 +231,22 @@ def _tables(text: str, load: Load) -> list[Table]:
     # A line that another delimiter makes a row of is no title, unless a header stands below it.
     start = min((table.rows[0].number for table in tables), default=0)
     tables = [table for table in tables if table.rows[0].number == start or table.headings]
-    best = [table for table in tables if all(_explains(table, other) for other in tables if other is not table)]
-    tables = best or [table for table in tables if not table.misfits] or tables
+    tables = [table for table in tables if all(_explains(table, other) for other in tables)] or tables
     if tables and (tables[0].delimiter != " " or load.names or _is_spaced(tables[0])):
         return tables
-    for table in () if tables else tried:
-        # A ragged table is read with the delimiter of its first line, so that its bad rows are named.
-        is_wide = ["  " in line.text.strip() if table.delimiter == " " else line.width > 1 for line in table.lines]
-        is_ragged = sum(is_wide) > 1 and (all(is_wide) if table.delimiter == " " else is_wide[0])
-        if is_ragged and table.delimiter != load.decimal:
-            return [Table(text, table.delimiter, load, len(table.lines[0].cells))]
+    ragged = [table for table in tried if _is_ragged(table) and table.delimiter != load.decimal]
+    if ragged and not tables:
+        # It is read with the delimiter of its first line, so that its bad rows are named.
+        return [Table(text, ragged[0].delimiter, load, len(ragged[0].lines[0].cells))]
     has_commas_in_numbers = any(table.delimiter == "," and _cuts_numbers(table) for table in tried)
-    return [*tables, Table(text, ";" if load.decimal == "," or has_commas_in_numbers else ",", load, width=1)]
+    one_column = Table(text, ";" if load.decimal == "," or has_commas_in_numbers else ",", load, width=1)
+    return [*tables, one_column]
+
+
+def _is_ragged(table: Table) -> bool:
+    if table.delimiter == " ":
+        return len(table.lines) > 1 and all("  " in line.text.strip() for line in table.lines)
+    return sum(line.width > 1 for line in table.lines) > 1 and table.lines[0].width > 1
 
 
 def _is_table(table: Table, load: Load) -> bool:
@@ -272,6 +280,8 @@ def _is_spaced(table: Table) -> bool:
 def _explains(table: Table, other: Table) -> bool:
     """Whether the other delimiter occurs only as it does within cells: in quotes, in numbers and in prose."""
     mark = other.delimiter
+    if table is other:
+        return True
     if mark == " ":
         return not _explains(other, table)
     if table.delimiter == " " and mark == "\t":  # tabs may only line the columns up

@@ -13,7 +13,7 @@ from zeromean.core.errors import extra, listed, suggestion
 from zeromean.readers.archives.members import is_bomb
 from zeromean.readers.tables import numbers
 from zeromean.readers.tables.piece import given_decimal
-from zeromean.readers.tables.sample import BadLine
+from zeromean.readers.tables.sample import BadLine, choices
 from zeromean.routing.load import Load
 
 _WITH_POINT, _WITH_COMMA = re.compile(numbers.pattern(".")), re.compile(numbers.pattern(","))
@@ -110,7 +110,10 @@ def _chosen(workbook: bytes, book: Any, sheet: int | str | None) -> str:
         return names[sheet]
     if sheet is not None:
         raise BadLine(None, f"has no sheet {sheet!r}.", suggestion(str(sheet), names))
-    filled = [name for name in names if _sheet(workbook, book, name).height] if len(names) > 1 else names
+    heights = {name: _sheet(workbook, book, name).height for name in names} if len(names) > 1 else {}
+    filled = [name for name, height in heights.items() if height]
     if len(filled) > 1:
-        raise BadLine(None, f"has the sheets {listed(filled)}.", "Choose one with `sheet` in load.")
+        largest = sorted(filled, key=lambda name: -heights[name])[:4]
+        remedy = choices({f"sheet: {name!r}": f"there are {heights[name]:,} lines" for name in largest})
+        raise BadLine(None, f"has the sheets {listed(filled)}.", remedy)
     return (filled or names)[0]

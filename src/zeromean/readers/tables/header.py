@@ -18,6 +18,8 @@ _USUAL_NAME = re.compile(
 _IDENTIFIER = re.compile(r"[a-z_]+")
 #: Digits, other than digits, capitals, small letters, spaces and punctuation. A name often lacks what its cells have.
 _TRAITS = (r"\d", r"\D", r"[A-Z]", r"[a-z]", r" ", r"[^\w\s]")
+#: A cell that is as odd as one in n of its column has odds of n. Among so many traits, any cell reaches about 3.
+_ODDS_BY_CHANCE, _ODDS_OF_HEADER = 3, 15
 
 
 class Table:
@@ -90,7 +92,7 @@ class Table:
 
     def is_full(self, line: Line) -> bool:
         """A spreadsheet pads its titles with empty cells, which leave the last column of numbers unnamed."""
-        return line.fits(self.width) and len(line.cells) > max(self.width > 1, *self.kinds, 0)
+        return line.fits(self.width) and len(line.cells) > max([min(self.width - 1, 1), *self.kinds])
 
     def opens_paragraph(self, line: Line) -> bool:
         index = self.lines.index(line)
@@ -142,9 +144,8 @@ class Table:
 
     def _recurring(self, line: Line) -> set[int]:
         """The columns in which the line's word comes again, as a category does and a name does not."""
-        words = [(column, cell) for column, cell in enumerate(line.cells) if kind_of(cell) == "word"]
-        below = [row.cells for row in self.below(line)]
-        return {column for column, word in words if [word] in [cells[column : column + 1] for cells in below]}
+        words = {(column, cell) for column, cell in enumerate(line.cells) if kind_of(cell) == "word"}
+        return {column for row in self.below(line) for column, _ in words.intersection(enumerate(row.cells))}
 
     def _is_axis(self, line: Line, columns: list[int]) -> bool:
         """Whether numbers name their columns: they are years, or run in order, and those of no row below do."""
@@ -180,8 +181,8 @@ class Table:
             for trait in _TRAITS:
                 if not re.search(trait, name):
                     as_odd.append(sum(count for cell, count in cells.items() if not re.search(trait, cell)))
-            odds *= (cells.total() + 1) / (min(as_odd) + 1) / 3  # among so many traits, odds of 3 come by chance
-        return odds > 15 and all(line.cells[1:])
+            odds *= (cells.total() + 1) / (min(as_odd) + 1) / _ODDS_BY_CHANCE
+        return odds > _ODDS_OF_HEADER and all(line.cells[1:])
 
 
 def _numbers(line: Line, columns: list[int]) -> list[float]:
