@@ -62,48 +62,38 @@ class Opening(NamedTuple):
 
 def open_files(task: Opening) -> list[TextFile | EmptyFile]:
     files: list[TextFile | EmptyFile] = []
-    sniffer = _Sniffer(task.load, task.known)
+    dialects: dict[bytes, Dialect] = {}
     for name in task.names:
         try:
-            files.append(_opened(task, name, sniffer))
+            files.append(_opened(task, name, dialects))
         except BadLine as error:
             raise error.in_file(task.folder + name) from None
     return files
 
 
-class _Sniffer:
-    """Files that start alike are sniffed once."""
-
-    def __init__(self, load: Load, known: frozenset[str]) -> None:
-        self._load, self._known = load, known
-        self._last: tuple[bytes, Dialect] | None = None
-
-    def dialect(self, file: Stamped, head: bytes, delimiter: str | None) -> Dialect:
-        if self._last and head.startswith(self._last[0]):
-            return self._last[1]
-        refuse_other_formats(head, is_skipping=bool(self._load.skip_rows))
-        load = structs.replace(self._load, delimiter=delimiter) if delimiter else self._load
-        dialect = sniff(whole_lines(file, 0, file.stamp[0], _HEAD), load, self._known)
-        top = head[: dialect.start]
-        # With one column, it is the rows that tell the delimiter.
-        self._last = (top, dialect) if top.endswith(b"\n") and len(dialect.names) > 1 else None
-        return dialect
-
-
-def _opened(task: Opening, name: str, sniffer: _Sniffer) -> TextFile | EmptyFile:
+def _opened(task: Opening, name: str, dialects: dict[bytes, Dialect]) -> TextFile | EmptyFile:
+    """`dialects` has those of earlier files by the bytes above their rows, since files that start alike share one."""
     suffix = suffix_of(name)
     file, delimiter = _from_excel(task, name) if suffix in EXCEL else (_as_utf8(task, name), None)
     size = file.stamp[0]
     head = storage.read(file.location, 0, size if size <= BLOCK else _HEAD)
-    whole, start = digest(head) if size <= BLOCK else None, len(codecs.BOM_UTF8) * head.startswith(codecs.BOM_UTF8)
-    if whole and (size == start or head[start:].isspace()):
-        return EmptyFile(file, whole)
+    file_hash = digest(head) if size <= BLOCK else None
+    start = len(codecs.BOM_UTF8) if head.startswith(codecs.BOM_UTF8) else 0
+    if file_hash and (size == start or head[start:].isspace()):
+        return EmptyFile(file, file_hash)
     if suffix in JSON_LINES:
-        return TextFile(file, None, start, size, whole)
-    dialect = sniffer.dialect(file, head, delimiter)
+        return TextFile(file, None, start, size, file_hash)
+    dialect = next((dialect for top, dialect in dialects.items() if head.startswith(top)), None)
+    if dialect is None:
+        refuse_other_formats(head, is_skipping=bool(task.load.skip_rows))
+        load = structs.replace(task.load, delimiter=delimiter) if delimiter else task.load
+        dialect = sniff(whole_lines(file, 0, size, _HEAD), load, task.known)
+        # With one column, it is the rows that tell the delimiter.
+        if head[: dialect.start].endswith(b"\n") and len(dialect.names) > 1:
+            dialects[head[: dialect.start]] = dialect
     is_cut_short = task.peek and size > 4 * BLOCK
     stop, footnotes = (size, ()) if is_cut_short else _end(file, head, dialect, task.load)
-    return TextFile(file, dialect, dialect.start, stop, whole, footnotes)
+    return TextFile(file, dialect, dialect.start, stop, file_hash, footnotes)
 
 
 def whole_lines(file: Stamped, start: int, stop: int, size: int) -> bytes:
@@ -182,9 +172,9 @@ def _lines_of(location: str) -> Iterator[bytes]:
 
 def _is_unquoted_tsv(head: bytes) -> bool:
     """Whether quotes are plain text, as in corpora: a row has some that no writer of quoted cells would leave."""
-    lines = head.split(b"\n")
-    tabs = lines[0].count(b"\t")
-    return tabs > 0 and any(b'"' in line and line.count(b"\t") == tabs and _QUOTATION.search(line) for line in lines)
+    first, *lines = head.split(b"\n")
+    rows = (line for line in lines if b'"' in line and line.count(b"\t") == first.count(b"\t"))
+    return b"\t" in first and b'"' not in first and any(map(_QUOTATION.search, rows))
 
 
 def _in_quotes(cell: re.Match[bytes]) -> bytes:
