@@ -140,7 +140,7 @@ class Blurs(ImageStage, frozen=True):
 @pytest.mark.parametrize(
     ("stage", "promise"),
     [
-        (CentresEachBatch, "another result alone"),
+        (CentresEachBatch, "a different result alone"),
         (MixesColumns, "value by value"),
         (FillsGaps, "must stay NaN"),
         (WrongInverse, "must undo"),

@@ -135,7 +135,7 @@ def test_the_lookup_table_changes_no_bit(project):
 
 def passes(schema, *stages):
     planned = plan(read_pipeline([{"load": {"path": "in"}}, *stages, {"write": {"path": "out"}}]), schema)
-    return max(step.wave for step in planned.steps)
+    return max(step.sweep for step in planned.steps)
 
 
 def test_independent_fits_share_a_pass():

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from project import PIXELS, SMALL, STANDARDIZE, Project, encoded, photo, series
 
-from zeromean.run import identity
+from zeromean.run import fingerprint
 
 
 def work(project):
@@ -64,8 +64,8 @@ def test_a_late_change_decodes_nothing_and_an_early_one_says_why(project):
 def test_another_library_version_decodes_again(project, monkeypatch):
     project.add_photos(3)
     project.build("in", *SMALL)
-    real = identity.version
-    monkeypatch.setattr(identity, "version", lambda name: "0.1" if name == "pillow" else real(name))
+    real = fingerprint.version
+    monkeypatch.setattr(fingerprint, "version", lambda name: "0.1" if name == "pillow" else real(name))
     assert work(project).endswith("decoded 3 (changed: pillow)")
 
 

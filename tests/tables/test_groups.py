@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from project import encoded, photo, read_column
 
 from zeromean import Transform, ZeromeanError
-from zeromean.run import build, fit, sharing
+from zeromean.run import build, fit, shared_parameters
 
 RNG = np.random.default_rng(0)
 ROWS = pd.DataFrame({"store": RNG.choice([f"s{number}" for number in range(12)] + [None], 900)})
@@ -78,7 +78,7 @@ def test_every_door_agrees_and_invert_takes_the_key(built, numbered):
     assert_allclose(transform.invert(table).sales, test.sales, atol=1e-9)
     forecasts = np.column_stack([table.sales, table.sales])
     assert_allclose(transform.invert({"store": test.store, "sales": forecasts})["sales"][:, 1], test.sales, atol=1e-9)
-    with pytest.raises(ZeromeanError, match="goes by each row's 'store'"):
+    with pytest.raises(ZeromeanError, match="needs the column 'store'"):
         transform.invert({"sales": [0.0]})
 
 
@@ -93,7 +93,7 @@ def test_pictures_by_their_camera(project):
         assert_allclose(written, (own - own.mean((0, 1, 2))) / own.std((0, 1, 2)), atol=1e-5)
     served = Transform.load(project.out).apply({"image": pictures[1], "camera": "b"})
     assert_array_equal(served["image"], project.column("image")[3])
-    assert "cannot" in project.declare("in/{camera}/{number}.png", *stages, scale="on-read").error("check")
+    assert "does not support" in project.declare("in/{camera}/{number}.png", *stages, scale="on-read").error("check")
 
 
 @pytest.mark.parametrize(
@@ -113,7 +113,7 @@ def test_mistakes(project, stages, message):
 def test_large_parameters_reach_worker_processes_through_a_file(built, monkeypatch):
     stages = [{"fit-stats": {"by": "store"}}, "normalize", {"encode": {"columns": "store", "as": "target"}}, "impute"]
     on_threads = built(*stages).digests()
-    monkeypatch.setattr(sharing, "_LARGE", 64)
+    monkeypatch.setattr(shared_parameters, "_LARGE", 64)
     monkeypatch.setattr(build, "_repays_processes", lambda *_: True)
     project = built(*stages)
     shutil.rmtree(project.out)

@@ -71,7 +71,7 @@ def test_bad_json_lines_are_skipped(read):
 
 def test_too_many_skipped_rows(refusal):
     assert refusal("x\n1\n2\n3\ny\n", on_error="skip").endswith(
-        "That is 25.0% of the input, more than `max-skipped: 0.05`. Mend the input, or raise that."
+        "That is 25.0% of the input, more than `max-skipped: 0.05`. Fix the input, or raise that limit."
     )
 
 

@@ -149,7 +149,7 @@ def test_stratify_on_a_measurement_goes_by_quantiles(project, small_blocks, digi
         ([{"split": SHARES | {"order": "gapy"}}], "Did you mean 'gappy'?"),
         ([{"split": SHARES | {"order": "gappy"}}], "some rows have no 'gappy'"),
         ([{"split": SHARES | {"order": "word"}}], "'train', which is in no known format"),
-        ([{"split": {"order": "x", "from": {"a": 1, "b": 1}}}], "a start of its own"),
+        ([{"split": {"order": "x", "from": {"a": 1, "b": 1}}}], "a different start"),
         ([{"split": {"order": "day", "from": {"test": "soon"}}}], "takes dates"),
         ([{"split": {"column": "word"}}], "'../up' cannot name"),
         (["impute", {"derive": {"g": "gappy // 2"}}, {"split": SHARES | {"group": "g"}}], "depends on what a stage"),

@@ -33,20 +33,20 @@ def verify(build: str, rebuild: str | None, workers: int | None, scheduler: str 
     from zeromean.api import saved_fit
     from zeromean.pipeline.reader import read_pipeline
     from zeromean.record.manifest import Manifest
-    from zeromean.run import verifying
+    from zeromean.run import integrity
     from zeromean.system import storage
 
     with shared.engine(workers, scheduler, quiet) as runner:
         path = shared.build_folder(build)
         manifest = Manifest.read(path)
         if rebuild is None:
-            problems = verifying.problems(path, manifest, runner)
+            problems = integrity.problems(path, manifest, runner)
         else:
-            from zeromean.run.rebuilding import against_fresh
+            from zeromean.run.rebuild import against_fresh
 
             pipeline = read_pipeline(rebuild)
             problems = against_fresh(path, manifest, pipeline, saved_fit(pipeline), runner)
-        problems += verifying.strays(path, manifest)
+        problems += integrity.strays(path, manifest)
     against = "a fresh build" if rebuild else "its manifest"
     if problems:
         say("\n".join([f"{storage.shown(path)} does not match {against}:", *(f"  {line}" for line in problems)]))

@@ -16,7 +16,7 @@ class ZeromeanError(Exception):
         fact: What is wrong.
         remedy: What to do about it.
         place: The file, line or stage that it is about.
-        cure: Options of `load` that mend it, where there is no choice to make. `zeromean init` takes them.
+        cure: Options of `load` that fix it, if there is only one way to. `zeromean init` writes them.
 
     >>> print(ZeromeanError("is empty.", "Remove it.", place="a.csv"))
     a.csv: is empty.
@@ -45,14 +45,15 @@ def _bare_error(kind: type[ZeromeanError], args: tuple[Any, ...]) -> ZeromeanErr
 
 
 class Mistakes(ZeromeanError):
-    """Several errors, reported at once."""
+    """Several errors, reported at once. Its own `remedy` is for all of them, and is printed last."""
 
-    def __init__(self, errors: Iterable[ZeromeanError]) -> None:
-        super().__init__("there are several mistakes.")
+    def __init__(self, errors: Iterable[ZeromeanError], remedy: str = "") -> None:
+        super().__init__("there are several mistakes.", remedy)
         self.errors = list(errors)
 
     def __str__(self) -> str:
-        return "\n".join(map(str, self.errors))
+        listing = "\n".join(map(str, self.errors))
+        return f"{listing}\n{self.remedy}" if self.remedy else listing
 
 
 class OptionError(ZeromeanError):
@@ -106,7 +107,7 @@ def nearest(word: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:
-    """The known name nearest to a mistyped one, or all of them."""
+    """A sentence that offers the known name nearest to a mistyped one, or else lists them all."""
     names = list(dict.fromkeys(known))
     if close := nearest(word, names):
         return f"Did you mean {close!r}?"
@@ -114,7 +115,7 @@ def suggestion(word: str, known: Iterable[str]) -> str:
 
 
 def extra(module: str, name: str, purpose: str) -> ModuleType:
-    """Imports a module that comes with the extra `name`."""
+    """Imports an optional dependency, or says that `purpose` needs the extra `name` installed."""
     try:
         return importlib.import_module(module)
     except ImportError:
@@ -135,7 +136,7 @@ def in_plugin(error: BaseException) -> str | None:
 
 @contextmanager
 def plugin_faults() -> Iterator[None]:
-    """A fault in a project's own stage is the user's to mend, so it gets a plain message."""
+    """Turns an exception in a plug-in stage into a ZeromeanError that gives its file and line."""
     try:
         yield
     except ZeromeanError:

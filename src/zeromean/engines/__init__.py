@@ -16,12 +16,13 @@ def silent(label: str, total: int) -> AbstractContextManager[Callable[[], object
 
 
 def guarded(work: Callable[[Task], Result], task: Task) -> Result:
+    """Runs one task, and reports an exception in a plug-in as the user's error."""
     with plugin_faults():
         return work(task)
 
 
 def died(tasks: Sequence[object]) -> ZeromeanError:
-    """The error for a worker that ended while it may have had one of these tasks."""
+    """The error for a worker that died while it may have been running one of these tasks."""
     named = [str(task) for task in tasks if type(task).__str__ is not object.__str__]
     in_flight = "".join(f"\n  {name}" for name in dict.fromkeys(named))
     return ZeromeanError(
@@ -31,7 +32,7 @@ def died(tasks: Sequence[object]) -> ZeromeanError:
 
 
 class Runner(Engine, Protocol):
-    """An engine as a whole build needs it."""
+    """An engine with the further methods that a whole build needs."""
 
     #: Whether workers may be on other machines.
     is_remote: bool

@@ -19,7 +19,13 @@ from zeromean.system import cancel, downloads, limits, platform, quiet, signals
 
 
 class LocalEngine:
-    """With `owns_process` it may fork, which starts workers at once but is safe only in zeromean's own command."""
+    """The engine for one machine.
+
+    Args:
+        workers: The most threads or processes. By default one for each core.
+        progress: Shows how far each pass has got.
+        owns_process: Allows forking, which starts workers at once but is safe only in zeromean's own command.
+    """
 
     is_remote = False
 
@@ -65,20 +71,21 @@ class LocalEngine:
         with self._running.enter_context(ExitStack()) as stack:
             pool = self._processes or self._threads(stack)
             tick = stack.enter_context(self._progress(label, len(tasks)))
-            waiting, flying = iter(tasks), deque[tuple[Task, Future[Result]]]()
+            waiting, submitted = iter(tasks), deque[tuple[Task, Future[Result]]]()
             try:
                 # A few tasks ahead keep every worker busy while results are taken in order, in bounded memory.
                 while True:
-                    for task in islice(waiting, 2 * self.workers + 1 - len(flying)):
-                        flying.append((task, pool.submit(guarded, work, task)))
-                    if not flying:
+                    for task in islice(waiting, 2 * self.workers + 1 - len(submitted)):
+                        submitted.append((task, pool.submit(guarded, work, task)))
+                    if not submitted:
                         return
-                    result = flying[0][1].result()
-                    flying.popleft()
+                    _, oldest = submitted[0]
+                    result = oldest.result()
+                    submitted.popleft()
                     tick()
                     yield result
             except BrokenExecutor:
-                raise died([task for task, future in flying if not future.done() or future.exception()]) from None
+                raise died([task for task, future in submitted if not future.done() or future.exception()]) from None
 
     def _threads(self, stack: ExitStack) -> Executor:
         stop = threading.Event()

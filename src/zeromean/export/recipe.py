@@ -36,7 +36,7 @@ def recipe_of(transform: Transform, target: str) -> Recipe:
     channels = plan.loaded[name].shape[2] or 1
     geometry: list[tuple[str, Standard]] = []
     mean, std = np.zeros(channels), np.full(channels, 1 / 255)
-    for step in sorted((*plan.early, *plan.steps), key=lambda step: step.at):
+    for step in sorted(plan.all_steps, key=lambda step: step.at):
         word, stage = transform.pipeline.entries[step.at].word, step.stage
         if step.measures or isinstance(stage, RowStage):
             continue

@@ -93,7 +93,7 @@ def _stage_lines(job: Job, position: int, ranges: Ranges) -> list[str]:
     if position not in dict(job.pipeline.computing):
         return [formula]
     names_by_effect: dict[str, list[str]] = {}
-    for step in (*job.plan.early, *job.plan.steps):
+    for step in job.plan.all_steps:
         if step.at == position:
             effect = _effect(step, ranges) or formula.removesuffix(".")
             names = step.names or [name for name in step.needed if not is_bookkeeping(name)]
@@ -138,7 +138,7 @@ def _passes(job: Job) -> Iterator[str]:
 
 
 def _fit_passes(job: Job, start: int, stop: int) -> Iterator[str]:
-    steps = [step for step in job.plan.steps if step.wave and start <= step.at < stop]
-    for wave in sorted({step.wave for step in steps}):
-        words = dict.fromkeys(job.pipeline.entries[step.at].word for step in steps if step.wave == wave and step.at)
+    steps = [step for step in job.plan.steps if step.sweep and start <= step.at < stop]
+    for sweep in sorted({step.sweep for step in steps}):
+        words = dict.fromkeys(job.pipeline.entries[step.at].word for step in steps if step.sweep == sweep and step.at)
         yield f"learn from train: {', '.join(map(one_line, words))}" if words else "measure train as loaded"

@@ -18,7 +18,7 @@ from zeromean.record.comparison import Figures
 from zeromean.record.manifest import Manifest
 from zeromean.record.params import ParamsFile
 from zeromean.routing.pipeline import Pipeline
-from zeromean.run import chance, choose, chunks, compare
+from zeromean.run import choose, chunks, compare, p_values
 from zeromean.run.apply import kept_fit
 from zeromean.run.build import run_pass
 from zeromean.run.job import Job, open_job
@@ -86,7 +86,7 @@ def _filtered(build: str, job: Job) -> Figures:
     splits = Manifest.read(build).splits.values()
     built_rows = sum(split.rows + sum(split.dropped.values()) for split in splits)
     built_share = sum(split.dropped.get(word, 0) for split in splits for word in dropped) / built_rows
-    chances = {"missing": chance.of_shares(built_share, built_rows, share, rows)}
+    chances = {"missing": p_values.of_shares(built_share, built_rows, share, rows)}
     return Figures(missing=share, missing_in_train=built_share, chance=chances)
 
 

@@ -7,10 +7,11 @@ from typing import TypeAlias
 
 import numpy as np
 
-from zeromean.core.errors import BadValues
+from zeromean.core.errors import ZeromeanError
 from zeromean.core.schema import Range
 from zeromean.core.stage import ValueStage
 from zeromean.core.wording import number
+from zeromean.plan.binder import range_reached
 from zeromean.plan.selection import as_one
 from zeromean.plan.step import Step
 
@@ -37,20 +38,18 @@ def ranges_of(steps: Sequence[Step]) -> Ranges:
 
 
 def _range_after(step: Step, stage: ValueStage, before: Range | None) -> Range | None:
-    has_constants = step.fitted is not None and not step.learns and not stage.needs_stats()
-    is_affine = has_constants and stage.affine(**step.arguments) is not None
+    is_affine = step.has_constants and stage.affine(**step.arguments) is not None
     if before == as_one(step.inputs).range and not is_affine:
         return as_one(step.outputs).range
     if before is None:
         return None if is_affine else stage.range_after(None)
-    if not (has_constants and step.columnwise) or stage.fills:
+    if not (step.has_constants and step.columnwise) or stage.fills:
         return stage.range_after(before)
     # Runs the stage on values from across the range.
     ends = _with_infinity(before)
     tried = np.linspace(*before, 257) if np.isfinite(ends).all() else np.array(ends)
-    with suppress(BadValues), np.errstate(all="ignore"):
-        reached = stage.apply(tried[:, None], **step.arguments)
-        return float(reached.min()), float(reached.max())
+    with suppress(ZeromeanError), np.errstate(all="ignore"):
+        return range_reached(step, tried)
     return stage.range_after(before)
 
 

@@ -1,1 +1,1 @@
-"""Pure: stages and a schema in, steps and passes out."""
+"""The planner: turns stages and a schema into steps and passes. It does no I/O."""

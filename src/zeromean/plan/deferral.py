@@ -30,7 +30,7 @@ def deferred_steps(write: Write, steps: Sequence[Step], loaded: Schema) -> dict[
         name = next(iter(step.names), "")
         if isinstance(step.stage, ValueStage) and name in loaded and step.column.is_dense:
             if step.key:
-                fact = f"scales {name!r} by {step.key!r}, which `scale: on-read` cannot."
+                fact = f"scales {name!r} by {step.key!r}, which `scale: on-read` does not support."
                 raise ZeromeanError(fact, "Remove `scale` from write.", place=step.place)
             if name in deferred or not step.column.scaled:
                 deferred.setdefault(name, []).append(step)
@@ -65,7 +65,7 @@ class Deferral:
         return isinstance(step.stage, ValueStage) and step.names[0] in self.steps
 
     def schema(self, written: Schema, with_flags: Sequence[str]) -> Schema:
-        """The columns of a part."""
+        """The columns that a part stores: deferred ones unscaled, and validity flags for those in `with_flags`."""
         stored = dict(written)
         for name, steps in self.steps.items():
             stored[name] = written[name].but(dtype=steps[0].column.dtype, scaled=False)
@@ -90,7 +90,7 @@ class Deferral:
         return columns
 
     def scaled(self, pixels: dict[str, Array], valid: dict[str, Flags]) -> dict[str, Array]:
-        """Some of the deferred columns, from their written layout, as a plain build has them."""
+        """Runs the deferred steps on stored pixels, which gives what a plain build would have written."""
         if not any(map(len, pixels.values())):  # a stage need not take an empty batch
             return {name: cells.astype(self.output.write.dtype) for name, cells in pixels.items()}
         schema = self.output.schema

@@ -13,13 +13,13 @@ from zeromean.core.batch import Array, Batch, Cells
 from zeromean.core.errors import ZeromeanError
 from zeromean.core.stage import Params
 
-#: The figures of a column's groups are recorded beside its overall ones, under these names with this before them.
+#: A column's statistics by group are recorded beside its overall ones, with this prefix, as in `group-mean`.
 PREFIX = "group-"
 
 
 @dataclass(frozen=True)
 class Grouping:
-    #: The column that names a row's group, its sorted values in train, and the rows of train that have one.
+    #: The column that names a row's group, its sorted values in train, and how many rows of train have one.
     key: str
     groups: Cells
     filled: int
@@ -29,20 +29,22 @@ class Grouping:
     def narrowed(self, channels: Sequence[int]) -> "Grouping":
         return replace(self, fitted={name: values[:, channels] for name, values in self.fitted.items()})
 
-    def places(self, batch: Batch, place: str) -> Array:
+    def group_numbers(self, batch: Batch, place: str) -> Array:
         """Each row's entry in the parameters."""
         from zeromean.core import arrow
         from zeromean.summaries.groups import indices_among
 
         if self.key not in batch.columns:
-            raise ZeromeanError(f"goes by each row's {self.key!r}.", "Give that column too.", place=place)
+            raise ZeromeanError(
+                f"needs the column {self.key!r} to find each row's group.", "Give that column too.", place=place
+            )
         keys = arrow.key_text(batch.columns[self.key], batch.valid.get(self.key))
         return np.minimum(indices_among(self.groups, keys), len(self.groups))
 
-    def of_rows(self, places: Array, axes: int) -> dict[str, Array]:
-        """The parameters for values that have this many axes."""
+    def of_rows(self, group_numbers: Array, axes: int) -> dict[str, Array]:
+        """Each row's parameters, shaped to broadcast against values that have this many axes."""
         between = tuple(range(1, axes - 1))
-        return {name: np.expand_dims(values.take(places, 0), between) for name, values in self.fitted.items()}
+        return {name: np.expand_dims(values.take(group_numbers, 0), between) for name, values in self.fitted.items()}
 
 
 def stats_by_group(columns: Sequence[dict[str, Any]], overall: Params) -> dict[str, Array]:

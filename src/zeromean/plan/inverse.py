@@ -10,7 +10,7 @@ from zeromean.plan.step import Step
 
 
 def undone(plan: Plan) -> list[Step]:
-    """The steps that stand between the written and the loaded units, last first.
+    """The steps that the inverse must undo, last first.
 
     A step that loses values but keeps their units, such as clip or resize, is not among them.
     """
@@ -26,12 +26,13 @@ def undone(plan: Plan) -> list[Step]:
 
 
 def inverted(plan: Plan, batch: Batch) -> Batch:
+    """Converts a batch of written columns back to the units in which they were loaded."""
     columns = batch.columns
     for step in undone(plan):
         if present := [name for name in step.outputs if name in columns]:
             groups = step.groups_of(Batch(columns))
             restored = _restored(step, Batch({name: columns[name] for name in present}), groups)
-            if isinstance(step.stage, Derivation) and step.only_adds:  # its source is recovered, unless that is given
+            if isinstance(step.stage, Derivation) and step.only_adds:  # recovers its source, unless that is given
                 columns = columns | {name: cells for name, cells in restored.items() if name not in columns}
             else:
                 columns = _replaced(columns, present, restored)

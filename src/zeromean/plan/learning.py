@@ -1,8 +1,8 @@
-"""From batches to summaries, and from summaries to parameters."""
+"""Fitting: from batches to summaries, and from summaries to parameters."""
 
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,23 +14,30 @@ from zeromean.plan.program import Program
 from zeromean.plan.step import Fits, Step, add_fits
 from zeromean.summaries import Histogram
 
-#: One summary for a step's numbers, or one for each of its columns as text. And the shape of one image.
-Learned = tuple[list[Any], tuple[int, ...]]
+
+class Learned(NamedTuple):
+    """What a step has gathered from some rows."""
+
+    #: One summary of its numbers, or one for each of its text columns.
+    summaries: list[Any]
+    #: The shape of one row's tensor, which a fit by pixel needs.
+    shape: tuple[int, ...]
 
 
 def _pooled(step: Step, values: Array) -> Array:
-    """(values, channels), where a channel is what the stage wants one entry for."""
-    pooling = step.pooling
-    return values.reshape(-1, 1 if pooling == "all" else values[0].size if pooling == "pixel" else values.shape[-1])
+    """Reshapes values to two axes, with one column for each parameter that the stage fits."""
+    if step.pooling == "all":
+        return values.reshape(-1, 1)
+    return values.reshape(-1, values[0].size if step.pooling == "pixel" else values.shape[-1])
 
 
 def summarize(steps: Sequence[Step], batches: Iterable[Batch], weights: Array | None = None) -> list[Learned]:
-    """The summaries that the unfitted ones among the steps need, in their order."""
+    """Runs the steps over the batches, and returns what each unfitted step has gathered, in their order."""
     wanted: dict[int, Any] = {id(step): step.collector for step in steps if step.fitted is None}
     learned: dict[int, Learned] = {}
     bulky = [key for key, kind in wanted.items() if has_trait(kind, "bulky") and not isinstance(kind, Collector)]
     held: dict[int, list[Floats]] = {key: [] for key in bulky if weights is None}
-    # Steps that want the same of the very same cells share it. The cells are kept so that their ids stay theirs.
+    # Steps that want the same summary of the same cells share it. Holding the cells keeps their ids unique.
     shared: dict[object, tuple[list[Any], list[Cells]]] = {}
 
     def observe(step: Step, batch: Batch) -> None:
@@ -38,11 +45,12 @@ def summarize(steps: Sequence[Step], batches: Iterable[Batch], weights: Array | 
         shape = getattr(cells[0], "shape", ())[1:]
         if id(step) in held:  # one large sort beats many merges
             held[id(step)].append(_pooled(step, batch.floats(step.names)))
-            learned[id(step)] = [], shape
+            learned[id(step)] = Learned([], shape)
             return
-        if (key := (kind, step.pooling, *map(id, cells))) not in shared:
+        key = (kind, step.pooling, *map(id, cells))
+        if key not in shared:
             shared[key] = _summaries(step, kind, batch, weights), cells
-        found = shared[key][0], shape
+        found = Learned(shared[key][0], shape)
         learned[id(step)] = merged(step, learned[id(step)], found) if id(step) in learned else found
 
     program = Program(steps, observe=observe, on_train=True)
@@ -50,7 +58,8 @@ def summarize(steps: Sequence[Step], batches: Iterable[Batch], weights: Array | 
         program(batch)
         shared.clear()
     for key, blocks in held.items():
-        learned[key] = [wanted[key].of(np.concatenate([block.T for block in blocks], 1).T)], learned[key][1]
+        summary = wanted[key].of(np.concatenate([block.T for block in blocks], 1).T)  # each column is contiguous
+        learned[key] = Learned([summary], learned[key].shape)
     return [learned[key] for key in wanted]
 
 
@@ -66,15 +75,16 @@ def _summaries(step: Step, kind: Any, batch: Batch, weights: Array | None) -> li
     return [kind.of(values) if weights is None else kind.of(values, _pooled(step, weights))]
 
 
-def summarize_levels(steps: Sequence[Step], histogram: Histogram) -> list[Learned]:
-    """The same from the histogram of the input: the steps run on each level once."""
+def summarize_histogram(steps: Sequence[Step], histogram: Histogram) -> list[Learned]:
+    """Like `summarize`, from a histogram of the input. The steps run once on each possible pixel value."""
     return summarize(steps, [Batch({steps[0].names[0]: histogram.values()[None, None]})], histogram.counts)
 
 
 def merged(step: Step, first: Learned, second: Learned) -> Learned:
-    if first[1] != second[1] and step.pooling == "pixel":
+    if first.shape != second.shape and step.pooling == "pixel":
         raise ZeromeanError("`per: pixel` needs images of one size.", "Put `resize` before it.", place=step.place)
-    return [one.merge(other) for one, other in zip(first[0], second[0], strict=True)], first[1]
+    pairs = zip(first.summaries, second.summaries, strict=True)
+    return Learned([one.merge(other) for one, other in pairs], first.shape)
 
 
 def fitted(steps: Sequence[Step], summaries: Sequence[Learned], followers: Sequence[Step] = ()) -> Fits:
@@ -119,7 +129,7 @@ def _check_not_infinite(params: Params) -> None:
 
 
 def _passed_through(step: Step, fits: Fits, learned: Learned) -> Learned:
-    """The quantiles of what a fitted step gives, from those of what it takes."""
+    """Maps the quantiles of a fitted step's input to those of its output."""
     stage = step.stage
     assert isinstance(stage, ValueStage)
     fitted = step.saved_fit(fits) or {}
@@ -127,4 +137,4 @@ def _passed_through(step: Step, fits: Fits, learned: Learned) -> Learned:
     def applied(channel: int, values: Floats) -> Floats:
         return stage.apply(values[:, None], **{key: value[..., [channel]] for key, value in fitted.items()})[:, 0]
 
-    return [learned[0][0].mapped(applied)], learned[1]
+    return Learned([learned.summaries[0].mapped(applied)], learned.shape)

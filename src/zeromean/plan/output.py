@@ -1,5 +1,6 @@
-"""The last touch before values are written or served: their type, their fill and their layout."""
+"""Gives values their final form before they are written or served: the dtype, the fill for gaps, and the layout."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,25 +19,23 @@ class Output:
     schema: Schema
 
     def cast(self, values: Array, names: tuple[str, ...], is_dense: bool) -> Array:
-        """Scaled values in the type that is written. An image's missing ones become `fill`."""
+        """Casts scaled values to the written dtype. In a tensor, missing values become `fill`."""
         with np.errstate(over="ignore"):
             result = values.astype(self.write.dtype)
         if not np.isfinite(result).all():
             if (infinite := np.isinf(result)).any():
                 first = tuple(np.argwhere(infinite)[0])
                 name, value = names[first[-1] if len(names) > 1 else 0], values[first]
-                remedy = (
-                    "Choose a wider `dtype`, or scale or clip it first." if np.isfinite(value) else "Make it missing."
-                )
-                raise ZeromeanError(
-                    f"column {name!r} reaches {value:g}, which {self.write.dtype} cannot hold.", remedy, place="write"
-                )
+                fact = f"column {name!r} reaches {value:g}, which {self.write.dtype} cannot hold."
+                if np.isfinite(value):
+                    raise ZeromeanError(fact, "Choose a wider `dtype`, or scale or clip it first.", place="write")
+                raise ZeromeanError(fact, "Make it missing.", place="write")
             if is_dense:
                 result[np.isnan(result)] = self.write.fill
         return result
 
     def __call__(self, batch: Batch, done: frozenset[str]) -> Batch:
-        """The columns of the schema that the batch has. Those that are `done` were cast already."""
+        """Finishes those columns of the schema that the batch has. The columns in `done` are cast already."""
         columns, valid = {}, {}
         for name, column in self.schema.items():
             if (cells := batch.columns.get(name)) is None:
@@ -100,7 +99,7 @@ class Output:
 
 
 def with_places(ids: Cells, places: Cells) -> Cells:
-    """The ids of tiles, from those of their scenes."""
+    """Appends each tile's position to the id of the image that it was cut from."""
     if not places.buffers()[2]:  # there are no tiles, which spares most builds a slow import
         return ids
     import pyarrow.compute as pc
@@ -109,5 +108,5 @@ def with_places(ids: Cells, places: Cells) -> Cells:
 
 
 def values_in(column: Column) -> int:
-    """How many values one row has, at the least."""
-    return int(np.prod([length or 1 for length in column.shape])) if column.shape else 1
+    """How many values one row of a column has. An axis of unknown length counts as 1."""
+    return math.prod(length or 1 for length in column.shape)

@@ -9,11 +9,13 @@ from zeromean.routing.pipeline import Pipeline
 from zeromean.routing.shuffle import Shuffle
 from zeromean.routing.split import Split
 
-Kind: TypeAlias = Literal["hash", "read", "decode", "choose", "split", "fit", "reshape", "compare", "shuffle", "write"]
+Kind: TypeAlias = Literal[
+    "fingerprint", "read", "decode", "choose", "split", "fit", "reshape", "compare", "shuffle", "write"
+]
 
 
 class Pass(NamedTuple):
-    """The file of run/ that is named for `kind` carries it out."""
+    """One trip over the rows. The file of run/ that is named for `kind` carries it out."""
 
     kind: Kind
     #: An index in the pipeline: the stage that `choose` runs, or the one before which `fit` and `reshape` stop.
@@ -22,32 +24,36 @@ class Pass(NamedTuple):
 
 def applying_passes(pipeline: Pipeline, plan: Plan, has_files: bool) -> list[Pass]:
     """`apply` learns nothing and keeps every row, in order."""
-    reshaping = [Pass("reshape", len(pipeline.entries))] if _late_geometry(plan) else []
-    return [Pass("read"), *[Pass("decode")] * has_files, Pass("compare"), *reshaping, Pass("write")]
+    passes = [Pass("read"), Pass("decode"), Pass("compare")] if has_files else [Pass("read"), Pass("compare")]
+    if _late_geometry(plan):
+        passes.append(Pass("reshape", len(pipeline.entries)))
+    return [*passes, Pass("write")]
 
 
 def building_passes(pipeline: Pipeline, plan: Plan, has_files: bool) -> list[Pass]:
-    """`hash` stands where all inputs are known, since a build whose inputs have not changed ends there."""
-    first = [Pass("choose", at) for at in sorted(plan.before_decoding)]
-    passes = [Pass("read"), *first]
-    passes = [*passes, Pass("hash"), Pass("decode")] if has_files else [Pass("hash"), *passes]
+    """`fingerprint` comes as soon as all inputs are known, since a build that is up to date ends there."""
+    reading = [Pass("read"), *(Pass("choose", index) for index in sorted(plan.before_decoding))]
+    passes = [*reading, Pass("fingerprint"), Pass("decode")] if has_files else [Pass("fingerprint"), *reading]
     passes += _in_stage_order(pipeline, plan)
-    return [*passes, *[Pass("shuffle")] * (pipeline.find(Shuffle) is not None), Pass("write")]
+    if pipeline.find(Shuffle) is not None:
+        passes.append(Pass("shuffle"))
+    return [*passes, Pass("write")]
 
 
 def _in_stage_order(pipeline: Pipeline, plan: Plan) -> Iterator[Pass]:
     """A row stage acts where it stands: the fits before it see the rows that it drops, and those after it do not."""
-    split = [Pass("split", at) for at, entry in enumerate(pipeline.entries) if isinstance(entry.stage, Split)]
+    pending_split = [index for index, entry in enumerate(pipeline.entries) if isinstance(entry.stage, Split)]
     choosers = [step.at for step in plan.steps if isinstance(step.stage, RowStage)]
     end, start = len(pipeline.entries), 0
-    for stop in (*(at for at in choosers if at not in plan.before_decoding), end):
-        reshapes = any(start < at < stop for at in _late_geometry(plan))
-        # A stage whose columns a fit is yet to make has no step so far, but may well learn.
-        learns = any(step.wave and 0 < step.at < stop for step in plan.steps)
+    for stop in (*(index for index in choosers if index not in plan.before_decoding), end):
+        reshapes = any(start < index < stop for index in _late_geometry(plan))
+        learns = any(step.sweep and 0 < step.at < stop for step in plan.steps)
+        # There is always a last fit: a stage whose columns are still unknown has no step yet, but may learn.
         fits = learns or reshapes or stop == end
         # Everything is learned from train, wherever `split` stands.
-        if split and (fits or split[0].at < stop):
-            yield split.pop()
+        if pending_split and (fits or pending_split[0] < stop):
+            pending_split.clear()
+            yield Pass("split")
         if fits:
             yield Pass("fit", stop)
         if reshapes:
@@ -58,4 +64,5 @@ def _in_stage_order(pipeline: Pipeline, plan: Plan) -> Iterator[Pass]:
 
 
 def _late_geometry(plan: Plan) -> list[int]:
+    """The indices of the geometry stages that cannot run while decoding."""
     return [step.at for step in plan.steps if isinstance(step.stage, Geometry)]

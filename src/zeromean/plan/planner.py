@@ -8,7 +8,7 @@ from zeromean.core.batch import KEYS
 from zeromean.core.errors import Mistakes, ZeromeanError
 from zeromean.core.schema import Column, Schema
 from zeromean.core.stage import Coverage, Derivation, Geometry, RowStage, TableStage, ValueStage
-from zeromean.plan.binding import Binder, with_keys
+from zeromean.plan.binder import Binder, with_keys
 from zeromean.plan.deferral import deferred_steps
 from zeromean.plan.profile import Profile
 from zeromean.plan.step import Fits, Step
@@ -18,16 +18,22 @@ from zeromean.routing.write import Write
 
 @dataclass(frozen=True)
 class Plan:
+    """The steps of a pipeline, for one schema and for what has been learned so far."""
+
     #: The columns as loaded, and as written.
     loaded: Schema
     written: Schema
-    #: The steps that run while decoding, and those that run on what that gives. A row stage may be in both.
+    #: The steps that run while decoding, and those that run on the decoded rows. A row stage may be in both.
     early: tuple[Step, ...]
     steps: tuple[Step, ...]
     #: What was learned, and the parameters that follow from it or from the options.
     fits: Fits
     #: The indices of the row stages that choose before any file is read.
     before_decoding: frozenset[int] = frozenset()
+
+    @property
+    def all_steps(self) -> tuple[Step, ...]:
+        return (*self.early, *self.steps)
 
     @cached_property
     def decoded(self) -> Schema:
@@ -36,11 +42,11 @@ class Plan:
 
     @cached_property
     def ready(self) -> list[Step]:
-        """The unfitted steps that wait for no other. They can share one pass."""
+        """The unfitted steps that depend on no other unfitted step. One sweep over train fits them all."""
         ready, waiting = [], set[str]()
         for step in self.steps:
             blocked = not waiting.isdisjoint(step.needed)
-            if step.wave == 1 and not blocked and waiting.isdisjoint(step.needed_to_fit):
+            if step.sweep == 1 and not blocked and waiting.isdisjoint(step.needed_to_fit):
                 ready.append(step)
             if (blocked or step.fitted is None) and not step.measures:
                 waiting.update(step.outputs)
@@ -48,12 +54,14 @@ class Plan:
 
     @property
     def tiles(self) -> bool:
-        return any(isinstance(step.stage, Geometry) and step.stage.tiles for step in (*self.early, *self.steps))
+        return any(isinstance(step.stage, Geometry) and step.stage.tiles for step in self.all_steps)
 
     def reads(self, as_numbers: bool = False, choosing: bool = False) -> set[str]:
-        """The loaded columns that the stages use, or only those that they compute with.
+        """The loaded columns that the stages use.
 
-        With `choosing`, also those that only a row stage looks at, which serving does not need.
+        Args:
+            as_numbers: Only those that must hold numbers.
+            choosing: Also those that only a row stage looks at, which serving does not need.
         """
         used: set[str] = set()
         made: set[str] = set()
@@ -62,7 +70,8 @@ class Plan:
             if isinstance(stage, Profile) or step.drops or (isinstance(stage, RowStage) and not choosing):
                 continue
             computes = isinstance(stage, ValueStage) or _computes_with_inputs(stage)
-            used |= step.inputs.keys() - made if computes or not as_numbers else set()
+            if computes or not as_numbers:
+                used |= step.inputs.keys() - made
             used |= {name for name, column in step.reads.items() if column.kind == "number" or not as_numbers} - made
             if isinstance(stage, Derivation):
                 made.update(step.outputs)
@@ -72,16 +81,16 @@ class Plan:
 
     @cached_property
     def coverage(self) -> dict[str, Coverage]:
-        """For each loaded column whose values a fitted stage tells apart, the values that it knows."""
+        """For each loaded column that a fitted stage treats as categories, the categories that it knows."""
         found: dict[str, Coverage] = {}
-        for step in sorted(self.steps, key=lambda step: step.grouping is not None):  # groups say less of their values
+        for step in sorted(self.steps, key=lambda step: step.grouping is not None):  # groups last: they have no counts
             for name in step.coverage.keys() & self.loaded.keys():
                 found.setdefault(name, step.coverage[name])
         return found
 
     @cached_property
     def spellings(self) -> dict[str, list[str]]:
-        """For each column of `coverage`, the values that any step knows. One may pool what another tells apart."""
+        """For each column of `coverage`, the categories that any step knows. Steps may know different ones."""
         known: dict[str, dict[str, None]] = {name: {} for name in self.coverage}
         for step in self.steps:
             for name in step.coverage.keys() & known.keys():
@@ -90,12 +99,12 @@ class Plan:
 
     @property
     def row_keys(self) -> list[str]:
-        """Those of the runner's keys that its table stages read."""
+        """The runner's row and fold keys that some table stage reads."""
         steps = [step for step in self.steps if isinstance(step.stage, TableStage)]
         return [key for key in KEYS if any(key in step.reads for step in steps)]
 
     def before_counting(self, name: str) -> tuple[Step, ...]:
-        """The steps before the first that tells the values of a column of `coverage` apart."""
+        """The steps before the first one that treats this column as categories."""
         return tuple(takewhile(lambda step: name not in step.coverage, self.steps))
 
     def missing_in_train(self, name: str, train_rows: int) -> float | None:
@@ -124,14 +133,20 @@ def _computes_with_inputs(stage: object) -> bool:
 
 
 def plan(pipeline: Pipeline, schema: Schema, fits: Fits | None = None, profiled: bool = True) -> Plan:
-    """With `profiled`, the columns that the stages read are also measured as they were loaded."""
-    keys = {name: at for at, entry in enumerate(pipeline.entries) for name in entry.stage.key_columns()}
+    """Binds every stage to its columns, and raises all of the pipeline's mistakes at once.
+
+    Args:
+        schema: The columns as loaded.
+        fits: What has been learned so far.
+        profiled: Adds a first step that measures the loaded numbers, for `drift` and `report` to compare with.
+    """
+    keys = {name: index for index, entry in enumerate(pipeline.entries) for name in entry.stage.key_columns()}
     schema = with_keys(schema, keys)
-    binder = Binder(dict(schema), {at: dict(columns) for at, columns in (fits or {}).items()}, keys)
+    binder = Binder(dict(schema), {index: dict(columns) for index, columns in (fits or {}).items()}, keys)
     mistakes = []
-    for at, entry in enumerate(pipeline.entries):
+    for index, entry in enumerate(pipeline.entries):
         try:
-            binder.add(at, entry)
+            binder.add(index, entry)
         except ValueError as error:
             mistakes.append(ZeromeanError(str(error), place=str(entry)))
     if mistakes:
@@ -142,7 +157,7 @@ def plan(pipeline: Pipeline, schema: Schema, fits: Fits | None = None, profiled:
     result = Plan(schema, binder.schema, early, steps, binder.fits, frozenset(binder.before_decoding))
     if not profiled:
         return result
-    read, first = result.reads(), Binder(result.decoded, binder.fits)
+    read, profiler = result.reads(), Binder(result.decoded, binder.fits)
     names = [name for name, column in schema.items() if column.kind == "number" and (name in read or column.is_image)]
-    first.add_value_steps(0, pipeline.entries[0], Profile(), names)
-    return replace(result, steps=(*first.steps, *steps))
+    profiler.add_value_steps(0, pipeline.entries[0], Profile(), names)
+    return replace(result, steps=(*profiler.steps, *steps))

@@ -1,4 +1,4 @@
-"""The train split as it was loaded, which `apply` and `report` compare with."""
+"""A hidden first stage that measures train as it was loaded. `apply`, `drift` and `report` compare with that."""
 
 import numpy as np
 

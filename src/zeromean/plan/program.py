@@ -23,9 +23,9 @@ class Program:
     """The work of some steps, as a function of a batch. It is safe to share between threads.
 
     Args:
-        steps: Those that choose rows or only measure are passed over.
+        steps: The steps to run. Those that choose rows or only measure are skipped.
         output: Gives the result its written form.
-        observe: Is shown the batch at each step that is not yet fitted.
+        observe: Is called with the batch at each step that is not yet fitted.
         on_train: Whether the rows are those that the steps were fitted on, which cross-fitting must know.
     """
 
@@ -46,14 +46,16 @@ class Program:
                 read_later.update(first.needed_to_fit)
             elif isinstance(first.stage, ValueStage):
                 # The last steps on a column give the written type themselves, so that a lookup table holds it.
-                is_last = read_later.isdisjoint(first.names) and all(each.scaled for each in run[-1].outputs.values())
-                written.update(first.names if is_last else ())
+                is_scaled = all(column.scaled for column in run[-1].outputs.values())
+                is_last = read_later.isdisjoint(first.names) and is_scaled
+                if is_last:
+                    written.update(first.names)
                 actions.append(Values.of(run, output if is_last else None))
             elif isinstance(first.stage, TableStage):
                 given = [name for name in first.needed if on_train or name not in KEYS]
-                actions.append(partial(_table, first, given))
+                actions.append(partial(_apply_table_step, first, given))
             else:
-                actions.append(partial(_geometry, first, Chain([first])))
+                actions.append(partial(_apply_geometry_step, first, Chain([first])))
             read_later.update(name for step in run for name in step.needed)
         self._actions, self._output, self._written = actions[::-1], output, frozenset(written)
 
@@ -67,7 +69,7 @@ class Program:
 def _runs(steps: Sequence[Step]) -> list[list[Step]]:
     """The steps that have work to do. Neighbouring value steps on the same columns share a run."""
 
-    def shared(step: Step) -> object:
+    def run_key(step: Step) -> object:
         return step.names if isinstance(step.stage, ValueStage) and step.fitted is not None else id(step)
 
     working = (
@@ -75,7 +77,7 @@ def _runs(steps: Sequence[Step]) -> list[list[Step]]:
         for step in steps
         if step.fitted is None or not (step.measures or step.drops or isinstance(step.stage, RowStage))
     )
-    return [list(run) for _, run in groupby(working, shared)]
+    return [list(run) for _, run in groupby(working, run_key)]
 
 
 def _observed(observe: Observer, step: Step, batch: Batch) -> Batch:
@@ -83,7 +85,7 @@ def _observed(observe: Observer, step: Step, batch: Batch) -> Batch:
     return batch
 
 
-def _table(step: Step, given: list[str], batch: Batch) -> Batch:
+def _apply_table_step(step: Step, given: list[str], batch: Batch) -> Batch:
     result = step.apply(batch.only(given))
     _check_result(step, result, len(batch))
     for name in step.names:
@@ -105,16 +107,16 @@ def _check_result(step: Step, result: Batch, rows: int) -> None:
             fact = f"gives {len(cells):,} rows of {name!r} for {rows:,}."
             raise ZeromeanError(fact, "Keep every row. To leave some out, write a RowStage.", place=step.place)
         shape, declared = getattr(cells, "shape", (rows,))[1:], step.outputs[name].shape
-        if shape != declared and not step.outputs[name].is_ragged and not _fits(shape, declared):
+        if shape != declared and not step.outputs[name].is_ragged and not _matches(shape, declared):
             fact = f"gives rows of {name!r} the shape {shape}, but its `outputs` declares {declared}."
             raise ZeromeanError(fact, place=step.place)
 
 
-def _fits(shape: tuple[int, ...], declared: tuple[int | None, ...]) -> bool:
+def _matches(shape: tuple[int, ...], declared: tuple[int | None, ...]) -> bool:
     return len(shape) == len(declared) and all(want in (None, have) for have, want in zip(shape, declared, strict=True))
 
 
-def _geometry(step: Step, chain: Chain, batch: Batch) -> Batch:
+def _apply_geometry_step(step: Step, chain: Chain, batch: Batch) -> Batch:
     """The other columns of a row are repeated for each of its tiles."""
     assert isinstance(step.stage, Geometry)
     rows, samples = list[int](), list[Sample]()
@@ -125,7 +127,7 @@ def _geometry(step: Step, chain: Chain, batch: Batch) -> Batch:
             raise ZeromeanError(f"an image {error.fact}", error.remedy, place=step.place) from None
         rows += [row] * (len(samples) - len(rows))
     if len({_shapes(sample, step.inputs) for sample in samples}) != 1:
-        fact = "gives images of several sizes, or none."
+        fact = "gives images of different sizes, or no image."
         raise ZeromeanError(fact, "Move it before the value stages.", place=step.place)
     moved = to_batch(samples, [name for name, column in step.inputs.items() if column.is_ragged])
     others = batch.only(name for name in batch.columns if name not in (*step.names, PLACE)).take(np.array(rows))

@@ -78,7 +78,7 @@ def _refusal(stage: ColumnStage, name: str, column: Column) -> str:
 
 
 def as_one(columns: Schema) -> Column:
-    """A tensor as it is, and scalar columns as one vector."""
+    """Describes the array that a value stage gets: a tensor as it is, or scalar columns as one vector."""
     first = next(iter(columns.values()))
     if first.shape:
         return first

@@ -20,16 +20,16 @@ from zeromean.plan.selection import as_one
 
 #: One stage's parameters: `fit[column][name]`. They are plain data, unless the stage `keeps_arrays`.
 RecordedFit: TypeAlias = dict[str, dict[str, Any]]
-#: By the stage's index in the pipeline.
+#: The parameters of all stages, by each stage's index in the pipeline.
 Fits: TypeAlias = dict[int, RecordedFit]
-#: Stands for the column of a table stage that is fitted on all of its columns together.
+#: The column name under which a fit is recorded if it covers several columns together.
 TOGETHER = "*"
 
 Data = TypeVar("Data")
 
 
 class Step(msgspec.Struct, frozen=True, dict=True):
-    """A value stage makes one step for all its scalar columns, and one for each tensor."""
+    """A stage bound to some columns. A value stage has one step for all its scalar columns, and one for each tensor."""
 
     #: The stage's index in the pipeline.
     at: int
@@ -39,15 +39,16 @@ class Step(msgspec.Struct, frozen=True, dict=True):
     #: The columns that it replaces, and those that take their place.
     inputs: Schema
     outputs: Schema
-    #: None while it, or a fit that it depends on, is yet to be learned.
+    #: Its parameters. None until they, and any that they depend on, have been learned.
     fitted: Params | None = None
-    #: Whether it learns from the data, and in which of the passes still to come, from 1. Once it is fitted, 0.
+    #: Whether it learns from the data.
     learns: bool = False
-    wave: int = 0
+    #: Which of the coming sweeps over train will fit it, counted from 1. It is 0 if there is nothing left to learn.
+    sweep: int = 0
     #: Whether the histogram of 8- or 16-bit input is enough to fit it.
-    on_levels: bool = False
-    #: Whether it is fitted in the same pass as the step before it, on that step's quantiles mapped through that step.
-    follows: bool = False
+    fits_from_histogram: bool = False
+    #: Whether it is fitted from the previous step's quantiles, mapped through that step, which saves a sweep.
+    shares_quantiles: bool = False
     #: The columns that it uses and leaves as they are.
     reads: Schema = {}
     #: For a value step whose parameters differ by group. `fitted` then has the overall ones.
@@ -60,7 +61,7 @@ class Step(msgspec.Struct, frozen=True, dict=True):
 
     @cached_property
     def collector(self) -> type[Summary] | Collector | None:
-        """What it learns from."""
+        """The kind of summary that it is fitted from, if any."""
         return self.stage.needs(as_one(self.inputs or self.reads)) if isinstance(self.stage, ColumnStage) else None
 
     @property
@@ -74,8 +75,8 @@ class Step(msgspec.Struct, frozen=True, dict=True):
         return tuple(self.inputs)
 
     @cached_property
-    def _positions(self) -> dict[str, int]:
-        return {name: position for position, name in enumerate(self.inputs)}
+    def _column_numbers(self) -> dict[str, int]:
+        return {name: number for number, name in enumerate(self.inputs)}
 
     @property
     def _record_name(self) -> str:
@@ -85,6 +86,12 @@ class Step(msgspec.Struct, frozen=True, dict=True):
     @property
     def column(self) -> Column:
         return next(iter(self.needed.values()))
+
+    @property
+    def has_constants(self) -> bool:
+        """Whether its parameters are known and do not depend on the data."""
+        assert isinstance(self.stage, ValueStage)
+        return self.fitted is not None and not self.learns and not self.stage.needs_stats()
 
     @property
     def measures(self) -> bool:
@@ -127,7 +134,7 @@ class Step(msgspec.Struct, frozen=True, dict=True):
 
     @cached_property
     def coverage(self) -> dict[str, Coverage]:
-        """The column whose values it tells apart, if there is one, with the values that it knows."""
+        """If it treats a column as categories: that column's name, and the categories that it knows."""
         if self.grouping:
             return {self.grouping.key: Coverage(self.grouping.groups.to_pylist(), self.grouping.filled)}
         if not (isinstance(self.stage, ColumnStage) and self.fitted and len(self.names) == 1):
@@ -136,7 +143,7 @@ class Step(msgspec.Struct, frozen=True, dict=True):
         return {self.names[0]: coverage} if coverage else {}
 
     def formula(self) -> str:
-        """With the constants that are known before any fit."""
+        """The stage's formula, with any constants that are known before a fit."""
         formula = self.stage.formula_for(self.column) if self.needed else self.stage.formula()
         return f"{formula}, within each {self.key!r}" if self.key and not self.measures else formula
 
@@ -146,7 +153,7 @@ class Step(msgspec.Struct, frozen=True, dict=True):
         return next(iter(self.reads), None) if isinstance(self.stage, ValueStage) else None
 
     def groups_of(self, batch: Batch) -> Array | None:
-        return self.grouping.places(batch, self.place) if self.grouping else None
+        return self.grouping.group_numbers(batch, self.place) if self.grouping else None
 
     def arguments_for(self, groups: Array | None) -> dict[str, Any]:
         """The keywords of `apply` for rows in these groups, which come from `groups_of`."""
@@ -155,7 +162,7 @@ class Step(msgspec.Struct, frozen=True, dict=True):
         return self.grouping.of_rows(groups, 1 + max(len(self.column.shape), 1))
 
     def apply(self, data: Data, groups: Array | None = None) -> Data:
-        """A value stage's values, or a table stage's batch, through the stage."""
+        """Applies the stage: a value stage to an array, or a table stage to a batch."""
         stage: Any = self.stage
         try:
             return cast(Data, stage.apply(data, **self.arguments_for(groups)))
@@ -163,17 +170,17 @@ class Step(msgspec.Struct, frozen=True, dict=True):
             raise self.blame(error) from None
 
     def narrowed(self, names: Sequence[str]) -> "Step":
-        """The same for some of its columns, which a columnwise step allows."""
+        """A copy of a columnwise step that covers only the named columns."""
         if tuple(names) == self.names:
             return self
-        chosen = [self._positions[name] for name in names]
+        chosen = [self._column_numbers[name] for name in names]
         fitted = self.fitted and {key: value[..., chosen] for key, value in self.fitted.items()}
         inputs, outputs = ({name: schema[name] for name in names} for schema in (self.inputs, self.outputs))
         grouping = self.grouping and self.grouping.narrowed(chosen)
         return replace(self, inputs=inputs, outputs=outputs, fitted=fitted, grouping=grouping)
 
     def recorded(self, params: Params) -> RecordedFit:
-        """What a fit returned, as plain data by column."""
+        """Converts what a fit returned into plain data by column, as params.json stores it."""
         if self.key and "groups" in params:
             return self._recorded_by_group(self.key, params)
         if isinstance(self.stage, TableStage):
@@ -181,7 +188,7 @@ class Step(msgspec.Struct, frozen=True, dict=True):
         if self.column.shape:
             return {self._record_name: {key: np.atleast_1d(value).tolist() for key, value in params.items()}}
         by_key = {key: _by_column(value, len(self.names)) for key, value in params.items()}
-        return {name: {key: by_key[key][position] for key in by_key} for name, position in self._positions.items()}
+        return {name: {key: by_key[key][number] for key in by_key} for name, number in self._column_numbers.items()}
 
     def _recorded_by_group(self, key: str, params: Params) -> RecordedFit:
         """The groups are listed once, under their key. There may be millions, so their statistics stay arrays."""
@@ -239,7 +246,7 @@ def as_arrays(params: Params) -> dict[str, Any]:
 
 
 def as_saved(columns: RecordedFit) -> RecordedFit:
-    """Without the parameters that only the build needs, whose names start with an underscore."""
+    """Leaves out the parameters whose names start with an underscore. Only the build needs those."""
     return {
         name: {key: value for key, value in params.items() if not key.startswith("_")}
         for name, params in columns.items()
@@ -259,7 +266,7 @@ def add_fits(fits: Fits, new: Fits) -> None:
 
 
 def _by_column(value: Any, columns: int) -> Any:
-    """A list with an entry for each column, from a value whose last axis has one, or one for all."""
+    """Splits a value along its last axis into one entry a column. A single entry is repeated for all."""
     value = np.atleast_1d(value)
     if value.shape[-1] != columns:
         value = np.broadcast_to(value, (*value.shape[:-1], columns))
@@ -269,9 +276,10 @@ def _by_column(value: Any, columns: int) -> Any:
 def upstream(
     steps: Sequence[Step], wanted: Sequence[Step], columns: Sequence[str] = ()
 ) -> tuple[list[Step], list[str]]:
-    """Prunes a plan to the `wanted` steps and what they and `columns` depend on. Also gives the columns to load.
+    """Prunes `steps` to the `wanted` ones and those that they or `columns` depend on.
 
-    A wanted step is one that is to be fitted or that chooses rows. It may be a narrowed copy of one in `steps`.
+    Returns those steps and the stored columns that they read. A wanted step is one that is to be fitted or that chooses
+    rows. It may be a narrowed copy of one in `steps`.
     """
     by_identity = {_identity(step, next(iter(step.needed), "")): step for step in wanted}
     needed = dict.fromkeys(columns)
@@ -299,7 +307,10 @@ def _identity(step: Step, name: str) -> tuple[object, ...]:
 
 
 def without(steps: Sequence[Step], absent: Iterable[str]) -> tuple[list[Step], set[str]]:
-    """The steps for rows that lack some columns, such as a test split's target, and the outputs that they then lack."""
+    """Adapts steps to rows that lack some columns, such as the target of a test split.
+
+    Returns the steps that can still run, and the columns that are absent after them.
+    """
     absent, kept = set(absent), []
     for step in steps:
         uses = [name for name in step.needed if not is_bookkeeping(name) and name != step.key]

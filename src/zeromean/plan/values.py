@@ -16,12 +16,12 @@ _LOOKUPS = 1 << 16  # values at a time: np.take widens its indices to 64 bits
 
 
 class Values:
-    """Steps that have the same columns. With an `output`, the result comes in the type that is written."""
+    """Applies consecutive value steps on the same columns. With an `output`, the result has the written dtype."""
 
     def __init__(self, steps: Sequence[Step], output: Output | None) -> None:
         self.steps, self.output, self.names = steps, output, steps[0].names
         self.columnwise = all(step.columnwise for step in steps)
-        #: The steps that have promised nothing, and are yet to show that they take each row by itself.
+        #: The steps that are not elementwise, until a check has shown that they treat each row independently.
         self._unproven = {id(step) for step in steps if not step.columnwise}
 
     @staticmethod
@@ -30,8 +30,9 @@ class Values:
 
     def __call__(self, batch: Batch) -> Batch:
         batch.columns.update(self.results(batch))
-        for name in self.names if batch.valid else ():
-            batch.valid.pop(name, None)  # what is missing is NaN now
+        if batch.valid:
+            for name in self.names:
+                batch.valid.pop(name, None)  # missing values are NaN now
         return batch
 
     def results(self, batch: Batch) -> dict[str, Array]:
@@ -43,7 +44,8 @@ class Values:
 
     def evaluated(self, values: Floats, groups: Sequence[Array | None] = ()) -> Array:
         for step, groups_of_rows in zip_longest(self.steps, groups):
-            shape, first_row = values.shape, values[:1].copy() if id(step) in self._unproven else None
+            shape = values.shape
+            first_row = values[:1].copy() if id(step) in self._unproven else None
             values = step.apply(values, groups_of_rows)
             if getattr(values, "shape", None) != shape:
                 raise ZeromeanError("its `apply` must return an array of the shape that it is given.", place=step.place)
@@ -55,7 +57,7 @@ class Values:
 
 def _check_rows_are_independent(step: Step, row: Floats, result_in_batch: Floats) -> None:
     if not np.allclose(step.apply(row), result_in_batch, rtol=1e-6, atol=1e-9, equal_nan=True):
-        fact = "gives a row another result alone than among other rows, so it could not be served."
+        fact = "gives a row a different result alone than in a batch, so it could not be served."
         raise ZeromeanError(fact, "Learn what it needs of the other rows with `needs` and `fit`.", place=step.place)
 
 
@@ -72,13 +74,15 @@ class _Scalars(Values):
         return results
 
     def _parts(self, rows: int) -> list[Values]:
-        """The same for a few columns at a time, so that their values stay in the processor's cache."""
-        width = 1 << max(_CACHED_VALUES // max(rows, 1), 1).bit_length() - 1
+        """Divides the work into groups of a few columns, so that their values stay in the processor's cache."""
+        most = max(_CACHED_VALUES // max(rows, 1), 1)
+        width = 2 ** (most.bit_length() - 1)  # a power of two, so that batches of similar sizes share their groups
         if width >= len(self.names) or not self.columnwise:
             return [self]
         if width not in self._narrow:
-            groups = (self.names[at : at + width] for at in range(0, len(self.names), width))
-            self._narrow[width] = [Values([step.narrowed(own) for step in self.steps], self.output) for own in groups]
+            groups = (self.names[start : start + width] for start in range(0, len(self.names), width))
+            narrowed = ([step.narrowed(names) for step in self.steps] for names in groups)
+            self._narrow[width] = [Values(steps, self.output) for steps in narrowed]
         return self._narrow[width]
 
 
@@ -86,7 +90,7 @@ class _Tensor(Values):
     def __init__(self, steps: Sequence[Step], output: Output | None) -> None:
         super().__init__(steps, output)
         #: The steps that were fitted pixel by pixel, each with its height and width.
-        self._sized = [(step, each.shape[:2]) for step in steps for each in step.arguments.values() if each.ndim == 3]
+        self._sized = [(step, fit.shape[:2]) for step in steps for fit in step.arguments.values() if fit.ndim == 3]
         self._tables: dict[tuple[np.dtype[np.generic], int], Array | None] = {}
 
     def results(self, batch: Batch) -> dict[str, Array]:
@@ -101,29 +105,30 @@ class _Tensor(Values):
         return {name: self.evaluated(batch.floats([name]), self.groups_of(batch))}
 
     def _table(self, cells: Array) -> Array | None:
-        """The result for every level of each channel, unless a level that may never occur would be an error."""
+        """A lookup table of the result for each channel and pixel value. None if the steps must run directly."""
         if any(step.grouping for step in self.steps):
             return None
         has_levels = cells.ndim == 4 and cells.dtype.kind in "iu" and cells.itemsize <= 2
         if not (has_levels and self.columnwise) or self._sized or cells.shape[3] * 256**cells.itemsize > _LARGEST_TABLE:
             return None
-        if (key := (cells.dtype, cells.shape[3])) not in self._tables:
+        key = (cells.dtype, cells.shape[3])
+        if key not in self._tables:
             try:
                 with np.errstate(all="ignore"):
                     self._tables[key] = np.ascontiguousarray(self.evaluated(levels(*key)).T)
-            except ZeromeanError:
+            except ZeromeanError:  # the pixel value at fault may never occur
                 self._tables[key] = None
         return self._tables[key]
 
 
 def _looked_up(table: Array, pixels: Array, valid: Flags | None) -> Array:
-    """The result lies channel by channel in memory, as it is usually written."""
+    """Maps pixels through the table. The result is channels-first in memory, as it is usually written."""
     count, height, width, channels = pixels.shape
     result = np.empty((count, channels, height, width), table.dtype)
     step = max(_LOOKUPS // (height * width), 1)
-    for at in range(0, count, step):
+    for start in range(0, count, step):
         for channel in range(channels):
-            planes, target = pixels[at : at + step, :, :, channel], result[at : at + step, channel]
+            planes, target = pixels[start : start + step, :, :, channel], result[start : start + step, channel]
             if target.flags.c_contiguous:
                 table[channel].take(planes, out=target, mode="wrap")
             else:  # `take` would first copy what the target holds

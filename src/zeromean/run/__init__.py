@@ -1,1 +1,1 @@
-"""Tasks, engines, the work folder and publishing."""
+"""The runner: one file for each pass, the work files that the passes exchange, and their cache."""

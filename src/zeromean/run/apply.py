@@ -1,4 +1,4 @@
-"""A saved fit on new data: a build that learns nothing and keeps every row, in order."""
+"""`zeromean apply`: a build of new data with a saved fit. It learns nothing and keeps every row, in order."""
 
 from dataclasses import replace
 
@@ -40,7 +40,7 @@ def for_new_data(pipeline: Pipeline, source: str, out: str) -> Pipeline:
 
 
 def apply(params: ParamsFile, pipeline: Pipeline, engine: Runner) -> Build:
-    """`pipeline` comes from `for_new_data`."""
+    """Builds a pipeline that `for_new_data` returned, and compares the new data with train."""
     result = build(pipeline, engine, kept_fit(params))
     if result.up_to_date and files.DRIFT in result.manifest.outputs:
         return replace(result, comparison=files.read(f"{result.path}/{files.DRIFT}", Comparison))
@@ -48,6 +48,6 @@ def apply(params: ParamsFile, pipeline: Pipeline, engine: Runner) -> Build:
 
 
 def kept_fit(params: ParamsFile) -> SavedFit:
-    """With its parameters by the indices of `for_new_data`."""
+    """The saved fit, with its stages numbered as in `for_new_data`, which leaves out `shuffle`."""
     fitted = [stage.fitted for stage in params.stages if stage.stage != Shuffle.word()]
     return SavedFit(params, dict(enumerate(fitted)), applies=True)

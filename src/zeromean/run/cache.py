@@ -44,7 +44,7 @@ class Cache:
         storage.write(f"{self.folder}/{self.name(entry.key)}", digest(data).encode() + data)
 
     def get(self, key: str) -> CachedPiece | None:
-        """The entry, if it is this key's, and it and its chunks are whole."""
+        """The entry with this key, if there is one and neither it nor its chunks are damaged."""
         with suppress(FileNotFoundError):
             entry = _decoded(storage.read(f"{self.folder}/{self.name(key)}"))
             if entry is None or entry.key != key:
@@ -60,22 +60,22 @@ class Cache:
         """The names of the entries that this recipe made."""
         return [name for name in self._files() if name.startswith(self.recipe[:8]) and name.endswith(_ENTRY)]
 
-    def holders(self, current: Sequence[str]) -> "Holders":
-        """The files of the pieces that have none of the `current` keys."""
-        return Holders(self._pieces(sorted(set(self.entries()) - set(map(self.name, current)))))
+    def outdated(self, current: Sequence[str]) -> "FileIndex":
+        """An index of the cached pieces whose keys are not `current`. Some of their files may still be wanted."""
+        return FileIndex(self._pieces(sorted(set(self.entries()) - set(map(self.name, current)))))
 
     def files_of(self, keys: Sequence[str]) -> dict[str, str]:
-        """For the hash of each file in these pieces, the key of one that has it."""
+        """Maps the hash of each file in these pieces to the key of a piece that has it."""
         pieces = self._pieces(list(map(self.name, keys)))
         return {file: piece.key for piece in pieces for file in split_digests(piece.findings.digests)}
 
     def _pieces(self, names: Sequence[str]) -> Iterator[CachedPiece]:
-        """Their chunks are not checked."""
+        """The undamaged entries with these names. Their chunks are not checked."""
         contents = storage.at(self.folder).read_each([f"{self.folder}/{name}" for name in names])
         return filter(None, (_decoded(data) for data in contents if isinstance(data, bytes)))
 
     def keep_only(self, entries: Iterable[CachedPiece]) -> None:
-        """Removes all else, unless another build is using the cache. Then a later one does."""
+        """Removes all other files. If another build is using the cache, that is left to a later build."""
         kept = {name for entry in entries for name in (self.name(entry.key), *(chunk.name for chunk in entry.chunks))}
         with sole_use(self.folder) as is_sole_user:
             if is_sole_user:
@@ -83,8 +83,8 @@ class Cache:
                 storage.at(self.folder).remove(f"{self.folder}/{name}" for name in unused)
 
 
-class Holders:
-    """Which cached pieces hold which files. It keeps half of each hash, which is 12 bytes a file."""
+class FileIndex:
+    """Finds the cached pieces that hold given files. It keeps half of each hash, and so takes 12 bytes a file."""
 
     def __init__(self, pieces: Iterable[CachedPiece]) -> None:
         halves = {piece.key: _halves(piece.findings.digests) for piece in pieces}
@@ -93,12 +93,12 @@ class Holders:
         numbers = np.arange(len(halves), dtype=np.int32)
         self._owners = np.repeat(numbers, [len(files) for files in halves.values()])[first] if halves else numbers
 
-    def of(self, digests: bytes) -> list[str]:
-        """The keys of pieces that between them have as many of these files as any do."""
+    def pieces_with(self, digests: bytes) -> list[str]:
+        """The keys of pieces that together hold all of these files that are in the index."""
         wanted = _halves(digests)
-        places = np.searchsorted(self._files, wanted)
-        inside = places < len(self._files)
-        found = places[inside][self._files[places[inside]] == wanted[inside]]
+        indices = np.searchsorted(self._files, wanted)
+        inside = indices < len(self._files)
+        found = indices[inside][self._files[indices[inside]] == wanted[inside]]
         return [self._keys[number] for number in sorted(set(self._owners[found].tolist()))]
 
 
@@ -107,6 +107,7 @@ def _halves(digests: bytes) -> Array:
 
 
 def _decoded(data: bytes) -> CachedPiece | None:
+    """An entry is the 32-digit hash of its content, and then that content. None if it is damaged."""
     with suppress(msgspec.MsgspecError):
         if digest(data[32:]).encode() == data[:32]:
             return msgspec.msgpack.decode(data[32:], type=CachedPiece)
@@ -114,7 +115,7 @@ def _decoded(data: bytes) -> CachedPiece | None:
 
 
 def open_cache(folder: str, recipe: Mapping[str, Any]) -> tuple[Cache, str]:
-    """The cache, and why it may lack a piece. `recipe` names each thing that decoding depends on."""
+    """The cache, and the reason that the summary gives for decoding. `recipe` is all that decoding depends on."""
     plain, location = msgspec.json.decode(msgspec.json.encode(recipe)), f"{folder}/{_RECIPE}"
     try:
         old = msgspec.json.decode(storage.read(location), type=dict[str, Any])

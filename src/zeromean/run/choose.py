@@ -1,6 +1,5 @@
-"""The pass of a stage that chooses rows. No chunk is copied: a small file marks the rows that stay."""
+"""The pass of a row stage, such as `filter` or `dedupe`. No chunk is copied: a small file marks the rows that stay."""
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -14,9 +13,9 @@ from zeromean.plan.program import Program
 from zeromean.plan.step import Step, upstream, without
 from zeromean.run import chunks
 from zeromean.run.chunks import Rows
-from zeromean.run.dropped import DroppedRows
+from zeromean.run.dropped_rows import DroppedRows
 from zeromean.run.job import Job
-from zeromean.run.sharing import shared
+from zeromean.run.shared_parameters import shared
 
 
 class _Task(NamedTuple):
@@ -30,6 +29,7 @@ class _Task(NamedTuple):
 
 
 def _describe(task: _Task) -> Array:
+    """What the stage needs to know of each row in order to choose."""
     step, program = task.steps[-1], Program(task.steps, on_train=task.on_train)
     assert isinstance(step.stage, RowStage)
     pictures = [name for name, column in step.reads.items() if column.on_grid]
@@ -59,45 +59,49 @@ def _measures(step: Step, batch: Batch, name: str, stored: str | None) -> Array:
     return np.array([step.stage.measure(sample.values[name], sample.valid.get(name)) for sample in samples])
 
 
-def run(job: Job, at: int) -> None:
-    step = next(step for step in job.plan.steps if step.at == at)
-    stage, is_measured = step.stage, any(early.at == at for early in job.plan.early)
+def run(job: Job, stage_index: int) -> None:
+    step = next(step for step in job.plan.steps if step.at == stage_index)
+    stage, word = step.stage, job.pipeline.entries[stage_index].word
     assert isinstance(stage, RowStage)
     for name in stage.acts_on():
         if name not in job.splits:
-            remedy = f"{suggestion(name, job.splits)} A split that `split` makes is there only after that stage."
+            remedy = f"{suggestion(name, job.splits)} The splits that `split` makes exist only after that stage."
             raise ZeromeanError(f"there is no split {name!r} here.", remedy, place=step.place)
+
     steps, names = upstream(job.remaining, [step])
-    splits = sorted(stage.acts_on() or job.splits, key=lambda name: name == "train")
     steps = shared(steps, job.scratch)
+    is_measured = any(early.at == stage_index for early in job.plan.early)
+    splits = sorted(stage.acts_on() or job.splits, key=lambda name: name == "train")  # train last
     runs = [(split, rows) for split in splits for rows in job.splits[split]]
-    tasks = [_Task(rows, steps, names, is_measured, split == "train" and not job.saved) for split, rows in runs]
+    tasks = [_Task(rows, steps, names, is_measured, job.is_fitted_on(split)) for split, rows in runs]
+    described = zip((split for split, _ in runs), job.engine.map("choose", _describe, tasks), strict=True)
+    choices = stage.originals(described) if stage.finds_copies else stage.choose(described)
 
-    def described() -> Iterator[tuple[str, Array]]:
-        return zip((split for split, _ in runs), job.engine.map("choose", _describe, tasks), strict=True)
-
-    word = job.pipeline.entries[at].word
     job.splits |= {split: [] for split in splits}
     dropped_rows = DroppedRows(job, word, runs)
-    choices = stage.originals(described()) if stage.finds_copies else stage.choose(described())
     for number, ((split, rows), choice) in enumerate(zip(runs, choices, strict=True)):
-        flags = choice < 0 if stage.finds_copies else choice
-        if flags.all():
+        stays = choice < 0 if stage.finds_copies else choice
+        if stays.all():
             job.splits[split].append(rows)
             continue
-        places = np.flatnonzero(np.logical_not(flags))
-        dropped_rows.note(number, choice[places] if stage.finds_copies else np.full(len(places), -1), places)
-        [kept] = chunks.marked(rows, np.where(flags, 0, 1), 1, f"{job.scratch}/kept-{at}-{number}")
-        job.splits[split] += [kept] * bool(kept.length)
-        dropped = job.dropped.setdefault(split, {})
-        dropped[word] = dropped.get(word, 0) + rows.length - kept.length
+        dropped = np.flatnonzero(np.logical_not(stays))
+        dropped_rows.note(number, choice[dropped] if stage.finds_copies else np.full(len(dropped), -1), dropped)
+        [kept] = chunks.marked(rows, np.where(stays, 0, 1), 1, f"{job.scratch}/kept-{stage_index}-{number}")
+        if kept.length:
+            job.splits[split].append(kept)
+        counts = job.dropped.setdefault(split, {})
+        counts[word] = counts.get(word, 0) + len(dropped)
+    _check_rows_remain(job, steps, splits)
+    dropped_rows.record()
+
+
+def _check_rows_remain(job: Job, steps: list[Step], splits: list[str]) -> None:
+    *earlier, step = steps
     for split in splits:
-        lacking = step.reads.keys() & without(steps[:-1], job.source.lacking.get(split, ()))[1]
-        if lacking and not job.splits[split]:
-            fact = (
-                f"looks at {listed(sorted(lacking))}, which the split {split!r} does not have, and so drops all of it."
-            )
+        _, absent = without(earlier, job.lacking(split))
+        names = sorted(absent & step.reads.keys())
+        if names and not job.splits[split]:
+            fact = f"looks at {listed(names)}, which the split {split!r} does not have, and so drops all of it."
             raise ZeromeanError(fact, "Name the splits that have it, as in `splits: train`.", place=step.place)
     if not any(job.splits.values()):
         raise ZeromeanError("leaves no rows.", "Check its options.", place=step.place)
-    dropped_rows.record()

@@ -1,4 +1,4 @@
-"""Rows in the work folder. A chunk is a file of batches, and a pass names some of its rows without copying them."""
+"""The work files. A chunk is a file of batches, and `Rows` selects some of its rows without copying them."""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -28,8 +28,8 @@ class Chunk(msgspec.Struct, array_like=True):
     rows: int
 
 
-class Form(NamedTuple):
-    """What stored rows are read as."""
+class Reading(NamedTuple):
+    """How stored rows are read: the types that they are converted to, and the columns that their keys come from."""
 
     #: The settled type of each column, in order. With None, all are as they were stored.
     types: Types | None = None
@@ -47,10 +47,10 @@ class Rows(NamedTuple):
     location: str
     length: int
     bytes: int
-    form: Form = Form()
-    #: A file with one byte a row, and the byte that the rows in question have.
+    reading: Reading = Reading()
+    #: A file with one byte for each row of the chunk, and the value of that byte in the selected rows.
     marks: tuple[str, int] | None = None
-    #: Which of those rows are meant: `length` of them from here.
+    #: The selection is `length` of the marked rows, or of all rows, from this one on.
     start: int = 0
 
     def part(self, start: int, stop: int) -> "Rows":
@@ -59,15 +59,15 @@ class Rows(NamedTuple):
         )
 
     def numbers(self) -> Array:
-        """Where they are in the chunk."""
+        """The rows' indices in the chunk."""
         if self.marks is None:
             return np.arange(self.start, self.start + self.length)
         marks = np.frombuffer(storage.read(self.marks[0]), np.uint8)
         return np.flatnonzero(marks == self.marks[1])[self.start : self.start + self.length]
 
 
-def whole(folder: str, chunk: Chunk, form: Form | None = None) -> Rows:
-    return Rows(f"{folder}/{chunk.name}", chunk.rows, chunk.bytes, form or Form())
+def whole(folder: str, chunk: Chunk, reading: Reading | None = None) -> Rows:
+    return Rows(f"{folder}/{chunk.name}", chunk.rows, chunk.bytes, reading or Reading())
 
 
 def count(pieces: Iterable[Rows]) -> int:
@@ -75,7 +75,7 @@ def count(pieces: Iterable[Rows]) -> int:
 
 
 def marked(rows: Rows, marks: Array, groups: int, location: str) -> list[Rows]:
-    """The rows that have each of the marks below `groups`. The marks are written to `location`."""
+    """Divides rows by their marks, into one selection for each mark below `groups`. The marks go to `location`."""
     numbers = rows.numbers()
     of_chunk = np.full(numbers[-1] + 1, _GONE, np.uint8)
     of_chunk[numbers] = marks
@@ -85,6 +85,7 @@ def marked(rows: Rows, marks: Array, groups: int, location: str) -> list[Rows]:
 
 
 def store(folder: str, stem: str, batches: Iterable[Batch]) -> list[Chunk]:
+    """Writes batches to chunks of about 16 MB, whose names start with `stem`."""
     chunks: list[Chunk] = []
     remaining = iter(batches)
     for first in remaining:
@@ -101,53 +102,61 @@ def store(folder: str, stem: str, batches: Iterable[Batch]) -> list[Chunk]:
 
 
 def read(pieces: Iterable[Rows], names: Sequence[str] | None = None, also: Sequence[str] = ()) -> Iterator[Batch]:
-    """The named columns, or all, in their settled types. A key is made only if it is named, here or in `also`."""
+    """The named columns, or all, in their settled types. A key is computed only if `names` or `also` has it."""
     for rows in pieces:
         checkpoint()
-        chosen, stop = rows.numbers() if rows.marks else None, 0
+        chosen = rows.numbers() if rows.marks else None
+        stop = 0
         for stored in ipc.read_batches(storage.at(rows.location).mapped(rows.location)):
             start, stop = stop, stop + len(stored)
             if chosen is None:
                 low, high = max(rows.start - start, 0), min(rows.start + rows.length, stop) - start
                 if low < high:
-                    yield _columns(stored, low, high, rows.form, names, also)
-            elif len(within := chosen[slice(*np.searchsorted(chosen, [start, stop]))]):
-                yield _columns(stored, 0, len(stored), rows.form, names, also).take(within - start)
+                    yield _columns(stored, low, high, rows.reading, names, also)
+            else:
+                low, high = np.searchsorted(chosen, [start, stop])
+                if low < high:
+                    yield _columns(stored, 0, len(stored), rows.reading, names, also).take(chosen[low:high] - start)
 
 
 def _columns(
-    stored: ipc.StoredBatch, start: int, stop: int, form: Form, names: Sequence[str] | None, also: Sequence[str]
+    stored: ipc.StoredBatch, start: int, stop: int, reading: Reading, names: Sequence[str] | None, also: Sequence[str]
 ) -> Batch:
     if names is None:
-        names = stored.names if form.types is None else [*form.types, *filter(is_bookkeeping, stored.names)]
-    names, types = [*names, *also], form.types or {}
+        names = stored.names if reading.types is None else [*reading.types, *filter(is_bookkeeping, stored.names)]
+    names, types = [*names, *also], reading.types or {}
     batch = conformed(stored.read(names, start, stop), stop - start, types, names)
     if ROW_KEY in names and ROW_KEY not in batch.columns:
-        batch.columns[ROW_KEY] = _keys(stored, start, stop, form, form.key_columns)
+        batch.columns[ROW_KEY] = _keys(stored, start, stop, reading, reading.key_columns)
     if FOLD_KEY in names and FOLD_KEY not in batch.columns:
-        batch.columns[FOLD_KEY] = _fold_keys(stored, start, stop, form)
-    return batch if batch.columns else Batch({"\x1frow": np.arange(start, stop)})  # which tells how many rows there are
+        batch.columns[FOLD_KEY] = _fold_keys(stored, start, stop, reading)
+    # A batch needs a column to know how many rows it has.
+    return batch if batch.columns else Batch({"\x1frow": np.arange(start, stop)})
 
 
-def _keys(stored: ipc.StoredBatch, start: int, stop: int, form: Form, columns: Sequence[str]) -> Array:
+def _keys(stored: ipc.StoredBatch, start: int, stop: int, reading: Reading, columns: Sequence[str]) -> Array:
     # Lists are hashed as lists, so that a row keeps its key whether or not they are vectors.
-    types = keeping_lists(form.types or {})
+    types = keeping_lists(reading.types or {})
     cells = conformed(stored.read(columns, start, stop), stop - start, types, columns)
-    return keys_of_cells(cells, form.numbers_in_text)
+    return keys_of_cells(cells, reading.numbers_in_text)
 
 
-def _fold_keys(stored: ipc.StoredBatch, start: int, stop: int, form: Form) -> Cells:
-    if not form.fold_columns:
-        return _columns(stored, start, stop, form, [ROW_KEY], ()).columns[ROW_KEY]
-    return told_apart(_keys(stored, 0, stop, form, form.fold_columns))[start:]
+def _fold_keys(stored: ipc.StoredBatch, start: int, stop: int, reading: Reading) -> Cells:
+    if not reading.fold_columns:
+        return _columns(stored, start, stop, reading, [ROW_KEY], ()).columns[ROW_KEY]
+    return told_apart(_keys(stored, 0, stop, reading, reading.fold_columns))[start:]
 
 
 def capped(batches: Iterable[Batch], rows: int) -> Iterator[Batch]:
     """The same rows, with each batch that has well over `rows` cut into equal parts."""
     for batch in batches:
         parts = ceil(len(batch) / (rows + rows // 2))
+        if parts == 1:
+            yield batch
+            continue
         step = ceil(len(batch) / parts)
-        yield from [batch] if parts == 1 else (batch.take(slice(at, at + step)) for at in range(0, len(batch), step))
+        for start in range(0, len(batch), step):
+            yield batch.take(slice(start, start + step))
 
 
 def resized(batches: Iterable[Batch], rows: int) -> Iterator[Batch]:
@@ -170,8 +179,8 @@ def _shapes(batch: Batch) -> list[tuple[int, ...]]:
     return [cells.shape[1:] for cells in batch.columns.values() if isinstance(cells, np.ndarray)]
 
 
-def spans(pieces: Sequence[Rows], most_bytes: float) -> list[list[Rows]]:
-    """Neighbours in groups of about `most_bytes`."""
+def spans(pieces: Sequence[Rows], most_bytes: float = 128 << 20) -> list[list[Rows]]:
+    """Groups consecutive pieces into tasks of about `most_bytes`."""
     groups: list[list[Rows]] = []
     size = most_bytes
     for rows in pieces:
@@ -184,13 +193,11 @@ def spans(pieces: Sequence[Rows], most_bytes: float) -> list[list[Rows]]:
 
 
 def cut(pieces: Sequence[Rows], edges: Sequence[int]) -> list[list[Rows]]:
-    """The rows between each two of the rising `edges`."""
+    """The rows between each pair of neighbouring `edges`, which are ascending row numbers through all the pieces."""
     starts = [0, *accumulate(rows.length for rows in pieces)]
-    return [
-        [
-            pieces[at].part(max(low - starts[at], 0), min(high, starts[at + 1]) - starts[at])
-            for at in range(bisect_right(starts, low) - 1, bisect_left(starts, high))
-            if low < high
-        ]
-        for low, high in pairwise(edges)
-    ]
+
+    def between(low: int, high: int) -> list[Rows]:
+        overlapping = range(bisect_right(starts, low) - 1, bisect_left(starts, high))
+        return [pieces[n].part(max(low - starts[n], 0), min(high, starts[n + 1]) - starts[n]) for n in overlapping]
+
+    return [between(low, high) if low < high else [] for low, high in pairwise(edges)]

@@ -15,7 +15,7 @@ from zeromean.plan.step import Step, upstream
 from zeromean.record import files
 from zeromean.record.comparison import Comparison, Figures
 from zeromean.record.params import ParamsFile
-from zeromean.run import chunks, figures
+from zeromean.run import chunks, drift_figures
 from zeromean.run.chunks import Rows
 from zeromean.run.job import Job
 from zeromean.summaries import Histogram, Moments
@@ -55,7 +55,7 @@ class _Numbers(NamedTuple):
 
 
 class _CategoryTally(NamedTuple):
-    #: The rows of each category, and last those with an unseen value.
+    #: The number of rows in each category. The last entry counts the rows with an unseen value.
     counts: Array
     missing: int
 
@@ -66,7 +66,7 @@ class _CategoryTally(NamedTuple):
 class _Categories(NamedTuple):
     name: str
     train: Coverage
-    #: What changes its values before they are told apart, and the loaded columns that this reads.
+    #: The steps that change its values before they are treated as categories, and the loaded columns that those read.
     steps: list[Step]
     reads: list[str]
 
@@ -79,13 +79,13 @@ class _Categories(NamedTuple):
         import pyarrow.compute as pc
 
         texts = arrow.text(changed.columns[self.name], changed.valid.get(self.name)).drop_null()
-        places, found = arrow.numbers(pc.index_in(texts, arrow.strings(self.train.known)))
+        indices, found = arrow.numbers(pc.index_in(texts, arrow.strings(self.train.known)))
         codes = self.train.codes or range(len(self.train.known))
         unseen = len(self.train.counts or codes)
-        numbers = np.array([*codes, unseen])[places if found is None else np.where(found, places, -1)]
-        return _CategoryTally(
-            np.bincount(numbers, minlength=unseen + 1), arrow.text(loaded.columns[self.name]).null_count
-        )
+        if found is not None:
+            indices = np.where(found, indices, -1)
+        counts = np.bincount(np.array([*codes, unseen])[indices], minlength=unseen + 1)
+        return _CategoryTally(counts, missing=arrow.text(loaded.columns[self.name]).null_count)
 
 
 class _Task(NamedTuple):
@@ -100,7 +100,7 @@ def _tally(task: _Task) -> list[Any]:
 def run(job: Job) -> None:
     assert job.saved is not None
     params, rows = job.saved.params, chunks.count(job.splits["train"])
-    lacking = job.source.lacking.get("train", set())
+    lacking = job.lacking("train")
     try:
         columns = [column for column in _columns(params, job.plan) if column.name not in lacking]
     except (LookupError, TypeError, ValueError) as error:
@@ -119,7 +119,7 @@ def _merged(totals: list[Any], tallies: list[Any]) -> list[Any]:
 
 
 def _columns(params: ParamsFile, plan: Plan) -> Iterable[_Numbers | _Categories]:
-    """Those that the stages read. A number is a category if it reaches the stage that tells values apart as it is."""
+    """The columns that the stages read. A numeric one counts as categories if it is encoded just as it was loaded."""
     categories = {name: _categories(name, plan) for name in plan.coverage}
     profiles: Mapping[str, Mapping[str, Any]] = params.stages[0].fitted
     for name, profile in profiles.items():
@@ -137,6 +137,6 @@ def _categories(name: str, plan: Plan) -> _Categories:
 def _figures(column: _Numbers | _Categories, total: Any, params: ParamsFile, plan: Plan, rows: int) -> Figures:
     if isinstance(column, _Numbers):
         profile = params.stages[0].fitted[column.name]
-        return figures.of_numbers(profile, params.train_rows, total.moments, total.outside, rows)
+        return drift_figures.of_numbers(profile, params.train_rows, total.moments, total.outside, rows)
     missing_in_train = plan.missing_in_train(column.name, params.train_rows)
-    return figures.of_categories(column.train, missing_in_train, total.counts, total.missing, rows)
+    return drift_figures.of_categories(column.train, missing_in_train, total.counts, total.missing, rows)

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import repeat
+from math import ceil
 from typing import Any, NamedTuple
 
 import msgspec
@@ -61,16 +62,18 @@ def _names(rows: Sequence[Rows], column: str) -> list[str]:
 
 
 def pieces_of(job: Job) -> list[FilePiece]:
-    """Cuts the rows by the input alone, so that no result depends on the workers, and train on no other split."""
+    """Cuts the rows into pieces. The cuts do not depend on the workers, and train's do not depend on other splits."""
     if job.file_pieces:
         return job.file_pieces
+    # The fingerprint must cover which rows were left out before decoding.
     job.table_keys += [repr(job.dropped), [fault for _, fault in job.faults]]
     source, train_rows = job.source, chunks.count(next(iter(job.splits.values())))
     for split, pieces in job.splits.items():
-        if not (total := chunks.count(pieces)):
+        total = chunks.count(pieces)
+        if not total:
             continue
         file_sets, typical = source.files[split], _typical_bytes(pieces, source.files[split])
-        most = -(-(train_rows if split == "train" else job.count) // _LEAST_PIECES)
+        most = ceil((train_rows if split == "train" else job.count) / _LEAST_PIECES)
         step = max(min(most, _PIECE_ROWS, _PIECE_BYTES // max(typical, 1)), 1)
         runs = chunks.cut(pieces, [*range(0, total, step), total]) if source.divisible else [[rows] for rows in pieces]
         names = [name for name in (*source.types, LINE) if name in file_sets or name not in source.file_columns]
@@ -81,7 +84,7 @@ def pieces_of(job: Job) -> list[FilePiece]:
 
 
 class _LazyNames(Sequence[str]):
-    """Most file sets need no names to serve a worker, and then the driver reads none."""
+    """File names that are read only when they are used. Most file sets never ask for them."""
 
     def __init__(self, rows: list[Rows], column: str) -> None:
         self._rows, self._column = rows, column
@@ -92,13 +95,14 @@ class _LazyNames(Sequence[str]):
     def __len__(self) -> int:
         return chunks.count(self._rows)
 
-    def __getitem__(self, at: Any) -> Any:
-        return list(self)[at]
+    def __getitem__(self, index: Any) -> Any:
+        return list(self)[index]
 
 
 def _typical_bytes(pieces: list[Rows], file_sets: dict[str, FileSet]) -> int:
-    """The size of the first file column, by eight of its files."""
-    (column, files), total, sizes = next(iter(file_sets.items())), chunks.count(pieces), []
+    """The mean size of about eight files of the first file column."""
+    column, files = next(iter(file_sets.items()))
+    total, sizes = chunks.count(pieces), []
     for row in range(0, total, total // 8 + 1):
         with suppress(OSError):  # the read will name the file
             sizes.append(files.size(_names(chunks.cut(pieces, [row, row + 1])[0], column)[0]))
@@ -106,14 +110,14 @@ def _typical_bytes(pieces: list[Rows], file_sets: dict[str, FileSet]) -> int:
 
 
 def hash_piece(piece: FilePiece) -> tuple[str, bytes]:
-    """Its key and the hashes of its files, with nothing decoded."""
+    """The piece's cache key and the hashes of its files. Nothing is decoded."""
     rows = piece.opened()
     digests = rows.digests()
     return rows.key(digests), digests
 
 
 def file_inputs(job: Job) -> Iterator[Input]:
-    """Every file that was named, with its hash. Those of a row's first column go by its split, and others by column."""
+    """Every file that a row names, with its hash. The first file column's go by split, and the rest by column."""
     for piece, (_, digests) in zip(job.file_pieces, job.hashes or (), strict=True):
         hashes, width = split_digests(digests), len(piece.file_sets)
         for number, column in enumerate(piece.file_sets):
@@ -126,7 +130,7 @@ class _Task(NamedTuple):
     piece: FilePiece
     decoder: RowDecoder
     cache: Cache
-    #: Known unless the piece is sure to be new.
+    #: Its cache key. None if the cache is empty, since the files were then not hashed beforehand.
     key: str | None
     #: The keys of earlier pieces that held some of its files.
     holders: list[str]
@@ -137,17 +141,18 @@ class _Task(NamedTuple):
         return str(self.piece)
 
 
-class _Recall:
-    """The samples of earlier pieces, by the hashes of their files. Neighbours mostly share a piece, so one is held."""
+class _CachedSamples:
+    """Looks up decoded samples by their files' hashes. It holds one cached piece, as neighbours mostly share one."""
 
     def __init__(self, task: _Task) -> None:
         self._task, self._key, self.count = task, "", 0
         self._holders = task.cache.files_of(task.holders) if task.holders else {}
-        #: By content and then by place, since two rows may have one content.
+        #: By content and then by tile, which keeps one set of tiles where two rows have the same content.
         self._samples: dict[str, dict[str, Sample]] = {}
 
     def __call__(self, digests: str) -> list[Sample] | None:
-        if (key := self._holders.get(digests[:32])) is None:
+        key = self._holders.get(digests[:32])  # by the row's first file
+        if key is None:
             return None
         if key != self._key:
             self._key, self._samples = key, {}
@@ -155,7 +160,8 @@ class _Recall:
                 decoded = [name for name in batch.columns if name in self._task.decoder.outputs]
                 for content, sample in zip(batch.columns[CONTENT].to_pylist(), from_batch(batch, decoded), strict=True):
                     self._samples.setdefault(content, {}).setdefault(sample.place, sample)
-        self.count += digests in self._samples
+        if digests in self._samples:
+            self.count += 1
         return list(self._samples.get(digests, {}).values())
 
     def _batches(self, key: str) -> Iterator[Batch]:
@@ -167,14 +173,15 @@ class _Recall:
 def _decode(task: _Task) -> Outcome:
     if task.key and (cached := task.cache.get(task.key)):
         return Outcome(cached, cached.findings.count)
-    rows, findings, recall = task.piece.opened(), Findings(), _Recall(task)
-    batches = rows.decode(task.decoder, findings, recall)
+    rows, findings, cached_samples = task.piece.opened(), Findings(), _CachedSamples(task)
+    batches = rows.decode(task.decoder, findings, cached_samples)
     if task.summarize:
         return Outcome(CachedPiece("", findings, []), summary=task.summarize(batches))
     stored = chunks.store(task.cache.folder, task.stem, batches)
     # Not the task's key: a file may have changed since it was hashed.
-    task.cache.put(piece := CachedPiece(rows.key(findings.digests), findings, stored))
-    return Outcome(piece, recall.count)
+    piece = CachedPiece(rows.key(findings.digests), findings, stored)
+    task.cache.put(piece)
+    return Outcome(piece, cached_samples.count)
 
 
 def _tasks(job: Job, summarize: Summarize | None) -> list[_Task]:
@@ -183,18 +190,18 @@ def _tasks(job: Job, summarize: Summarize | None) -> list[_Task]:
     columns = {name: column for name, column in schema.items() if name in files or column.follows in files}
     decoder = RowDecoder(job.pipeline.load, columns, Chain(job.plan.early, not job.applies), job.saved is not None)
     hashes: Sequence[tuple[str | None, bytes]] = job.hashes or [(None, b"")] * len(pieces)
-    # A file that has moved, or whose row was edited, was in a piece that is no more.
-    holders = job.cache.holders([key for key, _ in job.hashes]) if job.hashes else None
+    # A file that has moved, or whose row was edited, may still be found in an outdated piece.
+    outdated = job.cache.outdated([key for key, _ in job.hashes]) if job.hashes else None
     tasks = []
     for number, (piece, (key, digests)) in enumerate(zip(pieces, hashes, strict=True)):
-        held = holders.of(digests) if holders else []
-        tasks.append(_Task(piece, decoder, job.cache, key, held, f"{run_name}-{number}", summarize))
+        holders = outdated.pieces_with(digests) if outdated else []
+        tasks.append(_Task(piece, decoder, job.cache, key, holders, f"{run_name}-{number}", summarize))
     return tasks
 
 
 def run(job: Job, summarize: Summarize | None = None) -> list[Any]:
-    """Returns each piece's summary, if there is a `summarize`. Its images then need not agree with each other."""
-    tasks, forms, outcomes = _tasks(job, summarize), TensorSurvey(), []
+    """With `summarize`, stores nothing and returns each piece's summary. The images then need not be alike."""
+    tasks, survey, outcomes = _tasks(job, summarize), TensorSurvey(), []
     # A later stage may yet give the pictures one size, or drop those that differ.
     later = [step for step in job.plan.steps if step.at not in job.plan.before_decoding]
     is_final = not any(isinstance(step.stage, Geometry | RowStage) for step in later)
@@ -203,29 +210,29 @@ def run(job: Job, summarize: Summarize | None = None) -> list[Any]:
         job.faults += [(task.piece.split, fault) for fault in outcome.piece.findings.faults]
         if not summarize:
             found = msgspec.msgpack.decode(outcome.piece.findings.evidence, type=TensorSurvey)
-            forms.merge(found, task.piece.folder, is_train=task.piece.split == "train")
+            survey.merge(found, task.piece.folder, is_train=task.piece.split == "train")
             if is_final:
-                forms.check_one_size(job.source.schema)
+                survey.check_one_size(job.source.schema)
             faults.stop_at_many(job, job.faults)
     if not summarize:
-        _keep(job, [outcome.piece for outcome in outcomes], forms)
+        _adopt(job, [outcome.piece for outcome in outcomes], survey)
         job.reused = sum(outcome.reused for outcome in outcomes)
         job.decoded = sum(outcome.piece.findings.count for outcome in outcomes) - job.reused
-        job.sizes = forms.first_sizes() if is_final else None
+        job.sizes = survey.first_sizes() if is_final else None
     return [outcome.summary for outcome in outcomes]
 
 
-def _keep(job: Job, decoded: list[CachedPiece], forms: TensorSurvey) -> None:
-    """Settles the tensors' types, and makes the decoded rows the job's."""
+def _adopt(job: Job, decoded: list[CachedPiece], survey: TensorSurvey) -> None:
+    """Settles the tensors' types, and replaces the job's rows with the decoded ones."""
     job.cache.keep_only([*job.cached, *decoded])
     faults.check_faults(job)
     job.hashes = [(piece.key, piece.findings.digests) for piece in decoded]
     source, saved = job.source, job.saved.params.loaded if job.saved else {}
     types = {name: source.types.get(name) for name in source.schema} | dict.fromkeys(source.file_columns)
-    for name in forms.kinds:
-        source.schema[name], types[name] = forms.settled(name, source.schema[name], saved.get(name))
-    form = job.file_pieces[0].rows[0].form._replace(types=types)
+    for name in survey.kinds:
+        source.schema[name], types[name] = survey.settled(name, source.schema[name], saved.get(name))
+    reading = job.file_pieces[0].rows[0].reading._replace(types=types)
     job.splits = {split: [] for split in job.splits}
     for piece, cached in zip(job.file_pieces, decoded, strict=True):
-        job.splits[piece.split] += [chunks.whole(job.cache.folder, chunk, form) for chunk in cached.chunks]
+        job.splits[piece.split] += [chunks.whole(job.cache.folder, chunk, reading) for chunk in cached.chunks]
     read.settle_plan(job)

@@ -1,4 +1,4 @@
-"""The passes over the train split that learn the parameters."""
+"""The pass that learns the parameters, in one or more sweeps over the train split."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial, reduce
@@ -15,7 +15,7 @@ from zeromean.plan.step import Fits, Step, add_fits, upstream
 from zeromean.run import chunks
 from zeromean.run.chunks import Rows
 from zeromean.run.job import Job
-from zeromean.run.sharing import shared
+from zeromean.run.shared_parameters import shared
 from zeromean.summaries import Histogram
 from zeromean.system import platform
 
@@ -26,13 +26,13 @@ _SORTED_VALUES, _LEAST_COLUMNS = 1 << 22, 2
 
 
 class _Bundle(NamedTuple):
-    """What is learned in one sweep over the rows."""
+    """Steps whose summaries one task gathers together."""
 
     steps: list[Step]
     #: The bytes of chunks in one task.
     span: float
-    #: The columns whose levels are counted.
-    levels: Sequence[str] = ()
+    #: The 8- or 16-bit columns of which a histogram is taken.
+    pixel_columns: Sequence[str] = ()
     #: The steps that are fitted from the quantiles of the one in `steps`.
     followers: Sequence[Step] = ()
 
@@ -43,19 +43,19 @@ class _Task(NamedTuple):
     #: The bundle's steps with the work that leads up to them, and the loaded columns that this reads.
     steps: list[Step]
     names: list[str]
-    #: Whether it has all the rows. It then fits too, since exact quantiles would be all of its values to send.
-    is_alone: bool
+    #: Such a task also fits, since sending back exact quantiles would mean sending all of its values.
+    has_all_rows: bool
 
 
-class _Found(NamedTuple):
+class _Result(NamedTuple):
     summaries: list[Learned]
     histograms: dict[str, Histogram]
     fits: Fits | None = None
 
 
-def _summarize(task: _Task) -> _Found:
+def _summarize(task: _Task) -> _Result:
     bundle, histograms, summaries = task.bundle, {}, []
-    for name in bundle.levels:
+    for name in bundle.pixel_columns:
         batches = chunks.read(task.pieces, [name])
         histograms[name] = Histogram.over((batch.columns[name], batch.valid.get(name)) for batch in batches)
     if task.steps:
@@ -65,13 +65,13 @@ def _summarize(task: _Task) -> _Found:
         batches = chunks.capped(chunks.read(task.pieces, task.names), rows)
         summaries = learning.summarize(task.steps, batches)
     _release_after(bundle.steps)
-    if task.is_alone:
-        return _Found([], histograms, learning.fitted(bundle.steps, summaries, bundle.followers))
-    return _Found(summaries, histograms)
+    if task.has_all_rows:
+        return _Result([], histograms, learning.fitted(bundle.steps, summaries, bundle.followers))
+    return _Result(summaries, histograms)
 
 
 def _release_after(steps: list[Step]) -> None:
-    """The tables of many keys leave much freed memory behind, which the next pass would add to."""
+    """Summaries by key leave much freed memory behind, which would add to the next sweep's peak."""
     if any(has_trait(step.collector, "keyed") for step in steps):
         platform.return_freed_memory()
 
@@ -82,40 +82,48 @@ def run(job: Job, stop: int) -> None:
     while ready := [step for step in job.plan.ready if step.at < stop]:
         if not job.splits["train"]:
             raise ZeromeanError("the split train has no rows to learn from.", "Add data, or give it a larger share.")
-        # The histogram of 8- or 16-bit input serves every fit along a run of value stages.
-        if counted := [name for name in histograms if any(step.on_levels and step.names[0] == name for step in ready)]:
-            for name in counted:
-                steps = [step for step in ready if step.on_levels and step.names[0] == name]
-                summaries = learning.summarize_levels(upstream(job.remaining, steps)[0], histograms[name])
-                add_fits(job.plan.fits, learning.fitted(steps, summaries))
-        else:
+        if not _fit_from_histograms(job, ready, histograms):
             histograms |= _sweep(job, list(_bundles(job.plan, ready, job.splits["train"])))
         job.plan = plan(job.pipeline, job.plan.loaded, job.plan.fits)
         _release_after(ready)
 
 
+def _fit_from_histograms(job: Job, ready: list[Step], histograms: dict[str, Histogram]) -> bool:
+    """Returns whether it fitted any step. One histogram of the input serves every fit along a run of value stages."""
+    has_fitted = False
+    for name, histogram in histograms.items():
+        if steps := [step for step in ready if step.fits_from_histogram and step.names[0] == name]:
+            leading, _ = upstream(job.remaining, steps)
+            add_fits(job.plan.fits, learning.fitted(steps, learning.summarize_histogram(leading, histogram)))
+            has_fitted = True
+    return has_fitted
+
+
 def _bundles(current: Plan, ready: list[Step], train: Sequence[Rows]) -> Iterator[_Bundle]:
     """All light summaries share a bundle. Bulky ones take a few columns at a time, so that memory stays flat."""
     total, rows = sum(piece.bytes for piece in train), chunks.count(train)
-    levels = list(dict.fromkeys(step.names[0] for step in ready if step.on_levels))
-    others = [step for step in ready if not step.on_levels]
-    if (light := [step for step in others if not has_trait(step.collector, "bulky")]) or levels:
+    pixel_columns = list(dict.fromkeys(step.names[0] for step in ready if step.fits_from_histogram))
+    others = [step for step in ready if not step.fits_from_histogram]
+    light = [step for step in others if not has_trait(step.collector, "bulky")]
+    bulky = [step for step in others if has_trait(step.collector, "bulky")]
+    if light or pixel_columns:
         is_keyed = any(has_trait(step.collector, "keyed") for step in light)
-        yield _Bundle(light, min(max(total / 16, 4 * _MB), (8 if is_keyed else 256) * _MB), levels)
-    for step in (step for step in others if has_trait(step.collector, "bulky")):
-        later = current.steps[next(at for at, other in enumerate(current.steps) if other is step) + 1 :]
-        followers = list(takewhile(lambda other: other.follows, later))
+        yield _Bundle(light, min(max(total / 16, 4 * _MB), (8 if is_keyed else 256) * _MB), pixel_columns)
+    for step in bulky:
+        number = next(number for number, other in enumerate(current.steps) if other is step)
+        later = current.steps[number + 1 :]
+        followers = list(takewhile(lambda other: other.shares_quantiles, later))
         divisible = step.columnwise and step.pooling == "channel"
         width = max(_SORTED_VALUES // rows, _LEAST_COLUMNS) if divisible else len(step.names)
-        for at in range(0, len(step.names), width):
-            first, *rest = (member.narrowed(step.names[at : at + width]) for member in (step, *followers))
+        for start in range(0, len(step.names), width):
+            first, *rest = (member.narrowed(step.names[start : start + width]) for member in (step, *followers))
             values = rows * sum(map(values_in, first.inputs.values()))
             span = 8 * _MB if step.column.is_dense else total * _SORTED_VALUES / values
             yield _Bundle([first], span, followers=rest)
 
 
 def _sweep(job: Job, bundles: list[_Bundle]) -> dict[str, Histogram]:
-    """Adds to the plan's fits. Summaries are merged in task order, so the workers do not matter."""
+    """Adds to the plan's fits. Summaries are merged in task order, so the result does not depend on the workers."""
     sweeps = [_tasks(job, bundle) for bundle in bundles]
     results = job.engine.map("fit", _summarize, [task for tasks in sweeps for task in tasks])
     histograms: dict[str, Histogram] = {}
@@ -129,7 +137,7 @@ def _sweep(job: Job, bundles: list[_Bundle]) -> dict[str, Histogram]:
 
 def _tasks(job: Job, bundle: _Bundle) -> list[_Task]:
     steps, names = upstream(job.remaining, bundle.steps)
-    if absent := job.source.lacking.get("train", set()) & {*names, *bundle.levels}:
+    if absent := job.lacking("train") & {*names, *bundle.pixel_columns}:
         raise ZeromeanError(
             f"train has no column {listed(sorted(absent))} to learn from.", "Leave it out with `except`."
         )
@@ -138,15 +146,17 @@ def _tasks(job: Job, bundle: _Bundle) -> list[_Task]:
     return [_Task(pieces, bundle, steps, names, len(spans) == 1) for pieces in spans]
 
 
-def _total(steps: list[Step], results: Iterator[_Found]) -> _Found:
+def _total(steps: list[Step], results: Iterator[_Result]) -> _Result:
     first = next(results)
     running = [
-        ([summary.running() if has_trait(step.collector, "keyed") else summary for summary in summaries], shape)
+        Learned(
+            [summary.running() for summary in summaries] if has_trait(step.collector, "keyed") else summaries, shape
+        )
         for step, (summaries, shape) in zip(steps, first.summaries, strict=False)  # a lone task sends only its fits
     ]
     return reduce(partial(_merged, steps), results, first._replace(summaries=running))
 
 
-def _merged(steps: list[Step], first: _Found, second: _Found) -> _Found:
+def _merged(steps: list[Step], first: _Result, second: _Result) -> _Result:
     histograms = {name: histogram.merge(second.histograms[name]) for name, histogram in first.histograms.items()}
-    return _Found(list(map(learning.merged, steps, first.summaries, second.summaries)), histograms)
+    return _Result(list(map(learning.merged, steps, first.summaries, second.summaries)), histograms)

@@ -1,4 +1,4 @@
-"""Which integer columns have gaps in which split. npz and `Dataset` give those as floats, to hold NaN."""
+"""Finds the integer columns that have missing values in a split. npz and `Dataset` give those as floats, with NaN."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -9,7 +9,7 @@ from zeromean.core.batch import Batch, is_bookkeeping
 from zeromean.core.schema import Column, Schema
 from zeromean.core.source import Engine
 from zeromean.plan.program import Program
-from zeromean.plan.step import Step
+from zeromean.plan.step import Step, upstream
 from zeromean.run import chunks
 from zeromean.run.chunks import Rows
 
@@ -23,13 +23,10 @@ def with_gaps(engine: Engine, pieces: Sequence[Rows], steps: Sequence[Step], col
     """Those of the written `columns` that have a gap in these rows."""
     if not columns:
         return set()
-    needed, leading = set(columns), list[Step]()
-    for step in reversed(steps):
-        if not step.measures and not needed.isdisjoint(step.outputs):
-            leading.insert(0, step)
-            needed = needed - step.outputs.keys() | {name for name in step.needed if not is_bookkeeping(name)}
-    search = partial(_search, leading, sorted(needed), list(columns))
-    return set[str]().union(*engine.map("count", search, chunks.spans(pieces, 128 << 20)))
+    leading, needed = upstream(steps, [], list(columns))
+    stored = [name for name in needed if not is_bookkeeping(name)]
+    search = partial(_search, leading, stored, list(columns))
+    return set[str]().union(*engine.map("count", search, chunks.spans(pieces)))
 
 
 def _search(steps: Sequence[Step], stored: list[str], written: list[str], span: list[Rows]) -> set[str]:

@@ -8,14 +8,14 @@ from zeromean.core.errors import plugin_faults
 from zeromean.core.source import Result, Task
 from zeromean.record.params import ParamsFile
 from zeromean.routing.pipeline import Pipeline
-from zeromean.run import census, chunks, precision, space
+from zeromean.run import chunks, precision, sizes
 from zeromean.run.build import run_pass
 from zeromean.run.chunks import Rows
 from zeromean.run.job import Job, open_job
 from zeromean.system import in_memory, limits
 
 #: The passes that only a build's files need.
-_UNNEEDED = ("hash", "shuffle", "write")
+_UNNEEDED = ("fingerprint", "shuffle", "write")
 
 
 class Threads:
@@ -59,6 +59,5 @@ def fitted(pipeline: Pipeline) -> Iterator[tuple[Job, list[Rows]]]:
 
 
 def params_of(job: Job) -> ParamsFile:
-    written = space.sized(job.plan.written, census.sizes(job) if job.sizes is None else job.sizes)
     train_rows = chunks.count(job.splits.get("train", []))
-    return ParamsFile.of(job.pipeline, job.plan, written, job.source.found, train_rows)
+    return ParamsFile.of(job.pipeline, job.plan, sizes.written_schema(job), job.source.found, train_rows)

@@ -1,4 +1,4 @@
-"""What the passes of one run share, and the check of a pipeline against the first rows of its input."""
+"""A `Job` is the state that the passes of one run share. Opening one checks the pipeline against the input."""
 
 import math
 from dataclasses import dataclass, field, replace
@@ -25,7 +25,7 @@ from zeromean.system import storage
 
 @dataclass(frozen=True)
 class SavedFit:
-    """An earlier fit, which a run keeps."""
+    """An earlier fit, which a run uses in place of learning."""
 
     params: ParamsFile
     fits: Fits
@@ -39,34 +39,37 @@ class Job:
 
     pipeline: Pipeline
     source: Source
-    #: It is made anew whenever the schema or the fits gain something.
+    #: Replaced whenever more is known of the schema or the fits.
     plan: Plan
     engine: Runner
-    #: Room for what is not kept, for what is kept between builds, and for the parts.
+    #: The folder for temporary files.
     scratch: str
     cache: Cache
+    #: The folder in which the build is put together before it is published.
     staging: str = ""
     saved: SavedFit | None = None
+    #: What decoding the first files showed.
     first_look: Peek = field(default_factory=lambda: Peek({}, None))
     #: A limit on the rows of one task of a fit. The conformance kit lowers it, so that even a few are merged.
     most_task_bytes: float = math.inf
 
+    #: The rows of each split, as the last pass left them.
     splits: dict[str, list[Rows]] = field(default_factory=dict)
     #: The stored rows hold the results of the stages before this index, and of the early ones.
     computed: int = 0
-    #: The lengths of each tensor's axes, but for its channels. None while they may still differ between rows.
+    #: Each tensor's shape without its channels. None while they may still differ between rows.
     sizes: dict[str, tuple[int, ...]] | None = None
     #: By split: what goes before a file's name in a message, and the rows that each stage dropped.
     folders: dict[str, str] = field(default_factory=dict)
     dropped: dict[str, dict[str, int]] = field(default_factory=dict)
     #: Bad files and rows, each with its split.
     faults: list[tuple[str, Fault]] = field(default_factory=list)
-    #: The rows that the input has, bad ones too. And those that were parsed or decoded, and taken from the cache.
+    #: The rows of the input, bad ones too. Of those, how many were parsed or decoded, and how many were cached.
     count: int = 0
     decoded: int = 0
     reused: int = 0
 
-    #: For each piece of files, its key and the hashes of its files. The hash pass knows them before any is decoded.
+    #: For each piece of files, its key and the hashes of its files. None until they are hashed or decoded.
     hashes: list[tuple[str, bytes]] | None = None
     #: What `decode` cut the rows into, and what the cache must keep.
     file_pieces: list[Any] = field(default_factory=list)
@@ -74,12 +77,13 @@ class Job:
     #: The keys of the table's pieces, and what became of its rows before any was decoded.
     table_keys: list[object] = field(default_factory=list)
 
+    #: For the record of the build.
     notes: list[str] = field(default_factory=list)
     duplicates: Listed = field(default_factory=lambda: Listed(0, []))
     classes: dict[str, dict[str, int]] = field(default_factory=dict)
+    boxes: dict[str, dict[str, int]] = field(default_factory=dict)
     dropped_rows: dict[str, list[dict[str, str]]] = field(default_factory=dict)
     conflicts: dict[str, Listed] = field(default_factory=dict)
-    boxes: dict[str, dict[str, int]] = field(default_factory=dict)
     comparison: Comparison | None = None
     written: Schema = field(default_factory=dict)
     parts: dict[str, File] = field(default_factory=dict)
@@ -87,6 +91,13 @@ class Job:
     @property
     def applies(self) -> bool:
         return self.saved is not None and self.saved.applies
+
+    def lacking(self, split: str) -> set[str]:
+        """The columns that a split does not have, such as the target of a test file."""
+        return set(self.source.lacking.get(split, ()))
+
+    def is_fitted_on(self, split: str) -> bool:
+        return split == "train" and not self.saved
 
     def passes(self) -> list[Pass]:
         derive = passes.applying_passes if self.applies else passes.building_passes
@@ -107,12 +118,12 @@ class Job:
 
 
 def open_job(pipeline: Pipeline, engine: Runner, scratch: str, saved: SavedFit | None = None) -> Job:
-    """Raises all that can be known before the data is read. `check` ends here."""
+    """Opens the input, and raises every error that can be known before all of it is read. `check` ends here."""
     target = storage.resolve(pipeline.base, pipeline.write.path)
-    for path in () if pipeline.frames else pipeline.load.paths:
-        if storage.lies_in(storage.resolve(pipeline.base, path), target):
-            fact = f"the input lies in {storage.shown(target)}."
-            raise ZeromeanError(fact, "Write somewhere else.", place=str(pipeline.entries[-1]))
+    inputs = (storage.resolve(pipeline.base, path) for path in pipeline.load.paths)
+    if not pipeline.frames and any(storage.lies_in(path, target) for path in inputs):
+        fact = f"the input lies in {storage.shown(target)}, which the build would replace."
+        raise ZeromeanError(fact, "Write somewhere else.", place=str(pipeline.entries[-1]))
     context = Context(pipeline.base, scratch, engine, (target,), output=target, frames=pipeline.frames)
     if saved:
         context = _expecting(context, pipeline, saved)
@@ -120,15 +131,17 @@ def open_job(pipeline: Pipeline, engine: Runner, scratch: str, saved: SavedFit |
         job = job_for(pipeline, open_source(pipeline.load, context), engine, scratch, saved)
         job.source.cut()
     except ZeromeanError as error:
-        for each in error.errors if isinstance(error, Mistakes) else [error]:
-            each.place = str(pipeline.entries[0]) if isinstance(each, OptionError) else each.place
+        mistakes = error.errors if isinstance(error, Mistakes) else [error]
+        for mistake in mistakes:
+            if isinstance(mistake, OptionError):
+                mistake.place = str(pipeline.entries[0])
         raise
     _check_splits(job)
     return job
 
 
 def job_for(pipeline: Pipeline, source: Source, engine: Runner, scratch: str, saved: SavedFit | None = None) -> Job:
-    """Its cache is in `scratch`, until a build gives it a lasting one."""
+    """A job for a source that is open already. Its cache is in `scratch`, until a build gives it a lasting one."""
     first_look = Peek({}, None)
     if source.file_columns:
         from zeromean.readers.decoding.peek import peek
@@ -141,6 +154,7 @@ def job_for(pipeline: Pipeline, source: Source, engine: Runner, scratch: str, sa
 
 
 def _expecting(context: Context, pipeline: Pipeline, saved: SavedFit) -> Context:
+    """Tells the readers which columns, types and categories the saved fit expects."""
     fitted = plan(pipeline, saved.params.loaded, saved.fits, profiled=False)
     return replace(
         context,
@@ -157,7 +171,7 @@ def _check_splits(job: Job) -> None:
     names = list(dict.fromkeys(piece.split for piece in job.source.pieces))
     if divider := Divider.of(job.pipeline, job.plan):
         divider.check_names(names)
-    if "train" not in names and any(step.wave and step.at for step in job.plan.steps):
+    if "train" not in names and any(step.sweep and step.at for step in job.plan.steps):
         raise ZeromeanError(
             f"fits come from the split train, but there is only {listed(names)}.",
             "Name one train, as in `path: {train: ...}`, or keep an earlier fit with `params`.",

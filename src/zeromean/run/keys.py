@@ -17,7 +17,7 @@ from zeromean.core.schema import Schema, id_in
 
 
 def key_columns(schema: Schema) -> tuple[str, ...]:
-    """The id, or else the cells of the table. Images count only in rows that have nothing else."""
+    """The columns that a row's key comes from: the id, or else all plain cells, or else its tensors."""
     if (id := id_in(schema)) is not None:
         return (id,)
     cells = tuple(name for name, column in schema.items() if not (column.is_dense or column.is_ragged))
@@ -32,7 +32,7 @@ def fold_columns(schema: Schema) -> tuple[str, ...]:
 
 
 def told_apart(keys: Array) -> Array:
-    """Each key plus the number of equal ones before it.
+    """Makes equal keys distinct, by adding to each the number of equal keys before it.
 
     >>> told_apart(np.array([70, 30, 70, 70], np.uint64)).tolist()
     [70, 30, 71, 72]
@@ -50,6 +50,11 @@ def texts_of(cells: Cells) -> list[Any]:
         return list(arrow.text(cells).to_pylist())
     except pa.ArrowException:  # bytes, UUIDs, lists
         return [None if cell is None else str(cell) for cell in cells.to_pylist()]
+
+
+def row_name(batch: Batch, id: str | None, row: int) -> str:
+    """What a message calls a row."""
+    return str(texts_of(batch.columns[id][row : row + 1])[0]) if id in batch.columns else "a row"
 
 
 def names_of(cells: Cells, decimal: str | None = None) -> Cells:
@@ -71,7 +76,7 @@ def names_of(cells: Cells, decimal: str | None = None) -> Cells:
 
 
 def keys_of_cells(batch: Batch, numbers_in_text: Mapping[str, str]) -> Array:
-    """The order of the columns does not matter, nor whether a number is held as an integer or as text.
+    """A hash of each row. It ignores the order of the columns, and whether a number is held as text.
 
     `numbers_in_text` has the decimal mark of each text column that is mostly numbers.
     """
@@ -81,7 +86,7 @@ def keys_of_cells(batch: Batch, numbers_in_text: Mapping[str, str]) -> Array:
             rows = (xxhash.xxh3_64_intdigest(row.tobytes()) for row in cells)
             hashes, absent = np.fromiter(rows, np.uint64, len(cells)), np.zeros(len(cells), bool)
         elif arrow.dtype_of(cells.type) is not None:
-            values = batch.floats([name])[:, 0] + 0.0
+            values = batch.floats([name])[:, 0] + 0.0  # which turns -0.0 into 0.0
             hashes, absent = values.view(np.uint64), np.isnan(values)
         elif pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type):
             hashes, absent = _hashes_of_text(arrow.text(cells), numbers_in_text.get(name))
@@ -94,19 +99,19 @@ def keys_of_cells(batch: Batch, numbers_in_text: Mapping[str, str]) -> Array:
 
 
 def _hashes_of_text(texts: Cells, decimal: str | None) -> tuple[Array, Flags]:
-    """And which cells are missing. Among numbers, those that say NA are."""
+    """Each cell's hash, and which cells are missing. In a column of mostly numbers, NA is missing too."""
     from zeromean.readers.tables import digits
 
     encoded = texts.dictionary_encode(null_encoding="encode")
-    distinct, places = encoded.dictionary, arrow.numbers(encoded.indices)[0]
+    distinct, indices = encoded.dictionary, arrow.numbers(encoded.indices)[0]
     numbers = _spelled_numbers(distinct, decimal or ".") + 0.0
     hashes = np.where(np.isnan(numbers), text_keys(map(str, distinct.to_pylist())), numbers.view(np.uint64))
     absent = digits.absent(digits.unpadded(distinct)) if decimal else arrow.flags(distinct.is_null())
-    return hashes[places], absent[places]
+    return hashes[indices], absent[indices]
 
 
 def _spelled_numbers(texts: Cells, decimal: str) -> Floats:
-    """NaN where a text spells none."""
+    """Each text as a number, or NaN if it is not one."""
     from zeromean.readers.tables import digits, numbers
 
     bare, values = digits.unpadded(texts), np.full(len(texts), np.nan)

@@ -22,15 +22,15 @@ def check_integers(job: Job) -> None:
         if loaded.shape or not loaded.dtype.endswith("int64"):
             continue
         low, high = profile["min"] or 0, profile["max"] or 0
-        if not max(-low, high) >= 2**53:
+        if not max(-low, high) >= 2**53:  # which is also true of NaN
             continue
         written = plan.written.get(name)
         keeps_units = written is not None and written.dtype == "float64" and not written.scaled
         is_coarse = np.spacing(max(-low, high)) > _TOLERANCE * (high - low)
-        if keeps_units or (is_coarse and _is_computed_with(job, name) and _varies(job, name)):
+        if keeps_units or (is_coarse and _is_computed_with(job, name) and _has_several_values(job, name)):
             raise ZeromeanError(
                 f"column {name!r} holds integers too large for float64, in which stages compute.",
-                "Leave it out of their `columns`, or make it the `id` or text in load.",
+                "Leave it out of those stages with `except`, or in load make it the `id` or give it the type text.",
             )
 
 
@@ -39,16 +39,15 @@ def _is_computed_with(job: Job, name: str) -> bool:
     return first is not None and isinstance(first.stage, ValueStage)
 
 
-def _varies(job: Job, name: str) -> bool:
-    found = job.engine.map("count", partial(_some_values, name), job.splits.get("train", []))
+def _has_several_values(job: Job, name: str) -> bool:
+    found = job.engine.map("count", partial(_first_two_values, name), job.splits.get("train", []))
     return len(set[int]().union(*found)) > 1
 
 
-def _some_values(name: str, rows: Rows) -> set[int]:
+def _first_two_values(name: str, rows: Rows) -> set[int]:
     values = set[int]()
     for batch in chunks.read([rows], [name]):
         cells = batch.columns[name]
-        values.update(
-            np.unique(cells if isinstance(cells, np.ndarray) else arrow.numbers(cells.drop_null())[0])[:2].tolist()
-        )
+        numbers = cells if isinstance(cells, np.ndarray) else arrow.numbers(cells.drop_null())[0]
+        values.update(np.unique(numbers)[:2].tolist())
     return values

@@ -51,13 +51,18 @@ def _read(task: _Task) -> Outcome:
 
 
 def keys_of(job: Job) -> list[str | None]:
-    """Those of a table that names files also cover the options, which the cache's recipe then leaves out."""
+    """Each piece's cache key. For a table that names files it covers load's options, which the recipe then omits."""
     options = options_of(job.pipeline.entries[0]) if job.source.file_columns else None
     return [key and digest_of(key, options) for key in (piece.key() for piece in job.source.pieces)]
 
 
 def run(job: Job, summarize: Summarize | None = None, as_numbers: Callable[..., set[str]] | None = None) -> list[Any]:
-    """Returns each piece's summary, if there is a `summarize`. Such a run leaves the faults to its caller."""
+    """Reads every piece, and again those that were read with a type that the other pieces contradict.
+
+    Args:
+        summarize: Is applied to each piece in place of storing it. Its results are returned.
+        as_numbers: Picks the columns that must hold numbers, in place of the plan. The caller then checks the faults.
+    """
     source, first_keys = job.source, keys_of(job)
     job.folders = {piece.split: piece.folder for piece in source.pieces}
     first = _read_pieces(job, range(len(source.pieces)), "load", summarize)
@@ -69,14 +74,15 @@ def run(job: Job, summarize: Summarize | None = None, as_numbers: Callable[..., 
     job.cached += [outcome.piece for outcome in (*first.values(), *final.values()) if outcome.piece.key]
     job.table_keys, job.notes = list(first_keys), list(source.notes)
 
-    form = chunks.Form(
+    reading = chunks.Reading(
         source.types, keys.key_columns(source.schema), source.numbers_in_text, keys.fold_columns(source.schema)
     )
     for piece, (cached, reused, _) in zip(source.pieces, final.values(), strict=True):
         folder = job.cache.folder if cached.key else job.scratch
-        job.splits.setdefault(piece.split, []).extend(chunks.whole(folder, chunk, form) for chunk in cached.chunks)
+        job.splits.setdefault(piece.split, []).extend(chunks.whole(folder, chunk, reading) for chunk in cached.chunks)
         job.faults += [(piece.split, fault) for fault in cached.findings.faults]
-        job.count, job.reused = job.count + cached.findings.count, job.reused + reused
+        job.count += cached.findings.count
+        job.reused += reused
     job.decoded = job.count - job.reused
     if not source.file_columns:
         job.cache.keep_only(job.cached)
@@ -86,26 +92,32 @@ def run(job: Job, summarize: Summarize | None = None, as_numbers: Callable[..., 
     return [outcome.summary for outcome in final.values()]
 
 
-def _read_pieces(job: Job, places: Sequence[int], label: str, summarize: Summarize | None) -> dict[int, Outcome]:
-    pieces, piece_keys, run_name, tasks = job.source.pieces, keys_of(job) if places else [], os.urandom(6).hex(), []
-    for at in places:
-        folder = job.cache.folder if piece_keys[at] else job.scratch
-        tasks.append(_Task(pieces[at], piece_keys[at], job.cache, folder, f"{run_name}-{at}", summarize))
+def _read_pieces(job: Job, numbers: Sequence[int], label: str, summarize: Summarize | None) -> dict[int, Outcome]:
+    if not numbers:
+        return {}
+    pieces, piece_keys = job.source.pieces, keys_of(job)
+    run_name, tasks = os.urandom(6).hex(), []
+    for number in numbers:
+        folder = job.cache.folder if piece_keys[number] else job.scratch
+        tasks.append(_Task(pieces[number], piece_keys[number], job.cache, folder, f"{run_name}-{number}", summarize))
     outcomes, found = {}, list[tuple[str, Fault]]()
-    for at, outcome in zip(places, job.engine.map(label, _read, tasks), strict=True):
-        outcomes[at] = outcome
+    for number, outcome in zip(numbers, job.engine.map(label, _read, tasks), strict=True):
+        outcomes[number] = outcome
         if not summarize:
-            found += [(pieces[at].split, fault) for fault in outcome.piece.findings.faults]
+            found += [(pieces[number].split, fault) for fault in outcome.piece.findings.faults]
             faults.stop_at_many(job, found)
     return outcomes
 
 
 def settle_plan(job: Job) -> None:
-    """Plans anew, by the schema of all the data."""
+    """Plans again, now that the schema of all the data is known."""
     if not any(job.splits.values()):
         raise ZeromeanError(
             "the input has no rows.", "Check the path and the options.", place=str(job.pipeline.entries[0])
         )
     job.plan = job.planned(job.source.schema)
-    if job.saved and (unfitted := [name for step in job.plan.ready for name in step.names]):
-        raise ZeromeanError(f"the saved fit has nothing for {listed(unfitted)}.", "Give load the types that it had.")
+    if job.saved and job.plan.ready:
+        unfitted = [name for step in job.plan.ready for name in step.names]
+        raise ZeromeanError(
+            f"the saved fit has nothing for {listed(unfitted)}.", "Give them their earlier types, with `types` in load."
+        )

@@ -1,4 +1,4 @@
-"""The pass for geometry after a value stage. Parts can be cut only once the rows and their size are known."""
+"""The pass that runs geometry after a value stage, and stores the result, since the rows' count and size may change."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -29,13 +29,12 @@ def _reshape(task: _Task) -> list[Chunk]:
 def run(job: Job, stop: int) -> None:
     """Stores the results of the stages up to the last geometry stage before `stop`."""
     end = 1 + max(step.at for step in job.remaining if isinstance(step.stage, Geometry) and step.at < stop)
-    steps, tasks, owners = [step for step in job.remaining if step.at < end], list[_Task](), []
+    steps = [step for step in job.remaining if step.at < end]
+    tasks, owners = list[_Task](), list[str]()
     for split, pieces in job.splits.items():
-        needed, job.source.lacking[split] = without(steps, job.source.lacking.get(split, ()))
+        needed, job.source.lacking[split] = without(steps, job.lacking(split))
         for rows in pieces:
-            tasks.append(
-                _Task(rows, needed, split == "train" and not job.saved, job.scratch, f"grid-{end}-{len(tasks)}")
-            )
+            tasks.append(_Task(rows, needed, job.is_fitted_on(split), job.scratch, f"grid-{end}-{len(tasks)}"))
             owners.append(split)
     job.splits, job.computed, job.sizes = {split: [] for split in job.splits}, end, None
     for split, stored in zip(owners, job.engine.map("reshape", _reshape, tasks), strict=True):

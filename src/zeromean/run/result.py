@@ -30,17 +30,15 @@ class Build:
     ({'train': 2}, 1, 100.0)
     """
 
-    #: The build's folder or URL.
     path: str
     params: ParamsFile = field(repr=False)
     manifest: Manifest = field(repr=False)
-    #: Whether the build that was there needed no work.
     up_to_date: bool = False
-    #: How many files or table rows were decoded, how many came from the cache, and why the first did not.
+    #: How many files or table rows were decoded, how many came from the cache, and why any had to be decoded.
     decoded: int = 0
     reused: int = 0
     reason: str = ""
-    #: Files that hold no data.
+    #: The files in the input that were passed over, since they hold no data.
     ignored: list[str] = field(default_factory=list, repr=False)
     #: After `apply`: how each column of the new data compares with train.
     comparison: Comparison | None = field(default=None, repr=False)

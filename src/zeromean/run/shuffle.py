@@ -6,6 +6,7 @@ laid end to end. Every order is as likely as any other.
 
 from collections.abc import Sequence
 from itertools import count
+from math import ceil
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from zeromean.core.batch import FOLD_KEY, concatenate
 from zeromean.core.hashing import text_keys
 from zeromean.core.source import Engine
 from zeromean.routing.shuffle import Shuffle
-from zeromean.run import census, chunks
+from zeromean.run import chunks, sizes
 from zeromean.run.chunks import Rows
 from zeromean.run.job import Job
 from zeromean.system import storage
@@ -41,18 +42,16 @@ def _deal(task: _Task) -> list[list[Rows]]:
     # Large rows are stored a few at a time, as they were decoded, so that reading some copies few.
     is_dense = any(getattr(cells, "ndim", 1) > 2 for cells in batch.columns.values())
     step = max((1 << 20) * len(batch) // batch.nbytes, 1) if is_dense else len(batch)
-    mixed = (batch.take(order[at : at + step]) for at in range(0, len(batch), step))
-    stored = [
-        chunks.whole(task.folder, each, task.pieces[0].form)
-        for each in chunks.store(task.folder, "-".join(map(str, task.seed)), mixed)
-    ]
-    return chunks.cut(stored, [0, *stops.tolist()])
+    mixed = (batch.take(order[start : start + step]) for start in range(0, len(batch), step))
+    stored = chunks.store(task.folder, "-".join(map(str, task.seed)), mixed)
+    pieces = [chunks.whole(task.folder, chunk, task.pieces[0].reading) for chunk in stored]
+    return chunks.cut(pieces, [0, *stops.tolist()])
 
 
 def run(job: Job) -> None:
     stage = job.pipeline.find(Shuffle)
     assert stage is not None
-    job.sizes = census.sizes(job) if job.sizes is None else job.sizes  # a pile holds one size
+    sizes.written_schema(job)  # for its check: the tensors of a pile must have one size
     keys = [FOLD_KEY] if FOLD_KEY in job.plan.row_keys else []
     for name, pieces in job.splits.items():
         job.splits[name] = shuffle(pieces, stage.seed, name, job.engine, job.scratch, keys) if pieces else []
@@ -66,17 +65,19 @@ def shuffle(
         # The last round deals each pile onto one, which permutes it.
         is_last = not any(map(_is_large, piles))
         tasks = {}
-        for at, pile in enumerate(piles):
-            if is_last or _is_large(pile):
-                spans, shares = ([pile], 1) if is_last else (chunks.spans(pile, _PILE_BYTES), _shares(pile))
-                for number, span in enumerate(spans):
-                    tasks[at, number] = _Task(span, folder, (seed, salt, depth, at, number), shares, keys)
+        for index, pile in enumerate(piles):
+            if is_last:
+                tasks[index, 0] = _Task(pile, folder, (seed, salt, depth, index, 0), 1, keys)
+            elif _is_large(pile):
+                new_piles = min(ceil(_bytes(pile) / _PILE_BYTES), _MOST_PILES)
+                for number, span in enumerate(chunks.spans(pile, _PILE_BYTES)):
+                    tasks[index, number] = _Task(span, folder, (seed, salt, depth, index, number), new_piles, keys)
         dealt: dict[int, list[list[Rows]]] = {}
-        for (at, _), found in zip(tasks, engine.map("shuffle", _deal, list(tasks.values())), strict=True):
-            for pile, rows in zip(dealt.setdefault(at, [[] for _ in found]), found, strict=True):
+        for (index, _), found in zip(tasks, engine.map("shuffle", _deal, list(tasks.values())), strict=True):
+            for pile, rows in zip(dealt.setdefault(index, [[] for _ in found]), found, strict=True):
                 pile += rows
         old = {rows.location for pile in piles for rows in pile if rows.location.startswith(folder)}
-        piles = [pile for at, kept in enumerate(piles) for pile in dealt.get(at, [kept]) if pile]
+        piles = [pile for index, kept in enumerate(piles) for pile in dealt.get(index, [kept]) if pile]
         storage.at(folder).remove(old - {rows.location for pile in piles for rows in pile})
         if is_last:
             break
@@ -84,9 +85,8 @@ def shuffle(
 
 
 def _is_large(pile: list[Rows]) -> bool:
-    return sum(rows.bytes for rows in pile) > 1.5 * _PILE_BYTES and sum(rows.length for rows in pile) > 1
+    return _bytes(pile) > 1.5 * _PILE_BYTES and chunks.count(pile) > 1
 
 
-def _shares(pile: list[Rows]) -> int:
-    """How many piles it is dealt onto."""
-    return min(-(-sum(rows.bytes for rows in pile) // _PILE_BYTES), _MOST_PILES)
+def _bytes(pile: list[Rows]) -> int:
+    return sum(rows.bytes for rows in pile)

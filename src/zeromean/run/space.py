@@ -10,21 +10,12 @@ from zeromean.core.schema import Schema
 from zeromean.plan.output import Output, values_in
 from zeromean.run import chunks
 from zeromean.run.job import Job
+from zeromean.run.sizes import with_sizes
 from zeromean.system import storage
 
 
-def sized(schema: Schema, sizes: Mapping[str, tuple[int, ...]]) -> Schema:
-    """The schema with the lengths that are still open taken from `sizes`, which leave out the channels."""
-    result = dict(schema)
-    for name, column in schema.items():
-        if size := sizes.get(name) or sizes.get(column.follows or ""):
-            lengths = (known or found for known, found in zip(column.shape[:-1], size, strict=False))
-            result[name] = column if column.is_ragged else column.but(shape=(*lengths, column.shape[-1]))
-    return result
-
-
 def output_bytes(output: Output, loaded: Schema, rows: int) -> int:
-    """Errs low, since it is used to refuse. A dictionary stores an 8-bit pixel in about 10 bits."""
+    """A low estimate, since a build is refused by it. Parquet's dictionary stores an 8-bit pixel in about 10 bits."""
     write, row_bytes = output.write, output.row_bytes()
     if write.format == "parquet" or write.scale == "on-read":
         row_bytes = 0
@@ -38,11 +29,12 @@ def output_bytes(output: Output, loaded: Schema, rows: int) -> int:
 
 def estimate(job: Job) -> tuple[int, int]:
     """The bytes of the build and of the work files, before the data is parsed or decoded."""
-    plan, sizes = job.plan, {} if job.plan.early else job.first_look.sizes
+    plan = job.plan
+    sizes = {} if plan.early else job.first_look.sizes  # geometry would change them
     rows = sum(map(chunks.count, job.splits.values())) if job.splits else job.source.rows()
-    stored = sized(plan.decoded, sizes).values()
+    stored = with_sizes(plan.decoded, sizes).values()
     work = sum(values_in(column) * (np.dtype(column.dtype).itemsize if column.shape else 8) for column in stored)
-    return output_bytes(Output(job.pipeline.write, sized(plan.written, sizes)), plan.loaded, rows), rows * work
+    return output_bytes(Output(job.pipeline.write, with_sizes(plan.written, sizes)), plan.loaded, rows), rows * work
 
 
 def check_estimate(job: Job, path: str) -> None:
@@ -52,17 +44,19 @@ def check_estimate(job: Job, path: str) -> None:
 
 def check_room(needs: Mapping[str, int]) -> None:
     """`needs` has the bytes that will be written at each location."""
-    by_disk: Counter[int] = Counter()
+    needed: Counter[int] = Counter()
     for location, size in needs.items():
-        if disk := storage.at(location).free_bytes(location):
-            by_disk[disk[0]] += size
-            if by_disk[disk[0]] > disk[1]:
-                needed, free = in_units(by_disk[disk[0]]), in_units(disk[1])
-                raise ZeromeanError(
-                    f"the build needs at least {needed} on this disk, which has {free} free.",
-                    "Free some, write `dtype: float16` or smaller images, or move the work files with `cache: FOLDER`.",
-                    place=storage.shown(location),
-                )
+        found = storage.at(location).free_bytes(location)
+        if found is None:
+            continue
+        disk, free = found
+        needed[disk] += size
+        if needed[disk] > free:
+            raise ZeromeanError(
+                f"the build needs at least {in_units(needed[disk])} on this disk, which has {in_units(free)} free.",
+                "Free some, write `dtype: float16` or smaller images, or move the work files with `cache: FOLDER`.",
+                place=storage.shown(location),
+            )
 
 
 def in_units(size: float) -> str:

@@ -1,11 +1,11 @@
-"""Divides the train rows. A chunk is not copied: a small file marks each of its rows with a split.
+"""The pass that divides the train rows. No chunk is copied: a small file marks each of its rows with a split.
 
-Each way to divide gives a marker for each run of rows, which a worker then calls.
+Each way of splitting returns a `Marker` for each run of rows, which a worker then calls.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow.compute as pc
@@ -16,13 +16,10 @@ from zeromean.core.errors import ZeromeanError, listed
 from zeromean.core.source import Engine
 from zeromean.routing.load import check_split_name
 from zeromean.routing.split import MOST_SPLITS
-from zeromean.run import chunks, copies, ordering, stratifying
+from zeromean.run import chunks, copies, split_by_class, split_by_order
 from zeromean.run.chunks import Rows
-from zeromean.run.divider import Divider, train_first
+from zeromean.run.divider import Divider, Marker, train_first
 from zeromean.run.job import Job
-
-#: Gives the number of each row's split, or of its fold.
-Marker: TypeAlias = Callable[[Rows], Array]
 
 
 class _Task(NamedTuple):
@@ -41,11 +38,11 @@ def _mark(task: _Task) -> list[Rows]:
     return chunks.marked(task.rows, marks, task.splits, task.location)
 
 
-def run(job: Job, at: int) -> None:
+def run(job: Job) -> None:
     divider, runs = Divider.of(job.pipeline, job.plan), job.splits["train"]
     assert divider is not None
     if not runs:
-        raise ZeromeanError("train has no rows to divide.", "See the stages before this one.", place=divider.place)
+        raise ZeromeanError("train has no rows to divide.", "Check the stages before this one.", place=divider.place)
     names, markers = _division(job, divider, runs)
     fold = divider.split.fold if divider.split.folds else None
     tasks = [
@@ -55,40 +52,39 @@ def run(job: Job, at: int) -> None:
     divided: dict[str, list[Rows]] = {name: [] for name in train_first(names)}
     for parts in job.engine.map("split", _mark, tasks):
         for name, rows in zip(names, parts, strict=True):
-            divided[name] += [rows] * bool(rows.length)
+            if rows.length:
+                divided[name].append(rows)
     job.splits = divided | {name: pieces for name, pieces in job.splits.items() if name != "train"}
-    job.source.lacking |= {name: set(job.source.lacking.get("train", ())) for name in divided}
+    job.source.lacking |= {name: job.lacking("train") for name in divided}
 
 
 def _division(job: Job, divider: Divider, runs: list[Rows]) -> tuple[list[str], Sequence[Marker]]:
     """The splits in the order of their marks, and a marker for each run."""
     if divider.split.order:
-        return ordering.divide(job.engine, divider, runs, job.scratch)
+        return split_by_order.divide(job.engine, divider, runs, job.scratch)
     if divider.split.column:
         names = _named_splits(job.engine, divider, runs)
         divider.check_names(list(job.splits), names)
         return names, [partial(_by_name, divider, names)] * len(runs)
     markers: Sequence[Marker] = [partial(_by_hash, divider)] * len(runs)
     if divider.classes:
-        markers = stratifying.markers(job.engine, divider, runs)
+        markers = split_by_class.markers(job.engine, divider, runs)
     if job.source.file_columns:
         markers = copies.kept_together(job.engine, divider, runs, markers)
     return divider.names, markers
 
 
 def _by_hash(divider: Divider, rows: Rows) -> Array:
-    uniform = (divider.draws(rows) >> np.uint64(11)) / 2.0**53
+    uniform = (divider.draws(rows) >> np.uint64(11)) / 2.0**53  # the top 53 bits, in [0, 1)
     return np.searchsorted(divider.shares.cumsum()[:-1], uniform, "right")
 
 
 def _by_name(divider: Divider, names: list[str], rows: Rows) -> Array:
-    assert divider.key is not None
-    return arrow.numbers(pc.index_in(arrow.text(divider.key.read(rows)), arrow.strings(names)))[0]
+    return arrow.numbers(pc.index_in(arrow.text(divider.key_column.read(rows)), arrow.strings(names)))[0]
 
 
 def _names_in(divider: Divider, rows: Rows) -> list[str]:
-    assert divider.key is not None
-    texts = arrow.text(divider.key.read(rows))
+    texts = arrow.text(divider.key_column.read(rows))
     if texts.null_count:
         raise divider.gap_error()
     return list(texts.unique()[: MOST_SPLITS + 1].to_pylist())

@@ -1,4 +1,4 @@
-"""Where a pipeline's cache lies, and the upkeep of the folder that holds it."""
+"""Chooses a pipeline's cache folder, locks it for a run, and removes the caches of pipelines that are gone."""
 
 import os
 from collections.abc import Iterator
@@ -12,18 +12,19 @@ from zeromean.publish.locking import counted_users, shared
 from zeromean.routing.pipeline import Pipeline
 from zeromean.system import storage
 
-_USUAL, _OWNER = ".zeromean", ".owner"
+_DEFAULT, _OWNER = ".zeromean", ".owner"
 
 
 def work_folder(pipeline: Pipeline, remote: bool = False) -> str | None:
-    """With `remote`, other machines must reach it, so for a build in an object store it lies beside the build."""
+    """The folder for all caches, or None if caching is off. For remote workers it is beside a build in a store."""
     if not pipeline.cache:
         return None
     if isinstance(pipeline.cache, str):
         return storage.resolve(pipeline.base, pipeline.cache)
-    if remote and storage.is_url(target := _target(pipeline)):
-        return f"{target.rpartition('/')[0]}/{_USUAL}"
-    return storage.resolve(pipeline.base, _USUAL)
+    target = _target(pipeline)
+    if remote and storage.is_url(target):
+        return f"{target.rpartition('/')[0]}/{_DEFAULT}"
+    return storage.resolve(pipeline.base, _DEFAULT)
 
 
 def check_work_folder(root: str | None) -> None:
@@ -32,7 +33,7 @@ def check_work_folder(root: str | None) -> None:
 
 
 def cache_folder(pipeline: Pipeline, root: str) -> AbstractContextManager[str]:
-    """A folder of this pipeline's own in `root`, held for one run. On a disk, other runs may use it too."""
+    """This pipeline's folder in `root`, held for one run. On a local disk, other runs may use it at the same time."""
     check_work_folder(root)
     return _in_store(pipeline, root) if storage.is_url(root) else _on_disk(pipeline, root)
 
@@ -59,7 +60,8 @@ def _folder_of(owner: str, root: str) -> str:
 def _in_store(pipeline: Pipeline, root: str) -> Iterator[str]:
     from zeromean.publish.leasing import leased
 
-    folder = _folder_of(storage.redacted(target := _target(pipeline)), root)
+    target = _target(pipeline)
+    folder = _folder_of(storage.redacted(target), root)
     # A build in a store holds a lease already. The lock of one on a disk does not reach other machines.
     with nullcontext() if storage.is_url(target) else leased(f"{folder}.lock", folder):
         yield folder
@@ -67,21 +69,22 @@ def _in_store(pipeline: Pipeline, root: str) -> Iterator[str]:
 
 @contextmanager
 def _on_disk(pipeline: Pipeline, root: str) -> Iterator[str]:
-    """It lasts as long as its owner does: the YAML file, or else the build."""
-    owner, is_usual = pipeline.file or _target(pipeline), root == storage.resolve(pipeline.base, _USUAL)
-    if is_usual and not storage.is_url(owner):
+    """A cache is kept as long as its owner exists: the YAML file, or else the build."""
+    owner, is_default = pipeline.file or _target(pipeline), root == storage.resolve(pipeline.base, _DEFAULT)
+    if is_default and not storage.is_url(owner):
         with suppress(ValueError):  # another drive
             owner = os.path.relpath(owner, root)  # so the cache moves with the project
     folder, ignore = _folder_of(owner, root), Path(root, ".gitignore")
     os.makedirs(root, exist_ok=True)
-    holds_only_caches = is_usual or all(name.startswith("cache-") for name in os.listdir(root))
+    holds_only_caches = is_default or all(name.startswith("cache-") for name in os.listdir(root))
     if holds_only_caches and not (ignore.exists() and ignore.stat().st_size):
         ignore.write_text("*\n")
     with shared(folder):
         os.makedirs(folder, exist_ok=True)
         Path(folder + _OWNER).write_bytes(os.fsencode(storage.redacted(owner)))
         for note in Path(root).glob(f"cache-{'[0-9a-f]' * 16}{_OWNER}"):
-            if (other := f"{root}/{note.stem}") != folder:
+            other = f"{root}/{note.stem}"
+            if other != folder:
                 with suppress(OSError, ValueError, ZeromeanError):
                     _remove_if_orphaned(other)
         yield folder

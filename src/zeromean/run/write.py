@@ -16,10 +16,10 @@ from zeromean.plan.output import Output
 from zeromean.plan.program import Program
 from zeromean.plan.step import Step, without
 from zeromean.record.manifest import APPLIED, File
-from zeromean.run import census, chunks, gaps, precision, space
+from zeromean.run import chunks, class_counts, copies, gaps, precision, sizes, space
 from zeromean.run.chunks import Rows
 from zeromean.run.job import Job
-from zeromean.run.sharing import shared
+from zeromean.run.shared_parameters import shared
 from zeromean.system import storage
 
 _MB = 1 << 20
@@ -49,9 +49,10 @@ def run(job: Job) -> None:
         remedy = "see the stages that drop rows" if name in job.dropped else "raise its share or try another `seed`"
         job.notes.append(f"the split {name} has no rows: {remedy}")
         del job.splits[name]
-    job.written = space.sized(job.plan.written, census.sizes(job) if job.sizes is None else job.sizes)
-    job.duplicates, job.classes = census.duplicates(job), census.classes(job)
-    job.boxes = census.boxes(job)
+    job.written = sizes.written_schema(job)
+    job.duplicates = copies.across_splits(job)
+    job.classes = {split: class_counts.of_rows(job, split) for split in job.splits}
+    job.boxes = {split: class_counts.of_boxes(job, split) for split in job.splits}
     rows = sum(map(chunks.count, job.splits.values()))
     output_bytes = space.output_bytes(Output(job.pipeline.write, job.written), job.plan.loaded, rows)
     space.check_room({job.staging: output_bytes})
@@ -65,7 +66,7 @@ def run(job: Job) -> None:
             parts[name] = _Part(f"{job.staging}/{name}", rows_of_part, work[split])
     job.parts = dict(zip(parts, job.engine.map("write", _write, list(parts.values())), strict=True))
     if job.applies:  # its one split has no name
-        job.splits, job.classes = {"": job.splits["train"]}, {"": job.classes.get("train", {})}
+        job.splits, job.classes = {"": job.splits["train"]}, {"": job.classes["train"]}
 
 
 def _work_by_split(job: Job) -> dict[str, _Work]:
@@ -76,7 +77,7 @@ def _work_by_split(job: Job) -> dict[str, _Work]:
 
     work, gaps_in_train = {}, set[str]()
     for split in sorted(job.splits, key=lambda split: split != "train"):
-        steps, lacking = without(job.remaining, job.source.lacking.get(split, ()))
+        steps, lacking = without(job.remaining, job.lacking(split))
         steps = [step for step in steps if not isinstance(step.stage, RowStage)]
         schema = {name: column for name, column in job.written.items() if name not in lacking}
 
@@ -89,9 +90,9 @@ def _work_by_split(job: Job) -> dict[str, _Work]:
             gaps_in_train = found
 
         deferral = Deferral(deferred, Output(write, schema))
-        now = shared([step for step in steps if not deferral.covers(step)], job.scratch)
+        immediate = shared([step for step in steps if not deferral.covers(step)], job.scratch)
         output = Output(write, deferral.schema(schema, with_flags))
-        work[split] = _Work(now, output, deferral, on_train=split == "train" and not job.saved)
+        work[split] = _Work(immediate, output, deferral, job.is_fitted_on(split))
     return work
 
 
@@ -116,7 +117,7 @@ def _batches(pieces: Sequence[Rows], work: _Work) -> Iterator[Batch]:
     schema, deferral = work.output.schema, work.deferral
     computed = {name: column for name, column in schema.items() if name not in deferral.steps}
     program = Program(work.steps, replace(work.output, schema=computed), on_train=work.on_train)
-    keys = [key for key in KEYS if work.on_train and any(key in step.reads for step in work.steps)]
+    keys = [key for key in KEYS if any(key in step.reads for step in work.steps)] if work.on_train else []
     # Each column of a batch has a cost of its own, so a wide table takes larger batches.
     batch_bytes = max(format_module(work.output.write.format).BATCH_BYTES, min(4096 * len(schema), 32 * _MB))
     batch_rows = max(batch_bytes // _row_bytes(pieces, work.output), 1)
@@ -144,7 +145,7 @@ def _edges(pieces: Sequence[Rows], output: Output) -> list[int]:
     largest = min(max(total // 1024, 64 * _MB), 1024 * _MB)
     parts = min(ceil(total / min(smallest, largest)), rows)
     even = np.arange(parts + 1) * rows // parts
-    # An edge moves to the end of a chunk where one is near, which spares each side a sliver of a batch.
+    # An edge moves to the end of a chunk if one is near, so that neither part gets a tiny batch.
     ends = np.cumsum([0, *(piece.length for piece in pieces)])
     nearest = ends[np.searchsorted((ends[:-1] + ends[1:]) / 2, even)]
     return sorted(set(np.where(2 * abs(nearest - even) * parts <= rows, nearest, even).tolist()))

@@ -22,7 +22,7 @@ class NotAFile(OSError):
 
 
 def _not_a_file(location: str) -> NotAFile:
-    return NotAFile(errno.EINVAL, "is a pipe or a device, and no file", location)
+    return NotAFile(errno.EINVAL, "is a pipe or a device, not a file", location)
 
 
 class Local:
@@ -37,16 +37,16 @@ class Local:
         return status.st_size, str(status.st_mtime_ns)
 
     def walk(self, root: str, enter: Callable[[str], bool] = lambda name: True) -> Iterator[str]:
-        def visit(prefix: str, above: frozenset[str]) -> Iterator[str]:
+        def visit(prefix: str, ancestors: frozenset[str]) -> Iterator[str]:
             with os.scandir(native(f"{root}/{prefix}")) as entries:
-                names = sorted([prefix + portable(entry.name) + "/" * entry.is_dir() for entry in entries])
+                names = sorted([prefix + portable(entry.name) + ("/" if entry.is_dir() else "") for entry in entries])
             for name in names:
                 if name[-1] != "/":
                     yield name
                 elif enter(name[:-1]):
                     real = os.path.realpath(native(f"{root}/{name}"))
-                    if real not in above:  # a link to a folder above would never end
-                        yield from visit(name, above | {real})
+                    if real not in ancestors:  # a link to a folder above would never end
+                        yield from visit(name, ancestors | {real})
 
         return visit("", frozenset([os.path.realpath(native(root))]))
 
@@ -57,11 +57,11 @@ class Local:
             return file.read(-1 if stop is None else max(min(stop, size) - start, 0))
 
     def read_each(self, locations: Iterable[str]) -> Iterator[bytes | OSError]:
-        """Small files are read some at a time, since system calls cost less back to back than between decodings."""
+        """Reads small files ahead in groups, since system calls cost less back to back than between decodings."""
         ahead, size = deque[bytes | OSError](), 0
         for location in locations:
             try:
-                ahead.append(data := _whole(location))
+                ahead.append(data := _read_whole(location))
                 size += len(data)
                 del data  # a large file must not be held once it is handed on
             except (FileNotFoundError, PermissionError, NotAFile) as error:  # any other is the machine's fault
@@ -128,8 +128,8 @@ def _opened(location: str) -> tuple[int, int]:
     raise _not_a_file(location)
 
 
-def _whole(location: str) -> bytes:
-    """Four system calls, where `open` and `read` make six."""
+def _read_whole(location: str) -> bytes:
+    """Reads a file in four system calls, where `open` and `read` make six."""
     descriptor, size = _opened(location)
     try:
         if size < _LARGEST_READ:

@@ -17,7 +17,7 @@ _thread = threading.local()
 
 @contextmanager
 def within(limit: int | None, folder: str) -> Iterator[None]:
-    """Has this thread also keep to a limit of its process, such as a Dask worker's. `folder` is that process's own."""
+    """Makes this thread also keep to its process's limit, such as a Dask worker's. The locks go into `folder`."""
     _thread.budgets = {folder: limit} if limit else {}
     try:
         yield
@@ -28,8 +28,8 @@ def within(limit: int | None, folder: str) -> Iterator[None]:
 class Reservation:
     """A slot in the third of the memory that is set aside for one purpose.
 
-    The slots are file locks, so they hold across processes and end with them. Whoever reserves for two purposes
-    must do so in one order.
+    The slots are file locks, so they hold across processes and end with them. Reservations for two purposes must
+    always be taken in the same order, or they could deadlock.
     """
 
     def __init__(self, purpose: str) -> None:
@@ -43,7 +43,7 @@ class Reservation:
         self.release()
 
     def wait_for(self, size: int) -> None:
-        """Takes a slot for so many bytes, unless they are few or a slot is held. There is always one slot."""
+        """Waits for a slot of `size` bytes, unless that is small or one is held. At least one slot exists."""
         if size <= LARGE or self.is_held:
             return
         budgets = getattr(_thread, "budgets", {}) | {tempfile.gettempdir(): limits.memory()}

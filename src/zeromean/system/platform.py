@@ -20,14 +20,14 @@ def keep_freed_memory() -> None:
     Huge pages are turned off. NumPy and Arrow ask for them, and a virtual machine must often fetch each from its host.
     """
     if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "mallopt"):
-        trim_threshold, mmap_threshold, no_huge_pages = -1, -3, 41
+        trim_threshold, mmap_threshold, no_huge_pages = -1, -3, 41  # from malloc.h and prctl.h
         libc.mallopt(trim_threshold, 96 << 20)
         libc.mallopt(mmap_threshold, 32 << 20)
         libc.prctl(no_huge_pages, *map(ctypes.c_ulong, (1, 0, 0, 0)))
 
 
 def return_freed_memory() -> None:
-    """Gives back what `keep_freed_memory` kept, of which each forked worker would come to hold a copy."""
+    """Returns freed memory to the system. Otherwise each forked worker would come to hold a copy of it."""
     if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "malloc_trim"):
         libc.malloc_trim(0)
     if arrow := sys.modules.get("pyarrow"):
@@ -39,7 +39,7 @@ def exchange(first: str, second: str) -> bool:
     if sys.platform == "win32":
         return False
     libc, names = ctypes.CDLL(None, use_errno=True), (os.fsencode(first), os.fsencode(second))
-    here, swap = -100, 2
+    here, swap = -100, 2  # AT_FDCWD, and RENAME_EXCHANGE or macOS's RENAME_SWAP
     if hasattr(libc, "renameat2"):
         failed = libc.renameat2(here, names[0], here, names[1], swap)
     elif hasattr(libc, "renamex_np"):

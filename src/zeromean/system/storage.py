@@ -26,10 +26,10 @@ class Store(Protocol):
     def read(self, location: str, start: int = 0, stop: int | None = None) -> bytes: ...
 
     def read_each(self, locations: Iterable[str]) -> Iterator[bytes | OSError]:
-        """Many small files, in order. An error in place of a file is that file's alone."""
+        """Many small files, in order. A file that cannot be read yields its error, and the rest go on."""
 
     def mapped(self, location: str) -> memoryview:
-        """The whole content, read as it is touched where the store can."""
+        """The whole content, memory-mapped if the store allows."""
 
     def open(self, location: str) -> BinaryIO: ...
 
@@ -41,11 +41,11 @@ class Store(Protocol):
     def remove_folder(self, location: str) -> None: ...
 
     def free_bytes(self, location: str) -> tuple[int, int] | None:
-        """Which disk it is and its free bytes, if it has an end."""
+        """The disk's id and its free bytes. None for a store with no limit."""
 
 
 _LOCAL = Local()
-#: Bytes at a time. They stay in the processor's cache once hashed, and need no huge page of the system's.
+#: Bytes hashed and written at a time: few enough to stay in the processor's cache, and to need no huge page.
 _SLAB = 1 << 18
 
 
@@ -54,6 +54,7 @@ def is_url(location: str) -> bool:
 
 
 def at(location: str) -> Store:
+    """The store that holds a location."""
     if not is_url(location):
         return _LOCAL
     if location.startswith(in_memory.SCHEME):
@@ -76,7 +77,7 @@ def resolve(base: str, path: str) -> str:
 
 
 def lies_in(location: str, folder: str) -> bool:
-    """Whether it is the folder or below it, once all links are followed."""
+    """Whether `location` is `folder` or below it, once all links are followed."""
     inner, outer = (
         path if is_url(path) else os.path.realpath(native(path)).replace(os.sep, "/") for path in (location, folder)
     )
@@ -84,7 +85,7 @@ def lies_in(location: str, folder: str) -> bool:
 
 
 def shown(location: str) -> str:
-    """A location for a message: short where it is near, and with no credentials."""
+    """A location for a message: relative to the current folder if it is inside, and without credentials."""
     if is_url(location):
         return redacted(location)
     return location.removeprefix(os.getcwd() + os.sep) if location != os.getcwd() else "."

@@ -89,7 +89,7 @@ class Measurements:
     @property
     def steps(self) -> tuple[Step, ...]:
         """The transform's steps, or none if it cannot be used."""
-        return (*self.transform.plan.early, *self.transform.plan.steps) if self.transform else ()
+        return self.transform.plan.all_steps if self.transform else ()
 
     def entries(self, name: str) -> list[str]:
         """The names of a column's channels or entries. A scalar column has only its own name."""

@@ -4,7 +4,7 @@ Each run's dates are read once, and kept as numbers in a work file. A quantile s
 only the few values within the brackets are counted.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial, reduce
 from typing import NamedTuple
@@ -12,14 +12,14 @@ from typing import NamedTuple
 import numpy as np
 
 from zeromean.core import arrow
-from zeromean.core.batch import Array, Batch, Floats
+from zeromean.core.batch import Array, Floats
 from zeromean.core.errors import BadValues, ZeromeanError, listed
 from zeromean.core.source import Engine
 from zeromean.dates import DateEvidence, Times, read_dates
 from zeromean.dates.times import SECOND
 from zeromean.run import chunks
 from zeromean.run.chunks import Rows
-from zeromean.run.divider import Divider
+from zeromean.run.divider import Divider, Marker
 from zeromean.summaries import Quantiles
 from zeromean.system import storage
 
@@ -32,17 +32,15 @@ class _Task(NamedTuple):
     formats: Sequence[str]
 
 
-class _Found(NamedTuple):
-    #: For shares.
+class _Summary(NamedTuple):
+    #: Only if the splits are given as shares.
     quantiles: Quantiles | None = None
-    #: For dates that cannot be read until all of them have told their format.
+    #: Only if the dates' format is ambiguous, until all of them have been seen.
     evidence: DateEvidence | None = None
 
 
-def divide(
-    engine: Engine, divider: Divider, runs: list[Rows], scratch: str
-) -> tuple[list[str], list[Callable[[Rows], Array]]]:
-    """The splits, earliest first, and for each run a function that gives its rows' places among them."""
+def divide(engine: Engine, divider: Divider, runs: list[Rows], scratch: str) -> tuple[list[str], list[Marker]]:
+    """The names of the splits, earliest first, and a marker for each run."""
     split, locations = divider.split, [f"{scratch}/order-{number}" for number in range(len(runs))]
     formats = [split.format] if split.format else []
     tasks = [_Task(divider, rows, location, formats) for rows, location in zip(runs, locations, strict=True)]
@@ -60,10 +58,10 @@ def divide(
     return names, [partial(_marks, location, starts) for location in locations]
 
 
-def _merged(first: _Found, second: _Found) -> _Found:
+def _merged(first: _Summary, second: _Summary) -> _Summary:
     if first.evidence or second.evidence:
-        return _Found(evidence=(first.evidence or DateEvidence()).merge(second.evidence or DateEvidence()))
-    return _Found(first.quantiles and second.quantiles and first.quantiles.merge(second.quantiles))
+        return _Summary(evidence=(first.evidence or DateEvidence()).merge(second.evidence or DateEvidence()))
+    return _Summary(first.quantiles and second.quantiles and first.quantiles.merge(second.quantiles))
 
 
 @contextmanager
@@ -76,30 +74,28 @@ def _blamed(divider: Divider) -> Iterator[None]:
 
 def _holds_dates(divider: Divider) -> bool:
     """Numbers such as 20240131 are dates if `from` or `format` says so."""
-    assert divider.key is not None
     starts_at_dates = any(isinstance(start, str) for start in (divider.split.from_ or {}).values())
-    return divider.key.column.kind != "number" or starts_at_dates or divider.split.format is not None
+    return divider.key_column.column.kind != "number" or starts_at_dates or divider.split.format is not None
 
 
-def _store_values(task: _Task) -> _Found:
+def _store_values(task: _Task) -> _Summary:
     divider = task.divider
-    assert divider.key is not None
-    cells = divider.key.read(task.rows)
     if not _holds_dates(divider):
-        values = Batch({"order": cells}).floats(["order"])[:, 0]
+        values = divider.key_column.numbers(task.rows)
     else:
+        cells = divider.key_column.read(task.rows)
         with _blamed(divider):
             try:
                 times = read_dates(cells, task.formats)
             except BadValues:
                 if task.formats:
                     raise
-                return _Found(evidence=DateEvidence.of(cells))
-        values = _seconds(times, _goes_by_the_clock(divider, task.formats))
+                return _Summary(evidence=DateEvidence.of(cells))
+        values = _seconds(times, _is_local_time(divider, task.formats))
     if not np.isfinite(values).all():
         raise divider.gap_error()
     storage.write(task.location, values.tobytes())
-    return _Found(Quantiles.of(values[:, None]) if divider.split.shares else None)
+    return _Summary(Quantiles.of(values[:, None]) if divider.split.shares else None)
 
 
 def _stored_values(location: str) -> Floats:
@@ -110,12 +106,12 @@ def _marks(location: str, starts: Floats, rows: Rows) -> Array:
     return np.searchsorted(starts, _stored_values(location), "right")
 
 
-def _seconds(times: Times, by_the_clock: bool) -> Floats:
-    return np.where(times.present, times.clock / SECOND, np.nan) if by_the_clock else times.seconds()
+def _seconds(times: Times, is_local_time: bool) -> Floats:
+    return np.where(times.present, times.clock / SECOND, np.nan) if is_local_time else times.seconds()
 
 
-def _goes_by_the_clock(divider: Divider, formats: Sequence[str]) -> bool:
-    """A start with no zone means that time wherever the row is."""
+def _is_local_time(divider: Divider, formats: Sequence[str]) -> bool:
+    """A start with no time zone is compared with each row's local time."""
     return bool(divider.split.from_) and not _start_times(divider, formats).has_offset.any()
 
 
@@ -127,18 +123,18 @@ def _start_times(divider: Divider, formats: Sequence[str]) -> Times:
             return times
     except BadValues:
         pass
-    fact = f"`from` has {listed(starts)}, but takes dates, since it goes by those of {divider.split.order!r}."
+    fact = f"`from` has {listed(starts)}, but takes dates, since {divider.split.order!r} holds dates."
     raise ZeromeanError(fact, "Write each as in 2024-06-01, or 2024-06-01 12:00.", place=divider.place)
 
 
 def _given_starts(divider: Divider, formats: Sequence[str]) -> tuple[list[str], Floats]:
     given = divider.split.from_ or {}
     if _holds_dates(divider):
-        starts = _seconds(_start_times(divider, formats), _goes_by_the_clock(divider, formats))
+        starts = _seconds(_start_times(divider, formats), _is_local_time(divider, formats))
     else:
         starts = np.array(list(given.values()), np.float64)
     if len(np.unique(starts[np.isfinite(starts)])) < len(starts):
-        raise ZeromeanError("`from` needs a start of its own for each split.", place=divider.place)
+        raise ZeromeanError("`from` needs a different start for each split.", place=divider.place)
     later = [name for _, name in sorted(zip(starts.tolist(), given, strict=True))]
     return ["train", *later], np.sort(starts)
 
@@ -169,9 +165,9 @@ def _starts_of_shares(engine: Engine, locations: list[str], quantiles: Quantiles
 
 
 def _start(parts: Sequence[_Bracket], wanted: float, rows: int) -> float:
-    """The value that has the nearest count to `wanted` of rows before it. Equal values stay on one side."""
-    values, places = np.unique(np.concatenate([part.values for part in parts]), return_inverse=True)
-    counts = np.bincount(places, np.concatenate([part.counts for part in parts]))
+    """The value with the count of rows before it that is nearest to `wanted`. Equal values stay on one side."""
+    values, inverse = np.unique(np.concatenate([part.values for part in parts]), return_inverse=True)
+    counts = np.bincount(inverse, np.concatenate([part.counts for part in parts]))
     candidates = np.append(values, np.nextafter(values[-1], np.inf))
     before = sum(part.below for part in parts) + np.append(0, counts.cumsum())
     leaves_none = (before == 0) | (before == rows)

@@ -1,14 +1,14 @@
-"""How likely a difference between train and new data is if both come from one distribution.
+"""Upper bounds on the p-values of differences between train and new data.
 
-Only train's count, mean, std and extremes are known, so these are upper bounds, which hold for skewed data too.
+Only train's count, mean, std and extremes are known, so they are bounds that hold for skewed data too.
 """
 
 import math
 from typing import NamedTuple
 
 
-class Numbers(NamedTuple):
-    """One column or channel of a sample. The pixels of an image count as one draw, since they go together."""
+class Sample(NamedTuple):
+    """The statistics of one column or channel. The pixels of an image are correlated, so they count as one draw."""
 
     draws: float
     mean: float
@@ -17,12 +17,12 @@ class Numbers(NamedTuple):
     high: float
 
     def reach(self, center: float) -> float:
-        """How far from `center` a value gets."""
+        """The greatest distance of a value from `center`."""
         return max(self.high - center, center - self.low)
 
 
 def of_shares(first: float, first_draws: float, second: float, second_draws: float) -> float:
-    """That two shares differ this much: the Chernoff bound of the likelihood-ratio test for two proportions.
+    """For the difference of two shares: the Chernoff bound of the likelihood-ratio test for two proportions.
 
     >>> of_shares(0.1, 1000, 0.2, 10) > 0.5 > 1e-6 > of_shares(0.1, 1000, 0.2, 1000)
     True
@@ -34,48 +34,48 @@ def of_shares(first: float, first_draws: float, second: float, second_draws: flo
 
 
 def _divergence(share: float, expected: float) -> float:
-    """Kullback and Leibler's, between two coins."""
+    """The Kullback-Leibler divergence between two Bernoulli distributions."""
     sides = (share, expected), (1 - share, 1 - expected)
     return sum(seen * math.log(seen / wanted) for seen, wanted in sides if seen > 0 and wanted > 0)
 
 
-def of_shift(train: Numbers, new: Numbers) -> float:
-    """That the means differ this much, by Student's t. With the larger std, one outlier counts for little."""
+def of_shift(train: Sample, new: Sample) -> float:
+    """For the difference of the means, by Student's t. It takes the larger std, so one outlier counts for little."""
     freedom = train.draws + new.draws - 2
     if freedom < 1:
         return 1.0
     t = (new.mean - train.mean) / max(train.std, new.std) / math.sqrt(1 / train.draws + 1 / new.draws)
     # A small sample of a skewed column has a longer tail than t has.
     by_t = math.exp(-freedom / 2 * math.log1p(t * t / freedom))
-    return max(by_t, _of_skewed_shift(train, new), _of_one_order(train.draws, new.draws))
+    return max(by_t, _of_skewed_shift(train, new), _of_full_separation(train.draws, new.draws))
 
 
-def _of_one_order(first: float, second: float) -> float:
-    """That one sample lies wholly above the other. With tails long enough, no shift is less likely than that."""
+def _of_full_separation(first: float, second: float) -> float:
+    """The chance that one sample lies wholly above the other. With long tails, no shift is less likely."""
     return math.exp(math.lgamma(first + 1) + math.lgamma(second + 1) - math.lgamma(first + second + 1))
 
 
-def _of_skewed_shift(train: Numbers, new: Numbers) -> float:
-    """Bernstein's inequality, for values that reach as far as any was seen to."""
+def _of_skewed_shift(train: Sample, new: Sample) -> float:
+    """Bernstein's inequality, with train's extreme as the bound on the values."""
     distance, std = abs(new.mean - train.mean), max(train.std, new.std)
     reach = max(train.high - train.mean, 0) if new.mean > train.mean else max(train.mean - train.low, 0)
     draws = 1 / (1 / train.draws + 1 / new.draws)
     return math.exp(-draws * (distance / std) ** 2 / (2 + 2 * (reach / std) * (distance / std) / 3))
 
 
-def of_spread(train: Numbers, new: Numbers) -> float:
-    """That the variances differ this much. A squared distance, over the largest one, is a share (Hoeffding, 1963)."""
+def of_spread(train: Sample, new: Sample) -> float:
+    """For the ratio of the variances. A squared deviation in [0, 1] is bounded as a share is (Hoeffding, 1963)."""
     if new.low == new.high:
         return of_shares(_share_of_other_values(train, new.low), train.draws, 0.0, new.draws)
     reach = max(train.reach(train.mean), new.reach(new.mean))
     return of_shares((train.std / reach) ** 2, train.draws - 1, (new.std / reach) ** 2, new.draws - 1)
 
 
-def _share_of_other_values(train: Numbers, value: float) -> float:
-    """How much of train differs from `value`, at the least."""
+def _share_of_other_values(train: Sample, value: float) -> float:
+    """A lower bound on the share of train's values that differ from `value`."""
     mean_square = 1 + ((value - train.mean) / train.std) ** 2
     by_range = mean_square * (train.std / train.reach(value)) ** 2
     by_cantelli = 1 - 1 / mean_square
-    # Counts, flags and amounts that are mostly zero do rest on one value. Measurements are taken not to.
-    may_rest = value in (0, train.low, train.high) or (train.low.is_integer() and train.high.is_integer())
-    return min(max(by_range, by_cantelli, 0.0 if may_rest else 0.5), 1.0)
+    # Counts, flags and sparse amounts may mostly have one value. Continuous measurements are assumed not to.
+    may_dominate = value in (0, train.low, train.high) or (train.low.is_integer() and train.high.is_integer())
+    return min(max(by_range, by_cantelli, 0.0 if may_dominate else 0.5), 1.0)

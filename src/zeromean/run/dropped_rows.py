@@ -1,4 +1,4 @@
-"""Names the first rows that a stage drops, and the copies whose label is not their original's, for the manifest."""
+"""For the manifest: the first rows that a stage drops, and the copies whose label differs from their original's."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -15,12 +15,12 @@ from zeromean.run.chunks import Rows
 from zeromean.run.job import Job
 from zeromean.run.keys import texts_of
 
-#: For each stage and split.
+#: How many rows are named for each stage and split.
 _NAMED = 100
 
 
 class DroppedRows:
-    """Rows are numbered through all `runs`, each of which has its split and its rows before the stage."""
+    """Collects what one stage drops. Rows are numbered through all `runs`, which are as they were before it."""
 
     def __init__(self, job: Job, word: str, runs: Sequence[tuple[str, Rows]]) -> None:
         self._job, self._word, self._runs = job, word, runs
@@ -28,20 +28,21 @@ class DroppedRows:
         loaded = job.plan.loaded
         self._id = id_in(loaded)
         targets = [name for name, column in loaded.items() if column.role == "target" and not column.shape]
-        #: Equal rows of a table may well differ in their target, but a picture's is what it shows.
+        #: Equal rows of a table may well differ in their target, but equal pictures should have the same label.
         self._label = targets[0] if targets and job.source.file_columns else None
-        #: By split, pairs of a row and its original, or -1: the first that were dropped, and all copies.
-        self._first, self._copies = defaultdict[str, list[list[int]]](list), defaultdict[str, list[Array]](list)
+        #: By split, pairs of a row and its original (-1 if it has none): the first dropped rows, and all copies.
+        self._first = defaultdict[str, list[list[int]]](list)
+        self._copies = defaultdict[str, list[Array]](list)
 
     def note(self, run: int, originals: Array, dropped: Array) -> None:
-        """`dropped` are places in that run, and `originals` has an entry for each of them."""
+        """`dropped` are row indices in that run, and `originals` has an entry for each of them."""
         split, pairs = self._runs[run][0], np.column_stack([self._starts[run] + dropped, originals])
         self._first[split] += pairs[: _NAMED - len(self._first[split])].tolist()
         if self._label and (originals >= 0).any():
             self._copies[split].append(pairs[originals >= 0])
 
     def record(self) -> None:
-        """Rows that have no id are only counted."""
+        """Adds the named rows to the job. Without an id column, dropped rows are only counted."""
         if self._id is None:
             return
         job, conflicts = self._job, self._conflicts()
@@ -50,9 +51,8 @@ class DroppedRows:
 
         def entry(row: int, original: int) -> dict[str, str]:
             of_original = {f"original-{key}": text for key, text in rows.get(original, {}).items()}
-            return (
-                {"stage": self._word} | {key: text for key, text in rows[row].items() if key != "split"} | of_original
-            )
+            of_row = {key: text for key, text in rows[row].items() if key != "split"}
+            return {"stage": self._word} | of_row | of_original
 
         for split, pairs in self._first.items():
             job.dropped_rows.setdefault(split, []).extend(entry(*pair) for pair in pairs)
@@ -104,6 +104,6 @@ def _label_keys(label: str, rows: Rows) -> Array:
 
 
 def _ids_and_labels(id: str, label: str, task: tuple[Rows, Array]) -> list[tuple[str, str]]:
-    rows, places = task
-    ids, tiles, labels = (_texts(rows.part(0, int(places[-1]) + 1), name) for name in (id, PLACE, label))
-    return [(ids[place] + tiles[place], labels[place]) for place in places]
+    rows, indices = task
+    ids, tiles, labels = (_texts(rows.part(0, int(indices[-1]) + 1), name) for name in (id, PLACE, label))
+    return [(ids[row] + tiles[row], labels[row]) for row in indices]

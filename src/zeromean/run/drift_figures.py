@@ -1,4 +1,4 @@
-"""From the summaries of train and of new data to the figures that compare them."""
+"""The figures of `drift` for one column, from the summaries of train and of the new data."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -9,22 +9,21 @@ from zeromean.core.batch import Array
 from zeromean.core.errors import BadValues
 from zeromean.core.stage import Coverage
 from zeromean.record.comparison import Figures
-from zeromean.run import chance
-from zeromean.run.chance import Numbers
+from zeromean.run import p_values
 from zeromean.summaries import Moments
 
 
 def of_numbers(profile: Mapping[str, Any], train_rows: int, new: Moments, outside: int, rows: int) -> Figures:
-    """`outside` values lie past train's extremes. Of several channels, the figures are of the one that moved most."""
+    """`outside` counts the values past train's extremes. With several channels, the one that moved most is given."""
     train = {key: np.atleast_1d(np.array(value, float)) for key, value in profile.items()}
     train_values, values = train["count"] + train["missing"], new.count + new.missing
     train_rows = min(train_rows, int(train_values.max()))
     missing, missing_in_train = new.missing.sum() / values.sum(), train["missing"].sum() / train_values.sum()
     out_of_range = outside / values.sum()
-    # Two of train's own values were once out of range: its extremes.
+    # Even with no drift, a new value is a new minimum or maximum with a chance of about 2 / n.
     expected = min(2 / max(train_rows * (1 - missing_in_train), 1), 1)
     chances = {
-        "missing": chance.of_shares(missing_in_train, train_rows, missing, rows),
+        "missing": p_values.of_shares(missing_in_train, train_rows, missing, rows),
         "out-of-range": _of_excess(expected, train_rows, out_of_range, rows),
     }
     train_draws, draws = train_rows * train["count"] / train_values, rows * new.count / values
@@ -33,8 +32,8 @@ def of_numbers(profile: Mapping[str, Any], train_rows: int, new: Moments, outsid
     pairs = [(old, now) for old, now in zip(before, after, strict=True) if old.std > 0 and now.std >= 0]
     shift = spread = None
     if pairs:
-        shifts = [(chance.of_shift(old, now), (now.mean - old.mean) / old.std) for old, now in pairs]
-        spreads = [(chance.of_spread(old, now), now.std / old.std) for old, now in pairs]
+        shifts = [(p_values.of_shift(old, now), (now.mean - old.mean) / old.std) for old, now in pairs]
+        spreads = [(p_values.of_spread(old, now), now.std / old.std) for old, now in pairs]
         chances["shift"], shift = _least_likely(shifts)
         chances["spread"], spread = _least_likely(spreads)
     return _rounded(
@@ -47,8 +46,8 @@ def of_numbers(profile: Mapping[str, Any], train_rows: int, new: Moments, outsid
     )
 
 
-def _channels(*figures: Array) -> list[Numbers]:
-    return [Numbers(*channel) for channel in zip(*(values.tolist() for values in figures), strict=True)]
+def _channels(*figures: Array) -> list[p_values.Sample]:
+    return [p_values.Sample(*channel) for channel in zip(*(values.tolist() for values in figures), strict=True)]
 
 
 def _std(moments: Moments) -> Array:
@@ -64,17 +63,17 @@ def of_categories(train: Coverage, missing_in_train: float | None, counts: Array
     chances = {}
     if missing_in_train is not None:
         train_rows = train.filled / max(1 - missing_in_train, 1e-9)
-        chances["missing"] = chance.of_shares(missing_in_train, train_rows, missing / rows, rows)
+        chances["missing"] = p_values.of_shares(missing_in_train, train_rows, missing / rows, rows)
     shift = spread = None
     if filled and train.filled:
-        # Good and Turing: new values turn up as often as train had values that it saw only once.
+        # The Good-Turing estimate: unseen values are as frequent as the values that occur only once in train.
         pooled = train.filled - sum(train.counts) if train.counts else 0
         rare = pooled + train.counts.count(1) if train.counts else len(train.known)
         expected = min((rare + 1) / train.filled, 1)
         chances["unseen"] = _of_excess(expected, train.filled, unseen / filled, filled)
     if filled and train.filled and train.counts:
         shares = list(zip((np.array(train.counts) / train.filled).tolist(), counts[:-1] / filled, strict=True))
-        changes = [(chance.of_shares(old, train.filled, now, filled), now - old) for old, now in shares]
+        changes = [(p_values.of_shares(old, train.filled, now, filled), now - old) for old, now in shares]
         chances["shift"], shift = _least_likely(changes)
         commonest = int(counts[:-1].argmax())
         if counts[commonest] == filled and train.counts[commonest] < train.filled:
@@ -90,16 +89,16 @@ def of_categories(train: Coverage, missing_in_train: float | None, counts: Array
 
 
 def _of_excess(expected: float, train_rows: float, share: float, rows: float) -> float:
-    return chance.of_shares(expected, train_rows, share, rows) if share > expected else 1.0
+    return p_values.of_shares(expected, train_rows, share, rows) if share > expected else 1.0
 
 
 def _least_likely(figures: list[tuple[float, float]]) -> tuple[float, float]:
-    """Of pairs of a chance and a figure. The chance grows with how many were tried (Bonferroni)."""
+    """The (p-value, figure) pair with the least p-value, with the Bonferroni correction."""
     least, figure = min(figures, key=lambda pair: (pair[0], -abs(pair[1])))
     return min(least * len(figures), 1.0), figure
 
 
 def _rounded(chances: dict[str, float], **figures: float | None) -> Figures:
-    """To digits that every machine agrees on, since they are saved."""
+    """Rounds to the digits that every machine agrees on, since the figures are saved."""
     shown: dict[str, Any] = {name: None if value is None else float(f"{value:.6g}") for name, value in figures.items()}
     return Figures(**shown, chance={name: float(f"{value:.2g}") for name, value in chances.items()})

@@ -1,31 +1,34 @@
-"""Exact shares of each class, from each chunk's counts alone. The classes of a measurement are its quantiles."""
+"""`split` with `stratify`: gives each split its exact share of each class, from each chunk's counts alone.
+
+A continuous column is first cut into bins at its quantiles, which then serve as its classes.
+"""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from zeromean.core import arrow
-from zeromean.core.batch import Array, Batch, Floats
+from zeromean.core.batch import Array, Floats
 from zeromean.core.errors import ZeromeanError
 from zeromean.core.hashing import stable_order
 from zeromean.core.source import Engine
 from zeromean.run import chunks
 from zeromean.run.chunks import Rows
-from zeromean.run.divider import Divider, SplitColumn
+from zeromean.run.divider import Divider, Marker, SplitColumn
 from zeromean.run.keys import names_of
 from zeromean.summaries import Quantiles
 
-#: Numbers are classes if they have so few values, and a measurement if they have so many.
+#: A numeric column holds classes up to the first count of distinct values, and is continuous above the second.
 _FEW_VALUES, _MOST_VALUES = 20, 100_000
 _MANY_CLASSES, _MOST_BINS = 1000, 100
 
 
 class _Classes(NamedTuple):
     column: SplitColumn
-    #: Between the bins of a measurement.
+    #: The edges between the bins of a continuous column.
     edges: Floats | None
 
     def read(self, rows: Rows) -> tuple[Array, list[str | None]]:
@@ -33,13 +36,13 @@ class _Classes(NamedTuple):
         if self.edges is None:
             cells = self.column.read(rows)
         else:
-            values = _numbers(self.column, rows)
+            values = self.column.numbers(rows)
             cells = arrow.from_numpy(np.searchsorted(self.edges, values), ~np.isnan(values))
         encoded = names_of(cells).dictionary_encode(null_encoding="encode")
         return arrow.numbers(encoded.indices)[0], encoded.dictionary.to_pylist()
 
 
-def markers(engine: Engine, divider: Divider, runs: list[Rows]) -> list[Callable[[Rows], Array]]:
+def markers(engine: Engine, divider: Divider, runs: list[Rows]) -> list[Marker]:
     """For each run, a function that gives its rows' splits."""
     assert divider.classes is not None
     classes = _Classes(divider.classes, _quantile_edges(engine, divider.classes, runs, divider.shares.min()))
@@ -50,47 +53,43 @@ def markers(engine: Engine, divider: Divider, runs: list[Rows]) -> list[Callable
     return [partial(_marks_by_quota, divider, classes, quota) for quota in quotas]
 
 
-def _numbers(column: SplitColumn, rows: Rows) -> Floats:
-    return Batch({column.name: column.read(rows)}).floats([column.name])[:, 0]
-
-
-class _Spread(NamedTuple):
+class _Distribution(NamedTuple):
     """The quantiles of some numbers, and the counts of their first distinct values."""
 
     quantiles: Quantiles
     values: Floats
     counts: Array
 
-    def merge(self, other: "_Spread") -> "_Spread":
+    def merge(self, other: "_Distribution") -> "_Distribution":
         quantiles = self.quantiles.merge(other.quantiles)
         if len(self.values) > _MOST_VALUES:
             return self._replace(quantiles=quantiles)
-        values, places = np.unique(np.append(self.values, other.values), return_inverse=True)
-        return _Spread(quantiles, values, np.bincount(places, np.append(self.counts, other.counts)))
+        values, inverse = np.unique(np.append(self.values, other.values), return_inverse=True)
+        return _Distribution(quantiles, values, np.bincount(inverse, np.append(self.counts, other.counts)))
 
     @property
-    def is_measurement(self) -> bool:
-        """It has many values, and some are fractions or a tenth of them occur only once."""
+    def is_continuous(self) -> bool:
+        """Whether it has many distinct values, of which some are fractions or a tenth occur only once."""
         if not _FEW_VALUES < len(self.values) <= _MOST_VALUES:
             return len(self.values) > _FEW_VALUES
         return bool((self.values != self.values.round()).any() or (self.counts == 1).mean() >= 0.1)
 
 
-def _spread(column: SplitColumn, rows: Rows) -> _Spread:
-    numbers = _numbers(column, rows)
+def _distribution(column: SplitColumn, rows: Rows) -> _Distribution:
+    numbers = column.numbers(rows)
     values, counts = np.unique(numbers[np.isfinite(numbers)], return_counts=True)
-    return _Spread(Quantiles.of(values[:, None], counts[:, None]), values, counts)
+    return _Distribution(Quantiles.of(values[:, None], counts[:, None]), values, counts)
 
 
 def _quantile_edges(engine: Engine, column: SplitColumn, runs: list[Rows], least_share: float) -> Floats | None:
-    """None for classes. Each bin has about two rows or more for the smallest split."""
+    """None if the column holds classes. Each bin is large enough to give the smallest split about two rows."""
     if column.column.kind != "number" or column.column.names:
         return None
-    spread = reduce(_Spread.merge, engine.map("classes", partial(_spread, column), runs))
-    if not spread.is_measurement:
+    distribution = reduce(_Distribution.merge, engine.map("classes", partial(_distribution, column), runs))
+    if not distribution.is_continuous:
         return None
     bins = min(max(int(chunks.count(runs) * least_share / 2), 2), _MOST_BINS)
-    return spread.quantiles.at((np.arange(1, bins) / bins).tolist())[:, 0]
+    return distribution.quantiles.at((np.arange(1, bins) / bins).tolist())[:, 0]
 
 
 def _count(classes: _Classes, rows: Rows) -> Counter[Any]:
@@ -118,7 +117,7 @@ def _marks_of_groups(divider: Divider, draws: Array, marks: Array, rows: Rows) -
 
 
 def _deal_rows(by_run: Iterable[Counter[Any]], divider: Divider) -> list[Array]:
-    """Each run's quotas, drawn run by run as from an urn, so no list of all rows is needed."""
+    """Each run's rows by class and split. They are drawn without replacement, so no list of all rows is needed."""
     assert divider.classes is not None
     totals, runs = Counter[Any](), []
     for counts in by_run:
@@ -146,14 +145,15 @@ def _class_quotas(totals: Counter[Any], divider: Divider) -> dict[Any, Array]:
         claims = np.where(exact - quota > 1e-9, exact - quota + owed, -np.inf)
         quota[np.argsort(-claims, kind="stable")[: total - quota.sum()]] += 1
         if not quota[0] and not divider.split.folds:  # a class that train lacks could never be learned
-            quota[[0, quota.argmax()]] += 1, -1
+            quota[quota.argmax()] -= 1
+            quota[0] += 1
         owed += exact - quota
         quotas[name] = quota
     return quotas
 
 
 def _place_groups(by_run: Iterable[Counter[Any]], divider: Divider) -> list[tuple[Array, Array]]:
-    """Each run's sorted draws and their splits. Groups go, largest first, where their classes are most lacking."""
+    """Each run's sorted draws and their splits. Largest first, each group goes where its classes are most needed."""
     groups: dict[int, dict[Any, int]] = defaultdict(dict)
     totals, draws_by_run = Counter[Any](), []
     for counts in by_run:
@@ -171,7 +171,7 @@ def _place_groups(by_run: Iterable[Counter[Any]], divider: Divider) -> list[tupl
 
 
 class _Placing:
-    """Splits or folds are numbered, and train is 0."""
+    """A greedy assignment of groups to splits or folds, which are numbered. Train is 0."""
 
     def __init__(self, groups: dict[int, dict[Any, int]], totals: Counter[Any], shares: list[float]) -> None:
         self._groups, self._totals, self._shares = groups, totals, shares
@@ -191,14 +191,18 @@ class _Placing:
         return max(range(len(self._shares)), key=need)
 
     def put(self, group: int, split: int) -> None:
-        for place, sign in [(split, -1), *([(self.marks[group], 1)] if group in self.marks else [])]:
-            for name, count in self._groups[group].items():
-                self._lacking[name][place] += sign * count
-                self._short[place] += sign * count
+        self._count_in(group, split, 1)
+        if group in self.marks:
+            self._count_in(group, self.marks[group], -1)
         self.marks[group] = split
 
+    def _count_in(self, group: int, split: int, sign: int) -> None:
+        for name, count in self._groups[group].items():
+            self._lacking[name][split] -= sign * count
+            self._short[split] -= sign * count
+
     def top_up(self, split: int, order: list[int]) -> None:
-        """Classes of a few groups all round the same way, which may leave a split with none."""
+        """Moves groups from overfull splits into this one. Small classes all round alike, which may leave it short."""
         for group in order:
             members, source = self._groups[group].items(), self.marks[group]
             size = sum(count for _, count in members)

@@ -1,8 +1,8 @@
-"""Walks the stages in order, and turns each into steps: the stage with its columns, its parameters and its pass.
+"""Walks the stages in order, and turns each into steps: the stage with its columns and its parameters.
 
-A fit that needs the result of another fit comes one pass over the data later. Some fits, such as that of one-hot
-encoding, decide which columns exist. Until they are made, a name that is unknown is no mistake. The runner plans again
-after each pass, with what it has learned.
+Fits are learned in sweeps over train. A fit that needs the result of another comes one sweep later. Some fits, such as
+that of one-hot encoding, decide which columns exist. Until they are learned, an unknown column name is not an error.
+The runner plans again after each sweep, with what it has learned.
 """
 
 from collections.abc import Iterable
@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from msgspec.structs import replace
 
-from zeromean.core.batch import CONTENT, is_bookkeeping
+from zeromean.core.batch import CONTENT, Floats, is_bookkeeping
 from zeromean.core.errors import suggestion
 from zeromean.core.schema import Column, Range, Schema, with_followers
 from zeromean.core.stage import (
@@ -39,7 +39,7 @@ _STATS = ("count", "mean", "std", "min", "max")
 
 @dataclass
 class Binder:
-    """What is known after the stages so far. A stage that does not fit it raises ValueError."""
+    """Holds the schema and the steps after the stages added so far. `add` raises ValueError for a stage's mistake."""
 
     schema: Schema
     fits: Fits
@@ -53,15 +53,15 @@ class Binder:
 
     def __post_init__(self) -> None:
         self._is_split = False
-        # For each column, the pass after which its values can be computed.
+        # For each column, the sweep after which its values can be computed.
         self._ready_after: dict[str, int] = {}
-        # The pass after which it is known which columns there are, or 0 if that is known now.
-        self._schema_pending = 0
+        # The sweep after which it is known which columns there are, or 0 if that is known now.
+        self._schema_known_after = 0
         # For each column, the fit-stats step that measured it last, or else the stage that has changed it since.
         self._measured_by: dict[str, Step] = {}
         self._changed_by: dict[str, str] = {}
         # The columns that are still an elementwise function of their 8- or 16-bit input, so its histogram can fit them.
-        self._on_levels = {name for name, column in self.schema.items() if column.has_levels}
+        self._histogram_columns = {name for name, column in self.schema.items() if column.has_levels}
         # The images and masks that no stage has computed with.
         self._as_decoded = {name for name, column in self.schema.items() if column.on_grid}
 
@@ -82,7 +82,7 @@ class Binder:
 
     def _add_column_steps(self, index: int, entry: Entry, stage: ColumnStage) -> None:
         before = dict(self.schema)
-        names = chosen(stage, before, is_complete=not self._schema_pending)
+        names = chosen(stage, before, is_complete=not self._schema_known_after)
         for part in stage.parts(before):
             taken = [name for name in names if part.accepts(before[name]) and not part.leaves(before[name])]
             self._as_decoded.difference_update(taken)
@@ -99,7 +99,7 @@ class Binder:
             size = stage.size_after(*self.schema[image].shape[:2])
             grid = with_followers(self.schema, [image])
             if isinstance(stage, ImageStage) and (len(grid) > 2 or any(column.is_ragged for column in grid.values())):
-                raise ValueError("sees an image with one mask, so it cannot move the rest. Make it a GridStage.")
+                raise ValueError("an ImageStage cannot move boxes or a second mask. Make it a GridStage.")
             for name, column in grid.items():
                 outputs[name] = column.but(shape=(*size, column.shape[2])) if column.on_grid else column
         step = Step(index, str(entry), stage, inputs, outputs, {})
@@ -110,7 +110,7 @@ class Binder:
         else:
             self.steps.append(step)
             self._as_decoded.clear()
-            self._on_levels.clear()  # the histogram is not of these pixels
+            self._histogram_columns.clear()  # the histogram is not of these pixels
         self._mark_changed([name for name in images if self._measured_per_pixel(name) or not stage.keeps_values], entry)
         self.schema |= outputs
 
@@ -129,11 +129,11 @@ class Binder:
         return isinstance(step.stage, RowStage) and step.at not in self.before_decoding
 
     def _reads_of(self, stage: RowStage | TableStage) -> Schema:
-        """The columns that a stage reads. It may name one that a fit is yet to make, and is then asked again."""
+        """The columns that a stage reads. If a fit may still create one that it names, the next plan asks again."""
         try:
             names = stage.reads(self.schema)
         except ValueError:
-            if not self._schema_pending:
+            if not self._schema_known_after:
                 raise
             names = ()
         return {name: Column(kind="other") if is_bookkeeping(name) else self.schema[name] for name in names}
@@ -154,13 +154,13 @@ class Binder:
             step = replace(step, outputs={name: after[column] for name, column in step.inputs.items()})
             self.schema |= step.outputs
             self._ready_after |= dict.fromkeys(step.names, ready_after)
-            if not (step.on_levels and step.columnwise):
-                self._on_levels.difference_update(step.names)
+            if not (step.fits_from_histogram and step.columnwise):
+                self._histogram_columns.difference_update(step.names)
             self._mark_changed(step.names, entry)
         self.steps.append(step)
 
     def _by_key(self, stage: ValueStage, names: list[str]) -> list[tuple[list[str], Schema]]:
-        """The names, divided by the key column whose groups they are fitted in. Most have none."""
+        """Groups the names by the `by` column of the fit-stats that measured them. Most have none."""
         if stage.measures:
             key = self._key_of(stage, names)
             return [] if key is None else [(names, key)]
@@ -180,13 +180,13 @@ class Binder:
     def _key_of(self, stage: ValueStage, names: list[str]) -> Schema | None:
         """The column that a measuring stage groups by, if any. None while a fit may yet make it."""
         for key in stage.key_columns():
-            if key not in self.schema and self._schema_pending:
+            if key not in self.schema and self._schema_known_after:
                 return None
             if key not in self.schema or self.schema[key].shape:
                 scalars = [name for name, column in self.schema.items() if not column.shape]
                 raise ValueError(f"`by` names {key!r}, which is not a plain column. {suggestion(key, scalars)}")
             if key in names or self.schema[key].role == "target":
-                what = "it measures" if key in names else "is the target, which new rows do not have"
+                what = "it also measures" if key in names else "is the target and so is unknown for new rows"
                 raise ValueError(f"cannot group by {key!r}, which {what}. Choose another column.")
         return {key: self.schema[key] for key in stage.key_columns()}
 
@@ -195,7 +195,7 @@ class Binder:
         source = self._measured_by[name]
         for step in self.steps:
             if step.at > source.at and source.key in step.inputs and not (step.measures or step.only_adds):
-                raise ValueError(f"needs {source.key!r} as fit-stats saw it. Put it before {step.place}.")
+                raise ValueError(f"needs {source.key!r} as fit-stats saw it. Put this stage before {step.place}.")
         return source.reads
 
     def _check_value_step(self, step: Step, stage: ValueStage) -> None:
@@ -211,21 +211,21 @@ class Binder:
                 )
 
     def _with_parameters(self, step: Step, stage: ValueStage) -> tuple[Step, int]:
-        """The step with its parameters or the pass that learns them, and the pass after which it can run."""
-        after = self._after(step.needed_to_fit, every=not stage.elementwise() or step.pooling == "all")
+        """The step with its parameters or the sweep that learns them, and the sweep after which it can run."""
+        after = self._sweeps_before(step.needed_to_fit, all_columns=not stage.elementwise() or step.pooling == "all")
         per_pixel = step.pooling == "pixel" or (stage.needs_stats() and self._measured_per_pixel(step.names[0]))
         takes_counts = not step.key and (step.collector is None or has_trait(step.collector, "weighted"))
-        if step.names[0] in self._on_levels and takes_counts and not per_pixel:
-            step = replace(step, on_levels=True)
+        if step.names[0] in self._histogram_columns and takes_counts and not per_pixel:
+            step = replace(step, fits_from_histogram=True)
         if step.collector is not None:
-            step = self._learning(step, stage, after)
-            return step, max(after, step.wave)
+            step = self._with_learned(step, stage, after)
+            return step, max(after, step.sweep)
         stats, measured_in = self._stats_for(step) if stage.needs_stats() else ({}, 0)
         # Constants may be meant for columns that are yet to come.
-        after = max(after, measured_in, self._schema_pending if stage.columns and not stage.needs_stats() else 0)
-        if stats is None or (self._schema_pending and after):
+        after = max(after, measured_in, self._schema_known_after if stage.columns and not stage.needs_stats() else 0)
+        if stats is None or (self._schema_known_after and after):
             return step, after
-        step = self._given(step, stage, stats)
+        step = self._with_given(step, stage, stats)
         return (self._by_group(step, stage, stats) if step.key else step), after
 
     def _by_group(self, step: Step, stage: ValueStage, overall: Params) -> Step:
@@ -237,21 +237,21 @@ class Binder:
         fitted = {name: params[name] for name in stage.parameters()}
         return replace(step, grouping=Grouping(step.key, key["groups"], key["count"], fitted))
 
-    def _learning(self, step: Step, stage: ValueStage, after: int) -> Step:
-        """The step with what it has learned, or with the pass in which it will."""
+    def _with_learned(self, step: Step, stage: ValueStage, after: int) -> Step:
+        """The step with what it has learned, or with the sweep in which it will."""
         if has_trait(step.collector, "of_text") and step.column.shape:
             raise ValueError("cannot count the values of a tensor. Choose another statistic, or a number.")
         fitted = step.saved_fit(self.fits)
         if fitted is not None:
             return replace(step, fitted=fitted, learns=True)
-        if step.on_levels:
-            return replace(step, learns=True, wave=max(after, 1))
+        if step.fits_from_histogram:
+            return replace(step, learns=True, sweep=max(after, 1))
         if self.steps and _can_share_quantiles(self.steps[-1], step):
-            return replace(step, learns=True, wave=self.steps[-1].wave, follows=True)
-        return replace(step, learns=True, wave=after + 1)
+            return replace(step, learns=True, sweep=self.steps[-1].sweep, shares_quantiles=True)
+        return replace(step, learns=True, sweep=after + 1)
 
-    def _given(self, step: Step, stage: ColumnStage, stats: Params) -> Step:
-        """The step with parameters that need no pass of their own. They are recorded like those that are learned."""
+    def _with_given(self, step: Step, stage: ColumnStage, stats: Params) -> Step:
+        """The step with parameters that need no sweep of their own. They are recorded like those that are learned."""
         if params := stage.given(as_one(step.inputs or step.reads), stats):
             add_fits(self.fits, {step.at: step.recorded(params)})
         return replace(step, fitted=step.saved_fit(self.fits))
@@ -262,34 +262,34 @@ class Binder:
         groups = [names] if stage.together and (names or reads) else [[name] for name in names]
         for group in groups:
             step = Step(index, str(entry), stage, {name: self.schema[name] for name in group}, {}, reads=reads)
-            after = self._after((*step.needed_to_fit, *reads), every=stage.together)
+            after = self._sweeps_before((*step.needed_to_fit, *reads), all_columns=stage.together)
             if step.collector is None:
-                step = self._given(step, stage, {})
+                step = self._with_given(step, stage, {})
             else:
                 fitted = step.saved_fit(self.fits)
-                step = replace(step, fitted=fitted, learns=True, wave=after + 1 if fitted is None else 0)
+                step = replace(step, fitted=fitted, learns=True, sweep=after + 1 if fitted is None else 0)
             step = replace(step, outputs=self._outputs(step, stage))
             self._mark_changed([name for name in group if step.outputs.get(name) != step.inputs[name]], entry)
-            self._on_levels.difference_update(group)
-            self._ready_after |= dict.fromkeys(step.outputs, max(after, step.wave))
+            self._histogram_columns.difference_update(group)
+            self._ready_after |= dict.fromkeys(step.outputs, max(after, step.sweep))
             steps.append(step)
         if not stage.outputs_are_known():
-            self._schema_pending = max([self._schema_pending, *(step.wave for step in steps)])
+            self._schema_known_after = max([self._schema_known_after, *(step.sweep for step in steps)])
         self.steps += steps
         self.schema = _replaced(self.schema, steps)
-        if stage.drops and not (self.schema or self._schema_pending):
-            raise ValueError("leaves no column. Name fewer.")
+        if stage.drops and not (self.schema or self._schema_known_after):
+            raise ValueError("would drop every column. Name fewer.")
 
     def _add_derivation(self, index: int, entry: Entry, derivation: Derivation) -> None:
         # A column that is unknown may be one that a fit is yet to make, such as a one-hot flag. The step then waits.
-        awaited = [name for name in derivation.uses() if name not in self.schema and self._schema_pending]
+        awaited = [name for name in derivation.uses() if name not in self.schema and self._schema_known_after]
         result = derivation.result(self.schema | dict.fromkeys(awaited, Column(kind="number")))
         reads = {name: self.schema[name] for name in derivation.uses() if name not in awaited}
         name = derivation.name
         replaced = {name: self.schema[name]} if name in self.schema else {}
         step = Step(index, str(entry), derivation, replaced, {name: result}, None if awaited else {}, reads=reads)
         self._as_decoded.difference_update(reads)
-        self._ready_after[name] = self._after(tuple(step.needed), every=bool(awaited))
+        self._ready_after[name] = self._sweeps_before(tuple(step.needed), all_columns=bool(awaited))
         self._mark_changed([name], entry)
         self.steps.append(step)
         self.schema[name] = result
@@ -298,13 +298,15 @@ class Binder:
         try:
             return stage.outputs(step.inputs, step.fitted)
         except ValueError:
-            if self._schema_pending and stage.together:  # it has not got all of its columns yet
+            if self._schema_known_after and stage.together:  # it has not got all of its columns yet
                 return {}
             raise
 
-    def _after(self, names: tuple[str, ...], every: bool) -> int:
-        """The pass after which these columns can be computed. A stage that takes `every` one waits for them all."""
-        return max([self._schema_pending if every else 0, *(self._ready_after.get(name, 0) for name in names)])
+    def _sweeps_before(self, names: tuple[str, ...], all_columns: bool) -> int:
+        """How many sweeps must end before these columns, or with `all_columns` any, can be computed."""
+        return max(
+            [self._schema_known_after if all_columns else 0, *(self._ready_after.get(name, 0) for name in names)]
+        )
 
     def _mark_changed(self, names: Iterable[str], entry: Entry) -> None:
         """Notes that what fit-stats found for these columns no longer holds."""
@@ -316,7 +318,7 @@ class Binder:
         return name in self._measured_by and self._measured_by[name].pooling == "pixel"
 
     def _stats_for(self, step: Step) -> tuple[Params | None, int]:
-        """What fit-stats found for the step's columns, or None and the pass that will find it."""
+        """What fit-stats found for the step's columns, or None and the sweep that will find it."""
         for name in step.names:
             if name in self._measured_by:
                 continue
@@ -324,16 +326,16 @@ class Binder:
                 raise ValueError(
                     f"{word} has changed {name!r} since fit-stats measured it. Put `- fit-stats` after {word}."
                 )
-            if self._schema_pending:
-                return None, self._schema_pending
+            if self._schema_known_after:
+                return None, self._schema_known_after
             raise ValueError(f"no fit-stats has measured {name!r}. Put one before this stage, with the same `columns`.")
-        if wave := max(self._measured_by[name].wave for name in step.names):
-            return None, wave
+        if sweep := max(self._measured_by[name].sweep for name in step.names):
+            return None, sweep
         return step.restored({name: self.fits[self._measured_by[name].at][name] for name in step.names}, _STATS), 0
 
 
 def with_keys(schema: Schema, keys: Iterable[str]) -> Schema:
-    """The same, where those of the `keys` that are plain features have the role of a key."""
+    """A copy of the schema in which the `keys` that are unscaled scalar features have the role `key`."""
     schema = dict(schema)
     for name in keys:
         column = schema.get(name)
@@ -343,12 +345,12 @@ def with_keys(schema: Schema, keys: Iterable[str]) -> Schema:
 
 
 def _can_share_quantiles(first: Step, second: Step) -> bool:
-    """Whether one pass fits both. A monotonic first step maps the quantiles of its input to those of its output."""
+    """Whether one sweep fits both. A monotonic first step maps the quantiles of its input to those of its output."""
     is_monotonic = isinstance(first.stage, ValueStage) and first.stage.keeps_order
-    if not (is_monotonic and first.wave and first.names == second.names):
+    if not (is_monotonic and first.sweep and first.names == second.names):
         return False
     return all(
-        step.collector is Quantiles and step.columnwise and step.pooling == "channel" and not step.on_levels
+        step.collector is Quantiles and step.columnwise and step.pooling == "channel" and not step.fits_from_histogram
         for step in (first, second)
     )
 
@@ -384,16 +386,21 @@ def _column_after(column: Column, step: Step, stage: ValueStage) -> Column:
 
 
 def _range_after(column: Column, step: Step, stage: ValueStage) -> Range | None:
-    """The bounds never depend on a fit, so every plan of a pipeline agrees on them."""
+    """The bounds of a column after a step. They never depend on a fit, so every plan of a pipeline agrees on them."""
     declared = stage.range_after(column.range)
-    is_fixed = step.fitted is not None and not step.learns and not stage.needs_stats()
-    # A stage that declares no bounds is tried on values from all of the range.
+    # A stage that mixes its columns is tried on values only if it declares no bounds.
     may_try = step.columnwise or type(stage).range_after is ValueStage.range_after
-    if column.range and declared != (0, 1) and is_fixed and may_try and not stage.fills:
-        width = 1 if step.columnwise else as_one(step.inputs).shape[-1] or 3
-        channels = max([width, *(value.shape[-1] for value in step.arguments.values())])
+    if column.range and declared != (0, 1) and step.has_constants and may_try and not stage.fills:
         with suppress(Exception), np.errstate(all="ignore"):
-            values = stage.apply(np.linspace(*column.range, 257)[:, None].repeat(channels, 1), **step.arguments)
-            if np.isfinite(values).all():
-                return float(values.min()), float(values.max())
+            reached = range_reached(step, np.linspace(*column.range, 257))
+            if np.isfinite(reached).all():
+                return reached
     return declared
+
+
+def range_reached(step: Step, values: Floats) -> Range:
+    """The least and the greatest result of a value step when each of its channels is given these values."""
+    width = 1 if step.columnwise else as_one(step.inputs).shape[-1] or 3
+    channels = max([width, *(value.shape[-1] for value in step.arguments.values())])
+    results = step.apply(values[:, None].repeat(channels, 1))
+    return float(results.min()), float(results.max())

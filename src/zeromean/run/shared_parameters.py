@@ -1,4 +1,4 @@
-"""Large parameters reach the workers through one mapped file, where each task would bring a copy of its own."""
+"""Passes large parameters to the workers through one memory-mapped file, so that no task carries a copy."""
 
 import os
 import pickle
@@ -13,7 +13,7 @@ _LARGE, _ALIGNMENT = 1 << 20, 64
 
 
 class _SharedSteps(list[Step]):
-    """The arrays' bytes are in a file, and all else travels with the task."""
+    """Steps that pickle without their large arrays, whose bytes are in the file."""
 
     recipe: tuple[bytes, str, list[tuple[int, int]]]
 

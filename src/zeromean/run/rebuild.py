@@ -1,4 +1,4 @@
-"""Proves a build by making it again, with no cache."""
+"""`zeromean verify --rebuild`: makes a build again, with no cache, and compares the two."""
 
 from dataclasses import replace
 
@@ -11,7 +11,7 @@ from zeromean.record.differences import differences
 from zeromean.record.manifest import Manifest
 from zeromean.routing.pipeline import Pipeline
 from zeromean.run import build as building
-from zeromean.run import verifying
+from zeromean.run import integrity
 from zeromean.run.job import SavedFit
 from zeromean.system import storage
 
@@ -19,7 +19,7 @@ from zeromean.system import storage
 def against_fresh(
     path: str, manifest: Manifest, pipeline: Pipeline, saved: SavedFit | None, engine: Runner
 ) -> list[str]:
-    """The build at `path` may be just its two JSON files. Any other file that it has is checked too."""
+    """Lists the differences. `path` may hold just a build's two JSON files. If it has parts, they are checked too."""
     # The work folder of the pipeline's own build has room, every worker reaches it, and the next run clears it.
     with claim(storage.resolve(pipeline.base, pipeline.write.path)) as target:
         fresh = f"{target.scratch}/fresh"
@@ -28,4 +28,4 @@ def against_fresh(
         found = differences(path, fresh)
     present = set(storage.at(path).walk(path)) - {files.PARAMS}  # git may have changed its line ends
     has_parts = any(name in present for name, file in manifest.outputs.items() if file.rows is not None)
-    return found + (verifying.problems(path, manifest, engine) if has_parts else [])
+    return found + (integrity.problems(path, manifest, engine) if has_parts else [])
