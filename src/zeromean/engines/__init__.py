@@ -24,11 +24,10 @@ def guarded(work: Callable[[Task], Result], task: Task) -> Result:
 def died(tasks: Sequence[object]) -> ZeromeanError:
     """The error for a worker that died while it may have been running one of these tasks."""
     named = [str(task) for task in tasks if type(task).__str__ is not object.__str__]
-    in_flight = "".join(f"\n  {name}" for name in dict.fromkeys(named))
-    return ZeromeanError(
-        "a worker died, from a crash or for lack of memory.",
-        "Try fewer --workers, or remove the file that crashes it." + (f" In flight were:{in_flight}" if named else ""),
-    )
+    remedy = "Try fewer --workers, or remove the file that crashes it."
+    if named:
+        remedy += "\n  ".join([" In flight were:", *dict.fromkeys(named)])
+    return ZeromeanError("a worker died, from a crash or for lack of memory.", remedy)
 
 
 class Runner(Engine, Protocol):

@@ -221,12 +221,16 @@ class Binder:
             step = self._with_learned(step, stage, after)
             return step, max(after, step.sweep)
         stats, measured_in = self._stats_for(step) if stage.needs_stats() else ({}, 0)
+        after = max(after, measured_in)
         # Constants may be meant for columns that are yet to come.
-        after = max(after, measured_in, self._schema_known_after if stage.columns and not stage.needs_stats() else 0)
+        if stage.columns and not stage.needs_stats():
+            after = max(after, self._schema_known_after)
         if stats is None or (self._schema_known_after and after):
             return step, after
         step = self._with_given(step, stage, stats)
-        return (self._by_group(step, stage, stats) if step.key else step), after
+        if step.key:
+            step = self._by_group(step, stage, stats)
+        return step, after
 
     def _by_group(self, step: Step, stage: ValueStage, overall: Params) -> Step:
         """Adds the parameters of each group. They follow from the recorded statistics, so they are not recorded."""
@@ -318,7 +322,7 @@ class Binder:
         return name in self._measured_by and self._measured_by[name].pooling == "pixel"
 
     def _stats_for(self, step: Step) -> tuple[Params | None, int]:
-        """What fit-stats found for the step's columns, or None and the sweep that will find it."""
+        """What fit-stats found for the step's columns and 0, or else None and the sweep that will find it."""
         for name in step.names:
             if name in self._measured_by:
                 continue

@@ -22,11 +22,14 @@ from zeromean.system import storage
 
 
 def build(pipeline: Pipeline, engine: Runner, saved: SavedFit | None = None) -> Build:
+    """Runs the pipeline and publishes the result, unless it is up to date. With `saved`, nothing is learned."""
     path = storage.resolve(pipeline.base, pipeline.write.path)
     with ExitStack() as stack:
         target = stack.enter_context(claim(path))
         stack.callback(engine.stop)  # no task may write while a folder is cleaned up or unlocked
-        if saved and saved.applies and target.previous and "" not in target.previous.splits:
+        previous = target.previous
+        # The output of `apply` is known by its one split, which has no name.
+        if saved and saved.applies and previous and "" not in previous.splits:
             raise ZeromeanError(
                 "is a build, which `apply` would replace.", "Choose another --out.", place=storage.shown(path)
             )
@@ -43,11 +46,11 @@ def build(pipeline: Pipeline, engine: Runner, saved: SavedFit | None = None) -> 
         job.staging = target.staging
         job.cache, reason = open_cache(folder, identity.recipe)
 
-        previous = target.previous
+        first_large_pass = "decode" if job.source.file_columns else "read"
         for next_pass in job.passes():
             if next_pass.kind == "fingerprint" and previous and identity.is_up_to_date(job, path, previous):
                 return Build(path, ParamsFile.read(path), previous, up_to_date=True, ignored=job.source.ignored)
-            if next_pass.kind == ("decode" if job.source.file_columns else "read"):
+            if next_pass.kind == first_large_pass:
                 space.check_estimate(job, path)
             run_pass(job, next_pass)
             if next_pass.kind == "read":
@@ -57,8 +60,16 @@ def build(pipeline: Pipeline, engine: Runner, saved: SavedFit | None = None) -> 
             engine.stop()  # large parameters need the workers' memory to be recorded
         params, record = _write_records(job, identity)
         target.publish(record, engine)
-        reason = reason if pipeline.cache else "the cache is off"
-        return Build(path, params, record, False, job.decoded, job.reused, reason, job.source.ignored, job.comparison)
+        return Build(
+            path,
+            params,
+            record,
+            decoded=job.decoded,
+            reused=job.reused,
+            reason=reason if pipeline.cache else "the cache is off",
+            ignored=job.source.ignored,
+            comparison=job.comparison,
+        )
 
 
 def run_pass(job: Job, next_pass: Pass) -> None:

@@ -105,7 +105,8 @@ def run(job: Job) -> None:
         columns = [column for column in _columns(params, job.plan) if column.name not in lacking]
     except (LookupError, TypeError, ValueError) as error:
         raise files.damaged(files.PARAMS, f"its figures of train: {error}") from None
-    tasks = [_Task(span, columns) for span in chunks.spans(job.splits["train"], _TASK_BYTES) if columns]
+    spans = chunks.spans(job.splits["train"], _TASK_BYTES) if columns else []
+    tasks = [_Task(span, columns) for span in spans]
     totals: list[Any] = reduce(_merged, job.engine.map("compare", _tally, tasks), [])
     job.comparison = Comparison(rows, {})
     for column, total in zip(columns, totals, strict=True):

@@ -122,7 +122,8 @@ def file_inputs(job: Job) -> Iterator[Input]:
         hashes, width = split_digests(digests), len(piece.file_sets)
         for number, column in enumerate(piece.file_sets):
             names = _names(piece.rows, column)
-            names = names if "".join(names).isascii() else list(map(plain, names))
+            if not "".join(names).isascii():
+                names = list(map(plain, names))
             yield from zip(repeat(column if number else piece.split), names, hashes[number::width])
 
 
@@ -171,14 +172,15 @@ class _CachedSamples:
 
 
 def _decode(task: _Task) -> Outcome:
-    if task.key and (cached := task.cache.get(task.key)):
+    cached = task.cache.get(task.key) if task.key else None
+    if cached:
         return Outcome(cached, cached.findings.count)
     rows, findings, cached_samples = task.piece.opened(), Findings(), _CachedSamples(task)
     batches = rows.decode(task.decoder, findings, cached_samples)
     if task.summarize:
         return Outcome(CachedPiece("", findings, []), summary=task.summarize(batches))
     stored = chunks.store(task.cache.folder, task.stem, batches)
-    # Not the task's key: a file may have changed since it was hashed.
+    # The key is computed again, since a file may have changed since it was hashed.
     piece = CachedPiece(rows.key(findings.digests), findings, stored)
     task.cache.put(piece)
     return Outcome(piece, cached_samples.count)

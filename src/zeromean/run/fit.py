@@ -59,15 +59,19 @@ def _summarize(task: _Task) -> _Result:
         batches = chunks.read(task.pieces, [name])
         histograms[name] = Histogram.over((batch.columns[name], batch.valid.get(name)) for batch in batches)
     if task.steps:
-        widest = max(sum(map(values_in, (step.needed | step.outputs).values())) for step in task.steps) or 1
-        is_table = not any(step.column.is_dense for step in task.steps)
-        rows = max(_BATCH_VALUES // widest, 1024 if is_table and widest < 1 << 14 else 1)
-        batches = chunks.capped(chunks.read(task.pieces, task.names), rows)
+        batches = chunks.capped(chunks.read(task.pieces, task.names), _batch_rows(task.steps))
         summaries = learning.summarize(task.steps, batches)
     _release_after(bundle.steps)
     if task.has_all_rows:
         return _Result([], histograms, learning.fitted(bundle.steps, summaries, bundle.followers))
     return _Result(summaries, histograms)
+
+
+def _batch_rows(steps: list[Step]) -> int:
+    """About `_BATCH_VALUES` at the widest step. A wide table takes more, since each column of a batch has a cost."""
+    widest = max(sum(map(values_in, (step.needed | step.outputs).values())) for step in steps) or 1
+    is_table = not any(step.column.is_dense for step in steps)
+    return max(_BATCH_VALUES // widest, 1024 if is_table and widest < 1 << 14 else 1)
 
 
 def _release_after(steps: list[Step]) -> None:

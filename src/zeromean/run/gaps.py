@@ -20,7 +20,7 @@ def may_become_float(column: Column) -> bool:
 
 
 def with_gaps(engine: Engine, pieces: Sequence[Rows], steps: Sequence[Step], columns: Schema) -> set[str]:
-    """Those of the written `columns` that have a gap in these rows."""
+    """Those of the written `columns` that have a missing value in these rows, once the steps have run."""
     if not columns:
         return set()
     leading, needed = upstream(steps, [], list(columns))

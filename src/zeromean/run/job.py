@@ -8,8 +8,7 @@ from zeromean.core.errors import Mistakes, OptionError, ZeromeanError, listed
 from zeromean.core.schema import Schema
 from zeromean.core.source import Context, Fault, Peek, Source
 from zeromean.engines import Runner
-from zeromean.plan import passes
-from zeromean.plan.passes import Pass
+from zeromean.plan.passes import Pass, applying_passes, building_passes
 from zeromean.plan.planner import Plan, plan
 from zeromean.plan.step import Fits, Step
 from zeromean.readers import open_source
@@ -100,16 +99,18 @@ class Job:
         return split == "train" and not self.saved
 
     def passes(self) -> list[Pass]:
-        derive = passes.applying_passes if self.applies else passes.building_passes
-        return derive(self.pipeline, self.plan, bool(self.source.file_columns))
+        derive = applying_passes if self.applies else building_passes
+        return derive(self.pipeline, self.plan, has_files=bool(self.source.file_columns))
 
     def planned(self, schema: Schema) -> Plan:
         """The plan for these loaded columns, before anything is learned."""
         has_train = not self.splits or "train" in self.splits
-        is_planned = has_train and list(schema.items()) == list(self.plan.loaded.items())
-        if is_planned and not any(step.learns and step.fitted for step in self.plan.steps):
+        is_same_schema = list(schema.items()) == list(self.plan.loaded.items())  # the order counts too
+        if has_train and is_same_schema and not any(step.learns and step.fitted for step in self.plan.steps):
             return self.plan
-        return plan(self.pipeline, schema, self.saved.fits if self.saved else None, has_train and not self.saved)
+        return plan(
+            self.pipeline, schema, self.saved.fits if self.saved else None, profiled=has_train and not self.saved
+        )
 
     @property
     def remaining(self) -> list[Step]:

@@ -18,6 +18,8 @@ Summarize = Callable[[Iterator[Batch]], Any]
 
 
 class Outcome(NamedTuple):
+    """What a task of the `read` or the `decode` pass returns."""
+
     piece: CachedPiece
     #: How many of its rows came from the cache.
     reused: int = 0
@@ -38,7 +40,8 @@ class _Task(NamedTuple):
 
 
 def _read(task: _Task) -> Outcome:
-    if task.key and not task.summarize and (cached := task.cache.get(task.key)):
+    cached = task.cache.get(task.key) if task.key and not task.summarize else None
+    if cached:
         return Outcome(cached, cached.findings.count)
     findings = Findings()
     batches = (batch for batch, _ in task.piece.read(findings))
