@@ -1,184 +1,268 @@
-"""Any source, stages, format and cache state, against plain NumPy. The engine is the caller's."""
+"""Any input, stages, format and cache state, against NumPy and scikit-learn. The engine is the caller's."""
 
-import gzip
-import io
 import json
 import shutil
-import tarfile
-import zipfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import count
+from typing import NamedTuple
 
-import h5py
 import numpy as np
-import pyarrow as pa
+import pandas as pd
 import pyarrow.parquet as pq
-import tifffile
-import zarr
+from crossing_inputs import IMAGES, NUMBERS, ROWS, TABLES, WRITERS
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from project import encoded, read_column
-from pyarrow import feather
-
-ROWS, NAMES = 24, ["a", "b", "c"]
-
-
-def over_train(statistic, values, train, *arguments):
-    return statistic(values[train].reshape(-1, 3), *arguments, axis=0)
+from project import read_column
+from sklearn.decomposition import PCA
+from sklearn.preprocessing import MinMaxScaler, PowerTransformer, QuantileTransformer, RobustScaler, StandardScaler
 
 
-def z_score(x, train):
-    return (x - over_train(np.nanmean, x, train)) / over_train(np.nanstd, x, train)
+class Step(NamedTuple):
+    stages: list
+    #: The same without zeromean. Each table of steps says what it takes.
+    reference: Callable
 
 
-def min_max(x, train):
-    low, high = over_train(np.nanmin, x, train), over_train(np.nanmax, x, train)
-    return 2 * (x - low) / (high - low)
+def by_twin(twin):
+    """Fits a transformer of scikit-learn on the train rows, with each channel as a column."""
+    return lambda x, train: twin.fit(x[train].reshape(-1, 3)).transform(x.reshape(-1, 3)).reshape(x.shape)
 
 
-def robust(x, train):
-    low, median, high = over_train(np.nanquantile, x, train, [0.25, 0.5, 0.75])
-    return (x - median) / (high - low)
+def quantiles(x, train, shares):
+    return np.nanquantile(x[train].reshape(-1, 3), shares, axis=0)
 
 
-#: Each with its stages, and the same in NumPy.
-STEPS = {
-    "z-score": (["fit-stats", "normalize"], z_score),
-    "min-max": (["fit-stats", {"normalize": {"method": "min-max", "range": [0, 2]}}], min_max),
-    "robust": ([{"normalize": {"method": "robust"}}], robust),
-    "clip": ([{"clip": {"quantiles": [0.1, 0.8]}}], lambda x, t: x.clip(*over_train(np.nanquantile, x, t, [0.1, 0.8]))),
-    "impute": ([{"impute": {"with": "median"}}], lambda x, t: np.where(np.isnan(x), over_train(np.nanmedian, x, t), x)),
-    "log1p": ([{"clip": {"to": [-0.9, None]}}, "log1p"], lambda x, t: np.log1p(np.maximum(x, -0.9))),
+#: From the values and the flags of train to new values.
+VALUE_STEPS = {
+    "z-score": Step(["fit-stats", "normalize"], by_twin(StandardScaler())),
+    "min-max": Step(
+        ["fit-stats", {"normalize": {"method": "min-max", "range": [0, 2]}}], by_twin(MinMaxScaler((0, 2)))
+    ),
+    "robust": Step([{"normalize": {"method": "robust"}}], by_twin(RobustScaler())),
+    "clip": Step([{"clip": {"quantiles": [0.1, 0.8]}}], lambda x, train: x.clip(*quantiles(x, train, [0.1, 0.8]))),
+    "impute": Step(
+        [{"impute": {"with": "median"}}], lambda x, train: np.where(np.isnan(x), quantiles(x, train, 0.5), x)
+    ),
+    "log1p": Step([{"clip": {"to": [-0.9, None]}}, "log1p"], lambda x, train: np.log1p(np.maximum(x, -0.9))),
+    "to-unit-range": Step([{"to-unit-range": {"from": [-1, 1]}}], lambda x, train: (x + 1) / 2),
+    "power": Step(["power"], by_twin(PowerTransformer(standardize=False))),
+    "quantile-transform": Step([{"quantile-transform": {"count": 5}}], by_twin(QuantileTransformer(n_quantiles=5))),
 }
-TABLES = ["in.csv", "in.csv.gz", "in.jsonl", "in.parquet", "in.feather"]
-IMAGES = ["png", "in.zip", "in.tar.gz", "in.npy", "tif"]
-#: Each with the shape of a row.
-ARRAYS = {"vectors.npy": (3,), "lists.parquet": (3,), "in.h5/x": (5, 3), "in.zarr": (2, 2, 2, 3), "samples": (5, 3)}
-
-cases = st.fixed_dictionaries(
-    {
-        "source": st.sampled_from([*TABLES, *IMAGES, *ARRAYS, "build"]),
-        "steps": st.lists(st.sampled_from(sorted(STEPS)), min_size=1, max_size=3),
-        "crop": st.sampled_from([None, "early", "late"]),
-        "split": st.booleans(),
-        "shuffle": st.booleans(),
-        "format": st.sampled_from(["parquet", "npz"]),
-        "cache": st.sampled_from(["cold", "warm", "off"]),
-        "seed": st.integers(0, 99),
-    }
-)
 
 
-def add_table(project, source, random):
-    values = random.lognormal(size=(ROWS, 3)).round(3)
-    values[random.random(values.shape) < 0.1] = np.nan
-    rows = [
-        {"id": f"r{at:02}"} | {n: None if np.isnan(x) else x for n, x in zip(NAMES, row, strict=True)}
-        for at, row in enumerate(values.tolist())
-    ]
-    if source == "in.parquet":
-        pq.write_table(pa.Table.from_pylist(rows), project.root / source, row_group_size=10)
-    elif source == "in.feather":
-        feather.write_feather(pa.Table.from_pylist(rows), project.root / source, chunksize=10)
-    elif source == "in.jsonl":
-        project.add(source, "".join(json.dumps(row) + "\n" for row in rows))
-    else:
-        text = "id,a,b,c\n" + "".join(
-            ",".join("" if x is None else str(x) for x in row.values()) + "\n" for row in rows
+def padded(x):
+    return np.pad(x.astype(float), [(0, 0), (1, 1), (1, 1), (0, 0)], constant_values=np.nan)
+
+
+def tiled(x):
+    return x.reshape(len(x), 2, 3, 2, 3, -1).swapaxes(2, 3).reshape(4 * len(x), 3, 3, -1)
+
+
+#: From images of 6 x 6 pixels to new images.
+GEOMETRY = {
+    "center-crop": Step([{"center-crop": {"size": 4}}], lambda x: x[:, 1:5, 1:5]),
+    "pad": Step([{"pad": {"size": 8}}], padded),
+    "resize": Step([{"resize": {"size": [12, 18], "filter": "nearest"}}], lambda x: x.repeat(2, 1).repeat(3, 2)),
+    "tile": Step([{"tile": {"size": 3}}], tiled),
+}
+
+
+def without(columns, *names):
+    return {name: cells for name, cells in columns.items() if name not in names}
+
+
+def binned(columns, train):
+    a = columns["a"]
+    edges = np.linspace(np.nanmin(a[train]), np.nanmax(a[train]), 8)[1:-1]
+    return columns | {"a": np.where(np.isnan(a), np.nan, np.digitize(a, edges))}
+
+
+def one_hot(columns, train):
+    return without(columns, "city") | {f"city={city}": columns["city"] == city for city in columns["city"][train]}
+
+
+def matrix(columns):
+    return np.stack([columns[name] for name in NUMBERS], 1)
+
+
+def components(columns, train):
+    x = np.nan_to_num(matrix(columns))
+    first, second = PCA(2).fit(x[train]).transform(x).T
+    return without(columns, *NUMBERS) | {"pc1": first, "pc2": second}
+
+
+#: From a table's columns and the flags of train to new columns.
+TABLE_STEPS = {
+    "derive": Step([{"derive": {"d": "2 * a - b"}}], lambda c, train: c | {"d": 2 * c["a"] - c["b"]}),
+    "dates": Step(
+        [{"dates": {"columns": "day", "parts": ["weekday"]}}],
+        lambda c, train: c | {"day_weekday": pd.to_datetime(c["day"]).day_of_week.to_numpy()},
+    ),
+    "drop": Step([{"drop": {"columns": "c"}}], lambda c, train: without(c, "c")),
+    "bin": Step([{"bin": {"columns": "a", "count": 7, "strategy": "uniform"}}], binned),
+    "encode": Step([{"encode": {"columns": "city"}}], one_hot),
+    "pca": Step([{"impute": {"with": 0}}, {"pca": {"components": 2}}], components),
+    "stack": Step(["stack"], lambda c, train: without(c, *NUMBERS) | {"features": matrix(c)}),
+}
+
+#: From the values as loaded to the flags of the rows that stay. For `sample` any subset will do.
+ROW_STEPS = {
+    "filter cells": Step([{"filter": {"keep": "a > 0.5"}}], lambda x: x[:, 0] > 0.5),
+    "filter pixels": Step([{"filter": {"keep": "mean(image) > 124"}}], lambda x: np.nanmean(x, (1, 2, 3)) > 124),
+    "dedupe": Step(["dedupe"], lambda x: np.arange(ROWS) < ROWS - 1),
+    "sample": Step([{"sample": {"share": 0.7}}], None),
+}
+
+
+@dataclass(frozen=True)
+class Case:
+    input: str
+    rows: str | None
+    values: tuple[str, ...]
+    geometry: str | None
+    geometry_first: bool
+    table: str | None
+    split: bool
+    shuffle: bool
+    format: str
+    cache: str
+    seed: int
+
+    @property
+    def stages(self):
+        rows = [ROW_STEPS[self.rows]] if self.rows else []
+        values = [VALUE_STEPS[name] for name in self.values]
+        geometry = [GEOMETRY[self.geometry]] if self.geometry else []
+        table = [TABLE_STEPS[self.table]] if self.table else []
+        steps = rows + (geometry + values if self.geometry_first else values + geometry) + table
+        routing = [{"split": {"train": 0.75, "test": 0.25}}] * self.split + ["shuffle"] * self.shuffle
+        return [stage for step in steps for stage in step.stages] + routing
+
+
+def deal(seed):
+    """A case for each input. Choices are dealt like cards, so that all are used before any comes again."""
+    random = np.random.default_rng(seed)
+
+    def deck(*cards):
+        return (cards[place] for _ in count() for place in random.permutation(len(cards)))
+
+    value_steps, geometry, table_steps = deck(*VALUE_STEPS), deck(None, *GEOMETRY), deck(*TABLE_STEPS)
+    table_rows = deck(None, "filter cells", "dedupe", "sample")
+    image_rows = deck(None, "filter pixels", "dedupe", "sample")
+    array_rows = deck(None, "sample")  # dedupe refuses stacks of signals and volumes
+    formats, caches = deck("parquet", "npz"), deck("cold", "warm", "off")
+    for name in WRITERS:
+        values = tuple(next(value_steps) for _ in range(random.integers(1, 4)))
+        geometry_first, split, shuffle = (random.random(3) < 0.5).tolist()
+        yield Case(
+            input=name,
+            rows=next(table_rows if name in TABLES else image_rows if name in IMAGES else array_rows),
+            values=values,
+            geometry=next(geometry) if name in IMAGES else None,
+            geometry_first=geometry_first and "impute" not in values,  # impute after a stage that may pad is refused
+            table=next(table_steps) if name in TABLES else None,
+            split=split,
+            shuffle=shuffle,
+            format=next(formats),
+            cache=next(caches),
+            seed=int(random.integers(100)),
         )
-        project.add(source, gzip.compress(text.encode()) if source.endswith("gz") else text)
-    return values, {"path": source, "id": "id"}
 
 
-def add_images(project, source, random):
-    pixels = random.integers(256, size=(ROWS, 6, 6, 3), dtype=np.uint8)
-    files = {f"{at:02}.png": encoded(image) for at, image in enumerate(pixels)}
-    if source == "tif":
-        pixels = np.where(pixels < 20, 0, pixels * np.uint16(200))
-        for at, image in enumerate(pixels):
-            tifffile.imwrite(project.add(f"tif/{at:02}.tif", b""), image)
-        return np.where(pixels == 0, np.nan, pixels), {"path": source, "nodata": 0}
-    if source == "in.npy":
-        np.save(project.root / source, pixels)
-    elif source == "in.zip":
-        with zipfile.ZipFile(project.root / source, "w", zipfile.ZIP_DEFLATED) as archive:
-            for name in reversed(files):
-                archive.writestr(name, files[name])
-    elif source == "in.tar.gz":
-        with tarfile.open(project.root / source, "w:gz") as archive:
-            for name in reversed(files):
-                member = tarfile.TarInfo(name)
-                member.size = len(files[name])
-                archive.addfile(member, io.BytesIO(files[name]))
-    else:
-        for name, content in files.items():
-            project.add(f"png/{name}", content)
-    return pixels.astype(float), {"path": source}
+CASES = list(deal(0))
+cases = st.sampled_from(CASES)
 
 
-def add_arrays(project, source, random):
-    values = random.lognormal(size=(ROWS, *ARRAYS[source]))
-    values[random.random(values.shape) < 0.1] = np.nan
-    if source == "lists.parquet":
-        table = pa.table({"id": [f"r{row:02}" for row in range(ROWS)], "features": values.tolist()})
-        pq.write_table(table, project.root / source, row_group_size=10)
-        return values, {"path": source, "id": "id"}
-    if source == "in.h5/x":
-        with h5py.File(project.root / "in.h5", "w") as file:
-            file["x"] = values.swapaxes(1, 2)
-    elif source == "in.zarr":
-        zarr.save_array(project.root / source, values)
-    elif source == "samples":
-        for row, sample in enumerate(values):
-            np.save(project.add(f"samples/{row:02}.npy", b""), sample)
-    else:
-        np.save(project.root / source, values)
-    return values, {"path": source, "layout": {"in.h5/x": "nct", "in.zarr": "ndhwc", "samples": "tc"}.get(source)}
+def box_around(plane):
+    rows, columns = np.nonzero(plane == 1)
+    return [columns.min(), rows.min(), columns.max() + 1, rows.max() + 1] if rows.size else []
 
 
-def add_build(project, source, random):
-    values, load = add_images(project, "png", random)
-    project.build(load, format=str(random.choice(["parquet", "npz"])), shard_size=10).out.rename(project.root / source)
-    return values, {"path": source}
+def expected_columns(case, given, train):
+    """What every row of the input should become. `train` has a flag for each of them."""
+    moved = GEOMETRY[case.geometry].reference if case.geometry else lambda x: x
+    values = given.values.astype(float)
+    if case.geometry_first:
+        values = moved(values)
+    for name in case.values:
+        values = VALUE_STEPS[name].reference(values, train.repeat(len(values) // ROWS))
+    if not case.geometry_first:
+        values = moved(values)
+    if case.table:
+        return TABLE_STEPS[case.table].reference(dict(zip(NUMBERS, values.T, strict=True)) | given.others, train)
+
+    columns = {"features" if values.ndim < 4 else "image": values if values.ndim == 2 else np.nan_to_num(values)}
+    for name, cells in given.others.items():
+        if name == "mask":
+            columns[name] = np.nan_to_num(moved(cells[..., None])[..., 0], nan=255)
+        elif name == "boxes":
+            columns[name] = [box_around(plane[..., 0]) for plane in moved(cells[..., None])]
+        else:
+            columns[name] = cells.repeat(len(values) // ROWS)
+    return columns
+
+
+def read_boxes(part):
+    if part.suffix == ".parquet":
+        return [np.ravel(boxes) for boxes in pq.read_table(part)["boxes"].to_pylist()]
+    arrays = np.load(part)
+    return [boxes.ravel() for boxes in np.split(arrays["boxes.values"], arrays["boxes.offsets"][1:-1])]
+
+
+def read_rows(folder):
+    """Each row by its id. The classes and marks of boxes are left out."""
+    parts = sorted(folder.rglob("part-*"))
+    names = pq.read_schema(parts[0]).names if parts[0].suffix == ".parquet" else np.load(parts[0]).files
+    columns = {name: read_column(folder, name) for name in names if not name.startswith("box")}
+    if any(name.startswith("boxes") for name in names):
+        columns["boxes"] = [boxes for part in parts for boxes in read_boxes(part)]
+    ids = columns.pop("id").tolist()
+    return {id: {name: cells[row] for name, cells in columns.items()} for row, id in enumerate(ids)}
+
+
+def write_options(case):
+    return {"format": case.format, "dtype": "float64", "layout": "hwc", "shard-size": 7}
 
 
 def check(project, case, *engine):
     """`engine` is the arguments of a build that must give the bytes of a plain local one."""
-    is_table = case["source"] in TABLES
-    is_array = case["source"] in ARRAYS
-    add = add_table if is_table else add_arrays if is_array else add_build if case["source"] == "build" else add_images
-    values, load = add(project, case["source"], np.random.default_rng(case["seed"]))
-    tensor = "features" if is_array and values.ndim < 4 else "image"
-    crop = None if is_table or is_array else case["crop"]
-    crop = "late" if crop and "impute" in case["steps"] else crop  # impute after a stage that may pad is refused
-    stages = [stage for name in case["steps"] for stage in STEPS[name][0]]
-    stages = (
-        [{"center-crop": {"size": 4}}] * (crop == "early") + stages + [{"center-crop": {"size": 4}}] * (crop == "late")
-    )
-    stages += [{"split": {"train": 0.75, "test": 0.25}}] * case["split"] + ["shuffle"] * case["shuffle"]
-    write = {"format": case["format"], "dtype": "float64", "layout": "hwc", "shard_size": 7}
-    project.build(load, *stages, **write)
+    given = WRITERS[case.input](project, case.input, np.random.default_rng(case.seed))
+    project.build(given.load, *case.stages, **write_options(case))
+    splits = {name: read_rows(project.out / name) for name in project.record("manifest")["splits"]}
+    built = {id: row for rows in splits.values() for id, row in rows.items()}
 
-    def read(folder):
-        columns = (
-            np.stack([read_column(folder, name) for name in NAMES], 1) if is_table else read_column(folder, tensor)
-        )
-        return dict(zip(read_column(folder, "id").tolist(), columns, strict=True))
+    # `apply` drops no row and keeps their order, so its rows line up with the input's.
+    paths = [name for name in ("files", "join", "labels", "masks", "boxes") if name in given.load]
+    settings = [f"--set=load.{name}={json.dumps(given.load[name])}" for name in paths]
+    project.run("apply", "out", given.load["path"], "--out", "applied", *settings, *engine)
+    applied = read_rows(project.root / "applied")
+    first_tiles = list(applied)[:: len(applied) // ROWS]
 
-    splits = {name: read(project.out / name) for name in project.record("manifest")["splits"]}
-    rows = {key: row for split in splits.values() for key, row in split.items()}
-    train = np.array([key in splits["train"] for key in sorted(rows)])
-    expected = values[:, 1:5, 1:5] if crop == "early" else values
-    for name in case["steps"]:
-        expected = STEPS[name][1](expected, train)
-    expected = expected[:, 1:5, 1:5] if crop == "late" else expected
-    built = np.array([rows[key] for key in sorted(rows)])
-    assert_allclose(built, expected if values.ndim == 2 else np.nan_to_num(expected), 1e-9, 1e-9)
+    kept = np.array([id in built for id in first_tiles])
+    if case.rows == "sample":
+        assert 0 < kept.sum() < ROWS
+    else:
+        assert_array_equal(kept, ROW_STEPS[case.rows].reference(given.values) if case.rows else True)
+    assert sum(map(len, splits.values())) == kept.sum() * len(applied) // ROWS
 
-    project.run("apply", "out", load["path"], "--out", "applied", *engine)
-    assert_array_equal(list(read(project.root / "applied").values()), built)
+    expected = expected_columns(case, given, np.array([id in splits["train"] for id in first_tiles]))
+    tolerance = 1e-4 if "power" in case.values else 1e-9  # two searches for the best exponent stop a little apart
+    assert {len(cells) for cells in expected.values()} == {len(applied)}
+    for number, (id, row) in enumerate(applied.items()):
+        assert row.keys() == expected.keys()
+        for name, cell in row.items():
+            if isinstance(cell, str):
+                assert cell == expected[name][number]
+            else:  # boxes are float32
+                margin = 1e-5 if name == "boxes" else tolerance
+                assert_allclose(cell, expected[name][number], margin, margin, err_msg=f"{name} of {id}")
+            if id in built:
+                assert_array_equal(built[id][name], cell)
 
     first = project.digests()
     shutil.rmtree(project.out)
-    if case["cache"] != "warm":
+    if case.cache != "warm":
         shutil.rmtree(project.root / ".zeromean")
-    project.run("build", "--set", f"cache={case['cache'] != 'off'}", *engine)
+    project.run("build", "--set", f"cache={case.cache != 'off'}", *engine)
     assert project.digests() == first

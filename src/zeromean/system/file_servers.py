@@ -139,8 +139,9 @@ class Ftp(_FileServer):
         with _missing_if_refused(path):
             fs.ftp.cwd(path)
         entries = fs.ls(path, detail=True)
-        if not entries and not {name.rpartition("/")[2] for name in fs.ftp.nlst()} <= {".", ".."}:
-            raise ConnectionError("the listing was cut short")
+        listed = {".", "..", *(entry["name"].rpartition("/")[2] for entry in entries)}
+        if not {name.rpartition("/")[2] for name in fs.ftp.nlst()} <= listed:
+            raise ConnectionError("the listing was cut short, or has a name with a space, which needs fsspec 2026.6")
         for entry in entries:
             if entry["type"] not in ("file", "directory") or entry.get("unix.mode", "").startswith("l"):
                 entry["type"] = "link"

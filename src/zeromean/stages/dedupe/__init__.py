@@ -46,8 +46,9 @@ class Dedupe(RowStage, frozen=True):
 
     def describe(self, batch: Batch) -> Array:
         """Each row's fingerprint. With `near`, as bytes: its keys, and then the sketch of each image."""
-        if not batch.columns:
-            raise ZeromeanError("compares pictures by their files.", "Put it before `stack`.", place="dedupe")
+        if CONTENT not in batch.columns and (not batch.columns or set(several(self.by)) - set(batch.columns)):
+            fact = "compares images, signals and volumes by their files, and these rows have none."
+            raise ZeromeanError(fact, "Put it before `stack`, or name only other columns in `by`.", place="dedupe")
         if not self.near:
             return fingerprints_of(batch, batch.columns)
         from zeromean.stages.dedupe.sketch import are_sketches
