@@ -108,7 +108,7 @@ def _simplified(cells: Cells, request: TypeRequest) -> Cells:
     try:
         return arrow.text(cells)
     except pa.ArrowException:  # lists, objects and bytes
-        texts = [json.dumps(each, ensure_ascii=False, default=str) for each in cells.to_pylist()]
+        texts = [json.dumps(cell, ensure_ascii=False, default=str) for cell in cells.to_pylist()]
         return arrow.without(arrow.strings(texts), arrow.flags(cells.is_null()))
 
 

@@ -110,13 +110,14 @@ class CsvPiece(TextPiece):
 
     def _columns(self, data: bytes, one_block: bool, guessed: bool) -> dict[str, pa.Array]:
         """Columns that are `guessed` to hold fractions are parsed as such, and all others as text."""
-        kept = {str(at): name for at, name in enumerate(self.names.values()) if name is not None}
+        # Arrow knows the columns by their positions, since a header's names may be empty or the same.
+        kept = {str(position): name for position, name in enumerate(self.names.values()) if name is not None}
         if not data or data.isspace():
             return {name: arrow.strings([]) for name in kept.values()}
-        requests = {at: self.requests.get(name) for at, name in kept.items() if guessed}
+        requests = {position: self.requests.get(name) for position, name in kept.items() if guessed}
         marks = {
-            at: request.decimal
-            for at, request in requests.items()
+            position: request.decimal
+            for position, request in requests.items()
             if request and request.type == "number" and request.decimal
         }
         decimal, number, string = next(iter(marks.values()), "."), pa.float64(), pa.string()
@@ -128,7 +129,7 @@ class CsvPiece(TextPiece):
             csv.ReadOptions(use_threads=False, block_size=size, column_names=list(map(str, range(len(self.names))))),
             csv.ParseOptions(delimiter=self.delimiter, newlines_in_values=one_block),
             csv.ConvertOptions(
-                column_types={at: number if marks.get(at) == decimal else string for at in kept},
+                column_types={position: number if marks.get(position) == decimal else string for position in kept},
                 include_columns=list(kept),
                 null_values=[*_COMMON_MARKERS, *markers],
                 decimal_point=decimal,

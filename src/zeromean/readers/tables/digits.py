@@ -120,7 +120,7 @@ def survey(cells: Cells, present: Flags, thousands: str | None) -> tuple[dict[st
     """Which of the present cells are numbers under each decimal mark, and their counts."""
     fits = {mark: np.zeros(len(cells), bool) for mark in ".,"}
     evidence, candidates = Evidence(filled=int(present.sum())), present & _STARTS_NUMBER.take(_first_bytes(cells))
-    if not candidates.any():
+    if not candidates.any() or _are_all_dates(cells, candidates):
         return fits, evidence
     cells = cells if candidates.all() else cells.filter(arrow.from_numpy(candidates))
     with_point = with_comma = whole = matching(cells, numbers.WHOLE)
@@ -141,6 +141,19 @@ def survey(cells: Cells, present: Flags, thousands: str | None) -> tuple[dict[st
     evidence.codes = _count_codes(cells, whole) if whole.any() else 0
     fits["."][candidates], fits[","][candidates] = with_point, with_comma
     return fits, evidence
+
+
+def _are_all_dates(cells: Cells, candidates: Flags) -> bool:
+    """Whether each candidate has a digit and then a dash or a slash where a date does. It spares dates the patterns."""
+    data, bounds = _raw(cells)
+    starts, sizes = bounds[:-1][candidates], lengths(cells)[candidates]
+    is_date = np.zeros(len(starts), bool)
+    for position in (4, 2, 1):  # as in 2024-06-01, 01/06/2024 and 1/6/2024
+        before, mark = (data.take(starts + offset, mode="clip") for offset in (position - 1, position))
+        is_date |= (sizes > position) & _among(b"0123456789").take(before) & _among(b"-/").take(mark)
+        if is_date.all():
+            return True
+    return False
 
 
 def _count_codes(cells: Cells, whole: Flags) -> int:

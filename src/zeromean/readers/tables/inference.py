@@ -16,7 +16,7 @@ from zeromean.core.wording import as_key
 from zeromean.readers.tables import numbers
 from zeromean.readers.tables.cells import is_numeric
 from zeromean.readers.tables.evidence import Evidence, TypeRequest
-from zeromean.readers.tables.piece import Seen, TablePiece
+from zeromean.readers.tables.piece import BatchEvidence, TablePiece
 from zeromean.readers.tables.sample import choices
 
 #: The decimal mark by dialect and column. None where no cell tells.
@@ -33,7 +33,7 @@ def _types(schema: bytes) -> list[tuple[str, pa.DataType]]:
 
 
 def columns_seen(findings: Findings) -> Iterator[tuple[str, pa.DataType, Evidence]]:
-    for seen in msgspec.msgpack.decode(findings.evidence, type=list[Seen]):
+    for seen in msgspec.msgpack.decode(findings.evidence, type=list[BatchEvidence]):
         for (name, type), evidence in zip(_types(seen.schema), seen.evidence, strict=True):
             yield name, type, evidence
 

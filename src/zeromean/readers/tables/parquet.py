@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 
 from zeromean.core import arrow
 from zeromean.core.errors import ZeromeanError
-from zeromean.core.hashing import BLOCK, digest
+from zeromean.core.hashing import BLOCK, Hasher
 from zeromean.readers.listing import Listing, suffix_of
 from zeromean.readers.tables.cells import is_numeric
 from zeromean.readers.tables.columnar import ColumnarFile, Span, names_to_read, stamped, stored_names
@@ -24,6 +24,7 @@ from zeromean.system import storage
 from zeromean.system.filenames import native
 
 _SAMPLE_ROWS = 256
+_SLAB = 1 << 18
 #: Writers give up on a dictionary at about 1 MiB.
 _DICTIONARY_BYTES = 2 << 20
 BUFFER = 1 << 16  # without one, Arrow reads each column of a row group whole
@@ -66,7 +67,7 @@ def picture_columns(listing: Listing, load: Load) -> list[str]:
 def _holds_pictures(field: pa.Field) -> bool:
     binary = (pa.binary(), pa.large_binary(), pa.binary_view())
     if pa.types.is_struct(field.type):
-        return any(each.name == "bytes" and each.type in binary for each in field.type)
+        return any(child.name == "bytes" and child.type in binary for child in field.type)
     return field.type in binary and field.name.lower() in ("image", "img", "jpg", "png", "mask")
 
 
@@ -114,8 +115,9 @@ def _repeated_texts(footer: pq.FileMetaData | None, groups: list[int]) -> list[s
         if leaf.physical_type == "BYTE_ARRAY" and leaf.logical_type.type == "STRING" and leaf.path == leaf.name:
             chunks = [footer.row_group(group).column(number) for group in groups]
             # A larger chunk gave up on its dictionary, and so states its true size.
-            if any(chunk.total_uncompressed_size < _DICTIONARY_BYTES + 4 * chunk.num_values for chunk in chunks):
-                names += [leaf.name] * all(chunk.has_dictionary_page for chunk in chunks)
+            is_small = any(chunk.total_uncompressed_size < _DICTIONARY_BYTES + 4 * chunk.num_values for chunk in chunks)
+            if is_small and all(chunk.has_dictionary_page for chunk in chunks):
+                names.append(leaf.name)
     return names
 
 
@@ -131,7 +133,14 @@ def _row_bytes(file: pq.ParquetFile) -> int:
 
 
 def hash_blocks(task: tuple[Stamped, int, int]) -> list[str]:
+    """The hash of each block from `start` to `stop`. It is read in slabs that stay in the processor's cache."""
     file, start, stop = task
+    digests = []
     with storage.at(file.location).open(file.location) as stream:
         stream.seek(start)
-        return [digest(stream.read(BLOCK)) for _ in range(start, stop, BLOCK)]
+        for _ in range(start, stop, BLOCK):
+            hasher = Hasher()
+            for _ in range(BLOCK // _SLAB):
+                hasher.update(stream.read(_SLAB))
+            digests.append(hasher.hexdigest())
+    return digests

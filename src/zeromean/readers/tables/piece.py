@@ -39,7 +39,7 @@ class Reading(NamedTuple):
     requests: Mapping[str, TypeRequest]
 
 
-class Seen(msgspec.Struct, array_like=True):
+class BatchEvidence(msgspec.Struct, array_like=True):
     """One batch's Arrow schema, and the evidence of each of its columns."""
 
     schema: bytes
@@ -49,7 +49,7 @@ class Seen(msgspec.Struct, array_like=True):
 
 def lists_seen(findings: Findings, name: str) -> ListEvidence:
     """What one piece showed of a column of lists."""
-    batches = msgspec.msgpack.decode(findings.evidence, type=list[Seen])
+    batches = msgspec.msgpack.decode(findings.evidence, type=list[BatchEvidence])
     return ListEvidence.merged(seen.lists[name] for seen in batches if name in seen.lists)
 
 
@@ -112,7 +112,7 @@ class TablePiece(Piece):
                 )
                 for name, cells in parsed.columns.items()
             }
-            batch = Batch({name: each.cells for name, each in typed.items()})
+            batch = Batch({name: column.cells for name, column in typed.items()})
             bad = parsed.inspect(batch) if parsed.inspect else {}
             bad = bad_lists(batch.columns, self.vectors) | self._bad_cells(parsed, typed) | bad
             findings.faults += [Fault(*parsed.place(row), *bad[row]) for row in sorted(bad)]
@@ -122,9 +122,13 @@ class TablePiece(Piece):
                 raise ZeromeanError(fact, first.remedy, place=self.folder + first.place())
             batch, locate = without_rows(batch, parsed.place, bad)
             findings.count += len(batch)
-            schema = pa.schema([(name, each.cells.type) for name, each in typed.items()])
-            lists = {n: ListEvidence.of(cells) for n, cells in batch.columns.items() if is_list_of_numbers(cells.type)}
-            seen.append(Seen(schema.serialize().to_pybytes(), [each.evidence for each in typed.values()], lists))
+            schema = pa.schema([(name, column.cells.type) for name, column in typed.items()])
+            lists = {
+                name: ListEvidence.of(cells) for name, cells in batch.columns.items() if is_list_of_numbers(cells.type)
+            }
+            seen.append(
+                BatchEvidence(schema.serialize().to_pybytes(), [column.evidence for column in typed.values()], lists)
+            )
             if len(batch):
                 yield batch, locate
         findings.count += len(findings.faults)
@@ -134,14 +138,14 @@ class TablePiece(Piece):
     def _bad_cells(self, parsed: Parsed, typed: dict[str, Typed]) -> dict[int, tuple[str, str]]:
         """The fact and the remedy for the first bad cell of each row."""
         faults: dict[int, tuple[str, str]] = {}
-        for name, each in typed.items():
-            if each.bad is None:
+        for name, column in typed.items():
+            if column.bad is None:
                 continue
             holds, wider = ("integers", "number") if self.requests[name].type == "integer" else ("numbers", "text")
             remedy = f"Add it to `missing`, or set `types: {{{as_key(name)}: {wider}}}`."
             if self.requests[name].type == "boolean":
                 holds, remedy = "true or false", "Mend it, or add it to `missing`."
-            for row in np.flatnonzero(each.bad)[: MOST_FAULTS + 1].tolist():
+            for row in np.flatnonzero(column.bad)[: MOST_FAULTS + 1].tolist():
                 if row not in faults:
                     cell = str(parsed.columns[name][row].as_py())[:80]
                     other_mark = holds == "numbers" and is_number(cell) and ("," in cell or "." in cell)

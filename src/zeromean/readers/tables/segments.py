@@ -48,58 +48,81 @@ class Block(NamedTuple):
         return self.text.file.name
 
 
+class Boundary(NamedTuple):
+    """Where the first row that starts in a block does, and how the block's last line ends."""
+
+    offset: int | None
+    lines_before: int
+    ends_in_quotes: bool
+
+
 class Scanned(NamedTuple):
     digest: str
     lines: int
-    #: If the block's first line starts outside quotes, and if inside: the offset of its first row with the lines
-    #: before that, and whether its last line ends inside.
-    ways: tuple[tuple[int | None, int, bool], ...]
+    #: If the block's first line starts outside a quoted cell, and if inside one. Only the blocks before can tell.
+    from_outside: Boundary
+    from_inside: Boundary
+
+
+#: With no quote in a block, a cell that is open at its start stays open.
+_STILL_INSIDE = Boundary(None, 0, ends_in_quotes=True)
 
 
 def scan(block: Block) -> Scanned:
-    """Hashes a block, and looks at the lines that start in it. Only the blocks before can tell which way is true."""
-    text, (file, dialect, *_) = block.text, block.text
-    skew = min(block.start, 1)  # the byte before tells whether a line starts here
-    data = storage.read(file.location, block.start - skew, block.start + BLOCK + (1 << 16))
-    own = digest(memoryview(data)[skew : skew + BLOCK])
-    begin = (
-        text.start - block.start + skew if block.start <= text.start else data.find(b"\n", 0, BLOCK) + 1 or len(data)
-    )
-    if begin >= min(skew + BLOCK, text.stop - block.start + skew):
-        return Scanned(own, 0, ((None, 0, False), (None, 0, True)))
-    end = data.find(b"\n", skew + BLOCK - 1) + 1
-    if not end and block.start - skew + len(data) < file.stamp[0]:
-        data += storage.read(file.location, block.start - skew + len(data), block.start + BLOCK + ROW_LIMIT)
-        end = data.find(b"\n", skew + BLOCK - 1) + 1
-    end, offset = end or len(data), block.start - skew + begin
-    lines = _count_lines(np.frombuffer(data, np.uint8)[begin:end])
+    """Hashes a block, and counts the lines that start in it."""
+    text, file, dialect = block.text, block.text.file, block.text.dialect
+    origin = max(block.start - 1, 0)  # the byte before tells whether a line starts here
+    data = storage.read(file.location, origin, block.start + BLOCK + (1 << 16))
+    block_end = block.start + BLOCK - origin
+    block_digest = digest(memoryview(data)[block_end - BLOCK : block_end])
+
+    first_line = data.find(b"\n", 0, BLOCK) + 1 or len(data)
+    begin = text.start - origin if block.start <= text.start else first_line
+    if begin >= min(block_end, text.stop - origin):
+        return Scanned(block_digest, 0, Boundary(None, 0, ends_in_quotes=False), _STILL_INSIDE)
+    if data.find(b"\n", block_end - 1) < 0 and origin + len(data) < file.stamp[0]:  # its last line is very long
+        data += storage.read(file.location, origin + len(data), block.start + BLOCK + ROW_LIMIT)
+    end = data.find(b"\n", block_end - 1) + 1 or len(data)
+
+    lines, offset = _count_lines(np.frombuffer(data, np.uint8)[begin:end]), origin + begin
     if dialect is None or data.find(b'"', begin, end) < 0:
-        return Scanned(own, lines, ((offset, 0, False), (None, 0, True)))
-    data = data[begin:end]
-    row = quoting.first_row_from_inside(data, dialect.delimiter)
-    start, before = (None, 0) if row is None else (offset + row, data.count(b"\n", 0, row))
-    from_outside, from_inside = quoting.ends_inside(data, dialect.delimiter)
-    return Scanned(own, lines, ((offset, 0, from_outside), (start, before, from_inside)))
+        return Scanned(block_digest, lines, Boundary(offset, 0, ends_in_quotes=False), _STILL_INSIDE)
+    return Scanned(block_digest, lines, *_boundaries(data[begin:end], offset, dialect.delimiter))
+
+
+def _boundaries(lines: bytes, offset: int, delimiter: str) -> tuple[Boundary, Boundary]:
+    """Of lines with quotes in them, which start at this offset in their file: from outside a cell, and from inside."""
+    open_from_outside, open_from_inside = quoting.ends_inside(lines, delimiter)
+    from_outside = Boundary(offset, 0, open_from_outside)
+    row = quoting.first_row_from_inside(lines, delimiter)
+    if row is None:
+        return from_outside, Boundary(None, 0, open_from_inside)
+    return from_outside, Boundary(offset + row, lines.count(b"\n", 0, row), open_from_inside)
 
 
 def _count_lines(text: Array) -> int:
     """A slab at a time stays in the processor's cache, which makes it several times as fast as `bytes.count`."""
-    return sum(int(np.count_nonzero(text[at : at + _SLAB] == NEWLINE)) for at in range(0, len(text), _SLAB))
+    slabs = (text[start : start + _SLAB] for start in range(0, len(text), _SLAB))
+    return sum(int(np.count_nonzero(slab == NEWLINE)) for slab in slabs)
 
 
-def cut(text: TextFile, blocks: list[Scanned], blocks_each: int) -> Iterator[Segment]:
+def cut(text: TextFile, blocks: list[Scanned], blocks_per_segment: int) -> Iterator[Segment]:
+    """Cuts a file between rows, into segments of about so many blocks."""
     digests = tuple(block.digest for block in blocks) or (str(text.digest),)
     lines, header = (text.dialect.lines, text.dialect.header) if text.dialect else (0, "")
-    cuts, inside = [(text.start, lines)], False
-    for at, block in enumerate(blocks):
-        offset, before, inside = block.ways[inside]
-        if offset is not None and cuts[-1][0] < offset < text.stop and at - cuts[-1][0] // BLOCK >= blocks_each:
-            cuts.append((offset, lines + before))
-        lines += block.lines
-    for (start, before), stop in zip(cuts, [*(offset for offset, _ in cuts[1:]), text.stop], strict=True):
-        # After a quote that never closes, no row starts. The parser names its line, so the rest need not be read.
-        overlong = stop - start > blocks_each * BLOCK + ROW_LIMIT
-        stop = start + blocks_each * BLOCK + ROW_LIMIT if overlong else stop
+    starts, lines_before, is_inside = [text.start], [lines], False
+    for number, block in enumerate(blocks):
+        boundary = block.from_inside if is_inside else block.from_outside
+        is_due = number - starts[-1] // BLOCK >= blocks_per_segment
+        if is_due and boundary.offset is not None and starts[-1] < boundary.offset < text.stop:
+            starts.append(boundary.offset)
+            lines_before.append(lines + boundary.lines_before)
+        lines, is_inside = lines + block.lines, boundary.ends_in_quotes
+
+    # After a quote that never closes, no row starts. The parser names its line, so the rest need not be read.
+    most_bytes = blocks_per_segment * BLOCK + ROW_LIMIT
+    for start, next_start, lines in zip(starts, [*starts[1:], text.stop], lines_before, strict=True):
+        stop = min(next_start, start + most_bytes)
         hashes = digests[start // BLOCK : (stop - 1) // BLOCK + 1]
-        first, last = start == text.start, stop == text.stop
-        yield Segment(text.file, start, stop, before, first, last, hashes, overlong, header, len(text.footnotes))
+        first, last, overlong = start == text.start, stop == text.stop, stop < next_start
+        yield Segment(text.file, start, stop, lines, first, last, hashes, overlong, header, len(text.footnotes))

@@ -152,7 +152,7 @@ class TableSource(Source):
         tallies = inference.tally([piece], [findings])
         inferred = self._judged(tallies)
         floats = [
-            name for name, each in inferred.items() if pa.types.is_floating(each.type) and not each.partly_numeric
+            name for name, column in inferred.items() if pa.types.is_floating(column.type) and not column.partly_numeric
         ]
         requests = {}
         for (_, name), mark in self._marks(tallies, floats).items():
@@ -197,7 +197,7 @@ class TableSource(Source):
         self.schema = self._schema(inferred, self._with_splits(findings))
         stand_ins = {name: FLOAT if column.kind == "number" else STRING for name, column in self.schema.items()}
         self.types = _shared(
-            {name: inferred[name].type if name in inferred else each for name, each in stand_ins.items()}
+            {name: inferred[name].type if name in inferred else stand_in for name, stand_in in stand_ins.items()}
         )
         marks = self._marks(
             tallies, [name for name, inferred_type in inferred.items() if is_numeric(inferred_type.type)]
@@ -216,12 +216,12 @@ class TableSource(Source):
 
     def _wanted(self, inferred: dict[str, InferredType]) -> dict[str, InferredType]:
         """In the build's order, and without the blank columns of a spreadsheet, which have neither name nor value."""
-        own, required = self._matcher.columns, self._context.required - set(self._load.targets)
-        if absent := [name for name in own if name in required and name not in inferred]:
+        columns, required = self._matcher.columns, self._context.required - set(self._load.targets)
+        if absent := [name for name in columns if name in required and name not in inferred]:
             raise ZeromeanError(f"has no column {listed(absent)}.", "Add it.", place=self._place)
         return {
             name: inferred[name]
-            for name in [*own, *inferred]
+            for name in [*columns, *inferred]
             if name in inferred
             and (not name.startswith(UNNAMED) or inferred[name].total.filled or name in self._pinned)
         }
@@ -284,19 +284,19 @@ class TableSource(Source):
             }
             for dialect in {piece.dialect() for piece in pieces}
         }
-        for at, (piece, found) in enumerate(zip(pieces, findings, strict=True)):
+        for number, (piece, found) in enumerate(zip(pieces, findings, strict=True)):
             requests = final[piece.dialect()]
-            seen = (each for each in inference.columns_seen(found) if each[0] in types)
+            seen = (column for column in inference.columns_seen(found) if column[0] in types)
             if not all(inference.agrees(type, evidence, types[name], requests[name]) for name, type, evidence in seen):
                 # What a saved fit asks of its text still holds.
                 pinned = {name: pin for name, pin in self._pinned.items() if pin.categories or pin.type == "boolean"}
-                pieces[at] = replace(piece, requests=requests | pinned)
-                again.append(at)
+                pieces[number] = replace(piece, requests=requests | pinned)
+                again.append(number)
         return again
 
     def _record(self, marks: Marks) -> None:
         if (dialect := getattr(self._cutter.first, "dialect", None)) is not None:
-            used = {mark for (own, _), mark in marks.items() if own == dialect.delimiter and mark}
+            used = {mark for (delimiter, _), mark in marks.items() if delimiter == dialect.delimiter and mark}
             decimal = used.pop() if len(used) == 1 else None
             self.found = {"delimiter": dialect.delimiter, "decimal": decimal, "header-lines": dialect.lines}
             self.found |= {"header": list(dialect.replaced)} if dialect.replaced else {}
@@ -320,13 +320,13 @@ class TableSource(Source):
         """A column that a whole split lacks is not written there. Where only some rows lack it, they are missing."""
         present: dict[str, set[str]] = {}
         for piece, found in zip(pieces, findings, strict=True):
-            if own := {name for name, _, _ in inference.columns_seen(found)}:
-                present.setdefault(piece.split, set()).update(own)
-                self.schema |= {name: self.schema[name].but(gaps=True) for name in self.schema.keys() - own}
+            if names := {name for name, _, _ in inference.columns_seen(found)}:
+                present.setdefault(piece.split, set()).update(names)
+                self.schema |= {name: self.schema[name].but(gaps=True) for name in self.schema.keys() - names}
         optional = set(self._load.targets)
         if self._context.expected:
             optional |= self.schema.keys() - self._context.required
-        self.lacking = {split: optional - own for split, own in present.items()}
+        self.lacking = {split: optional - names for split, names in present.items()}
 
     def inputs(self) -> Iterator[Input]:
         return iter(self._cutter.inputs)
