@@ -10,9 +10,6 @@ from PIL import Image, ImageOps
 from project import encoded
 
 import zeromean
-from zeromean.core.source import Context
-from zeromean.engines.local import LocalEngine
-from zeromean.readers.boxes import box_format
 from zeromean.readers.boxes import coco as coco_reader
 
 SCENE = {"a.png": [("dog", 10, 20, 110, 30), ("car", 150, 50, 200, 100)], "b.png": [], "c.png": [("ant", 0, 0, 8, 4)]}
@@ -221,9 +218,7 @@ def test_the_format_of_a_path_is_told(project):
     for format in ("coco", "yolo", "voc"):
         add_all(project, annotated(format, SCENE), format)
     add_all(project, blank(SCENE) | {"README.txt": "Hello", "meta.json": "{}"})
-    context = Context(str(project.root), str(project.root), LocalEngine(1))
-    paths = ["coco/coco.json", "coco", "yolo", "voc", "in", "in/meta.json", "nowhere", "."]
-    assert [box_format(path, context) for path in paths] == ["COCO", "COCO", "YOLO", "VOC", None, None, None, None]
+    assert "holds no boxes that zeromean reads" in project.declare({"path": "in", "boxes": "in"}).error()
     assert "holds boxes as COCO and VOC and YOLO" in project.declare({"path": "in", "boxes": "."}).error()
 
 

@@ -1,7 +1,9 @@
 """A layout is read right, or it is asked about with lines that work. It is never read in another way."""
 
 import gzip
+import json
 import os
+import posixpath
 import random
 import re
 import struct
@@ -15,7 +17,7 @@ import yaml
 from pictures import add_all, classes, dot, zipped
 from project import encoded, photo, series
 
-SIDE = 16
+SIDE, STRAY = 16, 200
 
 
 def picture(number, format="PNG"):
@@ -39,14 +41,15 @@ def tree(names):
 
 
 def rows_of(project):
-    """Each photo's number, with its split, its class and the number of its mask."""
+    """Each photo's number, with its split, its class and the number of its mask, or of its box."""
     names = project.record("params")["loaded"].get("label", {}).get("names")
     rows = {}
     for split in project.record("manifest")["splits"]:
         for row in pq.read_table(project.out / split).to_pylist():
             label = names[row["label"]] if names and "label" in row else row.get("label")
             assert row["image"][0] not in rows
-            rows[row["image"][0]] = split, label, max(row["mask"]) if "mask" in row else None
+            box = round(row["boxes"][0][2] * 8) if row.get("boxes") else None
+            rows[row["image"][0]] = split, label, max(row["mask"]) if "mask" in row else box
     return rows
 
 
@@ -84,8 +87,45 @@ SHAPES = [
     ("{split}/{name}_sat.png", "{split}/{name}_alue.png"),
     ("{split}/{label}/images/{name}.png", "{split}/{label}/gt/{name}.png"),
     ("images/{split}/{label}/{name}.png", "labels/{split}/{label}/{name}.png"),
+    ("{split}/images/{name}.png", "{split}/labels/{name}.txt"),
+    ("images/{split}/{name}.png", "labels/{split}/{name}.txt"),
+    ("{split}/JPEGImages/{name}.png", "{split}/Annotations/{name}.xml"),
+    ("{split}/{label}/{name}.png", "{split}/{label}/{name}.xml"),
+    ("{split}/{name}.png", "annotations/{split}_instances.json"),
+    ("{split}/{name}.png", "{split}/_annotations.coco.json"),
+    ("{split}/{name}.png", "{split}_labels.csv"),
+    ("{split}/images/{name}.png", "{split}/list.tsv"),
 ]
 NAMES = ["{count}", "{number:04}", "IMG_{number}", "{label} ({count})", "x{number}f{number}", "2024-01-{number:02}"]
+
+
+def voc(number):
+    corners = f"<xmin>0</xmin><ymin>0</ymin><xmax>{number / 8}</xmax><ymax>4</ymax>"
+    return f"<annotation><object><name>x</name><bndbox>{corners}</bndbox></object></annotation>"
+
+
+def yolo(number):
+    return f"0 {number / 16 / SIDE} 0.5 {number / 8 / SIDE} 0.5\n"
+
+
+def coco(numbers):
+    """`numbers` has the number of each picture's name."""
+    images = [{"id": number, "file_name": name} for name, number in numbers.items()]
+    boxes = [{"image_id": number, "category_id": 1, "bbox": [0, 0, number / 8, 4]} for number in numbers.values()]
+    return json.dumps({"images": images, "annotations": boxes, "categories": [{"id": 1, "name": "x"}]})
+
+
+def table(numbers):
+    return "file,label\n" + "".join(f"{name},{ANIMALS[number % 2]}\n" for name, number in numbers.items())
+
+
+def headless(numbers):
+    return table(numbers).partition("\n")[2].replace(",", "\t")
+
+
+ANIMALS = ["cat", "dog", "eel", "fox", "gnu", "hen", "ibis", "jay"]
+#: What a companion holds, by its suffix. The first kinds have a file for each picture, and the others one a split.
+BY_PICTURE, BY_SPLIT = {"png": mask, "xml": voc, "txt": yolo}, {"json": coco, "csv": table, "tsv": headless}
 
 
 def random_tree(seed):
@@ -96,41 +136,57 @@ def random_tree(seed):
     is_known = splits[1] not in ("unlabeled", "pruefen")
     if splits[0] == "lernen":  # without classes that recur below them, these are two classes as far as anyone can tell
         image, partner = chance.choice([SHAPES[0], SHAPES[7]])
+    suffix = partner and partner.rpartition(".")[2]
     files, truth = {"README.md": b"# A set", f"{wrapper}.DS_Store": b"\0"}, {}
+
+    def add(pattern, content, **fields):
+        files[wrapper + posixpath.normpath(pattern.format(**fields)).lstrip("/_")] = content
+
+    labels = ANIMALS[: chance.choice([2, 2, 3, 8])]
     for is_train, split in zip((True, False), dict.fromkeys(splits), strict=False):
-        for label in ("cat", "dog"):
-            for count in range(chance.randint(2, 4)):
-                number = len(truth) + 1
-                name = style.format(count=count if "label" in image else number, number=number, label=label)
-                fields = {"split": split or "", "label": label, "name": name}
-                files[wrapper + os.path.normpath(image.format(**fields)).lstrip("/")] = picture(number)
-                if partner:
-                    files[wrapper + os.path.normpath(partner.format(**fields)).lstrip("/")] = mask(number)
-                truth[number] = is_train, label if "label" in image else None, number if partner else None
-    return (
-        {name.replace(os.sep, "/"): content for name, content in files.items()},
-        truth,
-        is_known,
-        chance.random() < 0.3,
-    )
+        numbers = {}
+        for label, count in (
+            (label, count) for label in labels for count in range(chance.randint(2, 3) + 2 * is_train)
+        ):
+            number = len(truth) + 1
+            name = style.format(count=count if "label" in image else number, number=number, label=label)
+            fields = {"split": split or "", "label": label, "name": name}
+            add(image, picture(number), **fields)
+            numbers[f"{name}.png"] = number
+            if suffix in BY_PICTURE:
+                add(partner, BY_PICTURE[suffix](number), **fields)
+            is_tabled = suffix in ("csv", "tsv")
+            known_label = ANIMALS[number % 2] if is_tabled else label if "label" in image else None
+            truth[number] = is_train, known_label, number if partner and not is_tabled else None
+        if suffix in BY_SPLIT:
+            add(partner, BY_SPLIT[suffix](numbers), split=split or "")
+    if splits[0] == "train" and chance.random() < 0.5:
+        add("docs/teaser.png", picture(STRAY))
+        is_known = False
+    return files, truth, is_known, chance.random() < 0.3
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("LAYOUT_SEEDS", 50))))
-def test_a_random_tree_gives_the_clean_result_or_a_question(project, seed):
+@pytest.mark.parametrize("seed", range(int(os.environ.get("LAYOUT_SEEDS", 60))))
+def test_a_random_tree_gives_the_clean_result_or_remedies_that_work(project, seed):
     files, truth, is_known, is_packed = random_tree(seed)
     project.add("in.zip", zipped(files)) if is_packed else add_all(project, files)
-    outcome = project.declare("in.zip" if is_packed else "in", format="parquet").call("build", "--workers", 1)
-    if outcome.status:
-        assert not is_known and remedies(outcome.err), outcome.err
-    else:
+    load = {"path": "in.zip" if is_packed else "in"}
+    outcome = project.declare(load, format="parquet").call("build", "--workers", 1)
+    if not outcome.status:
         assert {number: (row[0] == "train", *row[1:]) for number, row in rows_of(project).items()} == truth
+        return
+    assert not is_known, outcome.err
+    for options in reversed(remedies(outcome.err)):
+        project.declare(load | options, format="parquet").run("build", "--workers", 1)
+    # The first remedy is the likeliest: it fits just what is train's, and loses no label, mask or box.
+    train = {number: (True, *row[1:]) for number, row in rows_of(project).items() if row[0] == "train"}
+    assert train == {number: row for number, row in truth.items() if row[0]}, outcome.err
 
 
 def trained(label=None, mask=None):
     return "train", label, mask
 
 
-IN_COLOUR = object()
 QUESTIONS = {
     "a folder beside splits": (
         "train/1.png test/2.png extra/3.png",
@@ -162,6 +218,23 @@ QUESTIONS = {
         },
         {1: trained("a"), 2: trained("b"), 3: trained("b"), 4: trained("a"), 5: trained("b")},
     ),
+    "classes within classes": (
+        "train/fruit/fig/1.png train/fruit/nut/x/2.png train/dairy/ei/3.png "
+        "test/fruit/fig/4.png test/fruit/nut/x/5.png",
+        {1: trained("fig"), 2: trained("x"), 3: trained("ei"), 4: ("test", "fig", None), 5: ("test", "x", None)},
+        {
+            1: trained("fruit"),
+            2: trained("fruit"),
+            3: trained("dairy"),
+            4: ("test", "fruit", None),
+            5: ("test", "fruit", None),
+        },
+    ),
+    "a trainer's output beside splits": (
+        "train/1.png valid/2.png runs/train/3.png runs/val/4.png",
+        {1: trained(), 2: ("valid", None, None)},
+        {1: trained(), 2: ("valid", None, None), 3: ("runs", "train", None), 4: ("runs", "val", None)},
+    ),
     "parts of a download": (
         "images_1/1.png images_2/2.png",
         {1: trained("images_1"), 2: trained("images_2")},
@@ -181,14 +254,12 @@ QUESTIONS = {
         "images/1.png masks/1.png! images/2.png masks/2.png! images/3.png",
         {1: trained(None, 1), 2: trained(None, 2)},
         {1: trained(), 2: trained(), 3: trained()},
-        None,
     ),
     "two kinds of masks": (
         "img/1.png gt/1_ids.png! gt/1_color.png! img/2.png gt/2_ids.png! gt/2_color.png!",
         {1: trained(None, 1), 2: trained(None, 2)},
         {1: trained(None, 1), 2: trained(None, 2)},
         {1: trained(), 2: trained()},
-        None,
     ),
     "a split wrapped in its own name": (
         "seg_train/seg_train/a/1.png seg_train/seg_train/b/2.png seg_test/seg_test/a/3.png seg_pred/seg_pred/4.png",
@@ -202,12 +273,11 @@ QUESTIONS = {
         {1: trained("ay", 1), 2: trained("ulm", 2)},
         {1: trained("ay", 1), 2: trained("ulm", 2)},
         {1: trained("ay"), 2: trained("ulm")},
-        None,
     ),
     "mirrored photos": (
         "A/oslo.png A/rome.png B/oslo.png B/rome.png",
         {1: trained(), 2: trained()},
-        IN_COLOUR,
+        {1: trained(), 2: trained()},
         {1: trained("A"), 2: trained("A"), 3: trained("B"), 4: trained("B")},
     ),
 }
@@ -219,14 +289,62 @@ def test_each_printed_remedy_works_when_pasted(project, case):
     asked = add_all(project, tree(names)).error("init", "in")
     message = project.declare("in").error()
     assert asked.startswith(message)
+    assert len(remedies(message)) == len(results), message
     for options, expected in zip(remedies(message), results, strict=True):
-        if expected is IN_COLOUR:
-            assert "mask-values" in project.declare({"path": "in"} | options).error()
-        elif expected:
-            assert built(project, {"path": "in"} | options) == expected, options
-        else:  # the masks as samples too
-            project.build({"path": "in"} | options)
-            assert len(project.column("id")) == len(names.split())
+        assert built(project, {"path": "in"} | options) == expected, options
+
+
+def test_predictions_and_augmented_copies_stay_out_of_a_remedy(project):
+    names = "train/image/1.png train/label/1.png! train/image/2.png train/label/2.png! test/1.png test/1_predict.png! "
+    names += "test/2.png test/2_predict.png! train/aug/image_1_7.png train/aug/mask_1_7.png! volume.png"
+    options = remedies(add_all(project, tree(names)).declare("in").error())
+    results = [built(project, load) for load in options]
+    assert {1: trained(None, 1), 2: trained(None, 2), 3: ("test", None, None), 4: ("test", None, None)} in results
+
+
+def test_masks_of_some_test_pictures_are_not_offered_for_train(project):
+    names = "train/good/0.png train/good/1.png test/good/0.png "
+    names += "test/cut/0.png ground_truth/cut/0_mask.png! test/bent/0.png ground_truth/bent/0_mask.png!"
+    masked, alone = remedies(add_all(project, tree(names)).declare("in").error())
+    good = {1: trained("good"), 2: trained("good")}
+    assert built(project, masked) == good | {4: ("test", "cut", 4), 5: ("test", "bent", 5)}
+    assert built(project, alone) == good | {
+        3: ("test", "good", None),
+        4: ("test", "cut", None),
+        5: ("test", "bent", None),
+    }
+
+
+def test_a_text_file_labels_the_split_that_has_no_class_folders(project):
+    add_all(
+        project, tree("train/n1/images/n1_0.png train/n2/images/n2_0.png val/images/val_0.png val/images/val_1.png")
+    )
+    notes = {"train/n1/n1_boxes.txt": "n1_0.png\t0\t1\t9\t9\n", "words.txt": "n1\tcat\n", "wnids.txt": "n1\nn2\n"}
+    add_all(project, notes | {"val/val_annotations.txt": "val_0.png\tn2\t0\t3\t8\t9\nval_1.png\tn1\t5\t2\t7\t8\n"})
+    assert built(project, "in") == {1: trained("n1"), 2: trained("n2"), 3: ("val", "n2", None), 4: ("val", "n1", None)}
+    (project.root / "pipeline.yaml").unlink()
+    project.run("init", "in")
+    project.run("build")
+
+
+@pytest.mark.parametrize(
+    ("annotations", "results"),
+    [
+        ({"a.xml": voc(1), "b.xml": voc(2), "a.txt": yolo(3), "b.txt": yolo(4)}, [(1, 2), (3, 4), (None, None)]),
+        ({"a.xml": voc(1)}, [(1, None), (None, None)]),
+        (
+            {"v1.json": coco({"a.png": 1, "b.png": 2}), "v2.json": coco({"a.png": 3, "b.png": 4})},
+            [(1, 2), (3, 4), (None, None)],
+        ),
+    ],
+    ids=["two-formats", "some-pictures", "two-files"],
+)
+def test_boxes_that_leave_a_choice_are_asked_about_by_every_command(project, annotations, results):
+    asked = add_all(project, tree("a.png b.png") | annotations).error("init", "in")
+    message = project.declare("in").error()
+    assert asked == project.error("stats", "in") and asked.startswith(message)
+    found = [built(project, {"path": "in"} | options) for options in remedies(message)]
+    assert found == [{1: trained(None, first), 2: trained(None, second)} for first, second in results]
 
 
 def test_pictures_that_show_the_same_are_asked_about_though_numbered(project):
@@ -323,13 +441,13 @@ def test_a_table_that_names_the_pictures_beside_it(project, names, tables, expec
 
 @pytest.mark.parametrize(
     ("table", "rows"),
-    [("f,x\na.png,1\n", [1, 2]), ("f,x\na.png,1\na.png,2\nb.png,3\n", [3, 2]), ("city,x\nOslo,1\n", [1, 2])],
+    [("f,x\na.png,1\n", [1, 1, 2]), ("f,x\na.png,1\na.png,2\nb.png,3\n", [3, 2]), ("city,x\nOslo,1\n", [1, 2])],
     ids=["some-pictures", "several-rows-each", "no-pictures"],
 )
 def test_a_table_that_does_not_fit_the_pictures_is_asked_about(project, table, rows):
     message = add_all(project, tree("a.png b.png") | {"t.csv": table}).declare("in").error()
     for options, count in zip(remedies(message), rows, strict=True):
-        assert project.build(options).record("manifest")["splits"]["train"]["rows"] == count
+        assert project.build({"path": "in"} | options).record("manifest")["splits"]["train"]["rows"] == count
 
 
 def test_a_table_among_loose_pictures_that_cannot_be_read_says_why(project):

@@ -3,19 +3,20 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from tempfile import TemporaryDirectory
 from typing import Generic, NamedTuple, TypeVar, cast
 
 from zeromean.core.batch import Batch
 from zeromean.core.errors import ZeromeanError
 from zeromean.core.schema import Schema
-from zeromean.core.source import Context, Piece, Source
+from zeromean.core.source import Context, Engine, Findings, Piece, Source
 from zeromean.engines import Runner
 from zeromean.engines.local import LocalEngine
 from zeromean.routing.load import Load
 from zeromean.routing.pipeline import Entry, Pipeline
 from zeromean.routing.write import Write
-from zeromean.run import read
+from zeromean.run import held_out, read
 from zeromean.run.job import Job, job_for
 from zeromean.system import storage
 
@@ -36,7 +37,9 @@ def surroundings(engine: Runner) -> Iterator[Context]:
         try:
             yield Context(os.getcwd(), scratch, engine)
         except (OSError, ZeromeanError) as error:
-            if scratch in str(error):  # a worker on another machine may not see it, which has its own message
+            # A worker on another machine may not see the folder, which has its own message.
+            place = error.filename if isinstance(error, OSError) else error.place
+            if os.listdir(scratch) or str(place).startswith(scratch):
                 engine.check_reach(scratch)
             raise
         finally:
@@ -72,6 +75,27 @@ def scan(
         read.run(job, None, lambda schema: set())
     summaries = decode.run(job, summarize)
     return Scan([(piece.split, summary) for piece, summary in zip(job.file_pieces, summaries, strict=True)], job)
+
+
+def split_column(load: Load, source: Source, engine: Engine) -> held_out.SplitColumn | None:
+    """The column that marks some of the train rows as held out. It asks if some of its values name no split."""
+    names = [] if isinstance(load.path, dict) else held_out.possible_columns(source.schema)
+    if not (names and (names := held_out.suspects(names, _batches(source.preview())))):
+        return None
+    train = [piece for piece in source.pieces if piece.split == "train"]
+    values = held_out.merged(engine.map("count", partial(_values_of_piece, names), train))
+    column = held_out.SplitColumn.among(source.schema, values)
+    if column and None in column.splits.values():
+        raise column.error(shown_path(load))
+    return column
+
+
+def _batches(piece: Piece) -> Iterator[Batch]:
+    return (batch for batch, _ in piece.read(Findings()))
+
+
+def _values_of_piece(names: list[str], piece: Piece) -> dict[str, set[str]]:
+    return held_out.values_in(names, _batches(piece))
 
 
 def numeric(schema: Schema) -> list[str]:

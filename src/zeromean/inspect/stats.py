@@ -1,13 +1,15 @@
 """`zeromean stats`: the mean and std of data that has no pipeline."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import astuple, dataclass, replace
 from functools import partial, reduce
 from itertools import groupby
 from typing import Any, TypeVar
 
 import numpy as np
+import pyarrow as pa
 
+from zeromean.core import arrow
 from zeromean.core.batch import Batch
 from zeromean.core.errors import BadValues, ZeromeanError, listed
 from zeromean.core.schema import FULL_SCALE, images_in
@@ -15,6 +17,7 @@ from zeromean.core.wording import aligned, channel_names, counted, number, one_l
 from zeromean.engines import Runner
 from zeromean.inspect import scanning, tensors
 from zeromean.readers import open_source
+from zeromean.readers.layouts.words import split_of_cell
 from zeromean.routing.load import Load
 from zeromean.run.faults import check_faults
 from zeromean.summaries import Histogram, Moments
@@ -46,16 +49,16 @@ class Stats:
         if self.of_images:
             image = self.fitted["image"]
             names = enumerate(channel_names(len(image["mean"])))
-            columns = {name: {key: values[at] for key, values in image.items()} for at, name in names}
+            columns = {name: {key: values[band] for key, values in image.items()} for band, name in names}
         figures = ("mean", "std", "min", "max")
         rows = [
-            [one_line(name), f"{own['count']:,}", *(number(own[key]) for key in figures)]
-            for name, own in columns.items()
+            [one_line(name), f"{found['count']:,}", *(number(found[key]) for key in figures)]
+            for name, found in columns.items()
         ]
         lines = [*self.notes, "", *aligned([["channel" if self.of_images else "column", "count", *figures], *rows])]
         if self.of_images and all(image["count"]):
             # torchvision refuses a std of zero. A build divides by 1 there.
-            mean, std = ", ".join(map(number, image["mean"])), ", ".join(number(each or 1) for each in image["std"])
+            mean, std = ", ".join(map(number, image["mean"])), ", ".join(number(spread or 1) for spread in image["std"])
             lines += ["", "For torchvision:", f"transforms.Normalize(mean=[{mean}], std=[{std}])"]
         return "\n".join(lines)
 
@@ -68,17 +71,23 @@ def measure(load: Load, engine: Runner) -> Stats:
         has_images = bool(images := images_in(source.schema))
         split, *others = scanning.splits_of(source.pieces) or ["train"]
         source.pieces = [piece for piece in source.pieces if piece.split == split]
+        column = scanning.split_column(load, source, engine)
         summarize: Any = partial(_of_images, images[0]) if has_images else _of_rows
+        summarize = partial(_of_train, column and column.name, summarize)
         scan = scanning.scan(load, source, context, summarize, lambda schema: set(scanning.numeric(schema)))
     check_faults(scan.job)
     path, pooled = scanning.shown_path(load), dict[Any, Moments]()
-    for _, result in scan.results:
+    for _, (_, result) in scan.results:
         for key, moments in result.items():
             _add(pooled, key, moments)
-    amount = counted(scan.job.count - len(scan.job.faults), "image" if has_images else "row")
+    others += column.held_out if column else []
+    amount = counted(sum(rows for _, (rows, _) in scan.results), "image" if has_images else "row")
     which = f"the split {split}" + (f", without {listed(others)}" if others else ", which is all of the data")
     notes = [f"{path}: {amount} in {which}."]
     notes += [f"It is read with {gives}." for gives, _ in source.understood]
+    if column:
+        setting = f"--set 'load.path={{train: {path}}}'"
+        notes.append(f"Column {column.name!r} marks the splits. If it is just a feature, add {setting}.")
     if scan.job.faults:
         notes.append(f"Skipped {len(scan.job.faults):,}, such as {scan.job.faults[0][1].place()!r}.")
     if has_images and pooled:
@@ -93,9 +102,9 @@ def measure(load: Load, engine: Runner) -> Stats:
         notes.append(f"Not numbers: {listed(rest)}.")
     fitted = _tensor_figures(pooled, [name for name in names if source.schema[name].shape], path)
     if scalars := [name for name in names if not source.schema[name].shape]:
-        placed = (_placed(own, had, scalars) for had, own in pooled.items() if not isinstance(had, tensors.Tensor))
+        placed = (_placed(part, key, scalars) for key, part in pooled.items() if not isinstance(key, tensors.Tensor))
         figures = _figures(reduce(Moments.merge, placed), scalars)
-        fitted |= {name: {key: own[at] for key, own in figures.items()} for at, name in enumerate(scalars)}
+        fitted |= {name: {key: values[place] for key, values in figures.items()} for place, name in enumerate(scalars)}
     return Stats({name: fitted[name] for name in names}, notes, False)
 
 
@@ -114,6 +123,26 @@ def _add(totals: dict[Key, Mergeable], key: Key, summary: Mergeable) -> None:
     totals[key] = totals[key].merge(summary) if key in totals else summary
 
 
+def _of_train(
+    split_column: str | None, summarize: Callable[[Iterator[Batch]], Any], batches: Iterator[Batch]
+) -> tuple[int, Any]:
+    """The count and the summary of the rows that the column marks as train, or of all."""
+    lengths = []
+
+    def train_rows() -> Iterator[Batch]:
+        for batch in batches:
+            if split_column:
+                cells = arrow.text(batch.columns[split_column]).to_pylist()
+                train = {cell for cell in set(cells) if cell and split_of_cell(split_column, cell) == "train"}
+                batch = batch.take(np.flatnonzero([cell in train for cell in cells]))
+            lengths.append(len(batch))
+            if len(batch):
+                yield batch
+
+    summary = summarize(train_rows())
+    return sum(lengths), summary
+
+
 def _of_images(name: str, batches: Iterator[Batch]) -> dict[Kind, Moments]:
     levels: dict[Kind, Histogram] = {}
     moments: dict[Kind, Moments] = {}
@@ -124,23 +153,21 @@ def _of_images(name: str, batches: Iterator[Batch]) -> dict[Kind, Moments]:
             continue
         for image, valid in alike:
             values, valid = image.reshape(-1, kind[1]), None if valid is None else valid.reshape(-1, kind[1])
-            for rows in (slice(at, at + _SLAB) for at in range(0, len(values), _SLAB)):
+            for rows in (slice(start, start + _SLAB) for start in range(0, len(values), _SLAB)):
                 floats = values[rows].astype(np.float64)
                 _add(moments, kind, Moments.of(floats if valid is None else np.where(valid[rows], floats, np.nan)))
-    return moments | {kind: Moments.of(own.values() / FULL_SCALE[kind[0]], own.counts) for kind, own in levels.items()}
+    for kind, histogram in levels.items():
+        moments[kind] = Moments.of(histogram.values() / FULL_SCALE[kind[0]], histogram.counts)
+    return moments
 
 
 def _of_rows(batches: Iterator[Batch]) -> dict[Any, Moments]:
     """By the columns that were numbers: a piece knows only its own cells."""
-    import pyarrow as pa
-
-    from zeromean.core import arrow
-
     moments: dict[Any, Moments] = {}
     for batch in batches:
         types = {name: cells.type for name, cells in batch.columns.items() if not isinstance(cells, np.ndarray)}
         names = tuple(
-            name for name, own in types.items() if arrow.dtype_of(own) is not None or pa.types.is_decimal(own)
+            name for name, type in types.items() if arrow.dtype_of(type) is not None or pa.types.is_decimal(type)
         )
         if names:
             _add(moments, names, Moments.of(batch.floats(names)))
@@ -161,8 +188,8 @@ def _image_figures(pooled: dict[Kind, Moments], path: str) -> tuple[dict[str, An
             f"has images of {listed(sorted(types))}, with no common scale.", "Convert them.", place=path
         )
     widened = (
-        Moments(*(np.repeat(field, max(counts) // channels) for field in astuple(own)))
-        for (_, channels), own in pooled.items()
+        Moments(*(np.repeat(field, max(counts) // channels) for field in astuple(moments)))
+        for (_, channels), moments in pooled.items()
     )
     divisions = " or ".join(f"x / {top}" for dtype, top in FULL_SCALE.items() if dtype in types)
     scale = f"on the 0 to 1 scale ({divisions})" if with_levels else f"as stored: {min(types)} has no full scale"
@@ -171,7 +198,7 @@ def _image_figures(pooled: dict[Kind, Moments], path: str) -> tuple[dict[str, An
 
 def _placed(moments: Moments, had: tuple[str, ...], names: list[str]) -> Moments:
     """The entries for `names`. One that it never had counts nothing."""
-    places, nothing = {name: at for at, name in enumerate(had)}, Moments.of(np.full((1, 1), np.nan))
+    places, nothing = {name: place for place, name in enumerate(had)}, Moments.of(np.full((1, 1), np.nan))
     chosen = [places.get(name, -1) for name in names]
     return Moments(*(np.append(*both)[chosen] for both in zip(astuple(moments), astuple(nothing), strict=True)))
 
@@ -181,5 +208,5 @@ def _figures(moments: Moments, names: list[str]) -> dict[str, list[Any]]:
         figures = {"mean": moments.mean, "std": moments.std(), "min": moments.min, "max": moments.max}
     except BadValues as error:
         raise ZeromeanError(f"{names[error.channel]!r} {error.fact}", error.remedy) from None
-    plain = {key: [None if np.isnan(value) else value for value in own.tolist()] for key, own in figures.items()}
+    plain = {key: [None if np.isnan(value) else value for value in values.tolist()] for key, values in figures.items()}
     return {"count": moments.count.tolist(), **plain}

@@ -6,8 +6,8 @@ from msgspec import structs
 from zeromean.core import errors  # `listed` alone would be shadowed by the module of that name
 from zeromean.core.errors import OptionError, ZeromeanError
 from zeromean.core.source import Context, Source
+from zeromean.readers.layouts import Reading
 from zeromean.readers.listing import PART, Listing, list_inputs
-from zeromean.readers.questions import Reading
 from zeromean.routing.load import IMAGE_OPTIONS, ROLE_OPTIONS, TABLE_OPTIONS, Load
 
 _CODECS = ("pillow", "simplejpeg", "kornia-rs", "imagecodecs", "tifffile", "cykooz.resizer")
@@ -17,12 +17,8 @@ _TEXT_OPTIONS = ("delimiter", "header", "names", "skip_rows", "skip_last", "shee
 def open_source(load: Load, context: Context) -> Source:
     """Lists the input, completes the options by its layout, picks its reader, and adds `join` and `files`."""
     listings, understood = [] if context.frames else list_inputs(load, context), list[Reading]()
-    for detect in (_partners, _tables):
-        is_open = listings and listings[0].kind == "image" and not listings[0].matcher
-        if is_open and (reading := detect(load, listings, context)):
-            load = msgspec.convert(msgspec.to_builtins(load) | reading.options, Load)
-            listings = list_inputs(load, context)
-            understood.append(reading)
+    if listings and listings[0].kind == "image":
+        load, listings, understood = _with_layout(load, listings, context)
     if load.join or load.file_patterns:
         from zeromean.readers.extended import ExtendedSource, Extensions
 
@@ -40,7 +36,7 @@ def open_source(load: Load, context: Context) -> Source:
         has_heic = any(b".hei" in bytes(listing.names).lower() for listing in listings)
         source.libraries += (*_CODECS, *["pillow-heif"] * (has_heic or bool(load.files)))
     source.ignored = sorted(name for listing in listings for name in _unread(listing, load))
-    source.understood = list(understood)
+    source.understood = [(reading.gives, reading.options) for reading in understood]
     return source
 
 
@@ -50,26 +46,28 @@ def _unread(listing: Listing, load: Load) -> list[str]:
     if not (starts := tuple(path.partition("*")[0] for path in paths)):
         return listing.ignored
     annotations = {name for name in listing.ignored if name.lower().endswith((".json", ".xml", ".txt"))}
-    return [
-        name for name in listing.ignored if not (name in annotations and f"{listing.start}/{name}".startswith(starts))
-    ]
+    return [name for name in listing.ignored if not (name in annotations and listing.path_of(name).startswith(starts))]
 
 
-def _partners(load: Load, listings: list[Listing], context: Context) -> Reading | None:
-    from zeromean.readers.images import partners, webdataset
+def _with_layout(load: Load, listings: list[Listing], context: Context) -> tuple[Load, list[Listing], list[Reading]]:
+    """Adds the options for the masks, boxes and tables beside the pictures, where the user has given none."""
+    from zeromean.readers.images import webdataset
+    from zeromean.readers.layouts import boxes, masks, tables
 
     shards = webdataset.shards_in(listings[0])
-    if load.masks or load.files or (shards and len(shards.pictures) > 1):
-        return None
-    return partners.with_partners(listings, context)
-
-
-def _tables(load: Load, listings: list[Listing], context: Context) -> Reading | None:
-    from zeromean.readers.images import metadata
-
-    if load.labels or load.join or load.files or load.boxes or context.one_split:
-        return None
-    return metadata.with_tables(load, listings, context) if any(map(metadata.tables_among, listings)) else None
+    may_have_boxes = context.expected is None or "boxes" in context.expected
+    is_open = {
+        masks.find_masks: not (load.masks or load.files or (shards and len(shards.pictures) > 1)),
+        boxes.find_boxes: may_have_boxes and not (load.boxes or context.one_split),
+        tables.find_tables: not (load.labels or load.join or load.files or load.boxes or context.one_split),
+    }
+    understood = []
+    for find in filter(is_open.get, is_open):
+        if not listings[0].matcher and (reading := find(load, listings, context)):
+            load = msgspec.convert(msgspec.to_builtins(load) | reading.options, Load)
+            listings = list_inputs(load, context)
+            understood.append(reading)
+    return load, listings, understood
 
 
 def _open(load: Load, listings: list[Listing], context: Context) -> Source:

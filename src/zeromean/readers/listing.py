@@ -4,6 +4,7 @@ import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
@@ -12,9 +13,10 @@ from itertools import compress
 from zeromean.core.errors import BadInput, OptionError, ZeromeanError
 from zeromean.core.hashing import digest_of
 from zeromean.core.source import Context
-from zeromean.readers import choosing
+from zeromean.core.wording import counted
 from zeromean.readers.archives.members import Member
 from zeromean.readers.arrays.paths import HDF5, file_and_key, is_zarr, zarr_as_files
+from zeromean.readers.layouts import kinds
 from zeromean.readers.names import Names, slabs
 from zeromean.readers.patterns import FieldMatcher, as_glob, fields_in
 from zeromean.readers.trees import Tree
@@ -40,7 +42,7 @@ _SUFFIXES = {
 }
 _KINDS = {suffix: kind for kind, suffixes in _SUFFIXES.items() for suffix in suffixes.split()}
 #: The usual spellings, which spare most names the slower `suffix_of`.
-_BY_ENDING = {f".{each}": kind for suffix, kind in _KINDS.items() for each in (suffix, suffix.upper())}
+_BY_ENDING = {f".{spelling}": kind for suffix, kind in _KINDS.items() for spelling in (suffix, suffix.upper())}
 #: The name of a part of a build.
 PART = re.compile(r"(^|/)part-\d{5,}\.(parquet|npz)$")
 _TABLE_ENDINGS = tuple(f".{suffix}{packing}" for suffix in _SUFFIXES["table"].split() for packing in ("", *COMPRESSED))
@@ -71,6 +73,21 @@ class Listing:
     def folder(self) -> str:
         """Goes before a name in a message."""
         return "" if (root := storage.shown(self.tree.root)) == "." else f"{root}/"
+
+    @cached_property
+    def folders(self) -> list[tuple[str, Names]]:
+        """The runs of names that lie in one folder."""
+        return list(self.names.runs(lambda name: name.rpartition("/")[0]))
+
+    def path_of(self, name: str) -> str:
+        return f"{self.start}/{name}"
+
+    def read(self, name: str, size: int = -1) -> bytes:
+        """One of its files or of the ignored ones, which may lie beside its archives. `?` if it is unreadable."""
+        tree = self.tree if name in (self.tree.members or ()) else Tree(self.tree.root)
+        with suppress(OSError, BadInput), tree.open(name) as file:
+            return file.read(size)
+        return b"?"
 
 
 def suffix_of(name: str) -> str:
@@ -113,8 +130,8 @@ def list_inputs(load: Load, context: Context) -> list[Listing]:
     for split in others:
         listings.append(list_with_key(paths[split], split, context, excluded, listings[0].kind))
         if listings[-1].kind != listings[0].kind:
-            kinds = f"{listings[0].shown} holds {listings[0].kind}s and {listings[-1].shown} {listings[-1].kind}s."
-            raise OptionError(kinds, "Give every split the same kind of data.")
+            fact = f"{listings[0].shown} holds {listings[0].kind}s and {listings[-1].shown} {listings[-1].kind}s."
+            raise OptionError(fact, "Give every split the same kind of data.")
     return listings
 
 
@@ -178,29 +195,29 @@ def list_path(path: str, split: str | None, context: Context, excluded: tuple[st
     tree, names = Tree(root), zarr_as_files(names)
     by_kind = {_kind_of_file(tree, names[0]): names} if is_file else _by_kind(tree, names)
     _set_aside_bystanders(by_kind, wanted)
-    if choosing.opens_archives(by_kind, wanted):
+    if kinds.opens_archives(by_kind, wanted):
         archives = by_kind.pop("archive")
         packed = _inside(root, archives[0], inner, context) if is_file else _inside_all(root, archives, context)
         members = _by_kind(packed, members_without(sorted(packed.members or ()), packed.root, excluded))
         members["nested"] = members.pop("archive", Names.of([]))
-        if choosing.choose(members, wanted) or not choosing.choose(by_kind, wanted):
+        if kinds.choose(members, wanted) or not kinds.choose(by_kind, wanted):
             ignored += [name for others in by_kind.values() for name in others]
-            choosing.check_not_both(path, by_kind, members, archives)
+            kinds.check_not_both(path, by_kind, members, archives)
             tree, by_kind = packed, members
         else:
             ignored += archives
-    if (kind := choosing.choose(by_kind, wanted)) is None:
+    if (kind := kinds.choose(by_kind, wanted)) is None:
         raise _no_data(storage.shown(location), [name for others in by_kind.values() for name in others])
     chosen = by_kind.pop(kind)
     if kind != "image" and not is_file:
-        chosen = choosing.without_copies(chosen, ignored)
+        chosen = kinds.without_copies(chosen, ignored)
     if context.output and kind != "image" and tree.members is None:
         _check_not_replaced(root, chosen, context.output)
     ignored += [name for others in by_kind.values() for name in others if not name.endswith(".cls")]
     if kind == "table":
-        choosing.check_not_versioned(ignored, storage.shown(location))
+        kinds.check_not_versioned(ignored, storage.shown(location))
     if kind == "table" and form == "folder" and tree.members is None:  # a glob is the user's choice
-        choosing.check_one_format(chosen, _as_typed(root, path, context))
+        kinds.check_one_format(chosen, _as_typed(root, path, context))
     return Listing(split, tree, chosen, kind, ignored, storage.shown(location), _as_typed(tree.root, path, context))
 
 
@@ -223,21 +240,26 @@ def _check_not_replaced(root: str, names: Names, output: str) -> None:
 def _split_at_archive(location: str) -> tuple[str, str]:
     """The archive that a path such as all.zip/images leads into, and the rest of the path."""
     parts = location.replace(os.sep, "/").split("/")
-    for at in range(1, len(parts)):
-        if is_archive(parts[at - 1]) and storage.at(location).kind(archive := "/".join(parts[:at])) == "file":
-            return archive, "/".join(parts[at:])
+    for level, part in enumerate(parts[:-1], 1):
+        archive = "/".join(parts[:level])
+        if is_archive(part) and storage.at(location).kind(archive) == "file":
+            return archive, "/".join(parts[level:])
     return location, ""
 
 
 def _no_data(shown: str, names: list[str]) -> ZeromeanError:
-    counts = Counter("." + suffix_of(name) for name in names).most_common(6)
-    others = ", but " + ", ".join(f"{count:,} {suffix}" for suffix, count in counts) if names else ""
+    counts = Counter(map(suffix_of, names)).most_common(6)
+    files = [
+        counted(count, f".{suffix} file" if suffix else "file") + " with no suffix" * (not suffix)
+        for suffix, count in counts
+    ]
+    others = f" It has {', '.join(files)}." if files else ""
     remedy = (
         "Name a folder of pictures, a zip or tar, "
         "or CSV, Parquet, Feather, JSON Lines, Excel, npy, npz, IDX, HDF5 or Zarr files. "
         "A text table of any name can be named directly."
     )
-    return ZeromeanError(f"holds no images, tables or arrays{others}.", remedy, place=shown)
+    return ZeromeanError(f"holds no images, tables or arrays.{others}", remedy, place=shown)
 
 
 def _kind_of_file(tree: Tree, name: str) -> str:
@@ -250,15 +272,15 @@ def _by_kind(tree: Tree, names: Iterable[str]) -> dict[str, Names]:
     parts: dict[str, list[Names]] = defaultdict(list)
     for slab in slabs(names):
         hidden = clutter(slab)
-        kinds = [
+        found = [
             "other"
             if name in hidden
             else _BY_ENDING.get(name[name.rfind(".") :]) or _KINDS.get(suffix_of(name)) or _sniff(tree, name) or "other"
             for name in slab
         ]
-        for kind in dict.fromkeys(kinds):
-            parts[kind].append(Names.of(compress(slab, map(kind.__eq__, kinds))))
-    return {kind: Names.joined(own) for kind, own in parts.items()}
+        for kind in dict.fromkeys(found):
+            parts[kind].append(Names.of(compress(slab, map(kind.__eq__, found))))
+    return {kind: Names.joined(slabs_of_kind) for kind, slabs_of_kind in parts.items()}
 
 
 def _set_aside_bystanders(by_kind: dict[str, Names], wanted: str | None) -> None:
@@ -306,7 +328,7 @@ def _inside(root: str, archive: str, path: str, context: Context) -> Tree:
 def _inside_all(root: str, archives: Names, context: Context) -> Tree:
     """Each archive as if it were a folder."""
     indexes = zip(archives, _indexes(root, archives, context), strict=True)
-    return Tree(root, {f"{archive}/{name}": member for archive, own in indexes for name, member in own.items()})
+    return Tree(root, {f"{archive}/{name}": member for archive, index in indexes for name, member in index.items()})
 
 
 def _indexes(root: str, names: Iterable[str], context: Context) -> Iterator[dict[str, Member]]:

@@ -2,9 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from itertools import compress
 from typing import Any, TypeAlias
 
-from zeromean.core.batch import Cells
+import numpy as np
+
+from zeromean.core import arrow
+from zeromean.core.batch import Array, Cells
 from zeromean.core.errors import OptionError, listed
 from zeromean.core.schema import Schema
 from zeromean.core.source import Fault, FileSet, Input
@@ -34,6 +38,13 @@ class Run:
     classes: Sequence[str] = ()
     #: Bad rows that the listing itself has found, such as an annotation for a picture that is not there.
     faults: list[Fault] = field(default_factory=list)
+
+    def keep(self, kept: Array) -> None:
+        """Keeps the rows whose flag is set."""
+        rows = arrow.from_numpy(np.flatnonzero(kept))
+        self.ids, self.labels = Names.of(compress(self.ids, kept)), list(compress(self.labels, kept))
+        self.files = {column: (files, Names.of(compress(names, kept))) for column, (files, names) in self.files.items()}
+        self.columns = {column: cells.take(rows) for column, cells in self.columns.items()}
 
 
 @dataclass

@@ -1,43 +1,128 @@
-"""Refuses to fit on rows that a column of the input marks as held out."""
+"""Finds a column that marks rows as held out, such as FER2013's `Usage` or fastai's `is_valid`.
 
+A fit stops at such a column, `stats` measures only its train rows, and `init` writes the stages that split by it.
+"""
+
+import re
+from collections.abc import Iterable, Iterator
 from functools import partial
+from itertools import islice
+from typing import Any, NamedTuple
 
 from zeromean.core import arrow
+from zeromean.core.batch import Batch
 from zeromean.core.errors import ZeromeanError, listed
+from zeromean.core.schema import Schema
 from zeromean.core.stage import RowStage
-from zeromean.readers.splits import split_in
+from zeromean.readers.layouts import yaml_line
+from zeromean.readers.layouts.words import marked_splits, split_of_cell
 from zeromean.routing.split import Split
 from zeromean.run import chunks
 from zeromean.run.chunks import Rows
 from zeromean.run.job import Job
 
-_COLUMNS = ("split", "subset", "partition")
 #: A column with more distinct values than this names no splits.
-_MOST_SPLITS = 16
+_MOST_VALUES = 16
+#: Only a column that names a split in this many first rows is read to its end, unless it has one of the usual names.
+_FIRST_ROWS, _USUAL_NAMES = 32, ("split", "subset", "partition")
+
+
+class SplitColumn(NamedTuple):
+    name: str
+    is_text: bool
+    #: The split that each value names, if any.
+    splits: dict[str, str | None]
+
+    @classmethod
+    def among(cls, schema: Schema, values: dict[str, set[str]]) -> "SplitColumn | None":
+        """The first of these columns whose distinct values mark splits."""
+        for name, found in values.items():
+            if len(found) <= _MOST_VALUES and (splits := marked_splits(name, sorted(found))):
+                return cls(name, schema[name].kind == "text", splits)
+        return None
+
+    @property
+    def held_out(self) -> list[str]:
+        return [value for value, split in self.splits.items() if split != "train"]
+
+    def stages(self) -> dict[str, dict[str, Any]]:
+        """`split`, after a `derive` where the values cannot serve as the splits' names."""
+        literal = repr if self.is_text else str.capitalize  # Arrow spells a boolean `true`
+        names = {value: _split_name(value, split) for value, split in self.splits.items()}
+        *choices, (_, last) = names.items()
+        expression = "".join(f"{name!r} if `{self.name}` == {literal(value)} else " for value, name in choices) + repr(
+            last
+        )
+        derive = {} if list(names) == list(names.values()) else {"derive": {self.name: expression}}
+        return derive | {"split": {"column": self.name}}
+
+    def error(self, place: str, as_feature: str = "`path: {train: PATH}`") -> ZeromeanError:
+        fact = f"column {self.name!r} marks rows as {listed(self.held_out)}, and they would be fitted."
+        stages = [f"  - {yaml_line(stage, options)}" for stage, options in self.stages().items()]
+        lines = ["To hold them out, add after `load`:", *stages, f"If it is just a feature, give `load` {as_feature}."]
+        return ZeromeanError(fact, "\n  ".join(lines), place=place)
+
+
+def _split_name(value: str, split: str | None) -> str:
+    """PublicTest and PrivateTest stay apart."""
+    is_spelled_out = split != "train" and split_of_cell("", value) == split
+    return re.sub(r"\W+", "-", value.lower()) if is_spelled_out or not split else split
+
+
+def possible_columns(schema: Schema) -> list[str]:
+    """Those of text, and flags such as `is_valid`."""
+    cells = [name for name, column in schema.items() if not column.shape and column.role in ("feature", "key")]
+    return [
+        name for name in cells if schema[name].kind == "text" or (name[:2].lower() == "is" and split_of_cell(name, "1"))
+    ]
+
+
+def suspects(names: list[str], batches: Iterable[Batch]) -> list[str]:
+    """Those of the `possible_columns` that are worth reading to their end. It reads one batch at most."""
+    found = [name for name in names if name.lower() in _USUAL_NAMES]
+    for batch in islice(batches, 1 if names else 0):
+        for name in batch.columns.keys() & names:
+            cells = set(batch.columns[name][:_FIRST_ROWS].to_pylist()) - {None}
+            found += [name] * any(split_of_cell(name, str(cell)) for cell in cells)
+    return [name for name in names if name in found]
+
+
+def values_in(names: list[str], batches: Iterable[Batch]) -> dict[str, set[str]]:
+    """Each column's distinct values as text, or enough of them to tell that there are too many."""
+    values = {name: set[str]() for name in names}
+    for batch in batches:
+        for name in values.keys() & batch.columns.keys():
+            values[name].update(arrow.text(batch.columns[name]).drop_null().unique()[: _MOST_VALUES + 1].to_pylist())
+    return values
 
 
 def check_unused_split_column(job: Job) -> None:
     """A pipeline that divides, names or chooses its train rows has said what it means."""
-    pipeline, steps = job.pipeline, job.plan.steps
-    is_divided = pipeline.find(Split) is not None or len(job.splits) > 1 or isinstance(pipeline.load.path, dict)
-    if is_divided or not any(step.learns and step.at for step in steps):
+    pipeline, steps, train = job.pipeline, job.plan.steps, job.splits.get("train", [])
+    if (
+        pipeline.find(Split)
+        or isinstance(pipeline.load.path, dict)
+        or not any(step.learns and step.at for step in steps)
+    ):
         return
-    chosen_by = {name for step in steps if isinstance(step.stage, RowStage) for name in step.reads}
-    for name, column in job.plan.loaded.items():
-        if name.lower() not in _COLUMNS or column.kind != "text" or column.role == "target" or name in chosen_by:
-            continue
-        values = set[str]().union(*job.engine.map("count", partial(_some_values, name), job.splits.get("train", [])))
-        held_out = sorted(value for value in values if split_in(value) not in (None, "train"))
-        if "train" in values and held_out and len(values) <= _MOST_SPLITS:
-            raise ZeromeanError(
-                f"column {name!r} marks rows as {listed(held_out)}, and they would be fitted.",
-                f"To hold them out, add `- split: {{column: {name}}}`. To fit all, give `path: {{train: PATH}}`.",
-                place=str(pipeline.entries[0]),
-            )
+    settled = {name for step in steps if isinstance(step.stage, RowStage) for name in step.reads}
+    settled.update(pipeline.load.types or () if pipeline.frames else ())  # `fit` has no path to name train with
+    names = [name for name in possible_columns(job.plan.loaded) if name not in settled]
+    if not (names := suspects(names, chunks.read(train, names))):
+        return
+    values = merged(job.engine.map("count", partial(_values_of_rows, names), train))
+    if column := SplitColumn.among(job.plan.loaded, values):
+        as_type = f"`types: {{{column.name}: {'text' if column.is_text else 'number'}}}`"
+        raise column.error(str(pipeline.entries[0]), *[as_type] * bool(pipeline.frames))
 
 
-def _some_values(name: str, rows: Rows) -> set[str]:
-    values: set[str] = set()
-    for batch in chunks.read([rows], [name]):
-        values.update(arrow.text(batch.columns[name]).drop_null().unique()[: _MOST_SPLITS + 1].to_pylist())
+def _values_of_rows(names: list[str], rows: Rows) -> dict[str, set[str]]:
+    return values_in(names, chunks.read([rows], names))
+
+
+def merged(parts: Iterator[dict[str, set[str]]]) -> dict[str, set[str]]:
+    values: dict[str, set[str]] = {}
+    for part in parts:
+        for name, found in part.items():
+            values.setdefault(name, set()).update(found)
     return values

@@ -8,7 +8,7 @@ from zeromean.core.errors import plugin_faults
 from zeromean.core.source import Result, Task
 from zeromean.record.params import ParamsFile
 from zeromean.routing.pipeline import Pipeline
-from zeromean.run import chunks, precision, sizes
+from zeromean.run import chunks, held_out, precision, sizes
 from zeromean.run.build import run_pass
 from zeromean.run.chunks import Rows
 from zeromean.run.job import Job, open_job
@@ -53,6 +53,7 @@ def fitted(pipeline: Pipeline) -> Iterator[tuple[Job, list[Rows]]]:
             if step.kind not in _UNNEEDED:
                 run_pass(job, step)
             if step.kind == "read":
+                held_out.check_unused_split_column(job)
                 loaded = [rows for pieces in job.splits.values() for rows in pieces]
         precision.check_integers(job)
         yield job, loaded

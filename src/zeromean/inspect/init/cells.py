@@ -6,7 +6,6 @@ from zeromean.core.wording import counted
 from zeromean.inspect.init import profile
 from zeromean.inspect.init.draft import LEAST_TO_SPLIT, Draft
 from zeromean.inspect.init.profile import Profile
-from zeromean.readers.splits import split_in
 
 _MOST_CATEGORIES = 30
 
@@ -20,15 +19,8 @@ class CellsBeside:
         self._train = by_split.get("train", self._all)
         self._rows = max((cells.rows for cells in self._all.values()), default=0)
         self._features = [name for name, column in schema.items() if not column.shape and column.role == "feature"]
-        #: The column that says which rows are held out, which must then not be fitted.
-        self.split_column = next(filter(self._tells_splits, self._features), None) if len(by_split) == 1 else None
-        self._features = [name for name in self._features if name != self.split_column]
+        self._features = [name for name in self._features if name != draft.split_name]
         self._guess_targets()
-
-    def _tells_splits(self, name: str) -> bool:
-        values = self._all[name].counts
-        are_splits = all(str(value).isalnum() and split_in(str(value)) for value in values)
-        return are_splits and len(values) > 1 and "train" in values and self._all[name].filled == self._rows
 
     def _guess_targets(self) -> None:
         if not self._features or any(column.role == "target" for column in self._schema.values()):

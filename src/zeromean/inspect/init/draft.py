@@ -13,6 +13,7 @@ from zeromean.core.wording import one_line
 from zeromean.inspect.scanning import Scan
 from zeromean.routing.load import Load
 from zeromean.run.faults import check_faults
+from zeromean.run.held_out import SplitColumn
 
 #: With fewer rows, a share of a tenth may well get none.
 LEAST_TO_SPLIT = 20
@@ -43,7 +44,13 @@ class Draft:
         self.stages: list[tuple[str, str]] = []
         #: Options of write, besides the path and the format.
         self.write_options: dict[str, Any] = {}
+        #: The column that marks rows as held out, which is neither a feature nor a target.
+        self.split_column: SplitColumn | None = None
         self._reasons = {"path": "relative to this file"}
+
+    @property
+    def split_name(self) -> str | None:
+        return self.split_column.name if self.split_column else None
 
     def set(self, option: str, value: object, reason: str) -> bool:
         """Sets an option of load, unless the user has. Returns whether that changed it."""
@@ -69,6 +76,12 @@ class Draft:
             raise ZeromeanError(
                 f"the data has the splits {listed(splits)}, but none to learn from.", "Name its train split."
             )
+        if self.split_column:
+            for stage, options in self.split_column.stages().items():
+                self.add(
+                    stage, options, "the column marks the splits; if it is just a feature, give path as {train: ...}"
+                )
+            return True
         if "train" not in splits:
             self.set("path", {"train": self.load.path}, f"a fit needs train, and there is only {listed(splits)}")
         elif rows >= LEAST_TO_SPLIT and splits in (["train"], ["train", "test"]):
@@ -125,7 +138,7 @@ def _changed(load: Load) -> list[str]:
 def _flow(value: Any) -> str:
     """YAML on one line. Text that could be read as anything else gets quotes."""
     if isinstance(value, Mapping):
-        return "{" + ", ".join(f"{_flow(key)}: {_flow(each)}" for key, each in value.items()) + "}"
+        return "{" + ", ".join(f"{_flow(key)}: {_flow(item)}" for key, item in value.items()) + "}"
     if isinstance(value, list | tuple):
         return "[" + ", ".join(map(_flow, value)) + "]"
     if not isinstance(value, str):

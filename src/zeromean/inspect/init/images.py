@@ -14,7 +14,6 @@ from zeromean.core.source import Context, Source
 from zeromean.core.wording import aligned, counted, one_line
 from zeromean.inspect import scanning
 from zeromean.inspect.init import profile
-from zeromean.inspect.init.boxes import add_boxes
 from zeromean.inspect.init.cells import CellsBeside
 from zeromean.inspect.init.draft import Draft
 from zeromean.inspect.init.profile import Profile
@@ -86,9 +85,7 @@ def survey(source: Source, context: Context, draft: Draft) -> None:
     for gives, options in source.understood:
         for option, value in options.items():
             draft.set(option, tuple(value) if isinstance(value, list) else value, gives)
-    may_have_boxes = any(name.lower().endswith((".json", ".xml", ".txt")) for name in source.ignored)
-    if may_have_boxes and not draft.load.boxes and add_boxes(draft, context):
-        return
+    draft.split_column = scanning.split_column(draft.load, source, context.engine)
     names = images_in(source.schema)
     scan = scanning.scan(draft.load, source, context, partial(_of_batches, source.schema), lambda schema: set())
     images, rows = {name: _Seen() for name in names}, Counter[str]()
@@ -98,7 +95,9 @@ def survey(source: Source, context: Context, draft: Draft) -> None:
             images[name].add(seen[name])
     if any(draft.take(fault.cure) for _, fault in scan.job.faults) or _set_nodata(images[names[0]], draft):
         return
-    draft.facts.append(f"{counted(rows.total(), 'image')}: " + ", ".join(f"{n:,} in {s}" for s, n in rows.items()))
+    draft.facts.append(
+        f"{counted(rows.total(), 'image')}: " + ", ".join(f"{count:,} in {split}" for split, count in rows.items())
+    )
     draft.skip_faults(scan)
     if not rows.total():
         raise ZeromeanError("holds no image that can be read.", place=scanning.shown_path(draft.load))
@@ -114,10 +113,7 @@ def _add_stages(
     schema: Schema, images: dict[str, _Seen], by_split: dict[str, dict[str, Profile]], rows: int, draft: Draft
 ) -> None:
     beside = CellsBeside(schema, by_split, draft)
-    if is_divided := bool(beside.split_column):
-        draft.add("split", {"column": beside.split_column}, "as the table says")
-    else:
-        is_divided = draft.add_split(sorted(by_split, key=lambda split: split != "train"), rows)
+    is_divided = draft.add_split(sorted(by_split, key=lambda split: split != "train"), rows)
     pixels = _add_geometry(max(images.values(), key=lambda seen: len(seen.sizes)), schema, draft)
     scales = {min(seen.full_scales) for seen in images.values()}
     scales = {FULL_SCALE[f"uint{draft.load.depth}"]} if draft.load.depth else scales

@@ -29,6 +29,7 @@ def survey(source: Source, context: Context, draft: Draft) -> None:
         mostly_numbers.extend(scanning.numeric(schema))
         return set()
 
+    draft.split_column = scanning.split_column(draft.load, source, context.engine)
     scan = scanning.scan(draft.load, source, context, profile.of_batches, scale_nothing)
     if any(draft.take(fault.cure) for _, fault in scan.job.faults):
         return
@@ -46,7 +47,9 @@ def survey(source: Source, context: Context, draft: Draft) -> None:
     by_split = {name: profile.merged(found for split, found in scan.results if split == name) for name in splits}
     train = by_split.get("train", columns)
     if not _states_roles(source.schema, draft):
-        _guess_roles(source.schema, columns, rows, draft)
+        _guess_roles(
+            {name: column for name, column in source.schema.items() if name != draft.split_name}, columns, rows, draft
+        )
     draft.facts += _facts(source, columns, by_split, draft)
     _add_stages(source.schema, columns, train, splits, rows, draft)
 
@@ -94,7 +97,11 @@ def _guess_roles(schema: Schema, columns: dict[str, Profile], rows: int, draft: 
         draft.set("id", ids[0], "a guess: it names each row, and is not scaled")
 
     named = [name for word in _TARGETS for name in schema if re.sub(r"[\W_]", "", name).casefold() == word]
-    likely = [n for n in named if schema[n].kind == "number" or _is_category(schema[n], columns[n], _MOST_CLASSES)]
+    likely = [
+        name
+        for name in named
+        if schema[name].kind == "number" or _is_category(schema[name], columns[name], _MOST_CLASSES)
+    ]
     if _is_category(schema[last], columns[last], _MOST_CATEGORIES) and not schema[last].gaps:
         likely.append(last)
     likely = [name for name in likely if name != draft.load.id and len(columns[name].counts) != 1]
@@ -110,7 +117,9 @@ def _add_stages(
     schema: Schema, columns: dict[str, Profile], train: dict[str, Profile], splits: list[str], rows: int, draft: Draft
 ) -> None:
     load = draft.load
-    features = {name: column for name, column in schema.items() if name not in (load.id, *load.targets)}
+    features = {
+        name: column for name, column in schema.items() if name not in (load.id, draft.split_name, *load.targets)
+    }
     features = {name: column for name, column in features.items() if column.role == "feature"}
     dates = {name: found for name in features if (found := times.dates_in(columns[name]))}
     classes = [name for name in load.targets if schema[name].kind == "text"]
@@ -166,7 +175,7 @@ def _add_encoding(
         draft.add("encode", options, "one-hot; the rarer values share one column")
     if few or classes:
         texts = [name for name, column in schema.items() if column.kind == "text"]
-        takes_all = all(name in (*few, *many, *classes, draft.load.id) for name in texts)
+        takes_all = all(name in (*few, *many, *classes, draft.load.id, draft.split_name) for name in texts)
         options = ({} if takes_all else {"columns": few + classes}) | _missing_category(few, gappy)
         reasons = ["one-hot"] * bool(few) + ["the target becomes class numbers"] * bool(classes)
         draft.add("encode", options, "; ".join(reasons))

@@ -14,7 +14,7 @@ from zeromean.readers.arrays.images import list_images
 from zeromean.readers.arrays.samples import list_samples
 from zeromean.readers.arrays.stacks import find_stacks
 from zeromean.readers.arrays.stored import is_within
-from zeromean.readers.layout import arrange
+from zeromean.readers.layouts.classes import arrange
 from zeromean.readers.listed import ListedSource
 from zeromean.readers.listing import Listing
 from zeromean.routing.array_layout import ArrayLayout

@@ -9,9 +9,9 @@ from zeromean.core.source import Context
 from zeromean.readers.arrays.finding import arrays_in, shapes_of
 from zeromean.readers.arrays.labels import LabelFinder
 from zeromean.readers.arrays.stored import StoredArray, is_within
-from zeromean.readers.layout import arrange
+from zeromean.readers.layouts.classes import arrange
+from zeromean.readers.layouts.splits import splits_of_files
 from zeromean.readers.listing import Listing
-from zeromean.readers.splits import splits_of_files
 from zeromean.routing.array_layout import ArrayLayout
 from zeromean.routing.load import Load
 

@@ -24,7 +24,6 @@ _BLOCK = 4 << 20
 _OUTLINE = re.compile(
     rb'"(?:segmentation|keypoints|counts)"\s*:\s*(?:\[[^"{}]*\](?=\s*(?:\}|,\s*"\w+"\s*:))|"[0-o]*(?<!\\)")'
 )
-_LISTS = re.compile(rb'"(?:images|annotations|categories)"\s*:\s*\[')
 #: The columns of the array of boxes.
 _PICTURE, _CLASS, _CROWD, _BBOX = 0, 1, 2, slice(3, 7)
 _UNKNOWN = -1
@@ -55,10 +54,6 @@ class _File(msgspec.Struct):
     categories: list[_Category]
     #: Decoded one by one, since an object for each would take five times the room of the array.
     annotations: list[msgspec.Raw]
-
-
-def starts_like_coco(content: bytes) -> bool:
-    return bool(_LISTS.search(content))
 
 
 class _Picture(NamedTuple):

@@ -6,7 +6,6 @@ from itertools import compress, islice
 
 import numpy as np
 
-from zeromean.core import arrow
 from zeromean.core.errors import OptionError, ZeromeanError, listed
 from zeromean.core.source import Context, Fault
 from zeromean.readers.boxes.annotation import Annotations, box_columns
@@ -102,7 +101,7 @@ def _share_out(runs: list[Run]) -> None:
             annotated = [~_without_annotation(run) for run in alike]
             annotated[0] |= ~np.any(annotated, axis=0)
             for run, kept in zip(alike, annotated, strict=True):
-                _keep(run, kept)
+                run.keep(kept)
 
 
 def _refuse_unlisted(run: Run, shown: str) -> None:
@@ -111,14 +110,8 @@ def _refuse_unlisted(run: Run, shown: str) -> None:
     if unlisted.any():
         remedy = "Move it away, or if it has no objects, add it to `images`."
         run.faults += [Fault(name, None, f"is not listed in {shown}.", remedy) for name in compress(run.ids, unlisted)]
-        _keep(run, ~unlisted)
+        run.keep(~unlisted)
 
 
 def _without_annotation(run: Run) -> np.ndarray:
     return np.array([not name for name in run.files["boxes"][1]], bool)
-
-
-def _keep(run: Run, kept: np.ndarray) -> None:
-    run.ids, run.labels = Names.of(compress(run.ids, kept)), list(compress(run.labels, kept))
-    run.files = {column: (files, Names.of(compress(names, kept))) for column, (files, names) in run.files.items()}
-    run.columns = {column: cells.take(arrow.from_numpy(np.flatnonzero(kept))) for column, cells in run.columns.items()}

@@ -10,6 +10,7 @@ import numpy as np
 from zeromean.core.errors import BadInput
 from zeromean.core.source import Fault
 from zeromean.readers.boxes.annotation import AnnotationFiles, Boxes, stated_size
+from zeromean.readers.boxes.formats import starts_like_voc
 from zeromean.readers.trees import Tree
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
@@ -35,10 +36,6 @@ class Voc:
     def only_annotations(self, names: Sequence[str]) -> list[str]:
         contents = zip(names, self._tree.read_each(names), strict=True)
         return [name for name, content in contents if isinstance(content, bytes) and starts_like_voc(content)]
-
-
-def starts_like_voc(content: bytes) -> bool:
-    return b"<annotation>" in content or b"<annotation " in content
 
 
 def parse(classes: Mapping[str, int], content: bytes | None) -> Boxes:

@@ -8,6 +8,7 @@ import numpy as np
 from zeromean.core.errors import BadInput
 from zeromean.core.source import Fault
 from zeromean.readers.boxes.annotation import AnnotationFiles, Boxes
+from zeromean.readers.boxes.formats import starts_like_yolo
 from zeromean.readers.trees import Tree
 
 #: A share may pass 1 a little, where a box reaches over the edge. Far more is a number of pixels.
@@ -30,16 +31,7 @@ class Yolo:
 
     def only_annotations(self, names: Sequence[str]) -> list[str]:
         contents = zip(names, self._tree.read_each(names), strict=True)
-        return [name for name, content in contents if isinstance(content, bytes) and starts_like_labels(content)]
-
-
-def starts_like_labels(content: bytes) -> bool:
-    """Whether the first line is five numbers or more. An empty file has the labels of a picture with no objects."""
-    lines = content.decode("utf-8-sig", "replace").strip().splitlines()
-    try:
-        return not lines or len([float(word) for word in lines[0].split()[:5]]) == 5
-    except ValueError:
-        return False
+        return [name for name, content in contents if isinstance(content, bytes) and starts_like_yolo(content)]
 
 
 def parse(class_count: int, content: bytes | None) -> Boxes:

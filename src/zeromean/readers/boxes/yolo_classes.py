@@ -7,8 +7,8 @@ import yaml
 from zeromean.core.errors import BadInput, ZeromeanError
 from zeromean.core.source import Context
 from zeromean.readers.boxes.annotation import distinct
+from zeromean.readers.layouts.words import split_in
 from zeromean.readers.listing import Listing, is_archive, list_path
-from zeromean.readers.splits import split_in
 from zeromean.readers.trees import Tree
 from zeromean.system import storage
 

@@ -16,12 +16,10 @@ from zeromean.core.batch import Cells
 from zeromean.core.errors import BadInput, OptionError, ZeromeanError, listed, suggestion
 from zeromean.core.schema import mask_of, pixels
 from zeromean.core.source import Context
-from zeromean.readers.images import appearance
-from zeromean.readers.layout import arrange
+from zeromean.readers.layouts import Reading, appearance, question
+from zeromean.readers.layouts.classes import arrange
 from zeromean.readers.listing import Listing
-from zeromean.readers.questions import Reading, question
 from zeromean.readers.runs import Run, Runs, file_and_row, numbered
-from zeromean.readers.splits import words_in
 from zeromean.readers.tables.naming import free_name, kept
 from zeromean.readers.tables.parquet import opened, picture_columns
 from zeromean.readers.tables.source import column_of
@@ -120,7 +118,7 @@ def _picture_names(listing: Listing, rows: int, load: Load, context: Context) ->
         files = {name: ParquetCells(listing.tree.root, name) for name in stored}
         rows *= len(listing.names)
         looks = [appearance.look_at(files[name], first, context.engine, rows) for name in stored]
-        masks = list(compress(stored, appearance.which_are_masks(list(map(words_in, stored)), looks)))
+        masks = list(compress(stored, appearance.which_are_masks(stored, looks)))
     if len(masks) > 1:
         readings = (Reading(f"{name!r} as the mask, and the others as images", {"masks": name}) for name in masks)
         raise question(listing.shown, f"the columns {listed(masks)} could all be the masks.", readings)

@@ -1,23 +1,26 @@
 """Picture files in folders and archives, with their labels, masks and boxes."""
 
-from itertools import groupby, islice
+from itertools import compress, groupby, islice
 
+import numpy as np
 import pyarrow as pa
 
 from zeromean.core import arrow
 from zeromean.core.errors import OptionError, ZeromeanError, listed
 from zeromean.core.schema import Column, mask_of, pixels
-from zeromean.core.source import Context
+from zeromean.core.source import Context, Fault
 from zeromean.readers.images import labels as labelling
 from zeromean.readers.images import webdataset
 from zeromean.readers.images.pairing import partners, plain
-from zeromean.readers.layout import Group, arrange, check_classes
+from zeromean.readers.layouts.classes import Group, arrange, check_classes
+from zeromean.readers.layouts.words import split_in
 from zeromean.readers.listing import Listing, list_path
 from zeromean.readers.names import Names
 from zeromean.readers.patterns import AS_TYPED
 from zeromean.readers.runs import Label, Run, Runs, by_path, qualified_ids
-from zeromean.readers.splits import split_in
 from zeromean.routing.load import Load, check_split_name
+
+_NO_MASK, _NO_IMAGE = "Give each mask its image's name.", "Add the image or remove the mask."
 
 
 def list_files(load: Load, listings: list[Listing], context: Context) -> Runs:
@@ -29,7 +32,7 @@ def list_files(load: Load, listings: list[Listing], context: Context) -> Runs:
         listings = [webdataset.one_name_a_key(keyed, next(iter(members))) for keyed in shards if keyed]
     groups = sorted(_groups(listings, context.one_split), key=lambda group: (group.split != "train", group.split))
     if not (load.labels or context.one_split):
-        check_classes(groups, must_be_labelled=context.labelled and load.on_error == "fail")
+        check_classes(groups, load, must_be_labelled=context.labelled and load.on_error == "fail")
     runs = [_run(split, list(alike)) for split, alike in groupby(groups, lambda group: group.split)]
     found = Runs(runs, {"image": pixels("uint8", (None, None, None))})
     if load.masks and not load.masks_have_fields and "mask" not in members.values():
@@ -39,8 +42,8 @@ def list_files(load: Load, listings: list[Listing], context: Context) -> Runs:
         from zeromean.readers.boxes.listing import add_boxes
 
         add_boxes(load, found, context)
-    if (load.masks or load.boxes) and len({label for run in runs for label in run.labels}) == 1:
-        for run in runs:  # a lone folder such as `images` is no class
+    if (load.masks or load.boxes) and not _has_classes(runs):
+        for run in runs:
             run.labels = [None] * len(run.ids)
     for name in dict.fromkeys(name for run in runs for name in run.columns if name != AS_TYPED):
         found.schema[name], found.types[name] = Column(kind="text", dtype="string", role="key"), pa.string()
@@ -49,6 +52,13 @@ def list_files(load: Load, listings: list[Listing], context: Context) -> Runs:
     if members:
         webdataset.add_members(found, list(filter(None, shards)), members, load)
     return found
+
+
+def _has_classes(runs: list[Run]) -> bool:
+    """A lone folder such as `images` is no class, and nor is a sample's own, as with 1/scan.png and 2/scan.png."""
+    stems = {name.rpartition("/")[2].partition(".")[0] for run in runs for name in run.ids}
+    have_one_name = len(stems) == 1 and min(stems).isalpha() and len(min(stems)) > 2
+    return len({label for run in runs for label in run.labels}) > 1 and not have_one_name
 
 
 def _groups(listings: list[Listing], one_split: bool) -> list[Group]:
@@ -69,7 +79,7 @@ def _groups(listings: list[Listing], one_split: bool) -> list[Group]:
                 check_split_name(split)
             except ValueError as error:
                 raise OptionError(f"{{split}} matches too much: {error}") from None
-            groups.append(Group(listing, split, None, Names.of(names)))
+            groups.append(Group(listing, split, Names.of(names)))
     return groups
 
 
@@ -112,17 +122,19 @@ def _read_fields(run: Run, listing: Listing, names: Names) -> None:
 def _pair_masks(load: Load, runs: list[Run], context: Context) -> None:
     for path, masked in by_path("masks", load.masks or {}, runs).items():
         masks = list_path(path, None, context, context.excluded, "image")
-        names = iter(_masks_of(qualified_ids(load, masked), masks))
+        names, ids = list(masks.names), qualified_ids(load, masked)
+        places = partners(ids, names, are_parts=True)
+        alone = [name for name, place in zip(ids, places, strict=True) if place is None]
+        orphans = [names[place] for place in sorted(set(range(len(names))).difference(places))]
+        if alone and load.on_error == "fail":
+            raise ZeromeanError(f"has no mask for {listed(alone)}.", _NO_MASK, place=masks.shown)
+        if orphans and load.on_error == "fail":
+            raise ZeromeanError(f"there is no image for {listed(orphans)}.", _NO_IMAGE, place=masks.shown)
+        masked[0].faults += [Fault(plain(name), None, "is a mask with no image.", _NO_IMAGE) for name in orphans]
+        paired = ("" if place is None else names[place] for place in places)
         for run in masked:
-            run.files["mask"] = masks.tree, Names.of(islice(names, len(run.ids)))
-
-
-def _masks_of(ids: list[str], masks: Listing) -> list[str]:
-    places = partners(ids, masks.names)
-    if alone := [name for name, place in zip(ids, places, strict=True) if place is None]:
-        raise ZeromeanError(f"has no mask for {listed(alone)}.", "Give each mask its image's name.", place=masks.shown)
-    if spare := sorted(set(range(len(masks.names))) - set(places)):
-        orphans = listed(masks.names[at] for at in spare)
-        raise ZeromeanError(f"there is no image for {orphans}.", "Add the image or remove the mask.", place=masks.shown)
-    names = list(masks.names)
-    return [names[place] for place in places if place is not None]
+            run.files["mask"] = masks.tree, Names.of(islice(paired, len(run.ids)))
+            if alone:
+                has_mask = np.array(list(map(bool, run.files["mask"][1])))
+                run.faults += [Fault(name, None, "has no mask.", _NO_MASK) for name in compress(run.ids, ~has_mask)]
+                run.keep(has_mask)

@@ -6,6 +6,9 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 
+#: The words and the suffix at the end of a name.
+ENDING = r"(?:[-_. ][A-Za-z]+\d?[A-Za-z]*)*\.\w+"
+_PARTS = re.compile(rf"([A-Za-z]+[-_.]?(?=\d)|(?:mask|label|gt|seg)[-_]|)(.+?)({ENDING}|)", re.S)
 _MASK_ENDING = re.compile(r"[-_.](masks?|labels?|seg|gt)$", re.I)
 _WINDOWS_SLASH = re.compile(r"\\(?!x[89a-f][0-9a-f])")  # in `caf\xe9` it spells a byte that is no UTF-8
 
@@ -15,17 +18,29 @@ def plain(name: str) -> str:
     return unicodedata.normalize("NFC", name.encode(errors="backslashreplace").decode())
 
 
-def partners(ids: Sequence[str], others: Iterable[str]) -> list[int | None]:
+def parts_of(name: str) -> tuple[str, str, str]:
+    """A file name's prefix, core and ending.
+
+    >>> parts_of("in/img_007_mask.png")
+    ('img_', '007', '_mask.png')
+    """
+    match = _PARTS.fullmatch(name.rpartition("/")[2])
+    assert match
+    return match[1], match[2], match[3]
+
+
+def partners(ids: Sequence[str], others: Iterable[str], are_parts: bool = False) -> list[int | None]:
     """For each id, the place of its partner among the others.
 
     Whole paths are tried first and then ever shorter forms, each only where it is unique on both sides.
+    If the others `are_parts` of the images, as masks are, the last form lacks what all names of a side have in common.
     """
     names = [plain(_WINDOWS_SLASH.sub("/", name)).removeprefix("./") for name in others]
     places: list[int | None] = [None] * len(ids)
     taken: set[int] = set()
-    for ours, theirs in _forms(ids, names):
+    for ours, theirs in _forms(list(map(plain, ids)), names, are_parts):
         our_counts, their_counts = Counter(ours), Counter(theirs)
-        free = {key: at for at, key in enumerate(theirs) if their_counts[key] == 1 and at not in taken}
+        free = {key: place for place, key in enumerate(theirs) if their_counts[key] == 1 and place not in taken}
         for row, key in enumerate(ours):
             if key in free and our_counts[key] == 1 and places[row] is None:
                 places[row] = free[key]
@@ -35,7 +50,7 @@ def partners(ids: Sequence[str], others: Iterable[str]) -> list[int | None]:
     return places
 
 
-def _forms(ids: Sequence[str], names: Sequence[str]) -> Iterator[tuple[list[str], list[str]]]:
+def _forms(ids: Sequence[str], names: Sequence[str], are_parts: bool) -> Iterator[tuple[list[str], list[str]]]:
     depth = max((name.count("/") for name in ids), default=0) + 1
     tails = [partial(_last, parts) for parts in range(depth, 1, -1)]
     shortenings: list[Callable[[str], str]] = [str, *tails, _ends, partial(_last, 1)]
@@ -45,6 +60,21 @@ def _forms(ids: Sequence[str], names: Sequence[str]) -> Iterator[tuple[list[str]
         our_stems, their_stems = list(map(_stem, ours)), list(map(_stem, theirs))
         yield from ((our_stems, theirs), (ours, their_stems), (our_stems, their_stems))
         yield our_stems, [_MASK_ENDING.sub("", stem) for stem in their_stems]
+    if are_parts:
+        yield from _forms(_without_shared_words(ids), _without_shared_words(names), False)
+
+
+def _without_shared_words(names: Sequence[str]) -> list[str]:
+    """
+    >>> _without_shared_words(["cat/gt/1_ids.png", "dog/gt/1_ids.png"])
+    ['cat/1.', 'dog/1.']
+    """
+    words = [[*name.split("/")[:-1], *parts_of(name)] for name in names]
+    words = [[*name[:-1], _stem(name[-1])] for name in words]
+    shared = {word for word in words[0] if not re.search(r"^\d", word)}.intersection(*words) if words else set()
+    if len(words) == 1:  # a lone name keeps its core
+        shared.discard(words[0][-2])
+    return ["/".join(word for word in name if word and word not in shared) + "." for name in words]
 
 
 def _last(parts: int, name: str) -> str:

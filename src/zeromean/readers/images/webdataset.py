@@ -16,12 +16,11 @@ from zeromean.core.errors import BadInput, ZeromeanError, listed
 from zeromean.core.schema import Column, mask_of, pixels
 from zeromean.core.source import Context, FileSet
 from zeromean.readers.file_columns import NamedFiles
-from zeromean.readers.images import appearance
+from zeromean.readers.layouts import Reading, appearance, question
+from zeromean.readers.layouts.words import speaks_of_masks
 from zeromean.readers.listing import Listing, suffix_of
-from zeromean.readers.names import Names
-from zeromean.readers.questions import Reading, question
+from zeromean.readers.names import Names, spread
 from zeromean.readers.runs import Run, Runs
-from zeromean.readers.splits import words_in
 from zeromean.readers.tables.naming import free_name, kept
 from zeromean.readers.trees import Tree
 from zeromean.routing.load import Load
@@ -103,7 +102,7 @@ def picture_columns(shards: Shards, load: Load, context: Context) -> dict[str, s
     named = _member_named(load.masks, shards) if load.masks else None
     roles = [role for role in shards.pictures if role in ("", named) or kept([role], load)]
     # The image is a picture that every key has, and if there is a choice, one that is not named like a mask.
-    roles.sort(key=lambda role: (role == named, -len(shards.pictures[role]), _is_named_mask(role)))
+    roles.sort(key=lambda role: (role == named, -len(shards.pictures[role]), speaks_of_masks(role)))
     masks = [named] if named is not None else [] if load.masks else _masks_among(roles, shards, context)
     if len(masks) > 1:
         readings = (Reading(f"{role!r} as the mask, and the others as images", {"masks": role}) for role in masks)
@@ -113,17 +112,13 @@ def picture_columns(shards: Shards, load: Load, context: Context) -> dict[str, s
     return columns | dict.fromkeys(masks, "mask")
 
 
-def _is_named_mask(role: str) -> bool:
-    return not appearance.MASK_WORDS.isdisjoint(words_in(role))
-
-
 def _masks_among(roles: list[str], shards: Shards, context: Context) -> list[str]:
     if len(roles) < 2:
         return []
     tree, rows = shards.listing.tree, len(shards.listing.names)
-    samples = [appearance.spread(list(shards.pictures[role].values())) for role in roles]
+    samples = [spread(list(shards.pictures[role].values()), appearance.LOOKS) for role in roles]
     looks = [appearance.look_at(tree, names, context.engine, rows) for names in samples]
-    return list(compress(roles[1:], appearance.which_are_masks(list(map(words_in, roles)), looks)[1:]))
+    return list(compress(roles[1:], appearance.which_are_masks(roles, looks)[1:]))
 
 
 def one_name_a_key(shards: Shards, image_role: str) -> Listing:

@@ -8,7 +8,7 @@ from typing import TypeAlias
 from zeromean.core.errors import ZeromeanError, listed
 from zeromean.core.hashing import BLOCK, digest, digest_of_blocks
 from zeromean.core.source import Context, Input
-from zeromean.readers.layout import Group, arrange
+from zeromean.readers.layouts.classes import Group, arrange
 from zeromean.readers.listing import Listing
 from zeromean.readers.tables import feather, parquet, row_groups, segments, textfile
 from zeromean.readers.tables.columnar import ColumnarFile

@@ -3,8 +3,8 @@
 import re
 
 from zeromean.core.errors import ZeromeanError, listed
+from zeromean.readers.layouts import Reading, question
 from zeromean.readers.names import Names
-from zeromean.readers.questions import Reading, question
 from zeromean.readers.unpacking import COMPRESSED
 
 #: So few files beside an archive may be its preview or its labels.

@@ -1,6 +1,6 @@
 """What a few pictures look like, for the layouts that names alone do not settle."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,26 +10,8 @@ from zeromean.core.errors import BadInput
 from zeromean.core.source import Engine, FileSet
 from zeromean.readers.images import codecs
 from zeromean.readers.images.raster import SizeGuard
+from zeromean.readers.layouts.words import speaks_of_masks
 
-#: The names that people give to masks. They decide only where the pixels do not.
-MASK_WORDS = frozenset(
-    (
-        *(
-            "mask",
-            "masks",
-            "label",
-            "labels",
-            "annotation",
-            "annotations",
-            "ann",
-            "annot",
-            "manual",
-            "trimap",
-            "trimaps",
-        ),
-        *("seg", "segs", "segmentation", "segmentations", "gt", "groundtruth", "truth"),
-    )
-)
 #: How many pictures of a kind are looked at.
 LOOKS = 6
 
@@ -51,12 +33,6 @@ class _Task(NamedTuple):
         return ", ".join(self.names)
 
 
-def spread(names: Sequence[str], count: int = LOOKS) -> list[str]:
-    """A few names from the first to the last."""
-    places = np.linspace(0, len(names) - 1, min(count, len(names))).round().astype(int)
-    return [names[place] for place in places.tolist()]
-
-
 def look_at(files: FileSet, names: Sequence[str], engine: Engine, rows: int) -> list[Look]:
     """Of those that can be read. A worker looks, since a codec may crash. `rows` is the size of the whole input."""
     engine.isolate(rows)
@@ -64,20 +40,23 @@ def look_at(files: FileSet, names: Sequence[str], engine: Engine, rows: int) -> 
     return looks
 
 
-def which_are_masks(words: Sequence[Collection[str]], looks: Sequence[Sequence[Look]]) -> list[bool]:
-    """Of the kinds of pictures that make up a row, given the words of their names and their looks.
+def the_image(names: Sequence[str], looks: Sequence[Sequence[Look]]) -> int:
+    """Which of a row's kinds of pictures is least like a mask."""
+    return min(range(len(names)), key=lambda kind: (speaks_of_masks(names[kind]), _flat_share(looks[kind])))
 
-    A mask is flat where its image is not, and has its size. If both are flat, or nothing can be seen, the name decides.
-    """
-    are_named = [not MASK_WORDS.isdisjoint(of_kind) for of_kind in words]
-    flat_shares = [sum(look.is_flat for look in seen) / len(seen) if seen else 1 for seen in looks]
-    image = min(range(len(looks)), key=lambda kind: (are_named[kind], flat_shares[kind]))
-    verdicts = []
-    for kind, seen in enumerate(looks):
+
+def which_are_masks(names: Sequence[str], looks: Sequence[Sequence[Look]]) -> list[bool]:
+    """A mask is flat where its image is not, and has its size. If both are flat, or unreadable, the name decides."""
+    image, verdicts = the_image(names, looks), []
+    for name, seen in zip(names, looks, strict=True):
         fits = {look.size for look in looks[image]} <= {look.size for look in seen}
-        is_told = (are_named[kind] and not are_named[image]) or (fits and flat_shares[image] < 0.5)
-        verdicts.append(kind != image and flat_shares[kind] > 0.6 and is_told)
+        is_named = speaks_of_masks(name) and not speaks_of_masks(names[image])
+        verdicts.append(_flat_share(seen) > 0.6 and (is_named or (fits and _flat_share(looks[image]) < 0.5)))
     return verdicts
+
+
+def _flat_share(looks: Sequence[Look]) -> float:
+    return sum(look.is_flat for look in looks) / len(looks) if looks else 1
 
 
 def show_the_same(first: Sequence[Look], second: Sequence[Look]) -> bool:

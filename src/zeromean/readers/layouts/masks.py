@@ -1,0 +1,143 @@
+"""Finds the pictures that are parts of other samples: masks, and the second picture of a pair.
+
+A few pictures of each suspect role are looked at. Each role that looks like a mask is a candidate reading.
+"""
+
+import re
+from collections.abc import Iterator
+from functools import cache
+from itertools import compress, product
+from typing import Any
+
+from zeromean.core.errors import listed
+from zeromean.core.source import Context
+from zeromean.core.wording import counted
+from zeromean.readers.images.pairing import parts_of
+from zeromean.readers.layouts import Reading, appearance, choose
+from zeromean.readers.layouts.globs import pattern_of
+from zeromean.readers.layouts.pictures import Companions, Pictures, companions_in, skipping
+from zeromean.readers.layouts.roles import marks_of, probe
+from zeromean.readers.layouts.words import PREDICTIONS, speaks_of_masks, split_of_path, words_in
+from zeromean.readers.listing import Listing
+from zeromean.routing.load import Load
+
+
+def find_masks(load: Load, listings: list[Listing], context: Context) -> Reading | None:
+    """None if each picture is a sample of its own."""
+    samples = probe(listings[0].names)
+    masks, seconds = _judged(samples, listings[0], context) if samples else ([], [])
+    if not masks and not seconds:
+        return None
+    files = {mark: dict[str, str | None]() for mark in masks + seconds}
+    for listing, mark in product(listings, files):
+        files[mark] |= companions_in(listing, (name for name in listing.names if mark in marks_of(name)))
+    pictures = Pictures(listings, context.one_split, {path for mark in masks for path in files[mark]})
+    firsts = Pictures(listings, context.one_split, set[str]().union(*files.values())) if seconds else pictures
+    candidates, fallbacks = list[Reading](), list[Reading]()
+    for mark in masks:
+        if not _is_prediction(mark):
+            candidates += _readings(pictures, files[mark], [])
+            with_pairs = _readings(firsts, files[mark], [files[second] for second in seconds]) if seconds else ()
+            (candidates if speaks_of_masks(mark) else fallbacks).extend(with_pairs)
+    if not masks:
+        fallbacks += _readings(firsts, {}, [files[mark] for mark in seconds])
+        fallbacks += [
+            found for mark in filter(speaks_of_masks, seconds) for found in _readings(firsts, files[mark], [])
+        ]
+    fallbacks += _readings(firsts, {}, [])
+    fallbacks += [] if candidates and any(map(speaks_of_masks, masks)) else [_each_a_row(listings)]
+    examples = listed(dict.fromkeys(samples[mark][0] for mark in (masks or seconds)[:2]))
+    doubt = (
+        "look like masks, but no one reading takes all files"
+        if masks
+        else "may be parts of the pictures with their names"
+    )
+    candidates.sort(key=lambda reading: len(reading.left_out))
+    return choose(pictures.place, f"pictures such as {examples} {doubt}.", candidates, fallbacks)
+
+
+def _judged(samples: dict[str, list[str]], listing: Listing, context: Context) -> tuple[list[str], list[str]]:
+    """The marks of masks, and those of what may be second pictures."""
+
+    @cache
+    def look_at(*names: str) -> list[appearance.Look]:
+        return appearance.look_at(listing.tree, names, context.engine, len(listing.names))
+
+    def overlaps(mark: str, other: str) -> bool:
+        return any(other in marks_of(name) for name in samples[mark])
+
+    marks, looks = list(samples), {mark: look_at(*names) for mark, names in samples.items()}
+    image = marks[appearance.the_image(marks, list(looks.values()))]
+    flat = compress(marks, appearance.which_are_masks(marks, list(looks.values())))
+    # The folder of a class holds both masks and images.
+    masks = [mark for mark in flat if all(look.is_flat for look in looks[mark]) or not overlaps(mark, image)]
+    masks += [mark for mark in marks if masks and mark not in masks and _is_prediction(mark)]
+    images: list[str] = []
+    for mark in sorted(marks, key=speaks_of_masks):
+        if not any(overlaps(mark, other) or overlaps(other, mark) for other in masks + images):
+            images.append(mark)
+
+    def may_be_second(mark: str) -> bool:
+        """Classes may number their files alike. But they share no other names, and do not show the same things."""
+        cores, first_cores = ([parts_of(name)[1] for name in samples[role]] for role in (mark, images[0]))
+        # Letters with no separator after them, as in ab1x.png and cd1x.png, are a part of the name.
+        are_numbered = re.fullmatch(r"\w*[A-Za-z]\*", mark) or all(re.fullmatch(r"\D*\d+\)?|.", core) for core in cores)
+        is_told = speaks_of_masks(mark) or not are_numbered or appearance.show_the_same(looks[images[0]], looks[mark])
+        return cores == first_cores and (bool(masks) or (len(cores) > 1 and is_told))
+
+    return masks, list(filter(may_be_second, images[1:]))
+
+
+def _is_prediction(mark: str) -> bool:
+    """A model's output is neither an image nor a mask."""
+    return not PREDICTIONS.isdisjoint(words_in(mark))
+
+
+def _readings(pictures: Pictures, masks: Companions, seconds: list[Companions]) -> Iterator[Reading]:
+    """Yields the reading with these files in each row, if options can say it."""
+    pairs = [pictures.pair(files, are_parts=True) for files in [*seconds, *filter(None, [masks])]]
+    path, images = pictures.narrowed(pairs[0] if pairs else (), masks)
+    if seconds:
+        path = _as_patterns(pictures, pairs[: len(seconds)])
+    globs = pictures.globs_of(pairs[-1], masks, pictures.all) if masks else {}
+    if path is None or (masks and not globs) or not all(pairs):
+        return
+    # A split has all parts or none, as a competition's test set has no masks.
+    rows = []
+    for paths in pictures.by_split.values():
+        present = [found for found in pairs if not found.keys().isdisjoint(paths)]
+        complete = [image for image in paths if image in images and all(image in found for found in present)]
+        rows += [[image, *(found[image] for found in present)] for image in complete]
+    used = {file for row in rows for file in row}
+    bad = len(images) - len(rows) + (len(masks) - len(pairs[-1]) if masks else 0)
+    options = path | ({"masks": pictures.one_or_each(globs)} if globs else {}) | skipping(bad, bad + len(rows))
+    if rows:
+        example = max(rows, key=len)
+        gives = f"{counted(len(rows), 'row')} such as {listed(example)}"
+        yield Reading(gives, options, [file for file in pictures.all if file not in used])
+
+
+def _as_patterns(pictures: Pictures, pairs: list[dict[str, str]]) -> dict[str, Any] | None:
+    """`path` as a pattern, and `files` that name the other pictures of a row by its fields."""
+    paths, files = {}, {f"image{number}": dict[str, str]() for number in range(2, len(pairs) + 2)}
+    for split, members in pictures.by_split.items():
+        paired = [image for image in members if all(image in found for found in pairs)]
+        if not paired:
+            return None
+        paths[split], fields = pattern_of(paired)
+        for patterns, found in zip(files.values(), pairs, strict=True):
+            patterns[split], other_fields = pattern_of([found[image] for image in paired])
+            if other_fields != fields or None in fields:
+                return None
+    options = {column: pictures.one_or_each(patterns) for column, patterns in files.items()}
+    return {"path": paths["train"] if pictures.is_undivided else paths, "files": options}
+
+
+def _each_a_row(listings: list[Listing]) -> Reading:
+    """The folders are classes, where each picture lies in one."""
+    paths = {}
+    for listing in listings:
+        has_classes = all(folder and not split_of_path(folder) for folder, _ in listing.folders)
+        paths[listing.split] = listing.start + ("/{label}/*" if has_classes else "/**/{name}")
+    count = sum(len(listing.names) for listing in listings)
+    return Reading(f"each of the {count:,} pictures as a row", {"path": paths.get(None) or paths})

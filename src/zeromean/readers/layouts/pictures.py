@@ -1,0 +1,108 @@
+"""The pictures by split, and how the files beside them pair up with them. `masks`, `boxes` and `tables` share this."""
+
+import math
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
+from posixpath import dirname
+from typing import Any
+
+from zeromean.readers.images.pairing import partners
+from zeromean.readers.layouts.classes import arrange
+from zeromean.readers.layouts.globs import exact_glob
+from zeromean.readers.layouts.splits import UNPLACED
+from zeromean.readers.layouts.words import split_of_path
+from zeromean.readers.listing import Listing
+from zeromean.readers.names import Names
+
+#: Files beside the pictures, each with the split that its path names.
+Companions = Mapping[str, str | None]
+
+
+class Pictures:
+    """Every file goes by its path as a pipeline would give it. Those in `without`, such as masks, are in no split."""
+
+    def __init__(self, listings: list[Listing], one_split: bool, without: Collection[str] = ()) -> None:
+        self.place = listings[0].shown
+        self.all = [listing.path_of(name) for listing in listings for name in listing.names]
+        kept = [
+            Names.of(name for name in listing.names if listing.path_of(name) not in without) for listing in listings
+        ]
+        rest = [replace(listing, names=names) for listing, names in zip(listings, kept, strict=True) if names]
+        groups = sorted(arrange(rest, one_split, may_leave_out=True), key=lambda group: group.split != "train")
+        self.groups = [group for group in groups if group.split != UNPLACED]
+        self.by_split: dict[str, list[str]] = {}
+        for group in groups:
+            self.by_split.setdefault(group.split, []).extend(map(group.listing.path_of, group.names))
+        #: Those that stand beside the splits' folders.
+        self.unplaced = self.by_split.pop(UNPLACED, [])
+        self.is_undivided = list(self.by_split) == ["train"] and listings[0].split is None
+
+    def classes(self, splits: Collection[str]) -> set[str | None]:
+        """The class folders of these splits, if there are several."""
+        labels = {group.label for group in self.groups if group.split in splits}
+        return labels if len(labels) > 1 else set()
+
+    def split_like(self, word: str | None) -> str | None:
+        """The split that a companion names, if there is one such. `val.json` is for the folder `valid`."""
+        spellings = (split for split in self.by_split if word and split[:3] == word[:3] == "val")
+        return word if word in self.by_split else next(spellings, None)
+
+    def pair(self, companions: Companions, are_parts: bool = False) -> dict[str, str]:
+        """The companion of each picture that has one, as `load` finds it. One that names no split may serve any."""
+        by_split = defaultdict[str | None, list[str]](list)
+        for path, word in companions.items():
+            by_split[self.split_like(word)].append(path)
+        pairs: dict[str, str] = {}
+        for split, offered in sorted(by_split.items(), key=lambda item: item[0] is None):
+            free = [path for name in ([split] if split else self.by_split) for path in self.by_split[name]]
+            free = [path for path in free if path not in pairs]
+            places = partners(free, offered, are_parts)
+            pairs |= {path: offered[place] for path, place in zip(free, places, strict=True) if place is not None}
+        return pairs
+
+    def globs_of(self, pairs: dict[str, str], companions: Companions, others: Iterable[str]) -> dict[str, str]:
+        """For each split with companions, the glob of those. There are none if some cannot be told from `others`."""
+        globs, paired, rivals = {}, list(pairs.values()), set(others).difference(companions)
+        for split, paths in self.by_split.items():
+            if words := {companions[pairs[path]] for path in paths if path in pairs}:
+                chosen = [path for path in paired if companions[path] in words]
+                globs[split] = exact_glob(chosen, [*rivals, *paired]) or ""
+        return globs if all(globs.values()) else {}
+
+    def narrowed(
+        self, paired: Collection[str] = (), masks: Collection[str] = ()
+    ) -> tuple[dict[str, Any] | None, set[str]]:
+        """The option `path` without what is no sample, or None if no glob can say that, and the pictures that it takes.
+
+        Where some pictures of a split are paired, the folders with no such picture are left out too, if possible.
+        """
+        globs, images, folders = {}, set[str](), set(map(dirname, paired))
+        for split, paths in self.by_split.items():
+            group = next(group for group in self.groups if group.split == split)
+            above_classes = "/".join([group.listing.start, *group.path[: group.class_level]])
+            for chosen in ([path for path in paths if dirname(path) in folders] or paths, paths):
+                globs[split] = exact_glob(chosen, self.all, above_classes)
+                if globs[split]:
+                    break
+            images.update(chosen)
+        if images.union(masks).issuperset(self.all):  # `load` leaves out the masks by itself
+            return {}, images
+        return {"path": globs["train"] if self.is_undivided else globs} if globs and all(
+            globs.values()
+        ) else None, images
+
+    def one_or_each(self, paths: dict[str, str]) -> str | dict[str, str]:
+        """One path, if all splits have the same."""
+        is_one = paths.keys() == self.by_split.keys() and len(set(paths.values())) == 1
+        return next(iter(paths.values())) if is_one else paths
+
+
+def companions_in(listing: Listing, names: Iterable[str]) -> dict[str, str | None]:
+    """For files that each belong to one picture. Only their folders can name a split."""
+    return {listing.path_of(name): listing.split or split_of_path(name.rpartition("/")[0]) for name in names}
+
+
+def skipping(count: int, rows: int) -> dict[str, Any]:
+    """The options that let so many of the rows be bad."""
+    return {"on-error": "skip", "max-skipped": math.ceil(100 * count / rows) / 100} if count else {}
