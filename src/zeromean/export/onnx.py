@@ -27,11 +27,11 @@ def export(transform: Transform) -> Export:
     values = {name: _input(graph, transform, name) for name in plan.loaded if name in read}
     for step in plan.early:
         if isinstance(step.stage, ImageStage):
-            raise refusal(pipeline.entries[step.at].word, "onnx", "it is a plug-in's code")
+            raise refusal(pipeline.entries[step.stage_index].word, "onnx", "it is a plug-in's code")
     made: set[str] = set()
     for step in plan.steps:
         if not (step.measures or step.drops or isinstance(step.stage, RowStage)):
-            values |= add_step(graph, pipeline.entries[step.at].word, step, values)
+            values |= add_step(graph, pipeline.entries[step.stage_index].word, step, values)
             made.update(step.outputs)
     features = [name for name, column in plan.written.items() if name in made and column.role not in ("id", "target")]
     if not features:

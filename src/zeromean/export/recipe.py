@@ -36,8 +36,8 @@ def recipe_of(transform: Transform, target: str) -> Recipe:
     channels = plan.loaded[name].shape[2] or 1
     geometry: list[tuple[str, Standard]] = []
     mean, std = np.zeros(channels), np.full(channels, 1 / 255)
-    for step in sorted(plan.all_steps, key=lambda step: step.at):
-        word, stage = transform.pipeline.entries[step.at].word, step.stage
+    for step in sorted(plan.all_steps, key=lambda step: step.stage_index):
+        word, stage = transform.pipeline.entries[step.stage_index].word, step.stage
         if step.measures or isinstance(stage, RowStage):
             continue
         standard = stage.standard() if isinstance(stage, GridStage) else None

@@ -21,7 +21,7 @@ class Bound(Protocol):
     """A stage with its columns, as the planner gives it."""
 
     @property
-    def at(self) -> int: ...
+    def stage_index(self) -> int: ...
     @property
     def place(self) -> str: ...
     @property
@@ -125,7 +125,8 @@ class Chain:
 def _link(step: Bound) -> _WarpLink | _MeasureLink | PictureLink:
     stage, columns = step.stage, step.needed
     if isinstance(stage, RowStage):
-        return _MeasureLink(stage, {name: measure_column(step.at, name) for name in columns if columns[name].on_grid})
+        measures = {name: measure_column(step.stage_index, name) for name in columns if columns[name].on_grid}
+        return _MeasureLink(stage, measures)
     grids = {image: with_followers(columns, [image]) for image in images_in(columns)}
     if isinstance(stage, GridStage):
         return _WarpLink(stage, grids)

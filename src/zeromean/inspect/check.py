@@ -94,7 +94,7 @@ def _stage_lines(job: Job, position: int, ranges: Ranges) -> list[str]:
         return [formula]
     names_by_effect: dict[str, list[str]] = {}
     for step in job.plan.all_steps:
-        if step.at == position:
+        if step.stage_index == position:
             effect = _effect(step, ranges) or formula.removesuffix(".")
             names = step.names or [name for name in step.needed if not is_bookkeeping(name)]
             names_by_effect.setdefault(effect, []).extend(names)
@@ -126,10 +126,10 @@ def _passes(job: Job) -> Iterator[str]:
     fitted = 0
     for step in job.passes():
         if step.kind == "fit":
-            yield from _fit_passes(job, fitted, step.at)
-            fitted = step.at
+            yield from _fit_passes(job, fitted, step.stage_index)
+            fitted = step.stage_index
         elif step.kind == "choose":
-            yield f"choose rows: {one_line(job.pipeline.entries[step.at].word)}"
+            yield f"choose rows: {one_line(job.pipeline.entries[step.stage_index].word)}"
         elif step.kind == "read" and job.source.file_columns:
             if job.source.found:
                 yield "read the table"
@@ -138,7 +138,9 @@ def _passes(job: Job) -> Iterator[str]:
 
 
 def _fit_passes(job: Job, start: int, stop: int) -> Iterator[str]:
-    steps = [step for step in job.plan.steps if step.sweep and start <= step.at < stop]
+    steps = [step for step in job.plan.steps if step.sweep and start <= step.stage_index < stop]
     for sweep in sorted({step.sweep for step in steps}):
-        words = dict.fromkeys(job.pipeline.entries[step.at].word for step in steps if step.sweep == sweep and step.at)
+        words = dict.fromkeys(
+            job.pipeline.entries[step.stage_index].word for step in steps if step.sweep == sweep and step.stage_index
+        )
         yield f"learn from train: {', '.join(map(one_line, words))}" if words else "measure train as loaded"

@@ -132,7 +132,7 @@ def _filter(job: Job) -> None:
             continue
         _, needed = upstream(job.remaining, [step])
         if set(stage.acts_on()) <= {"train"} and lacking.isdisjoint(needed):
-            _choose_unless_none_stays(job, step.at)
+            _choose_unless_none_stays(job, step.stage_index)
 
 
 def _choose_unless_none_stays(job: Job, position: int) -> None:

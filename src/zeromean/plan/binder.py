@@ -126,7 +126,7 @@ class Binder:
         self.steps.append(step)
 
     def _chooses_late(self, step: Step) -> bool:
-        return isinstance(step.stage, RowStage) and step.at not in self.before_decoding
+        return isinstance(step.stage, RowStage) and step.stage_index not in self.before_decoding
 
     def _reads_of(self, stage: RowStage | TableStage) -> Schema:
         """The columns that a stage reads. If a fit may still create one that it names, the next plan asks again."""
@@ -173,7 +173,7 @@ class Binder:
                         f"would not use the fit of {name!r} for each {source.key!r}. Put it before that fit-stats, "
                         "or let `normalize` take the fit, with z-score, min-max, mean or max-abs."
                     )
-                index = source.at if stage.needs_stats() else None
+                index = source.stage_index if stage.needs_stats() else None
             by_source.setdefault(index, []).append(name)
         return [(group, {} if index is None else self._unchanged_key(group[0])) for index, group in by_source.items()]
 
@@ -194,7 +194,8 @@ class Binder:
         """The key by which fit-stats grouped a column. No stage may have changed it since."""
         source = self._measured_by[name]
         for step in self.steps:
-            if step.at > source.at and source.key in step.inputs and not (step.measures or step.only_adds):
+            changes_key = source.key in step.inputs and not (step.measures or step.only_adds)
+            if changes_key and step.stage_index > source.stage_index:
                 raise ValueError(f"needs {source.key!r} as fit-stats saw it. Put this stage before {step.place}.")
         return source.reads
 
@@ -235,7 +236,7 @@ class Binder:
     def _by_group(self, step: Step, stage: ValueStage, overall: Params) -> Step:
         """Adds the parameters of each group. They follow from the recorded statistics, so they are not recorded."""
         assert step.key is not None
-        recorded = self.fits[self._measured_by[step.names[0]].at]
+        recorded = self.fits[self._measured_by[step.names[0]].stage_index]
         params = stage.given(as_one(step.inputs), stats_by_group([recorded[name] for name in step.names], overall))
         key = as_arrays(recorded[step.key])
         fitted = {name: params[name] for name in stage.parameters()}
@@ -257,7 +258,7 @@ class Binder:
     def _with_given(self, step: Step, stage: ColumnStage, stats: Params) -> Step:
         """The step with parameters that need no sweep of their own. They are recorded like those that are learned."""
         if params := stage.given(as_one(step.inputs or step.reads), stats):
-            add_fits(self.fits, {step.at: step.recorded(params)})
+            add_fits(self.fits, {step.stage_index: step.recorded(params)})
         return replace(step, fitted=step.saved_fit(self.fits))
 
     def _add_table_steps(self, index: int, entry: Entry, stage: TableStage, names: list[str]) -> None:
@@ -335,7 +336,8 @@ class Binder:
             raise ValueError(f"no fit-stats has measured {name!r}. Put one before this stage, with the same `columns`.")
         if sweep := max(self._measured_by[name].sweep for name in step.names):
             return None, sweep
-        return step.restored({name: self.fits[self._measured_by[name].at][name] for name in step.names}, _STATS), 0
+        recorded = {name: self.fits[self._measured_by[name].stage_index][name] for name in step.names}
+        return step.restored(recorded, _STATS), 0
 
 
 def with_keys(schema: Schema, keys: Iterable[str]) -> Schema:

@@ -91,10 +91,10 @@ def fitted(steps: Sequence[Step], summaries: Sequence[Learned], followers: Seque
     """The parameters of each step from its summary, and of the `followers` from the last step's quantiles."""
     fits: Fits = {}
     for step, learned in zip(steps, summaries, strict=True):
-        add_fits(fits, {step.at: _parameters(step, learned)})
+        add_fits(fits, {step.stage_index: _parameters(step, learned)})
     for before, follower in pairwise([*steps[-1:], *followers]):
         learned = _passed_through(before, fits, learned)
-        add_fits(fits, {follower.at: _parameters(follower, learned)})
+        add_fits(fits, {follower.stage_index: _parameters(follower, learned)})
     return fits
 
 

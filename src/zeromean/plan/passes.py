@@ -18,8 +18,8 @@ class Pass(NamedTuple):
     """One trip over the rows. The file of run/ that is named for `kind` carries it out."""
 
     kind: Kind
-    #: An index in the pipeline: the stage that `choose` runs, or the one before which `fit` and `reshape` stop.
-    at: int = 0
+    #: The stage that `choose` runs, or the one before which `fit` and `reshape` stop.
+    stage_index: int = 0
 
 
 def applying_passes(pipeline: Pipeline, plan: Plan, has_files: bool) -> list[Pass]:
@@ -43,11 +43,11 @@ def building_passes(pipeline: Pipeline, plan: Plan, has_files: bool) -> list[Pas
 def _in_stage_order(pipeline: Pipeline, plan: Plan) -> Iterator[Pass]:
     """A row stage acts where it stands: the fits before it see the rows that it drops, and those after it do not."""
     pending_split = [index for index, entry in enumerate(pipeline.entries) if isinstance(entry.stage, Split)]
-    choosers = [step.at for step in plan.steps if isinstance(step.stage, RowStage)]
+    choosers = [step.stage_index for step in plan.steps if isinstance(step.stage, RowStage)]
     end, start = len(pipeline.entries), 0
     for stop in (*(index for index in choosers if index not in plan.before_decoding), end):
         reshapes = any(start < index < stop for index in _late_geometry(plan))
-        learns = any(step.sweep and 0 < step.at < stop for step in plan.steps)
+        learns = any(step.sweep and 0 < step.stage_index < stop for step in plan.steps)
         # There is always a last fit: a stage whose columns are still unknown has no step yet, but may learn.
         fits = learns or reshapes or stop == end
         # Everything is learned from train, wherever `split` stands.
@@ -65,4 +65,4 @@ def _in_stage_order(pipeline: Pipeline, plan: Plan) -> Iterator[Pass]:
 
 def _late_geometry(plan: Plan) -> list[int]:
     """The indices of the geometry stages that cannot run while decoding."""
-    return [step.at for step in plan.steps if isinstance(step.stage, Geometry)]
+    return [step.stage_index for step in plan.steps if isinstance(step.stage, Geometry)]

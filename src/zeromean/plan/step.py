@@ -32,7 +32,7 @@ class Step(msgspec.Struct, frozen=True, dict=True):
     """A stage bound to some columns. A value stage has one step for all its scalar columns, and one for each tensor."""
 
     #: The stage's index in the pipeline.
-    at: int
+    stage_index: int
     #: For messages, as in `pipeline.yaml:7: normalize`.
     place: str
     stage: ColumnStage | Geometry | RowStage
@@ -202,7 +202,7 @@ class Step(msgspec.Struct, frozen=True, dict=True):
     def saved_fit(self, fits: Fits) -> Params | None:
         """The parameters of `apply`, or None if `fits` does not have them all."""
         assert isinstance(self.stage, ColumnStage)
-        return self.restored(fits.get(self.at, {}), self.stage.parameters())
+        return self.restored(fits.get(self.stage_index, {}), self.stage.parameters())
 
     def restored(self, saved: RecordedFit, keys: Sequence[str]) -> Params | None:
         """The inverse of `recorded`, for the parameters named in `keys`. None if one is missing."""
@@ -303,7 +303,7 @@ def upstream(
 
 
 def _identity(step: Step, name: str) -> tuple[object, ...]:
-    return step.at, type(step.stage), name
+    return step.stage_index, type(step.stage), name
 
 
 def without(steps: Sequence[Step], absent: Iterable[str]) -> tuple[list[Step], set[str]]:

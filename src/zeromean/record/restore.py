@@ -120,7 +120,7 @@ def _fitted_plan(pipeline: Pipeline, params: ParamsFile, fits: Fits, location: s
         result = plan(pipeline, params.loaded, fits, profiled=False)
         for step in result.steps:
             if step.fitted is None:
-                raise ValueError(f"{pipeline.entries[step.at].word} lacks a parameter")
+                raise ValueError(f"{pipeline.entries[step.stage_index].word} lacks a parameter")
         _check_derived(result, fits)
         if list(map(_signature, result.written.items())) != list(map(_signature, params.written.items())):
             raise ValueError("its stages do not give the columns that it lists")

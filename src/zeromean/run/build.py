@@ -75,8 +75,8 @@ def build(pipeline: Pipeline, engine: Runner, saved: SavedFit | None = None) -> 
 def run_pass(job: Job, next_pass: Pass) -> None:
     """Calls `run` in the module that is named for the pass. It is imported only if a pipeline needs it."""
     carry_out = import_module(f"zeromean.run.{next_pass.kind}").run
-    if next_pass.at:
-        carry_out(job, next_pass.at)
+    if next_pass.stage_index:
+        carry_out(job, next_pass.stage_index)
     else:
         carry_out(job)
 

@@ -33,7 +33,7 @@ def _describe(task: _Task) -> Array:
     step, program = task.steps[-1], Program(task.steps, on_train=task.on_train)
     assert isinstance(step.stage, RowStage)
     pictures = [name for name, column in step.reads.items() if column.on_grid]
-    measures = {name: measure_column(step.at, name) for name in pictures if task.is_measured}
+    measures = {name: measure_column(step.stage_index, name) for name in pictures if task.is_measured}
     described = []
     for batch in map(program, chunks.read([task.rows], [*task.names, *measures.values(), PLACE])):
         # PLACE is there for a stage that tells the tiles of a scene apart.
@@ -60,7 +60,7 @@ def _measures(step: Step, batch: Batch, name: str, stored: str | None) -> Array:
 
 
 def run(job: Job, stage_index: int) -> None:
-    step = next(step for step in job.plan.steps if step.at == stage_index)
+    step = next(step for step in job.plan.steps if step.stage_index == stage_index)
     stage, word = step.stage, job.pipeline.entries[stage_index].word
     assert isinstance(stage, RowStage)
     for name in stage.acts_on():
@@ -70,7 +70,7 @@ def run(job: Job, stage_index: int) -> None:
 
     steps, names = upstream(job.remaining, [step])
     steps = shared(steps, job.scratch)
-    is_measured = any(early.at == stage_index for early in job.plan.early)
+    is_measured = any(early.stage_index == stage_index for early in job.plan.early)
     splits = sorted(stage.acts_on() or job.splits, key=lambda name: name == "train")  # train last
     runs = [(split, rows) for split in splits for rows in job.splits[split]]
     tasks = [_Task(rows, steps, names, is_measured, job.is_fitted_on(split)) for split, rows in runs]

@@ -16,7 +16,7 @@ def of_rows(job: Job, split: str) -> dict[str, int]:
     label, plan = job.source.label, job.plan
     if label is None or label not in plan.loaded:
         return {}
-    if any(label in step.names for step in plan.steps if step.at < job.computed):
+    if any(label in step.names for step in plan.steps if step.stage_index < job.computed):
         return {}
     return _total(job, split, partial(_count_rows, label), plan.loaded[label].names)
 

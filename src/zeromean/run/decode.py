@@ -205,7 +205,7 @@ def run(job: Job, summarize: Summarize | None = None) -> list[Any]:
     """With `summarize`, stores nothing and returns each piece's summary. The images then need not be alike."""
     tasks, survey, outcomes = _tasks(job, summarize), TensorSurvey(), []
     # A later stage may yet give the pictures one size, or drop those that differ.
-    later = [step for step in job.plan.steps if step.at not in job.plan.before_decoding]
+    later = [step for step in job.plan.steps if step.stage_index not in job.plan.before_decoding]
     is_final = not any(isinstance(step.stage, Geometry | RowStage) for step in later)
     for task, outcome in zip(tasks, job.engine.map("decode", _decode, tasks), strict=True):
         outcomes.append(outcome)

@@ -55,7 +55,7 @@ class _Columns:
     def __init__(self, plan: Plan, split_index: int, place: str) -> None:
         self._loaded, self._place = plan.loaded, place
         self._earlier = [
-            step for step in plan.steps if 0 < step.at < split_index and isinstance(step.stage, ColumnStage)
+            step for step in plan.steps if 0 < step.stage_index < split_index and isinstance(step.stage, ColumnStage)
         ]
         made = {name: column for step in self._earlier for name, column in step.outputs.items()}
         self.names = [name for name, column in (made | plan.loaded).items() if not column.shape]

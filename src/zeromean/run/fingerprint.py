@@ -86,10 +86,10 @@ def _recipe(job: Job) -> dict[str, Any]:
     recipe = {f"load's {key}": value for key, value in options_of(pipeline.entries[0]).items() if key not in unused}
     recipe["the columns of files"] = files or None
     for number, step in enumerate(job.plan.early, 1):
-        entry = pipeline.entries[step.at]
+        entry = pipeline.entries[step.stage_index]
         name = entry.word if entry.word not in recipe else f"{entry.word} ({number})"
         # What a row stage measures is stored under its index.
-        index = step.at if step.reads else number
+        index = step.stage_index if step.reads else number
         plugins = pipeline.plugins if entry.word in pipeline.plugins else None
         recipe[name] = index, options_of(entry), list(step.needed), plugins
     if job.saved:

@@ -83,7 +83,7 @@ def _release_after(steps: list[Step]) -> None:
 def run(job: Job, stop: int) -> None:
     """Learns all that the stages before `stop` need, in as few sweeps over train as their order allows."""
     histograms: dict[str, Histogram] = {}
-    while ready := [step for step in job.plan.ready if step.at < stop]:
+    while ready := [step for step in job.plan.ready if step.stage_index < stop]:
         if not job.splits["train"]:
             raise ZeromeanError("the split train has no rows to learn from.", "Add data, or give it a larger share.")
         if not _fit_from_histograms(job, ready, histograms):

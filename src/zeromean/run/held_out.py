@@ -102,7 +102,7 @@ def check_unused_split_column(job: Job) -> None:
     if (
         pipeline.find(Split)
         or isinstance(pipeline.load.path, dict)
-        or not any(step.learns and step.at for step in steps)
+        or not any(step.learns and step.stage_index for step in steps)
     ):
         return
     settled = {name for step in steps if isinstance(step.stage, RowStage) for name in step.reads}

@@ -115,7 +115,7 @@ class Job:
     @property
     def remaining(self) -> list[Step]:
         """The steps whose results the stored rows do not hold."""
-        return [step for step in self.plan.steps if step.at >= self.computed]
+        return [step for step in self.plan.steps if step.stage_index >= self.computed]
 
 
 def open_job(pipeline: Pipeline, engine: Runner, scratch: str, saved: SavedFit | None = None) -> Job:
@@ -172,7 +172,7 @@ def _check_splits(job: Job) -> None:
     names = list(dict.fromkeys(piece.split for piece in job.source.pieces))
     if divider := Divider.of(job.pipeline, job.plan):
         divider.check_names(names)
-    if "train" not in names and any(step.sweep and step.at for step in job.plan.steps):
+    if "train" not in names and any(step.sweep and step.stage_index for step in job.plan.steps):
         raise ZeromeanError(
             f"fits come from the split train, but there is only {listed(names)}.",
             "Name one train, as in `path: {train: ...}`, or keep an earlier fit with `params`.",

@@ -28,8 +28,9 @@ def _reshape(task: _Task) -> list[Chunk]:
 
 def run(job: Job, stop: int) -> None:
     """Stores the results of the stages up to the last geometry stage before `stop`."""
-    end = 1 + max(step.at for step in job.remaining if isinstance(step.stage, Geometry) and step.at < stop)
-    steps = [step for step in job.remaining if step.at < end]
+    geometry = [step.stage_index for step in job.remaining if isinstance(step.stage, Geometry)]
+    end = 1 + max(index for index in geometry if index < stop)
+    steps = [step for step in job.remaining if step.stage_index < end]
     tasks, owners = list[_Task](), list[str]()
     for split, pieces in job.splits.items():
         needed, job.source.lacking[split] = without(steps, job.lacking(split))

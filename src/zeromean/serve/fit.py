@@ -50,5 +50,5 @@ def pipeline_on(table: Any, stages: Sequence[Any], dtype: str, load: dict[str, A
 
 def transform_of(job: Job) -> Transform:
     """The job's fit, without the rows, and without the steps of `load` that only profiled them."""
-    plan = replace(job.plan, steps=tuple(step for step in job.plan.steps if step.at))
+    plan = replace(job.plan, steps=tuple(step for step in job.plan.steps if step.stage_index))
     return Transform(in_memory.params_of(job), replace(job.pipeline, frames={}), plan)

@@ -30,7 +30,7 @@ def boxes_on_source(load: Load, plan: Plan, given: Mapping[str, Any], source: An
     result: dict[str, Any] = {}
     for name in names:
         image = plan.written[name].follows or ""
-        steps = sorted(plan.all_steps, key=lambda step: step.at)
+        steps = sorted(plan.all_steps, key=lambda step: step.stage_index)
         stages = [step.stage for step in steps if isinstance(step.stage, GridStage) and image in step.needed]
         if source is None:
             if stages and image not in given:  # boxes that come with their image stay in its pixels

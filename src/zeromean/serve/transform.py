@@ -126,7 +126,7 @@ class Transform:
         >>> zeromean.fit(["impute", "fit-stats", "normalize"], pd.DataFrame({"area": [50, None, 150]})).irreversible
         ['impute']
         """
-        positions = {step.at for step in self.plan.all_steps if _loses_information(step)}
+        positions = {step.stage_index for step in self.plan.all_steps if _loses_information(step)}
         return [self.pipeline.entries[position].word for position in sorted(positions)]
 
     def apply(self, sample: Any, mask: Any = None) -> dict[str, Any]:

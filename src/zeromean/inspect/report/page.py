@@ -102,7 +102,7 @@ def _stage(measured: Measurements, position: int, record: StageRecord) -> dict[s
 
 def _formula(measured: Measurements, position: int, record: StageRecord) -> str:
     """A stage's formula, with its constants if the transform could be loaded."""
-    formulas = [step.formula() for step in measured.steps if step.at == position] if position else []
+    formulas = [step.formula() for step in measured.steps if step.stage_index == position] if position else []
     if any(formulas):
         return "; ".join(dict.fromkeys(filter(None, formulas)))
     if record.stage not in STAGES:
