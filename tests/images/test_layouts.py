@@ -347,6 +347,11 @@ def test_boxes_that_leave_a_choice_are_asked_about_by_every_command(project, ann
     assert found == [{1: trained(None, first), 2: trained(None, second)} for first, second in results]
 
 
+def test_folders_of_labels_divide_one_folder_of_pictures(project):
+    add_all(project, tree("images/a.png images/b.png") | {"labels/train/a.txt": yolo(1), "labels/val/b.txt": yolo(2)})
+    assert built(project, "in") == {1: trained(None, 1), 2: ("val", None, 2)}
+
+
 def test_pictures_that_show_the_same_are_asked_about_though_numbered(project):
     for number in range(5):
         project.add(f"in/day/{number}.png", encoded(photo(number, (SIDE, SIDE))))
@@ -378,6 +383,11 @@ def test_pictures_that_show_the_same_are_asked_about_though_numbered(project):
         ("train/1.png trainannot/1.png! val/2.png valannot/2.png!", {1: trained(None, 1), 2: ("val", None, 2)}),
         ("train/image/1.png train/label/1.png! test/1.png", {1: trained(None, 1), 2: ("test", None, None)}),
         ("x/img_1.png x/mask_1.png! x/img_2.png x/mask_2.png!", {1: trained("x", 1), 2: trained("x", 2)}),
+        ("a/1.png a_GT/1.png! b/1.png b_GT/1.png!", {1: trained("a", 1), 2: trained("b", 2)}),
+        (
+            "u/u_1_7.png u/u_2_7.png v/v_1_7.png v/v_2_7.png",
+            {1: trained("u"), 2: trained("u"), 3: trained("v"), 4: trained("v")},
+        ),
         ("p1/scan.png p1/mask.png! p2/scan.png p2/mask.png!", {1: trained(None, 1), 2: trained(None, 2)}),
         ("A/1.png label/1.png! A/2.png label/2.png! B/1.png B/2.png", {1: trained(None, 1), 2: trained(None, 2)}),
     ],

@@ -57,7 +57,7 @@ def list_files(load: Load, listings: list[Listing], context: Context) -> Runs:
 def _has_classes(runs: list[Run]) -> bool:
     """A lone folder such as `images` is no class, and nor is a sample's own, as with 1/scan.png and 2/scan.png."""
     stems = {name.rpartition("/")[2].partition(".")[0] for run in runs for name in run.ids}
-    have_one_name = len(stems) == 1 and min(stems).isalpha() and len(min(stems)) > 2
+    have_one_name = len(stems) == 1 and min(stems).isalpha() and len(min(stems)) > 1
     return len({label for run in runs for label in run.labels}) > 1 and not have_one_name
 
 

@@ -69,8 +69,10 @@ def _without_shared_words(names: Sequence[str]) -> list[str]:
     >>> _without_shared_words(["cat/gt/1_ids.png", "dog/gt/1_ids.png"])
     ['cat/1.', 'dog/1.']
     """
-    words = [[*name.split("/")[:-1], *parts_of(name)] for name in names]
-    words = [[*name[:-1], _stem(name[-1])] for name in words]
+    words = []
+    for name in names:
+        prefix, core, ending = parts_of(name)
+        words.append([*(_MASK_ENDING.sub("", folder) for folder in name.split("/")[:-1]), prefix, core, _stem(ending)])
     shared = {word for word in words[0] if not re.search(r"^\d", word)}.intersection(*words) if words else set()
     if len(words) == 1:  # a lone name keeps its core
         shared.discard(words[0][-2])

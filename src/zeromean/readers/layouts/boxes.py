@@ -39,7 +39,10 @@ def find_boxes(load: Load, listings: list[Listing], context: Context) -> Reading
             continue
         left_out = [picture for picture in pictures.all if picture not in images]
         bare = [
-            image for split in globs for image in pictures.by_split[split] if image in images and image not in pairs
+            image
+            for split in globs
+            for image in pictures.by_split.get(split, ())
+            if image in images and image not in pairs
         ]
         gives = f"the boxes of the {format} files" + f", and none in {listed(bare, 1)}" * bool(bare)
         # YOLO gives a picture with no objects no file. VOC gives it one.

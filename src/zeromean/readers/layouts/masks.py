@@ -46,7 +46,7 @@ def find_masks(load: Load, listings: list[Listing], context: Context) -> Reading
         ]
     fallbacks += _readings(firsts, {}, [])
     fallbacks += [] if candidates and any(map(speaks_of_masks, masks)) else [_each_a_row(listings)]
-    examples = listed(dict.fromkeys(samples[mark][0] for mark in (masks or seconds)[:2]))
+    examples = listed(dict.fromkeys(samples[mark][0] for mark in masks or seconds), 2)
     doubt = (
         "look like masks, but no one reading takes all files"
         if masks
@@ -79,11 +79,13 @@ def _judged(samples: dict[str, list[str]], listing: Listing, context: Context) -
 
     def may_be_second(mark: str) -> bool:
         """Classes may number their files alike. But they share no other names, and do not show the same things."""
-        cores, first_cores = ([parts_of(name)[1] for name in samples[role]] for role in (mark, images[0]))
-        # Letters with no separator after them, as in ab1x.png and cd1x.png, are a part of the name.
-        are_numbered = re.fullmatch(r"\w*[A-Za-z]\*", mark) or all(re.fullmatch(r"\D*\d+\)?|.", core) for core in cores)
+        ours, theirs = ([parts_of(name) for name in samples[role]] for role in (mark, images[0]))
+        if [core for _, core, _ in ours] != [core for _, core, _ in theirs]:
+            return False
+        # ab1x.png and cd1x.png share no name, and nor do ulm_1_2.png and bonn_1_2.png.
+        are_numbered = ours[0][0] != theirs[0][0] or all(re.fullmatch(r"\D*\d+\)?|.", core) for _, core, _ in ours)
         is_told = speaks_of_masks(mark) or not are_numbered or appearance.show_the_same(looks[images[0]], looks[mark])
-        return cores == first_cores and (bool(masks) or (len(cores) > 1 and is_told))
+        return bool(masks) or (len(ours) > 1 and is_told)
 
     return masks, list(filter(may_be_second, images[1:]))
 

@@ -63,11 +63,16 @@ class Pictures:
 
     def globs_of(self, pairs: dict[str, str], companions: Companions, others: Iterable[str]) -> dict[str, str]:
         """For each split with companions, the glob of those. There are none if some cannot be told from `others`."""
-        globs, paired, rivals = {}, list(pairs.values()), set(others).difference(companions)
-        for split, paths in self.by_split.items():
-            if words := {companions[pairs[path]] for path in paths if path in pairs}:
-                chosen = [path for path in paired if companions[path] in words]
-                globs[split] = exact_glob(chosen, [*rivals, *paired]) or ""
+        paired, rivals = list(pairs.values()), set(others).difference(companions)
+        words = {
+            split: {companions[pairs[path]] for path in paths if path in pairs}
+            for split, paths in self.by_split.items()
+        }
+        if self.is_undivided and "train" in words["train"] and None not in words["train"]:
+            # labels/train and labels/val divide one folder of pictures.
+            words = {split: {split} for split in ["train", *sorted(filter(None, words["train"]))]}
+        chosen = {split: [path for path in paired if companions[path] in words[split]] for split in words}
+        globs = {split: exact_glob(paths, [*rivals, *paired]) or "" for split, paths in chosen.items() if paths}
         return globs if all(globs.values()) else {}
 
     def narrowed(

@@ -61,8 +61,9 @@ def find_tables(load: Load, listings: list[Listing], context: Context) -> Readin
         except ZeromeanError:
             if not is_whole:
                 raise
-    if load.boxes:  # a table with a row for each box says the same again
-        tables = [table for table in tables if not (table.has_repeats and table.named_for in (None, *table.splits))]
+    # A table with a row for each box says the same again, unless it also divides the pictures.
+    if load.boxes and all(table.named_for in (None, *table.splits) for table in tables):
+        tables = [table for table in tables if not table.has_repeats]
     alone = Reading("the pictures alone", options_with("{label}/*", pictures.groups, load))
     if tables:
         reading = _chosen(tables, pictures, alone)
@@ -147,9 +148,8 @@ def _chosen(tables: list[_Table], pictures: Pictures, alone: Reading) -> Reading
     by_name = {table.named_for or "": table for table in tables}
     is_one_each = "train" in by_name and "" not in by_name and len(by_name) == len(tables)
     rows = list(_as_rows(by_name, label, pictures)) if is_one_each else []
-    alternatives = [
-        row for table in tables for row in _as_rows({"train": table}, _label_of([table], pictures), pictures)
-    ]
+    singles = [table for table in tables if table.named_for in (None, "train")]
+    singly = [row for table in singles for row in _as_rows({"train": table}, _label_of([table], pictures), pictures)]
     has_classes, covered = pictures.classes(first.splits), [split for table in tables for split in table.splits]
     if repeating := [table.path for table in tables if table.has_repeats]:
         fact, candidates = f"{repeating[0]!r} has several rows for one picture.", []
@@ -163,7 +163,7 @@ def _chosen(tables: list[_Table], pictures: Pictures, alone: Reading) -> Reading
     else:
         fact = f"only some pictures are named in {listed(table.path for table in tables)}."
         candidates = list(_as_labels(tables, label, pictures))
-    return choose(pictures.place, fact, candidates, [*rows, *alternatives, alone])
+    return choose(pictures.place, fact, candidates, [*rows, *singly, alone])
 
 
 def _agrees(table: _Table, column: str, pictures: Pictures) -> bool:
