@@ -66,6 +66,12 @@ def test_a_bad_file_is_named_and_can_be_skipped(project):
     assert "Skipped 1" in project.run("stats", "in", "--set", "load.on-error=skip", "--set", "load.max-skipped=0.5")
 
 
+def test_only_an_error_that_names_an_option_says_how_to_give_one(project):
+    np.save(project.root / "in.npy", np.zeros((3, 3, 3, 3), np.uint8))
+    assert project.error("stats", "in.npy").endswith("\nHere an option is given as `--set load.OPTION=VALUE`.")
+    assert "--set" not in project.error("stats", "absent.npy")
+
+
 def test_columns_follow_all_files_of_a_table(project):
     project.add("in/1.csv", "weight;late;name;never\n160;;x;\n180;;y;\n")
     project.add("in/2.csv", "weight;late;name;never\n200;1,5;z;\n")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from zeromean.cli.terminal import bar
-from zeromean.core.errors import ZeromeanError
+from zeromean.core.errors import Mistakes, ZeromeanError
 
 if TYPE_CHECKING:
     from zeromean.engines import Runner
@@ -52,17 +52,17 @@ def engine(
 
 @contextmanager
 def without_yaml() -> Iterator[None]:
-    """For commands with no YAML file: if an error names an option, which it does in backticks, says how to give it."""
+    """For commands with no YAML file: if an error names an option of `load`, adds how to give it."""
     try:
         yield
     except ZeromeanError as error:
-        if "`" not in str(error):
+        if not error.names_option:
             raise
-        raise ZeromeanError(f"{error}\nHere an option is given as `--set load.OPTION=VALUE`.") from None
+        raise Mistakes([error], "Here an option is given as `--set load.OPTION=VALUE`.") from None
 
 
 def build_folder(build: str) -> str:
-    """Where to read the build that an argument names: its folder, or the pipeline that writes it."""
+    """The location of the build that an argument names, either by its folder or by the pipeline that writes it."""
     from zeromean.api import build_path
     from zeromean.record.journal import locate_build
 

@@ -62,4 +62,4 @@ def _cast(name: str, cells: Cells, type: pa.DataType) -> Cells:
         return cells if cells.type == type else cells.cast(type, safe=not pa.types.is_floating(type))
     except pa.ArrowException:
         fact = f"column {name!r} holds {cells.type} in one file and {type} in another, which cannot hold its values."
-        raise ZeromeanError(fact, f"Set `types: {{{as_key(name)}: text}}`, or `drop` it.") from None
+        raise ZeromeanError(fact, f"Set `types: {{{as_key(name)}: text}}`, or `drop` it.", names_option=True) from None

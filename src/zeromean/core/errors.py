@@ -17,14 +17,24 @@ class ZeromeanError(Exception):
         remedy: What to do about it.
         place: The file, line or stage that it is about.
         cure: Options of `load` that fix it, if there is only one way to. `zeromean init` writes them.
+        names_option: Whether the remedy is to give an option of `load`. A command with no YAML file then says how.
 
     >>> print(ZeromeanError("is empty.", "Remove it.", place="a.csv"))
     a.csv: is empty.
       Remove it.
     """
 
-    def __init__(self, fact: str, remedy: str = "", *, place: str = "", cure: dict[str, Any] | None = None) -> None:
+    def __init__(
+        self,
+        fact: str,
+        remedy: str = "",
+        *,
+        place: str = "",
+        cure: dict[str, Any] | None = None,
+        names_option: bool = False,
+    ) -> None:
         super().__init__(fact)
+        self.names_option = names_option
         self.fact, self.remedy, self.place, self.cure = fact, remedy, place, cure
 
     def __str__(self) -> str:
@@ -47,9 +57,10 @@ def _bare_error(kind: type[ZeromeanError], args: tuple[Any, ...]) -> ZeromeanErr
 class Mistakes(ZeromeanError):
     """Several errors, reported at once. Its own `remedy` is for all of them, and is printed last."""
 
-    def __init__(self, errors: Iterable[ZeromeanError], remedy: str = "") -> None:
-        super().__init__("there are several mistakes.", remedy)
+    def __init__(self, errors: Iterable[ZeromeanError], remedy: str = "", *, names_option: bool = False) -> None:
         self.errors = list(errors)
+        names_option = names_option or any(error.names_option for error in self.errors)
+        super().__init__("there are several mistakes.", remedy, names_option=names_option)
 
     def __str__(self) -> str:
         listing = "\n".join(map(str, self.errors))
@@ -60,7 +71,7 @@ class OptionError(ZeromeanError):
     """An option of `load` does not fit the input. A reader does not know the option's line, so the runner adds it."""
 
     def __init__(self, fact: str, remedy: str = "", *, cure: dict[str, Any] | None = None) -> None:
-        super().__init__(fact, remedy, place="load", cure=cure)
+        super().__init__(fact, remedy, place="load", cure=cure, names_option=True)
 
 
 class BadInput(ZeromeanError):

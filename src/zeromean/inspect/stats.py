@@ -96,7 +96,10 @@ def measure(load: Load, engine: Runner) -> Stats:
     if not pooled or not (names := scanning.numeric(source.schema)):
         holds = f"{amount} of {listed(source.schema)}" if source.schema else amount
         raise ZeromeanError(
-            f"has no numbers to measure, but {holds}.", "See `decimal` and `missing` in load.", place=path
+            f"has no numbers to measure, but {holds}.",
+            "See `decimal` and `missing` in load.",
+            place=path,
+            names_option=True,
         )
     if rest := [name for name, column in source.schema.items() if column.kind != "number"]:
         notes.append(f"Not numbers: {listed(rest)}.")
@@ -181,7 +184,10 @@ def _image_figures(pooled: dict[Kind, Moments], path: str) -> tuple[dict[str, An
     types, counts = {dtype for dtype, _ in pooled}, {channels for _, channels in pooled}
     if len(counts) > 1 and counts != {1, 3}:
         raise ZeromeanError(
-            f"has images of {listed(sorted(counts))} channels.", "Choose some with `bands`.", place=path
+            f"has images of {listed(sorted(counts))} channels.",
+            "Choose some with `bands`.",
+            place=path,
+            names_option=True,
         )
     if (with_levels := types & FULL_SCALE.keys()) and types - with_levels:
         raise ZeromeanError(

@@ -139,7 +139,7 @@ def _check_fit(kind: str, shown: str, context: Context) -> None:
         remedy = (
             f"If its rows name the files, give load their pattern, as in `files: {{{images[0]}: 'jpeg/{{name}}.jpg'}}`."
         )
-        raise ZeromeanError(f"{shown} holds a table, but the saved fit is for images.", remedy)
+        raise ZeromeanError(f"{shown} holds a table, but the saved fit is for images.", remedy, names_option=True)
     if kind != "table" and not any(column.shape for column in context.expected.values()):
         holds = "arrays" if kind == "array" else "images"
         raise ZeromeanError(f"{shown} holds {holds}, but the saved fit is for a table.")

@@ -91,7 +91,9 @@ class ListedSource(Source):
         has_cells = any(not column.shape and column.role == "feature" for column in self.schema.values())
         if any(expected[name].shape for name in needed) or (needed and (has_cells or not context.one_split)):
             remedy = "Give load the `files`, `labels` or `join` that the fit had."
-            raise ZeromeanError(f"has no column {listed(needed)}, which the saved fit needs.", remedy, place=shown)
+            raise ZeromeanError(
+                f"has no column {listed(needed)}, which the saved fit needs.", remedy, place=shown, names_option=True
+            )
         if needed:
             self.notes.append(f"the input has no {listed(needed)}, so only the pictures are transformed")
         for name in absent:

@@ -55,7 +55,9 @@ class LookupTable:
             read[number] = list(source.pieces[number].read(findings[number]))
         self._folder, faults = source.pieces[0].folder, [fault for found in findings for fault in found.faults]
         if faults and load.on_error == "fail":
-            raise ZeromeanError(faults[0].fact, faults[0].remedy, place=self._folder + faults[0].place())
+            raise ZeromeanError(
+                faults[0].fact, faults[0].remedy, place=self._folder + faults[0].place(), names_option=True
+            )
         if faults:  # a row that loses its partner this way is an error of its own
             self.notes.append(f"bad rows of the table were skipped: {listed(fault.place() for fault in faults)}")
         if not (located := [pair for pairs in read for pair in pairs]):
@@ -81,7 +83,9 @@ class LookupTable:
             if differing:
                 key = texts[row].as_py()
                 fact = f"{key!r} is there twice, first at {self._place(first)}, with another {listed(differing)}."
-                raise ZeromeanError(fact, "Keep one row for each, or `drop` what differs.", place=self._place(row))
+                raise ZeromeanError(
+                    fact, "Keep one row for each, or `drop` what differs.", place=self._place(row), names_option=True
+                )
         kept = np.flatnonzero(has_key & is_first)
         self.rows, self.keys = self.rows.take(kept), texts.take(arrow.from_numpy(kept))
         self._locators.clear()  # they hold the files' text

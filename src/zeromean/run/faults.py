@@ -38,4 +38,4 @@ def _listing(job: Job, faults: Sequence[tuple[str, Fault]], remedy: str, is_comp
         noun = "files" if faults[0][1].line is None else "rows"
         shown = f", the first {_SHOWN} above" if len(faults) > _SHOWN else ""
         remedy = f"There are {count} bad {noun}{shown}. {remedy}"
-    return Mistakes(errors, remedy)
+    return Mistakes(errors, remedy, names_option=True)

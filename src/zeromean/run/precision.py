@@ -31,6 +31,7 @@ def check_integers(job: Job) -> None:
             raise ZeromeanError(
                 f"column {name!r} holds integers too large for float64, in which stages compute.",
                 "Leave it out of those stages with `except`, or in load make it the `id` or give it the type text.",
+                names_option=True,
             )
 
 

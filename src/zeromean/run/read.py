@@ -122,5 +122,7 @@ def settle_plan(job: Job) -> None:
     if job.saved and job.plan.ready:
         unfitted = [name for step in job.plan.ready for name in step.names]
         raise ZeromeanError(
-            f"the saved fit has nothing for {listed(unfitted)}.", "Give them their earlier types, with `types` in load."
+            f"the saved fit has nothing for {listed(unfitted)}.",
+            "Give them their earlier types, with `types` in load.",
+            names_option=True,
         )

@@ -190,7 +190,9 @@ def _column(stacks: list[Stack], saved: Column | None) -> Column:
         return column
     if (saved.axes, saved.shape[-1:]) != (column.axes, column.shape[-1:]):
         fact = f"its rows are {column.shape}, but the saved fit is for {saved.shape}."
-        raise ZeromeanError(fact, "Check the array and `layout`.", place=first.folder + first.array.name)
+        raise ZeromeanError(
+            fact, "Check the array and `layout`.", place=first.folder + first.array.name, names_option=True
+        )
     if saved.is_dense and np.dtype(saved.dtype).kind == "f":
         return column.but(dtype=saved.dtype, range=saved.range, full_scale=saved.full_scale)
     if saved.is_dense and dtype != saved.dtype:

@@ -45,7 +45,12 @@ def list_images(stacks: list[Stack], notes: list[str], max_pixels: int) -> Runs:
         name, count = stack.array.name, stack.array.shape[0]
         height, width, _ = stack.row_shape
         if height * width > max_pixels:
-            raise ZeromeanError(f"its images are {height} x {width}.", "If that is so, raise `max-pixels`.", place=name)
+            raise ZeromeanError(
+                f"its images are {height} x {width}.",
+                "If that is so, raise `max-pixels`.",
+                place=name,
+                names_option=True,
+            )
         files, ids = by_split[stack.split], numbered(name, 0, count)
         files.stacks[name] = stack
         run = Run(stack.split, stack.folder, ids, [None] * count, {"image": (files, ids)})

@@ -67,7 +67,7 @@ class LabelFinder:
             found = self.by_name(stack)
         if len(found) > 1:
             fact = f"{listed(array.name for array in found)} could be its labels."
-            raise ZeromeanError(fact, "Name one in `labels`.", place=stack.name)
+            raise ZeromeanError(fact, "Name one in `labels`.", place=stack.name, names_option=True)
         if found and (found[0].shape[:1] != stack.shape[:1] or len(found[0].shape) > 2):
             fact = f"is {found[0].shape}, but {stack.name} has {stack.shape[0]:,} rows."
             raise ZeromeanError(fact, "Give each one label, or one vector.", place=found[0].name)

@@ -80,5 +80,5 @@ def _are_stacks(load: Load, listings: list[Listing], context: Context) -> bool:
         remedy = (
             "For a stack, set `layout: nhw`. For one image a file, name them by a pattern, as in `path: '{name}.npy'`."
         )
-        raise ZeromeanError(fact, remedy, place=listing.folder + cubes[0].name)
+        raise ZeromeanError(fact, remedy, place=listing.folder + cubes[0].name, names_option=True)
     return False

@@ -74,7 +74,7 @@ def _holding_rows(arrays: list[StoredArray], listing: Listing, load: Load) -> li
             return _without_labels(fitting, load) if axis_counts == (2,) else fitting
     fact = f"`layout: {load.layout}` fits no array" if load.layout else "has no stack of images or vectors"
     remedy = "Give `layout` one letter for each axis, as in `nc`, `ntc` or `ndhwc`, and no n if a file is one sample."
-    raise ZeromeanError(f"{fact}: {shapes_of(named)}.", remedy, place=listing.shown)
+    raise ZeromeanError(f"{fact}: {shapes_of(named)}.", remedy, place=listing.shown, names_option=True)
 
 
 def _without_labels(matrices: list[StoredArray], load: Load) -> list[StoredArray]:
@@ -105,7 +105,7 @@ def _splits(arrays: list[StoredArray], listing: Listing, one_split: bool) -> lis
         rivals = [array for array, place in zip(arrays, places, strict=True) if place == commonest]
         remedy = f"Name one, as in `path: {listing.folder}{rivals[0].file}/{rivals[0].key}`."
         fact = f"{listed(array.name for array in rivals)} could all be the rows."
-        raise ZeromeanError(fact, remedy, place=listing.shown)
+        raise ZeromeanError(fact, remedy, place=listing.shown, names_option=True)
     return [split for _, split in places]
 
 
@@ -127,7 +127,9 @@ def _check_no_class_folders(arrays: Sequence[StoredArray], finder: LabelFinder, 
     if len(folders) > 1 and len(first.shape) < 4 and not finder.by_name(first):
         sample, stack = ("`chw` or `hwc`", "nhw") if len(first.shape) == 3 else ("`hw`, `tc` or `ct`", "nc")
         remedy = f"Set `layout` in load: {sample} for one sample of its folder's class, or `{stack}` for a stack."
-        raise ZeromeanError(f"the shape {first.shape} could be one sample or many.", remedy, place=first.name)
+        raise ZeromeanError(
+            f"the shape {first.shape} could be one sample or many.", remedy, place=first.name, names_option=True
+        )
 
 
 def _layout_of(array: StoredArray, load: Load) -> ArrayLayout:
@@ -142,11 +144,11 @@ def _layout_of(array: StoredArray, load: Load) -> ArrayLayout:
         if array.shape[2] <= FEW_CHANNELS < min(array.shape[:2]) // FEW_CHANNELS:
             fact = f"the shape {array.shape} does not look like (count, height, width)."
             remedy = "Set `layout` in load: `hwc` for one image, `ntc` for signals, or `nhw` for images that narrow."
-            raise ZeromeanError(fact, remedy, place=array.name)
+            raise ZeromeanError(fact, remedy, place=array.name, names_option=True)
         return ArrayLayout("nhw")
     may_be_first, may_be_last = array.shape[1] <= FEW_CHANNELS, array.shape[3] <= FEW_CHANNELS
     if may_be_first == may_be_last:
         fact = f"in the shape {array.shape} the channels could be first or last."
         remedy = "Set `layout` in load: `nchw`, `nhwc`, or `ndhw` for volumes."
-        raise ZeromeanError(fact, remedy, place=array.name)
+        raise ZeromeanError(fact, remedy, place=array.name, names_option=True)
     return ArrayLayout("nchw" if may_be_first else "nhwc")

@@ -32,12 +32,14 @@ def open_annotations(path: str, context: Context) -> Annotations:
         return Voc(listing.tree, Names.of(names))
     if len(names) > 1:
         remedy = "Name one, or one for each split, as in `boxes: {train: train.json, val: val.json}`."
-        raise ZeromeanError(f"holds the COCO files {listed(names)}.", remedy, place=listing.shown)
+        raise ZeromeanError(f"holds the COCO files {listed(names)}.", remedy, place=listing.shown, names_option=True)
     shown = storage.shown(f"{listing.tree.root}/{names[0]}")
     try:
         with listing.tree.open(names[0]) as file:
             return Coco(file, shown)
     except OSError as error:
-        raise ZeromeanError(f"cannot be read: {error.strerror}.", "Check `boxes`.", place=shown) from None
+        raise ZeromeanError(
+            f"cannot be read: {error.strerror}.", "Check `boxes`.", place=shown, names_option=True
+        ) from None
     except BadInput as error:
         raise ZeromeanError(error.fact, error.remedy, place=shown) from None

@@ -79,7 +79,7 @@ def _pair(ids: list[str], runs: list[Run], annotations: Annotations, classes: tu
     paired = set(places) - {None}
     if not paired:
         fact = f"has boxes for none of the pictures. It names {listed(names, 2)}, and they are {listed(ids, 2)}."
-        raise ZeromeanError(fact, "Check `path` and `boxes`.", place=shown)
+        raise ZeromeanError(fact, "Check `path` and `boxes`.", place=shown, names_option=True)
     files, cells = annotations.file_set(classes), ("" if place is None else names[place] for place in places)
     for run in runs:
         run.files["boxes"] = files, Names.of(islice(cells, len(run.ids)))

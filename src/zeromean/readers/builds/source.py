@@ -65,7 +65,7 @@ def _check_classes(schemas: list[Schema], shown: str) -> None:
     for name in schemas[0]:
         if len({schema[name].names for schema in schemas if name in schema and schema[name].names}) > 1:
             fact = f"the numbers in {name!r} stand for other names than in the other build or the saved fit."
-            raise ZeromeanError(fact, "Build both with the same classes, or `drop` it.", place=shown)
+            raise ZeromeanError(fact, "Build both with the same classes, or `drop` it.", place=shown, names_option=True)
 
 
 def _file_sets(root: str, build: Build, names: list[str]) -> dict[str, PartCells]:

@@ -119,7 +119,9 @@ def _common_full_scale(full_scales: dict[int, str], saved: Column | None) -> int
         for full_scale, name in full_scales.items():
             if full_scale not in (0, saved.full_scale):
                 fact = f"the saved fit has white at {saved.full_scale}, but {name} at {full_scale}."
-                raise ZeromeanError(fact, "Build with `depth: 16` in load, which brings every file to one depth.")
+                raise ZeromeanError(
+                    fact, "Build with `depth: 16` in load, which brings every file to one depth.", names_option=True
+                )
     return saved.full_scale
 
 
@@ -133,9 +135,11 @@ def _common_kind(kinds: dict[tuple[str, int], str], saved: Column | None, is_ima
             remedy = "Convert them to one type, or name a folder with one."
             if {dtype, other_dtype} == {"uint8", "uint16"} and is_image and not saved:
                 remedy = "Set `depth: 8` or `depth: 16` in load."
-            raise ZeromeanError(f"{first} holds {dtype}, but {name} holds {other_dtype}.", remedy)
+            raise ZeromeanError(f"{first} holds {dtype}, but {name} holds {other_dtype}.", remedy, names_option=True)
         may_widen = is_image and {other_channels, channels} == {1, 3} and not (saved and other_channels > channels)
         if other_channels != channels and not may_widen:
             fact = f"{first} has {channels} channels, but {name} has {other_channels}."
-            raise ZeromeanError(fact, "Set `bands`." if is_image else "Give every array the same channels.")
+            raise ZeromeanError(
+                fact, "Set `bands`." if is_image else "Give every array the same channels.", names_option=True
+            )
     return dtype, max(channels for _, channels in kinds)

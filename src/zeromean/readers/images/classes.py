@@ -66,4 +66,4 @@ def _partly_labelled(runs: Sequence[Run]) -> ZeromeanError:
         run.folder + name for run in runs for name, label in zip(run.ids, run.labels, strict=True) if label is None
     ]
     fact = f"there is no label for {listed(loose, 3)}, but other images of {runs[0].split} have one."
-    return ZeromeanError(fact, UNLABELLED[1])
+    return ZeromeanError(fact, UNLABELLED[1], names_option=True)

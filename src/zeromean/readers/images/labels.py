@@ -94,7 +94,9 @@ def _places(table: "LookupTable", key: str, ids: list[str], found: Runs) -> list
     places = partners(ids, names)
     if not (matched := len(places) - places.count(None)):
         example = f"{next(iter(names), '')!r} fits none, or several, of names like {ids[0]!r}"
-        raise ZeromeanError(f"column {key!r} names no image: {example}.", "Check `id` in `labels`.", place=table.path)
+        raise ZeromeanError(
+            f"column {key!r} names no image: {example}.", "Check `id` in `labels`.", place=table.path, names_option=True
+        )
     found.notes += table.notes
     if matched < len(names):
         found.notes.append(f"rows of the label table that name no image: {len(names) - matched:,}")

@@ -197,7 +197,9 @@ def _text(content: bytes | BadInput, place: str) -> str:
     try:
         return content.decode()
     except UnicodeDecodeError:
-        raise ZeromeanError("is not UTF-8 text.", "Save it so, or `drop` its column.", place=place) from None
+        raise ZeromeanError(
+            "is not UTF-8 text.", "Save it so, or `drop` its column.", place=place, names_option=True
+        ) from None
 
 
 class _Arrays(NamedTuple):

@@ -46,7 +46,7 @@ def question(place: str, fact: str, readings: Iterable[Reading]) -> ZeromeanErro
             without = f", without {listed(left_out, 1)}" if left_out else ""
             lines.append(f"For {gives}{without}, give `load`:")
             lines += [f"  {yaml_line(option, value)}" for option, value in options.items()]
-    return ZeromeanError(fact, storage.redacted("\n  ".join(lines)), place=storage.redacted(place))
+    return ZeromeanError(fact, storage.redacted("\n  ".join(lines)), place=storage.redacted(place), names_option=True)
 
 
 def yaml_line(option: str, value: object) -> str:

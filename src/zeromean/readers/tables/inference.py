@@ -118,7 +118,7 @@ def _common_type(name: str, types: list[pa.DataType]) -> pa.DataType:
     except pa.ArrowException:
         kinds = " and ".join(map(str, types))
         remedy = f"Set `types: {{{as_key(name)}: text}}`, or `drop` it."
-        raise ZeromeanError(f"column {name!r} holds {kinds}.", remedy) from None
+        raise ZeromeanError(f"column {name!r} holds {kinds}.", remedy, names_option=True) from None
 
 
 def decimal_marks(

@@ -98,9 +98,13 @@ class Matcher:
             if split != "train" and not (extra or context.expected or self._load.target):
                 cure = {"target": needed[0] if len(needed) == 1 else needed}
                 remedy = f"If that is what to predict, set `target: {needed}`. Otherwise add it, or `drop` it in load."
-            raise ZeromeanError(f"has no column {listed(needed)}.", remedy, place=file, cure=cure)
+            raise ZeromeanError(
+                f"has no column {listed(needed)}.", remedy, place=file, cure=cure, names_option=not context.expected
+            )
         if extra and context.expected is None:
-            raise ZeromeanError(f"has {listed(extra)}, unlike {self._first_file}. `drop` that in load.", place=file)
+            raise ZeromeanError(
+                f"has {listed(extra)}, unlike {self._first_file}. `drop` that in load.", place=file, names_option=True
+            )
 
 
 def free_name(name: str, taken: Sequence[str]) -> str:

@@ -26,7 +26,7 @@ class BadLine(ZeromeanError):
 
     def in_file(self, file: str) -> ZeromeanError:
         place = f"{file}:{self.line}" if self.line else file
-        return ZeromeanError(self.fact, self.remedy, place=place, cure=self.cure)
+        return ZeromeanError(self.fact, self.remedy, place=place, cure=self.cure, names_option=True)
 
 
 def choices(readings: dict[str, str]) -> str:

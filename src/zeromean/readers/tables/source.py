@@ -115,7 +115,7 @@ class TableSource(Source):
         """The start of a JSON file gave no column."""
         for fault in self._first.findings.faults:
             folder = self._place.removesuffix(fault.name)
-            raise ZeromeanError(fault.fact, fault.remedy, place=folder + fault.place())
+            raise ZeromeanError(fault.fact, fault.remedy, place=folder + fault.place(), names_option=True)
 
     def _check_options(self, names: Sequence[str]) -> None:
         if self._unchecked:
