@@ -31,13 +31,21 @@ def died(tasks: Sequence[object]) -> ZeromeanError:
 
 
 class Runner(Engine, Protocol):
-    """An engine with the further methods that a whole build needs."""
+    """An engine with all that a whole build needs. The defaults are right for one that stays in this process."""
 
     #: Whether workers may be on other machines.
-    is_remote: bool
+    is_remote: bool = False
+
+    def isolate(self, tasks: int) -> None:
+        return
+
+    def check_input(self, location: str) -> None:
+        return
 
     def check_reach(self, folder: str) -> None:
         """Refuses to go on if a worker would not see what is written in this folder."""
+        return
 
     def stop(self) -> None:
         """Ends all work. Nothing is written after it returns."""
+        return

@@ -14,11 +14,11 @@ from itertools import islice
 from typing import Self, cast
 
 from zeromean.core.source import Result, Task
-from zeromean.engines import Progress, died, guarded, silent
+from zeromean.engines import Progress, Runner, died, guarded, silent
 from zeromean.system import cancel, downloads, limits, platform, quiet, signals
 
 
-class LocalEngine:
+class LocalEngine(Runner):
     """The engine for one machine.
 
     Args:
@@ -26,8 +26,6 @@ class LocalEngine:
         progress: Shows how far each pass has got.
         owns_process: Allows forking, which starts workers at once but is safe only in zeromean's own command.
     """
-
-    is_remote = False
 
     def __init__(self, workers: int | None = None, progress: Progress = silent, owns_process: bool = False) -> None:
         self.workers, self._progress, self._owns_process = workers or limits.cores(), progress, owns_process
@@ -46,12 +44,6 @@ class LocalEngine:
     @property
     def forks(self) -> bool:
         return self._owns_process and platform.can_fork()
-
-    def check_reach(self, folder: str) -> None:
-        """Every worker is on this machine."""
-
-    def check_input(self, location: str) -> None:
-        """Every worker is on this machine."""
 
     def stop(self) -> None:
         self._is_isolated, self._processes = False, None

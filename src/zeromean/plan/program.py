@@ -14,7 +14,7 @@ from zeromean.geometry.chain import Chain
 from zeromean.geometry.sample import Sample, from_batch, to_batch
 from zeromean.plan.output import Output
 from zeromean.plan.step import Step
-from zeromean.plan.values import Values
+from zeromean.plan.values import TensorValues, Values
 
 Observer = Callable[[Step, Batch], None]
 
@@ -50,7 +50,8 @@ class Program:
                 is_last = read_later.isdisjoint(first.names) and is_scaled
                 if is_last:
                     written.update(first.names)
-                actions.append(Values.of(run, output if is_last else None))
+                kind = TensorValues if first.column.shape else Values
+                actions.append(kind(run, output if is_last else None))
             elif isinstance(first.stage, TableStage):
                 given = [name for name in first.needed if on_train or name not in KEYS]
                 actions.append(partial(_apply_table_step, first, given))

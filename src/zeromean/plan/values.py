@@ -16,17 +16,14 @@ _LOOKUPS = 1 << 16  # values at a time: np.take widens its indices to 64 bits
 
 
 class Values:
-    """Applies consecutive value steps on the same columns. With an `output`, the result has the written dtype."""
+    """Applies consecutive value steps on the same scalar columns. With an `output`, it gives the written dtype."""
 
     def __init__(self, steps: Sequence[Step], output: Output | None) -> None:
         self.steps, self.output, self.names = steps, output, steps[0].names
         self.columnwise = all(step.columnwise for step in steps)
         #: The steps that are not elementwise, until a check has shown that they treat each row independently.
         self._unproven = {id(step) for step in steps if not step.columnwise}
-
-    @staticmethod
-    def of(steps: Sequence[Step], output: Output | None) -> "Values":
-        return (_Tensor if steps[0].column.shape else _Scalars)(steps, output)
+        self._narrow: dict[int, list[Values]] = {}
 
     def __call__(self, batch: Batch) -> Batch:
         batch.columns.update(self.results(batch))
@@ -36,7 +33,23 @@ class Values:
         return batch
 
     def results(self, batch: Batch) -> dict[str, Array]:
-        raise NotImplementedError
+        results: dict[str, Array] = {}
+        groups = self.groups_of(batch)
+        for part in self._parts(len(batch)):
+            results.update(zip(part.names, part.evaluated(batch.floats(part.names), groups).T, strict=True))
+        return results
+
+    def _parts(self, rows: int) -> list["Values"]:
+        """Divides the work into groups of a few columns, so that their values stay in the processor's cache."""
+        most = max(_CACHED_VALUES // max(rows, 1), 1)
+        width = 2 ** (most.bit_length() - 1)  # a power of two, so that batches of similar sizes share their groups
+        if width >= len(self.names) or not self.columnwise:
+            return [self]
+        if width not in self._narrow:
+            groups = (self.names[start : start + width] for start in range(0, len(self.names), width))
+            narrowed = ([step.narrowed(names) for step in self.steps] for names in groups)
+            self._narrow[width] = [Values(steps, self.output) for steps in narrowed]
+        return self._narrow[width]
 
     def groups_of(self, batch: Batch) -> list[Array | None]:
         """For each step that has parameters by group, the group of each row."""
@@ -61,32 +74,9 @@ def _check_rows_are_independent(step: Step, row: Floats, result_in_batch: Floats
         raise ZeromeanError(fact, "Learn what it needs of the other rows with `needs` and `fit`.", place=step.place)
 
 
-class _Scalars(Values):
-    def __init__(self, steps: Sequence[Step], output: Output | None) -> None:
-        super().__init__(steps, output)
-        self._narrow: dict[int, list[Values]] = {}
+class TensorValues(Values):
+    """The same for one tensor column."""
 
-    def results(self, batch: Batch) -> dict[str, Array]:
-        results: dict[str, Array] = {}
-        groups = self.groups_of(batch)
-        for part in self._parts(len(batch)):
-            results.update(zip(part.names, part.evaluated(batch.floats(part.names), groups).T, strict=True))
-        return results
-
-    def _parts(self, rows: int) -> list[Values]:
-        """Divides the work into groups of a few columns, so that their values stay in the processor's cache."""
-        most = max(_CACHED_VALUES // max(rows, 1), 1)
-        width = 2 ** (most.bit_length() - 1)  # a power of two, so that batches of similar sizes share their groups
-        if width >= len(self.names) or not self.columnwise:
-            return [self]
-        if width not in self._narrow:
-            groups = (self.names[start : start + width] for start in range(0, len(self.names), width))
-            narrowed = ([step.narrowed(names) for step in self.steps] for names in groups)
-            self._narrow[width] = [Values(steps, self.output) for steps in narrowed]
-        return self._narrow[width]
-
-
-class _Tensor(Values):
     def __init__(self, steps: Sequence[Step], output: Output | None) -> None:
         super().__init__(steps, output)
         #: The steps that were fitted pixel by pixel, each with its height and width.

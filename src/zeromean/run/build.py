@@ -10,10 +10,10 @@ from zeromean.engines.local import LocalEngine
 from zeromean.plan.passes import Pass
 from zeromean.publish import claim
 from zeromean.record import files, manifest
-from zeromean.record.manifest import File, Manifest, Split
+from zeromean.record.manifest import File, Manifest
 from zeromean.record.params import ParamsFile
 from zeromean.routing.pipeline import Pipeline
-from zeromean.run import chunks, held_out, space, workspace
+from zeromean.run import chunks, held_out, sizes, space, workspace
 from zeromean.run.cache import open_cache
 from zeromean.run.fingerprint import Identity, inputs_of
 from zeromean.run.job import Job, SavedFit, open_job
@@ -81,30 +81,22 @@ def run_pass(job: Job, next_pass: Pass) -> None:
         carry_out(job)
 
 
+def params_of(job: Job) -> ParamsFile:
+    train_rows = job.saved.params.train_rows if job.saved else chunks.count(job.splits.get("train", []))
+    return ParamsFile.of(job.pipeline, job.plan, sizes.written_schema(job), job.source.found, train_rows)
+
+
 def _repays_processes(engine: Runner, pieces: int, columns: int) -> bool:
     """Whether the Python work for each piece and column, which threads cannot overlap, outweighs starting processes."""
     cost_of_starting = 200 if isinstance(engine, LocalEngine) and engine.forks else 5000
     return (pieces - 1) * max(columns, 16) > cost_of_starting
 
 
-def _split_record(job: Job, name: str, rows: int) -> Split:
-    return Split(
-        rows,
-        classes=job.classes.get(name, {}),
-        dropped=job.dropped.get(name, {}),
-        boxes=job.boxes.get(name, {}),
-        dropped_rows=job.dropped_rows.get(name, []),
-        conflicts=job.conflicts.get(name),
-    )
-
-
 def _write_records(job: Job, identity: Identity) -> tuple[ParamsFile, Manifest]:
     """Writes every record but the manifest, which publishing writes last."""
     inputs, input_list = manifest.digest_inputs(inputs_of(job), f"{job.staging}/{files.INPUTS}")
     skipped, skip_list = manifest.list_skipped(job.faults, job.staging)
-    rows = {name: chunks.count(pieces) for name, pieces in job.splits.items()}
-    train_rows = job.saved.params.train_rows if job.saved else rows.get("train", 0)
-    params = files.encoded(ParamsFile.of(job.pipeline, job.plan, job.written, job.source.found, train_rows))
+    params = files.encoded(params_of(job))
     records = {files.PARAMS: params}
     if job.comparison:
         records[files.DRIFT] = files.encoded(job.comparison)
@@ -116,7 +108,7 @@ def _write_records(job: Job, identity: Identity) -> tuple[ParamsFile, Manifest]:
         libraries=identity.libraries,
         plugins=job.pipeline.plugins,
         inputs=inputs,
-        splits={name: _split_record(job, name, count) for name, count in rows.items()},
+        splits={name: job.split_records[name] for name in job.splits},
         skipped=skipped,
         duplicates=job.duplicates,
         notes=job.notes,

@@ -1,7 +1,7 @@
 """The pass that compares new data with train: its gaps, its unseen values, and its shift and spread."""
 
 from collections.abc import Iterable, Mapping
-from functools import reduce
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -88,13 +88,8 @@ class _Categories(NamedTuple):
         return _CategoryTally(counts, missing=arrow.text(loaded.columns[self.name]).null_count)
 
 
-class _Task(NamedTuple):
-    pieces: list[Rows]
-    columns: list[_Numbers | _Categories]
-
-
-def _tally(task: _Task) -> list[Any]:
-    return [column.tally(task.pieces) for column in task.columns]
+def _tally(columns: list[_Numbers | _Categories], pieces: list[Rows]) -> list[Any]:
+    return [column.tally(pieces) for column in columns]
 
 
 def run(job: Job) -> None:
@@ -106,8 +101,7 @@ def run(job: Job) -> None:
     except (LookupError, TypeError, ValueError) as error:
         raise files.damaged(files.PARAMS, f"its figures of train: {error}") from None
     spans = chunks.spans(job.splits["train"], _TASK_BYTES) if columns else []
-    tasks = [_Task(span, columns) for span in spans]
-    totals: list[Any] = reduce(_merged, job.engine.map("compare", _tally, tasks), [])
+    totals: list[Any] = reduce(_merged, job.engine.map("compare", partial(_tally, columns), spans), [])
     job.comparison = Comparison(rows, {})
     for column, total in zip(columns, totals, strict=True):
         found = _figures(column, total, params, job.plan, rows)

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
@@ -32,14 +31,9 @@ def _read_content_keys(span: list[Rows]) -> Array:
     return np.concatenate([_content_keys(batch) for batch in chunks.read(span, [CONTENT])])
 
 
-class _Task(NamedTuple):
-    divider: Divider
-    rows: Rows
-    marker: Marker
-
-
-def _survey(task: _Task) -> tuple[Array, Array, Array]:
-    return _read_content_keys([task.rows]), task.divider.draws(task.rows), task.marker(task.rows).astype(np.uint8)
+def _survey(divider: Divider, task: tuple[Rows, Marker]) -> tuple[Array, Array, Array]:
+    rows, marker = task
+    return _read_content_keys([rows]), divider.draws(rows), marker(rows).astype(np.uint8)
 
 
 def _fixed_marks(marks: Array, rows: Rows) -> Array:
@@ -48,8 +42,8 @@ def _fixed_marks(marks: Array, rows: Rows) -> Array:
 
 def kept_together(engine: Engine, divider: Divider, runs: list[Rows], markers: Sequence[Marker]) -> list[Marker]:
     """New markers that send each copy, with its group, to the split of the first copy. No other row moves."""
-    tasks = [_Task(divider, rows, marker) for rows, marker in zip(runs, markers, strict=True)]
-    contents, draws, marks = map(np.concatenate, zip(*engine.map("copies", _survey, tasks), strict=True))
+    surveys = engine.map("copies", partial(_survey, divider), list(zip(runs, markers, strict=True)))
+    contents, draws, marks = map(np.concatenate, zip(*surveys, strict=True))
     if divider.split.group is None:
         marks = marks[_first_rows(contents)]
     else:

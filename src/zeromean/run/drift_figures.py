@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from zeromean.core.batch import Array
-from zeromean.core.errors import BadValues
 from zeromean.core.stage import Coverage
+from zeromean.plan.profile import Profile
 from zeromean.record.comparison import Figures
 from zeromean.run import p_values
 from zeromean.summaries import Moments
@@ -26,9 +26,7 @@ def of_numbers(profile: Mapping[str, Any], train_rows: int, new: Moments, outsid
         "missing": p_values.of_shares(missing_in_train, train_rows, missing, rows),
         "out-of-range": _of_excess(expected, train_rows, out_of_range, rows),
     }
-    train_draws, draws = train_rows * train["count"] / train_values, rows * new.count / values
-    before = _channels(train_draws, train["mean"], train["std"], train["min"], train["max"])
-    after = _channels(draws, new.mean, _std(new), new.min, new.max)
+    before, after = _channels(train, train_rows), _channels(Profile().fit(new), rows)
     pairs = [(old, now) for old, now in zip(before, after, strict=True) if old.std > 0 and now.std >= 0]
     shift = spread = None
     if pairs:
@@ -46,15 +44,10 @@ def of_numbers(profile: Mapping[str, Any], train_rows: int, new: Moments, outsid
     )
 
 
-def _channels(*figures: Array) -> list[p_values.Sample]:
+def _channels(profile: Mapping[str, Array], rows: int) -> list[p_values.Sample]:
+    draws = rows * profile["count"] / (profile["count"] + profile["missing"])
+    figures = draws, profile["mean"], profile["std"], profile["min"], profile["max"]
     return [p_values.Sample(*channel) for channel in zip(*(values.tolist() for values in figures), strict=True)]
-
-
-def _std(moments: Moments) -> Array:
-    try:
-        return moments.std()
-    except BadValues:
-        return np.full_like(moments.mean, np.nan)
 
 
 def of_categories(train: Coverage, missing_in_train: float | None, counts: Array, missing: int, rows: int) -> Figures:

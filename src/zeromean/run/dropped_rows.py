@@ -55,11 +55,11 @@ class DroppedRows:
             return {"stage": self._word} | of_row | of_original
 
         for split, pairs in self._first.items():
-            job.dropped_rows.setdefault(split, []).extend(entry(*pair) for pair in pairs)
+            job.split_records[split].dropped_rows.extend(entry(*pair) for pair in pairs)
         for split, conflicting in conflicts.items():
-            before = job.conflicts.get(split, Listed(0, []))
+            before = job.split_records[split].conflicts or Listed(0, [])
             entries = [entry(*pair) for pair in conflicting[:_NAMED].tolist()]
-            job.conflicts[split] = Listed(before.count + len(conflicting), before.first + entries)
+            job.split_records[split].conflicts = Listed(before.count + len(conflicting), before.first + entries)
 
     def _conflicts(self) -> dict[str, Array]:
         if not self._copies or not self._label:

@@ -6,9 +6,9 @@ from contextlib import contextmanager
 
 from zeromean.core.errors import plugin_faults
 from zeromean.core.source import Result, Task
-from zeromean.record.params import ParamsFile
+from zeromean.engines import Runner
 from zeromean.routing.pipeline import Pipeline
-from zeromean.run import chunks, held_out, precision, sizes
+from zeromean.run import held_out, precision
 from zeromean.run.build import run_pass
 from zeromean.run.chunks import Rows
 from zeromean.run.job import Job, open_job
@@ -18,10 +18,8 @@ from zeromean.system import in_memory, limits
 _UNNEEDED = ("fingerprint", "shuffle", "write")
 
 
-class Threads:
+class Threads(Runner):
     """An engine that stays in this process, since no other would see the work files."""
-
-    is_remote = False
 
     def map(self, label: str, work: Callable[[Task], Result], tasks: Sequence[Task]) -> Iterator[Result]:
         if len(tasks) <= 2:  # a small table, for which threads would only take turns
@@ -29,18 +27,6 @@ class Threads:
             return
         with ThreadPoolExecutor(limits.cores()) as pool:
             yield from pool.map(work, tasks)
-
-    def isolate(self, tasks: int) -> None:
-        pass
-
-    def check_input(self, location: str) -> None:
-        pass
-
-    def check_reach(self, folder: str) -> None:
-        pass
-
-    def stop(self) -> None:
-        pass
 
 
 @contextmanager
@@ -57,8 +43,3 @@ def fitted(pipeline: Pipeline) -> Iterator[tuple[Job, list[Rows]]]:
                 loaded = [rows for pieces in job.splits.values() for rows in pieces]
         precision.check_integers(job)
         yield job, loaded
-
-
-def params_of(job: Job) -> ParamsFile:
-    train_rows = chunks.count(job.splits.get("train", []))
-    return ParamsFile.of(job.pipeline, job.plan, sizes.written_schema(job), job.source.found, train_rows)

@@ -1,6 +1,7 @@
 """A `Job` is the state that the passes of one run share. Opening one checks the pipeline against the input."""
 
 import math
+from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -13,7 +14,7 @@ from zeromean.plan.planner import Plan, plan
 from zeromean.plan.step import Fits, Step
 from zeromean.readers import open_source
 from zeromean.record.comparison import Comparison
-from zeromean.record.manifest import File, Listed
+from zeromean.record.manifest import File, Listed, Split
 from zeromean.record.params import ParamsFile
 from zeromean.routing.pipeline import Pipeline
 from zeromean.run.cache import Cache, CachedPiece
@@ -79,12 +80,8 @@ class Job:
     #: For the record of the build.
     notes: list[str] = field(default_factory=list)
     duplicates: Listed = field(default_factory=lambda: Listed(0, []))
-    classes: dict[str, dict[str, int]] = field(default_factory=dict)
-    boxes: dict[str, dict[str, int]] = field(default_factory=dict)
-    dropped_rows: dict[str, list[dict[str, str]]] = field(default_factory=dict)
-    conflicts: dict[str, Listed] = field(default_factory=dict)
+    split_records: defaultdict[str, Split] = field(default_factory=lambda: defaultdict(lambda: Split(rows=0)))
     comparison: Comparison | None = None
-    written: Schema = field(default_factory=dict)
     parts: dict[str, File] = field(default_factory=dict)
 
     @property

@@ -15,7 +15,7 @@ from zeromean.plan.deferral import Deferral, deferred_steps
 from zeromean.plan.output import Output
 from zeromean.plan.program import Program
 from zeromean.plan.step import Step, without
-from zeromean.record.manifest import APPLIED, File
+from zeromean.record.manifest import APPLIED, File, Split
 from zeromean.run import chunks, class_counts, copies, gaps, precision, sizes, space
 from zeromean.run.chunks import Rows
 from zeromean.run.job import Job
@@ -49,15 +49,17 @@ def run(job: Job) -> None:
         remedy = "see the stages that drop rows" if name in job.dropped else "raise its share or try another `seed`"
         job.notes.append(f"the split {name} has no rows: {remedy}")
         del job.splits[name]
-    job.written = sizes.written_schema(job)
+    written = sizes.written_schema(job)
     job.duplicates = copies.across_splits(job)
-    job.classes = {split: class_counts.of_rows(job, split) for split in job.splits}
-    job.boxes = {split: class_counts.of_boxes(job, split) for split in job.splits}
+    for split, pieces in job.splits.items():
+        record = job.split_records[split]
+        record.rows, record.dropped = chunks.count(pieces), job.dropped.get(split, {})
+        record.classes, record.boxes = class_counts.of_rows(job, split), class_counts.of_boxes(job, split)
     rows = sum(map(chunks.count, job.splits.values()))
-    output_bytes = space.output_bytes(Output(job.pipeline.write, job.written), job.plan.loaded, rows)
+    output_bytes = space.output_bytes(Output(job.pipeline.write, written), job.plan.loaded, rows)
     space.check_room({job.staging: output_bytes})
 
-    parts, work = {}, _work_by_split(job)
+    parts, work = {}, _work_by_split(job, written)
     for split, pieces in job.splits.items():
         runs = chunks.cut(pieces, _edges(pieces, work[split].output))
         digits = max(5, len(str(len(runs) - 1)))  # so that the names sort in row order
@@ -66,10 +68,10 @@ def run(job: Job) -> None:
             parts[name] = _Part(f"{job.staging}/{name}", rows_of_part, work[split])
     job.parts = dict(zip(parts, job.engine.map("write", _write, list(parts.values())), strict=True))
     if job.applies:  # its one split has no name
-        job.splits, job.classes = {"": job.splits["train"]}, {"": job.classes["train"]}
+        job.splits, job.split_records[""] = {"": job.splits["train"]}, Split(rows, job.split_records["train"].classes)
 
 
-def _work_by_split(job: Job) -> dict[str, _Work]:
+def _work_by_split(job: Job, written: Schema) -> dict[str, _Work]:
     write, plan = job.pipeline.write, job.plan
     deferred = deferred_steps(write, plan.steps, plan.loaded)
     may_pad = any(isinstance(step.stage, Geometry) for step in plan.steps)
@@ -79,7 +81,7 @@ def _work_by_split(job: Job) -> dict[str, _Work]:
     for split in sorted(job.splits, key=lambda split: split != "train"):
         steps, lacking = without(job.remaining, job.lacking(split))
         steps = [step for step in steps if not isinstance(step.stage, RowStage)]
-        schema = {name: column for name, column in job.written.items() if name not in lacking}
+        schema = {name: column for name, column in written.items() if name not in lacking}
 
         # Gaps in a test file do not make train's integers floats. Other splits keep train's type where they can.
         integers = {name: schema[name] for name in schema if gaps.may_become_float(schema[name])}

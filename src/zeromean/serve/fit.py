@@ -9,6 +9,7 @@ from zeromean.core.frames import library_of
 from zeromean.pipeline.reader import read_pipeline
 from zeromean.routing.pipeline import Pipeline
 from zeromean.run import in_memory
+from zeromean.run.build import params_of
 from zeromean.run.job import Job
 from zeromean.serve.transform import Transform
 
@@ -51,4 +52,4 @@ def pipeline_on(table: Any, stages: Sequence[Any], dtype: str, load: dict[str, A
 def transform_of(job: Job) -> Transform:
     """The job's fit, without the rows, and without the steps of `load` that only profiled them."""
     plan = replace(job.plan, steps=tuple(step for step in job.plan.steps if step.stage_index))
-    return Transform(in_memory.params_of(job), replace(job.pipeline, frames={}), plan)
+    return Transform(params_of(job), replace(job.pipeline, frames={}), plan)
