@@ -352,6 +352,11 @@ def test_folders_of_labels_divide_one_folder_of_pictures(project):
     assert built(project, "in") == {1: trained(None, 1), 2: ("val", None, 2)}
 
 
+def test_json_that_only_resembles_coco_is_ignored(project):
+    captions = json.dumps({"images": [{"id": 1, "file_name": "a.png"}], "annotations": [{"caption": "A cat."}]})
+    assert built(add_all(project, tree("a.png") | {"texts.json": captions}), "in") == {1: trained()}
+
+
 def test_pictures_that_show_the_same_are_asked_about_though_numbered(project):
     for number in range(5):
         project.add(f"in/day/{number}.png", encoded(photo(number, (SIDE, SIDE))))
@@ -395,6 +400,11 @@ def test_pictures_that_show_the_same_are_asked_about_though_numbered(project):
 def test_layouts_that_need_no_question(project, names, expected):
     rows = built(add_all(project, tree(names)), "in")
     assert rows == ({number: trained(None, row[2]) for number, row in expected.items()} if "x/" in names else expected)
+
+
+def test_one_picture_in_two_encodings_is_two_samples_if_only_letters_of_the_name_differ(project):
+    add_all(project, {f"{kind}{number}.png": picture(number) for kind in ("basi", "basn") for number in range(4)})
+    assert len(project.build("in").column("id")) == 8
 
 
 def test_lists_of_names_give_the_splits(project):

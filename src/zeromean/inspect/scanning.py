@@ -79,12 +79,12 @@ def scan(
 
 def split_column(load: Load, source: Source, engine: Engine) -> held_out.SplitColumn | None:
     """The column that marks some of the train rows as held out. It asks if some of its values name no split."""
-    names = [] if isinstance(load.path, dict) else held_out.possible_columns(source.schema)
-    if not (names and (names := held_out.suspects(names, _batches(source.preview())))):
+    if isinstance(load.path, dict):
         return None
+    names = held_out.suspects(source.schema, lambda names: _batches(source.preview()))
     train = [piece for piece in source.pieces if piece.split == "train"]
-    values = held_out.merged(engine.map("count", partial(_values_of_piece, names), train))
-    column = held_out.SplitColumn.among(source.schema, values)
+    parts = engine.map("count", partial(_values_of_piece, names), train) if names else ()
+    column = held_out.SplitColumn.among(source.schema, parts)
     if column and None in column.splits.values():
         raise column.error(shown_path(load))
     return column

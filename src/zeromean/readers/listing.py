@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
 from itertools import compress
+from typing import BinaryIO
 
 from zeromean.core.errors import BadInput, OptionError, ZeromeanError
 from zeromean.core.hashing import digest_of
@@ -82,12 +83,14 @@ class Listing:
     def path_of(self, name: str) -> str:
         return f"{self.start}/{name}"
 
+    def open(self, name: str) -> BinaryIO:
+        """One of its files or of the ignored ones, which may lie beside its archives."""
+        return (self.tree if name in (self.tree.members or ()) else Tree(self.tree.root)).open(name)
+
     def read(self, name: str, size: int = -1) -> bytes:
-        """One of its files or of the ignored ones, which may lie beside its archives. `?` if it is unreadable."""
-        tree = self.tree if name in (self.tree.members or ()) else Tree(self.tree.root)
-        with suppress(OSError, BadInput), tree.open(name) as file:
+        with suppress(OSError, BadInput), self.open(name) as file:
             return file.read(size)
-        return b"?"
+        return b"unreadable"
 
 
 def suffix_of(name: str) -> str:

@@ -4,9 +4,9 @@ A fit stops at such a column, `stats` measures only its train rows, and `init` w
 """
 
 import re
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 from functools import partial
-from itertools import islice
 from typing import Any, NamedTuple
 
 from zeromean.core import arrow
@@ -34,8 +34,12 @@ class SplitColumn(NamedTuple):
     splits: dict[str, str | None]
 
     @classmethod
-    def among(cls, schema: Schema, values: dict[str, set[str]]) -> "SplitColumn | None":
-        """The first of these columns whose distinct values mark splits."""
+    def among(cls, schema: Schema, parts: Iterable[dict[str, set[str]]]) -> "SplitColumn | None":
+        """The first column that marks splits, by the `values_in` some parts of a table."""
+        values = defaultdict[str, set[str]](set)
+        for part in parts:
+            for name in part:
+                values[name] |= part[name]
         for name, found in values.items():
             if len(found) <= _MOST_VALUES and (splits := marked_splits(name, sorted(found))):
                 return cls(name, schema[name].kind == "text", splits)
@@ -56,7 +60,9 @@ class SplitColumn(NamedTuple):
         derive = {} if list(names) == list(names.values()) else {"derive": {self.name: expression}}
         return derive | {"split": {"column": self.name}}
 
-    def error(self, place: str, as_feature: str = "`path: {train: PATH}`") -> ZeromeanError:
+    def error(self, place: str, is_frame: bool = False) -> ZeromeanError:
+        as_type = f"`types: {{{self.name}: {'text' if self.is_text else 'number'}}}`"
+        as_feature = as_type if is_frame else "`path: {train: PATH}`"
         fact = f"column {self.name!r} marks rows as {listed(self.held_out)}, and they would be fitted."
         stages = [f"  - {yaml_line(stage, options)}" for stage, options in self.stages().items()]
         lines = ["To hold them out, add after `load`:", *stages, f"If it is just a feature, give `load` {as_feature}."]
@@ -69,22 +75,20 @@ def _split_name(value: str, split: str | None) -> str:
     return re.sub(r"\W+", "-", value.lower()) if is_spelled_out or not split else split
 
 
-def possible_columns(schema: Schema) -> list[str]:
-    """Those of text, and flags such as `is_valid`."""
-    cells = [name for name, column in schema.items() if not column.shape and column.role in ("feature", "key")]
-    return [
-        name for name in cells if schema[name].kind == "text" or (name[:2].lower() == "is" and split_of_cell(name, "1"))
-    ]
+def suspects(schema: Schema, read: Callable[[list[str]], Iterable[Batch]]) -> list[str]:
+    """The columns that are worth reading to their end. Only a table with text or a flag has its first batch `read`."""
+    names = []
+    for name, column in schema.items():
+        is_flag = name[:2].lower() == "is" and split_of_cell(name, "1")
+        if not column.shape and column.role in ("feature", "key") and (column.kind == "text" or is_flag):
+            names.append(name)
+    first = next(iter(read(names)), None) if names else None
 
+    def names_a_split(name: str) -> bool:
+        cells = first.columns[name][:_FIRST_ROWS].to_pylist() if first and name in first.columns else ()
+        return any(split_of_cell(name, str(cell)) for cell in set(cells))
 
-def suspects(names: list[str], batches: Iterable[Batch]) -> list[str]:
-    """Those of the `possible_columns` that are worth reading to their end. It reads one batch at most."""
-    found = [name for name in names if name.lower() in _USUAL_NAMES]
-    for batch in islice(batches, 1 if names else 0):
-        for name in batch.columns.keys() & names:
-            cells = set(batch.columns[name][:_FIRST_ROWS].to_pylist()) - {None}
-            found += [name] * any(split_of_cell(name, str(cell)) for cell in cells)
-    return [name for name in names if name in found]
+    return [name for name in names if name.lower() in _USUAL_NAMES or names_a_split(name)]
 
 
 def values_in(names: list[str], batches: Iterable[Batch]) -> dict[str, set[str]]:
@@ -99,30 +103,17 @@ def values_in(names: list[str], batches: Iterable[Batch]) -> dict[str, set[str]]
 def check_unused_split_column(job: Job) -> None:
     """A pipeline that divides, names or chooses its train rows has said what it means."""
     pipeline, steps, train = job.pipeline, job.plan.steps, job.splits.get("train", [])
-    if (
-        pipeline.find(Split)
-        or isinstance(pipeline.load.path, dict)
-        or not any(step.learns and step.stage_index for step in steps)
-    ):
+    is_divided = pipeline.find(Split) or isinstance(pipeline.load.path, dict)
+    if is_divided or not any(step.learns and step.stage_index for step in steps):
         return
     settled = {name for step in steps if isinstance(step.stage, RowStage) for name in step.reads}
-    settled.update(pipeline.load.types or () if pipeline.frames else ())  # `fit` has no path to name train with
-    names = [name for name in possible_columns(job.plan.loaded) if name not in settled]
-    if not (names := suspects(names, chunks.read(train, names))):
-        return
-    values = merged(job.engine.map("count", partial(_values_of_rows, names), train))
-    if column := SplitColumn.among(job.plan.loaded, values):
-        as_type = f"`types: {{{column.name}: {'text' if column.is_text else 'number'}}}`"
-        raise column.error(str(pipeline.entries[0]), *[as_type] * bool(pipeline.frames))
+    if pipeline.frames:  # `fit` has no path to name train with
+        settled.update(pipeline.load.types or ())
+    names = [name for name in suspects(job.plan.loaded, partial(chunks.read, train)) if name not in settled]
+    parts = job.engine.map("count", partial(_values_of_rows, names), train) if names else ()
+    if column := SplitColumn.among(job.plan.loaded, parts):
+        raise column.error(str(pipeline.entries[0]), is_frame=bool(pipeline.frames))
 
 
 def _values_of_rows(names: list[str], rows: Rows) -> dict[str, set[str]]:
     return values_in(names, chunks.read([rows], names))
-
-
-def merged(parts: Iterator[dict[str, set[str]]]) -> dict[str, set[str]]:
-    values: dict[str, set[str]] = {}
-    for part in parts:
-        for name, found in part.items():
-            values.setdefault(name, set()).update(found)
-    return values

@@ -14,12 +14,14 @@ from typing import Any, NamedTuple
 from zeromean.core.errors import ZeromeanError, listed
 from zeromean.system import storage
 
+Options = dict[str, Any]
+
 
 class Reading(NamedTuple):
     """One way to read the input: what it gives, the options of `load` for it, and the files that it leaves out."""
 
     gives: str
-    options: dict[str, Any]
+    options: Options
     left_out: Sequence[str] = ()
 
 
@@ -28,7 +30,7 @@ def choose(place: str, fact: str, candidates: Sequence[Reading], fallbacks: Iter
     complete = [reading for reading in candidates if not reading.left_out]
     if complete and all(reading.options == complete[0].options for reading in complete):
         return complete[0]
-    raise question(place, fact, [*candidates, *fallbacks])
+    raise question(place, fact, [*sorted(candidates, key=lambda reading: len(reading.left_out)), *fallbacks])
 
 
 def question(place: str, fact: str, readings: Iterable[Reading]) -> ZeromeanError:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import chain
 
 from zeromean.core.errors import BadInput, listed
 from zeromean.core.source import Context
@@ -22,36 +23,35 @@ def find_boxes(load: Load, listings: list[Listing], context: Context) -> Reading
     for listing in listings:
         for format, names in files_by_format(listing, listing.ignored).items():
             if format == "COCO":
+                names = [name for name in names if _has_coco_boxes(listing, name)]
                 files[format] |= {listing.path_of(name): listing.split or split_of_path(name) for name in names}
             elif format == "VOC" or _has_yolo_boxes(listing, names):
                 files[format] |= companions_in(listing, names)
-    if not files:
+    if not any(files.values()):
         return None
-    pictures = Pictures(listings, context.one_split)
+    pictures, all_files = Pictures(listings, context.one_split), list(chain(*files.values()))
+    pairs_of = {format: pictures.pair(files[format]) for format in ("VOC", "YOLO")}
+    if not files["COCO"] and not any(pairs_of.values()):
+        return None
     candidates, fallbacks = list(_coco_readings(files["COCO"], pictures)), list[Reading]()
-    for format in ("VOC", "YOLO"):
-        pairs = pictures.pair(files[format])
+    for format, pairs in pairs_of.items():
         path, images = pictures.narrowed(pairs)
-        globs = pictures.globs_of(
-            pairs, files[format], [file for other in files.keys() - {format} for file in files[other]]
-        )
+        globs = pictures.globs_of(pairs, files[format], all_files)
         if path is None or not globs:
             continue
-        left_out = [picture for picture in pictures.all if picture not in images]
-        bare = [
-            image
-            for split in globs
-            for image in pictures.by_split.get(split, ())
-            if image in images and image not in pairs
-        ]
-        gives = f"the boxes of the {format} files" + f", and none in {listed(bare, 1)}" * bool(bare)
+        bare = sorted(images.intersection(chain(*(pictures.by_split.get(split, ()) for split in globs))) - pairs.keys())
+        gives = f"the boxes of the {format} files" + (f", and none in {listed(bare, 1)}" if bare else "")
+        reading = Reading(gives, path | {"boxes": pictures.one_or_each(globs)}, pictures.other_than(images))
         # YOLO gives a picture with no objects no file. VOC gives it one.
-        readings = fallbacks if bare and format == "VOC" else candidates
-        readings.append(Reading(gives, path | {"boxes": pictures.one_or_each(globs)}, left_out))
-    if not candidates and not fallbacks:
-        return None
+        (fallbacks if bare and format == "VOC" else candidates).append(reading)
     fallbacks.append(Reading("the pictures with no boxes", options_with("{label}/*", pictures.groups, load)))
     return choose(pictures.place, "holds annotations, but not just one set for all pictures.", candidates, fallbacks)
+
+
+def _has_coco_boxes(listing: Listing, name: str) -> bool:
+    """Captions and classes come in this format too."""
+    with listing.open(name) as file:
+        return any(b'"bbox"' in block for block in iter(lambda: file.read(1 << 20), b""))
 
 
 def _has_yolo_boxes(listing: Listing, names: list[str]) -> bool:
@@ -66,20 +66,21 @@ def _has_yolo_boxes(listing: Listing, names: list[str]) -> bool:
 
 
 def _coco_readings(files: Companions, pictures: Pictures) -> Iterator[Reading]:
-    """One file for each split, or else any one file. COCO itself has captions and keypoints in the same format."""
-    names = [name for name in files if "captions" not in name.rpartition("/")[2]]
-    names = [name for name in names if "instances" in name.rpartition("/")[2]] or names
+    """One file for each split, or else any one file. Beside COCO's own `instances` lie its keypoints."""
+    names = [name for name in files if "instances" in name.rpartition("/")[2]] or list(files)
+    if not names or (path := pictures.narrowed()[0]) is None:
+        return
     by_split = {pictures.split_like(files[name]) or files[name] or "": name for name in names}
+    is_one_each = len(by_split) == len(names)
     has_train_folder = any(split_of_path("/".join(group.path)) for group in pictures.groups)
-    if not (pictures.is_undivided and "train" in by_split and not has_train_folder):  # else they divide the pictures
-        by_split = {split: name for split, name in by_split.items() if split in pictures.by_split}
-    choices = [by_split] if by_split and len({files[name] for name in names}) == len(names) else []
-    choices = choices or [
-        {split: name for split in pictures.by_split if pictures.split_like(files[name]) in (split, None)}
-        for name in names
-    ]
-    path, _ = pictures.narrowed()
-    for chosen in choices if path is not None else ():
-        left_out = [*(name for name in names if name not in chosen.values()), *pictures.unplaced]
+    if is_one_each and "train" in by_split and pictures.is_undivided and not has_train_folder:
+        choices = [{split: name for split, name in by_split.items() if split}]  # they divide the pictures
+    elif is_one_each and by_split.keys() & pictures.by_split.keys():
+        choices = [{split: by_split[split] for split in pictures.by_split if split in by_split}]
+    else:
+        splits = {name: pictures.split_like(files[name]) for name in names}
+        choices = [dict.fromkeys([split] if split else pictures.by_split, name) for name, split in splits.items()]
+    for chosen in choices:
+        left_out = [name for name in names if name not in chosen.values()] + pictures.unplaced
         gives = f"the boxes of {listed(dict.fromkeys(chosen.values()))}"
-        yield Reading(gives, (path or {}) | {"boxes": pictures.one_or_each(chosen)}, left_out)
+        yield Reading(gives, path | {"boxes": pictures.one_or_each(chosen)}, left_out)

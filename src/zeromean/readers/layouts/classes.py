@@ -5,10 +5,10 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import combinations
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from zeromean.core.errors import listed
-from zeromean.readers.layouts import Reading, question
+from zeromean.readers.layouts import Options, Reading, question
 from zeromean.readers.layouts.globs import glob_of
 from zeromean.readers.layouts.splits import find_splits
 from zeromean.readers.layouts.words import is_no_class, split_in
@@ -137,7 +137,7 @@ def check_classes(groups: list[Group], load: Load, must_be_labelled: bool) -> No
     raise question(groups[0].listing.shown, fact, readings)
 
 
-def options_with(pattern: str, groups: list[Group], load: Load) -> dict[str, Any]:
+def options_with(pattern: str, groups: list[Group], load: Load) -> Options:
     """A `path` with this pattern at the level of each split's classes, and the masks and boxes that were found."""
     paths = {}
     for split in dict.fromkeys(group.split for group in groups):

@@ -4,16 +4,15 @@ A few pictures of each suspect role are looked at. Each role that looks like a m
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache
-from itertools import compress, product
-from typing import Any
+from itertools import compress, filterfalse, product
 
 from zeromean.core.errors import listed
 from zeromean.core.source import Context
 from zeromean.core.wording import counted
 from zeromean.readers.images.pairing import parts_of
-from zeromean.readers.layouts import Reading, appearance, choose
+from zeromean.readers.layouts import Options, Reading, appearance, choose
 from zeromean.readers.layouts.globs import pattern_of
 from zeromean.readers.layouts.pictures import Companions, Pictures, companions_in, skipping
 from zeromean.readers.layouts.roles import marks_of, probe
@@ -31,28 +30,23 @@ def find_masks(load: Load, listings: list[Listing], context: Context) -> Reading
     files = {mark: dict[str, str | None]() for mark in masks + seconds}
     for listing, mark in product(listings, files):
         files[mark] |= companions_in(listing, (name for name in listing.names if mark in marks_of(name)))
+    # The images of a row: all but the masks, or also without the second pictures.
     pictures = Pictures(listings, context.one_split, {path for mark in masks for path in files[mark]})
     firsts = Pictures(listings, context.one_split, set[str]().union(*files.values())) if seconds else pictures
-    candidates, fallbacks = list[Reading](), list[Reading]()
-    for mark in masks:
-        if not _is_prediction(mark):
-            candidates += _readings(pictures, files[mark], [])
-            with_pairs = _readings(firsts, files[mark], [files[second] for second in seconds]) if seconds else ()
-            (candidates if speaks_of_masks(mark) else fallbacks).extend(with_pairs)
+    candidates, fallbacks, second_files = list[Reading](), list[Reading](), [files[mark] for mark in seconds]
+    for mark in filterfalse(_is_prediction, masks):
+        candidates += _readings(pictures, files[mark], [])
+        if seconds:  # three folders that number alike may also be classes, so the name must speak too
+            (candidates if speaks_of_masks(mark) else fallbacks).extend(_readings(firsts, files[mark], second_files))
     if not masks:
-        fallbacks += _readings(firsts, {}, [files[mark] for mark in seconds])
-        fallbacks += [
-            found for mark in filter(speaks_of_masks, seconds) for found in _readings(firsts, files[mark], [])
-        ]
+        fallbacks += _readings(firsts, {}, second_files)
+        for mark in filter(speaks_of_masks, seconds):
+            fallbacks += _readings(firsts, files[mark], [])
     fallbacks += _readings(firsts, {}, [])
-    fallbacks += [] if candidates and any(map(speaks_of_masks, masks)) else [_each_a_row(listings)]
+    if not (candidates and any(map(speaks_of_masks, masks))):
+        fallbacks.append(_each_a_row(listings))
     examples = listed(dict.fromkeys(samples[mark][0] for mark in masks or seconds), 2)
-    doubt = (
-        "look like masks, but no one reading takes all files"
-        if masks
-        else "may be parts of the pictures with their names"
-    )
-    candidates.sort(key=lambda reading: len(reading.left_out))
+    doubt = "look like masks, but no reading takes all files" if masks else "may be parts of their namesakes"
     return choose(pictures.place, f"pictures such as {examples} {doubt}.", candidates, fallbacks)
 
 
@@ -80,9 +74,9 @@ def _judged(samples: dict[str, list[str]], listing: Listing, context: Context) -
     def may_be_second(mark: str) -> bool:
         """Classes may number their files alike. But they share no other names, and do not show the same things."""
         ours, theirs = ([parts_of(name) for name in samples[role]] for role in (mark, images[0]))
-        if [core for _, core, _ in ours] != [core for _, core, _ in theirs]:
+        # Letters with no separator after them, as in ab1.png and cd1.png, are a part of the name and tell no role.
+        if [core for _, core, _ in ours] != [core for _, core, _ in theirs] or re.fullmatch(r"[A-Za-z]+\*", mark):
             return False
-        # ab1x.png and cd1x.png share no name, and nor do ulm_1_2.png and bonn_1_2.png.
         are_numbered = ours[0][0] != theirs[0][0] or all(re.fullmatch(r"\D*\d+\)?|.", core) for _, core, _ in ours)
         is_told = speaks_of_masks(mark) or not are_numbered or appearance.show_the_same(looks[images[0]], looks[mark])
         return bool(masks) or (len(ours) > 1 and is_told)
@@ -95,7 +89,7 @@ def _is_prediction(mark: str) -> bool:
     return not PREDICTIONS.isdisjoint(words_in(mark))
 
 
-def _readings(pictures: Pictures, masks: Companions, seconds: list[Companions]) -> Iterator[Reading]:
+def _readings(pictures: Pictures, masks: Companions, seconds: Sequence[Companions]) -> Iterator[Reading]:
     """Yields the reading with these files in each row, if options can say it."""
     pairs = [pictures.pair(files, are_parts=True) for files in [*seconds, *filter(None, [masks])]]
     path, images = pictures.narrowed(pairs[0] if pairs else (), masks)
@@ -110,16 +104,15 @@ def _readings(pictures: Pictures, masks: Companions, seconds: list[Companions]) 
         present = [found for found in pairs if not found.keys().isdisjoint(paths)]
         complete = [image for image in paths if image in images and all(image in found for found in present)]
         rows += [[image, *(found[image] for found in present)] for image in complete]
-    used = {file for row in rows for file in row}
     bad = len(images) - len(rows) + (len(masks) - len(pairs[-1]) if masks else 0)
     options = path | ({"masks": pictures.one_or_each(globs)} if globs else {}) | skipping(bad, bad + len(rows))
     if rows:
         example = max(rows, key=len)
         gives = f"{counted(len(rows), 'row')} such as {listed(example)}"
-        yield Reading(gives, options, [file for file in pictures.all if file not in used])
+        yield Reading(gives, options, pictures.other_than(set().union(*rows)))
 
 
-def _as_patterns(pictures: Pictures, pairs: list[dict[str, str]]) -> dict[str, Any] | None:
+def _as_patterns(pictures: Pictures, pairs: list[dict[str, str]]) -> Options | None:
     """`path` as a pattern, and `files` that name the other pictures of a row by its fields."""
     paths, files = {}, {f"image{number}": dict[str, str]() for number in range(2, len(pairs) + 2)}
     for split, members in pictures.by_split.items():

@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from posixpath import dirname
-from typing import Any
 
 from zeromean.readers.images.pairing import partners
+from zeromean.readers.layouts import Options
 from zeromean.readers.layouts.classes import arrange
 from zeromean.readers.layouts.globs import exact_glob
 from zeromean.readers.layouts.splits import UNPLACED
@@ -75,9 +75,7 @@ class Pictures:
         globs = {split: exact_glob(paths, [*rivals, *paired]) or "" for split, paths in chosen.items() if paths}
         return globs if all(globs.values()) else {}
 
-    def narrowed(
-        self, paired: Collection[str] = (), masks: Collection[str] = ()
-    ) -> tuple[dict[str, Any] | None, set[str]]:
+    def narrowed(self, paired: Collection[str] = (), masks: Collection[str] = ()) -> tuple[Options | None, set[str]]:
         """The option `path` without what is no sample, or None if no glob can say that, and the pictures that it takes.
 
         Where some pictures of a split are paired, the folders with no such picture are left out too, if possible.
@@ -86,16 +84,18 @@ class Pictures:
         for split, paths in self.by_split.items():
             group = next(group for group in self.groups if group.split == split)
             above_classes = "/".join([group.listing.start, *group.path[: group.class_level]])
-            for chosen in ([path for path in paths if dirname(path) in folders] or paths, paths):
-                globs[split] = exact_glob(chosen, self.all, above_classes)
-                if globs[split]:
-                    break
-            images.update(chosen)
+            chosen = [path for path in paths if dirname(path) in folders]
+            glob = exact_glob(chosen, self.all, above_classes) if chosen else None
+            globs[split] = glob or exact_glob(paths, self.all, above_classes)
+            images.update(chosen if glob else paths)
         if images.union(masks).issuperset(self.all):  # `load` leaves out the masks by itself
             return {}, images
-        return {"path": globs["train"] if self.is_undivided else globs} if globs and all(
-            globs.values()
-        ) else None, images
+        if not globs or None in globs.values():
+            return None, images
+        return {"path": globs["train"] if self.is_undivided else globs}, images
+
+    def other_than(self, used: Collection[str | None]) -> list[str]:
+        return [path for path in self.all if path not in used]
 
     def one_or_each(self, paths: dict[str, str]) -> str | dict[str, str]:
         """One path, if all splits have the same."""
@@ -108,6 +108,6 @@ def companions_in(listing: Listing, names: Iterable[str]) -> dict[str, str | Non
     return {listing.path_of(name): listing.split or split_of_path(name.rpartition("/")[0]) for name in names}
 
 
-def skipping(count: int, rows: int) -> dict[str, Any]:
+def skipping(count: int, rows: int) -> Options:
     """The options that let so many of the rows be bad."""
     return {"on-error": "skip", "max-skipped": math.ceil(100 * count / rows) / 100} if count else {}

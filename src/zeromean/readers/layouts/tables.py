@@ -7,7 +7,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import pyarrow as pa
 from msgspec import structs
@@ -15,7 +15,7 @@ from msgspec import structs
 from zeromean.core import arrow
 from zeromean.core.errors import ZeromeanError, listed
 from zeromean.core.source import Context, Findings
-from zeromean.readers.layouts import Reading, choose
+from zeromean.readers.layouts import Options, Reading, choose
 from zeromean.readers.layouts.classes import options_with
 from zeromean.readers.layouts.kinds import is_sample_submission
 from zeromean.readers.layouts.pictures import Pictures, skipping
@@ -31,7 +31,7 @@ _LABEL_WORDS = {"label", "labels", "class", "category", "target"}
 class _Table(NamedTuple):
     path: str
     #: What it must be read with.
-    options: dict[str, Any]
+    options: Options
     #: The split that its path names, and those whose pictures it names.
     named_for: str | None
     splits: list[str]
@@ -220,13 +220,12 @@ def _as_rows(tables: dict[str, _Table], label: str | None, pictures: Pictures) -
     paths = {split: table.path for split, table in tables.items()}
     column = "picture" if "image" in first.columns else "image"
     files = {column: patterns if len(set(patterns.values())) > 1 else patterns["train"]}
-    options: dict[str, Any] = {"path": paths if len(paths) > 1 else first.path, "files": files} | first.options
+    options: Options = {"path": paths if len(paths) > 1 else first.path, "files": files} | first.options
     if not any(table.has_repeats for table in tables.values()) and first.key != column:
         options["id"] = first.key
     lacking = [name for name in first.columns if any(name not in table.columns for table in tables.values())]
     if label or lacking:
         options["target"] = lacking if len(lacking) > 1 else label or lacking[0]
     found = [table.pictures.get(name) for table in tables.values() for name in table.names]
-    left_out = sorted(set(pictures.all).difference(found))
     gives = f"a row for each row of {listed(path.rpartition('/')[2] for path in paths.values())}"
-    yield Reading(gives, options | skipping(found.count(None), len(found)), left_out)
+    yield Reading(gives, options | skipping(found.count(None), len(found)), pictures.other_than(set(found)))
