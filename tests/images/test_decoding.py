@@ -301,7 +301,7 @@ def test_damage_gives_pixels_or_a_plain_error(data, changes):
 def test_max_pixels_is_the_bound():
     data = encoded(np.zeros((3, 4, 3)))
     assert decoded(data, max_pixels=12).size == (3, 4)
-    assert refusal(data, max_pixels=11) == "claims 3 x 4 pixels. If it has them, raise `max-pixels`."
+    assert refusal(data, max_pixels=11) == "claims 3 x 4 pixels. If it is really that large, raise `max-pixels`."
 
 
 def test_masks_keep_their_numbers():

@@ -110,7 +110,7 @@ def test_depth_joins_eight_and_sixteen_bits(project):
         ),
         (
             {"a.png": dot(1), "b.tif": tiff(np.zeros((1, 1, 5), "u1"))},
-            "in/a.png has 1 channels, but in/b.tif has 5.\n  Set `bands`.",
+            "in/a.png has 1 channels, but in/b.tif has 5.\n  Choose channels with `bands` in load.",
         ),
         (
             {"a.png": dot(1), "b.png": encoded([[1, 2]])},

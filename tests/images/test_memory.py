@@ -72,7 +72,7 @@ def test_absurd_headers(project):
         f"in/{name}" for name in files
     ]
     assert "in/size.png: claims 100,000 x 100,000 pixels.\n" in message
-    assert "If it has them, raise `max-pixels`." in message
+    assert "If it is really that large, raise `max-pixels`." in message
 
 
 def tar_header(size, kind=tarfile.REGTYPE):

@@ -110,7 +110,7 @@ def test_the_types_of_pandas():
     [
         ("impute", TABLE, {}, "Give a list"),
         (["impute"], "in.csv", {}, "use `zeromean.build`"),
-        (["impute"], np.zeros((2, 3, 4)), {}, "no table of rows and columns"),
+        (["impute"], np.zeros((2, 3, 4)), {}, "not a table of rows and columns"),
         (["impute"], TABLE[:0], {}, "no rows"),
         (["impute"], TABLE, {"target": "prize"}, "Did you mean 'price'"),
         (["impute"], TABLE, {"skip_rows": 1}, "takes no 'skip-rows'"),

@@ -1,1 +1,1 @@
-"""The words that every other package shares: batches, columns, the stage contracts, errors."""
+"""The types and helpers that every other package shares: batches, columns, the stage contracts, errors."""

@@ -1,4 +1,4 @@
-"""Between Arrow and NumPy, through buffers.
+"""Conversions between Arrow and NumPy that work directly on buffers.
 
 pyarrow's own `array`, `scalar` and `to_numpy` import pandas where it is installed, which costs a small build
 half of its time.
@@ -6,6 +6,7 @@ half of its time.
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -38,7 +39,7 @@ _DTYPES = {
 
 
 def dtype_of(type: pa.DataType) -> np.dtype[np.generic] | None:
-    """The NumPy twin of an integer or floating type."""
+    """The NumPy dtype of an integer or floating type, or None for any other."""
     return _DTYPES.get(type.id)
 
 
@@ -50,7 +51,8 @@ def numbers(cells: Cells) -> tuple[Array, Flags | None]:
 
 
 def _values(cells: Cells) -> Array:
-    if (dtype := dtype_of(cells.type)) is None:
+    dtype = dtype_of(cells.type)
+    if dtype is None:
         return _values(cells.cast(pa.float64(), safe=False))
     return np.frombuffer(cells.buffers()[1] or b"", dtype, len(cells), cells.offset * dtype.itemsize)
 
@@ -60,15 +62,19 @@ _FACTORS = np.where(np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], 1, bi
 
 
 def copy_floats(cells: Cells, target: Floats) -> None:
-    """With NaN for null. A product has no branch to mispredict, as a masked store has at every gap."""
+    """Copies numbers into `target`, with NaN for null.
+
+    It multiplies by 1 or NaN, because a masked assignment would mispredict a branch at every null.
+    """
     values = _values(cells)
     if cells.null_count in (0, len(cells)):
         target[...] = np.nan if cells.null_count else values
         return
-    first, skew = divmod(cells.offset, 8)
-    bitmap = np.frombuffer(cells.buffers()[0], np.uint8, (skew + len(cells) + 7) // 8, first)
-    with np.errstate(invalid="ignore"):  # whatever lies under a null
-        np.multiply(values, _FACTORS.take(bitmap, 0).ravel()[skew : skew + len(cells)], out=target)
+    first_byte, first_bit = divmod(cells.offset, 8)
+    bitmap = np.frombuffer(cells.buffers()[0], np.uint8, (first_bit + len(cells) + 7) // 8, first_byte)
+    factors = _FACTORS.take(bitmap, 0).ravel()[first_bit : first_bit + len(cells)]
+    with np.errstate(invalid="ignore"):  # the value under a null is arbitrary
+        np.multiply(values, factors, out=target)
 
 
 def flags(cells: Cells) -> Flags:
@@ -78,6 +84,7 @@ def flags(cells: Cells) -> Flags:
 
 
 def from_numpy(values: Array, valid: Flags | None = None) -> Cells:
+    """A one-dimensional array as Arrow, null where `valid` is False."""
     if values.dtype.kind == "U":
         return strings(values.tolist())
     data = _packed(values) if values.dtype == bool else pa.py_buffer(np.ascontiguousarray(values))
@@ -103,28 +110,39 @@ def binaries(values: Sequence[bytes], type: pa.DataType = _BINARY) -> Cells:
     return pa.Array.from_buffers(type, len(values), [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(values))])
 
 
+def nested(values: Array) -> Cells:
+    """An array of any shape as fixed-size lists, nested once for each axis after the first."""
+    items = from_numpy(values.reshape(-1))
+    for length in reversed(values.shape[1:]):
+        items = pa.FixedSizeListArray.from_arrays(items, length)
+    return items
+
+
 def ragged(rows: Sequence[Array]) -> Cells:
-    """Arrays of (items,) or (items, width) as one list column."""
-    joined = np.concatenate(rows)
-    items = from_numpy(joined.reshape(-1))
-    if joined.ndim > 1:
-        items = pa.FixedSizeListArray.from_arrays(items, joined.shape[1])
+    """Arrays that differ only in their first length, as one list column."""
     offsets = np.cumsum([0, *map(len, rows)], dtype=np.int32)
-    return pa.ListArray.from_arrays(from_numpy(offsets), items)
+    return pa.ListArray.from_arrays(from_numpy(offsets), nested(np.concatenate(rows)))
 
 
-def ragged_rows(cells: Cells) -> list[Array]:
+def ragged_items(lists: Cells) -> tuple[Array, Array]:
+    """The items of all rows of a ragged column as one array, and how many each row has."""
+    offsets, _ = numbers(lists.offsets)
+    items = lists.values.slice(offsets[0], offsets[-1] - offsets[0])
+    shape = [len(items)]
+    while pa.types.is_fixed_size_list(items.type):
+        shape.append(items.type.list_size)
+        items = items.flatten()
+    return numbers(items)[0].reshape(shape), np.diff(offsets)
+
+
+def ragged_rows(lists: Cells) -> list[Array]:
     """The inverse of `ragged`."""
-    items, offsets = cells.flatten(), numbers(cells.offsets)[0]
-    if pa.types.is_fixed_size_list(items.type):
-        joined = numbers(items.flatten())[0].reshape(len(items), items.type.list_size)
-    else:
-        joined = numbers(items)[0]
-    return np.split(joined, offsets[1:-1] - offsets[0])
+    items, lengths = ragged_items(lists)
+    return [items[start:stop] for start, stop in pairwise([0, *np.cumsum(lengths).tolist()])]
 
 
 def whole(chunks: pa.ChunkedArray) -> Cells:
-    """One array. `combine_chunks` would copy a lone chunk."""
+    """The chunks as one array. `combine_chunks` would copy a lone chunk."""
     return chunks.chunk(0) if chunks.num_chunks == 1 else chunks.combine_chunks()
 
 
@@ -133,7 +151,8 @@ def without(cells: Cells, gone: Flags) -> Cells:
     if not gone.any():
         return cells
     valid = validity(cells)
-    kept = np.concatenate([np.zeros(cells.offset, bool), ~gone if valid is None else valid & ~gone])
+    kept = ~gone if valid is None else valid & ~gone
+    kept = np.concatenate([np.zeros(cells.offset, bool), kept])  # the bitmap starts before a sliced array does
     return pa.Array.from_buffers(cells.type, len(cells), [_packed(kept), *cells.buffers()[1:]], offset=cells.offset)
 
 
@@ -157,13 +176,15 @@ def key_text(cells: Cells, valid: Flags | None = None) -> Cells:
     values, present = numbers(cells)
     with np.errstate(invalid="ignore"):
         integers = values.astype(np.int64)
-    is_whole = (integers == values) & (True if present is None else present)
+    is_whole = integers == values
+    if present is not None:
+        is_whole &= present
     return pc.coalesce(text(integers, is_whole), text(without(cells, is_whole)))
 
 
 @contextmanager
 def buffered(file: Any) -> Iterator[pa.NativeFile]:
-    """Arrow writes each column on its own, and each call into Python has a cost. The file stays open."""
+    """Buffers Arrow's many small writes to a Python file, which stays open afterwards."""
     stream = pa.BufferedOutputStream(pa.PythonFile(file, "w"), 1 << 16)
     try:
         yield stream

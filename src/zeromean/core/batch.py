@@ -14,8 +14,8 @@ Flags: TypeAlias = NDArray[np.bool_]
 #: they were loaded are Arrow arrays.
 Cells: TypeAlias = Any
 
-# What the runner knows of a row besides its cells. These columns are in no schema and in no part, and their names
-# start with a control character so that no input has them.
+# Bookkeeping columns. They are in no schema and are never written. Their names start with a control character, so that
+# they cannot clash with a user's.
 #: A stable pseudo-random uint64, from the row's id or else its cells. A stage gets it by naming it in `reads`.
 ROW_KEY = "\x1fkey"
 #: The same for cross-fitting. With no id it ignores the targets, and tells equal rows apart.
@@ -100,11 +100,16 @@ class Batch:
             names: One tensor column, which keeps its shape, or scalar columns, which come side by side.
         """
         first = self.columns[names[0]]
-        is_tensor = isinstance(first, np.ndarray) and first.ndim > 1
-        # Each scalar column is contiguous, so that copies and sums run along it.
-        block = np.empty(first.shape) if is_tensor else np.empty((len(names), len(first))).T
-        for name, target in zip(names, [block] if is_tensor else block.T, strict=True):
-            if isinstance(cells := self.columns[name], np.ndarray):
+        block: Floats
+        if isinstance(first, np.ndarray) and first.ndim > 1:
+            block = np.empty(first.shape)
+            targets = [block]
+        else:
+            block = np.empty((len(names), len(first))).T  # column-major, so that copies and sums run along a column
+            targets = list(block.T)
+        for name, target in zip(names, targets, strict=True):
+            cells = self.columns[name]
+            if isinstance(cells, np.ndarray):
                 target[...] = cells
             else:
                 from zeromean.core.arrow import copy_floats

@@ -14,7 +14,7 @@ Library: TypeAlias = Literal["pandas", "polars", "numpy", "arrow"]
 
 
 def library_of(table: Any) -> Library | None:
-    """None for what is no table."""
+    """The library that a table belongs to, or None if it is not a table. Neither pandas nor Polars is imported."""
     if isinstance(table, getattr(sys.modules.get("pandas"), "DataFrame", ())):
         return "pandas"
     if isinstance(table, getattr(sys.modules.get("polars"), "DataFrame", ())):
@@ -28,7 +28,7 @@ def columns_of(table: Any) -> dict[str, Cells]:
     """The columns by name. Those of a plain array are x0, x1 and so on, as in scikit-learn."""
     library = library_of(table)
     if library is None:
-        raise ZeromeanError(f"this takes an Arrow, pandas or Polars table or an array, not {type(table).__name__}.")
+        raise ZeromeanError(f"expected an Arrow, pandas or Polars table or an array, not {type(table).__name__}.")
     if library == "pandas":
         named = [(str(name), as_cells(series)) for name, series in table.items()]
     elif library == "numpy":
@@ -37,7 +37,7 @@ def columns_of(table: Any) -> dict[str, Cells]:
         named = _arrow_columns(table.to_arrow() if library == "polars" else table)
     columns = dict(named)
     if len(columns) < len(named):
-        raise ZeromeanError("two columns have one name.", "Rename one.")
+        raise ZeromeanError("two columns have the same name.", "Rename one.")
     return columns
 
 
@@ -45,7 +45,7 @@ def _arrow_columns(table: Any) -> list[tuple[str, Cells]]:
     try:
         table = table if isinstance(table, pa.Table | pa.RecordBatch) else pa.table(table)
     except pa.ArrowException:
-        raise ZeromeanError(f"this takes a table with columns, not {type(table).__name__}.") from None
+        raise ZeromeanError(f"expected a table with columns, not {type(table).__name__}.") from None
     return list(zip(table.column_names, map(_joined, table.columns), strict=True))
 
 
@@ -54,7 +54,7 @@ def _array_columns(array: Array) -> list[tuple[str, Cells]]:
         return [(name, as_cells(array[name])) for name in array.dtype.names]
     if array.ndim != 2:
         remedy = "Give it two axes, or save images and signals as a .npy file for `load`."
-        raise ZeromeanError(f"an array of shape {array.shape} is no table of rows and columns.", remedy)
+        raise ZeromeanError(f"an array of shape {array.shape} is not a table of rows and columns.", remedy)
     array = array if isinstance(array, np.ma.MaskedArray) else np.asarray(array)  # a column of np.matrix has two axes
     return [(f"x{number}", as_cells(values)) for number, values in enumerate(array.T)]
 
@@ -63,12 +63,16 @@ def as_cells(values: Any) -> Cells:
     """One column of pandas or NumPy. NaN is null."""
     if isinstance(values.dtype, np.dtype) and values.dtype.kind in "fiu" and not np.ma.isMaskedArray(values):
         # Arrow would go through the values one by one.
-        array = np.asarray(values, values.dtype.newbyteorder("=") if values.dtype.itemsize <= 8 else np.float64)
-        absent = np.isnan(array) if array.dtype.kind == "f" else None
-        return arrow.from_numpy(array, ~absent if absent is not None and absent.any() else None)
+        dtype = values.dtype.newbyteorder("=") if values.dtype.itemsize <= 8 else np.float64
+        array = np.asarray(values, dtype)
+        if array.dtype.kind == "f":
+            missing = np.isnan(array)
+            if missing.any():
+                return arrow.from_numpy(array, ~missing)
+        return arrow.from_numpy(array)
     try:
         return _joined(pa.array(values, from_pandas=True))
-    except (pa.ArrowException, OverflowError):  # numbers beside text, which is then read as a file's is
+    except (pa.ArrowException, OverflowError):  # mixed types become text, whose type is inferred as for a CSV
         return pa.array([None if _is_missing(value) else str(value) for value in values], pa.string())
 
 

@@ -1,4 +1,4 @@
-"""What a stage needs to state itself as ONNX operators."""
+"""The ONNX graph that a stage adds its operators to, and helpers that several stages use."""
 
 from collections.abc import Sequence
 from typing import Any, Protocol
@@ -37,12 +37,13 @@ def is_missing(graph: Graph, cells: str, column: Column) -> str:
 
 
 def index_among(graph: Graph, cells: str, column: Column, known: Sequence[str]) -> str:
-    """Where each cell is among the known values, or their count if it is none of them."""
+    """The index of each cell in `known`, or `len(known)` for a cell that is not there."""
     if len(known) > _MOST_COMPARED:
-        raise NoOperator(f"it would compare each row with {len(known):,} values, and takes up to {_MOST_COMPARED:,}")
+        raise NoOperator(f"it would compare each row with {len(known):,} values, and the limit is {_MOST_COMPARED:,}")
     spellings = np.array(known, float if column.kind == "number" else object)
     matches = graph.cast(graph.op("Equal", graph.op("Unsqueeze", cells, [1]), spellings), np.float32)
-    return graph.op("ArgMax", graph.op("Pad", matches, [0, 0, 0, 1], np.float32(0.5)), axis=1, keepdims=0)
+    with_fallback = graph.op("Pad", matches, [0, 0, 0, 1], np.float32(0.5))  # a last column that wins if none matches
+    return graph.op("ArgMax", with_fallback, axis=1, keepdims=0)
 
 
 def side_by_side(graph: Graph, values: Sequence[str]) -> str:

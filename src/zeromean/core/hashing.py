@@ -17,22 +17,25 @@ Hasher = xxhash.xxh3_128
 
 
 def digest_of(*plain_data: Any) -> str:
+    """The hash of any values that MessagePack can encode."""
     try:
         return digest(msgspec.msgpack.encode(plain_data))
-    except UnicodeEncodeError:  # a path whose bytes are no UTF-8
+    except UnicodeEncodeError:  # a path that is not valid UTF-8
         return digest(ascii(plain_data).encode())
 
 
 def digest_of_blocks(blocks: list[str]) -> str:
+    """A file's hash, from the hashes of its blocks."""
     return blocks[0] if len(blocks) == 1 else digest("".join(blocks).encode())
 
 
 def split_digests(digests: bytes) -> list[str]:
-    """The text of each of the hashes whose bytes lie end to end."""
+    """Splits concatenated 16-byte hashes into hexadecimal strings."""
     return digests.hex(" ", 16).split()
 
 
 def text_keys(texts: Iterable[str]) -> NDArray[np.uint64]:
+    """A 64-bit hash of each text."""
     return np.fromiter(map(xxhash.xxh3_64_intdigest, map(str.encode, texts)), np.uint64)
 
 
@@ -47,7 +50,8 @@ def stable_order(keys: NDArray[np.uint64]) -> NDArray[np.intp]:
     """A stable argsort, by way of NumPy's vectorized one, which is several times as fast but may swap equal keys."""
     order = np.argsort(keys)
     in_order = keys[order]
-    if (is_tied := in_order[1:] == in_order[:-1]).any():
+    is_tied = in_order[1:] == in_order[:-1]
+    if is_tied.any():  # sort again, by rank and then by original position
         ranks = np.append(0, np.cumsum(~is_tied))
         order = np.sort(ranks * len(keys) + order) % len(keys)
     return order

@@ -1,4 +1,4 @@
-"""The work format: batches as Arrow IPC streams, end to end.
+"""The format of the cache and of temporary files: concatenated Arrow IPC streams.
 
 Each batch is a stream of its own, since neighbouring pictures may differ in size. A NumPy column is a list of its
 values, with its shape in the field's metadata and its validity as Arrow's nulls. Reading copies no values.
@@ -38,8 +38,15 @@ def _as_lists(values: Array, valid: Flags | None) -> pa.Array:
     return pa.LargeListArray.from_arrays(arrow.from_numpy(offsets), flat)
 
 
+def _from_lists(lists: pa.Array, row_shape: list[int]) -> tuple[Array, Flags | None]:
+    first, last = arrow.numbers(lists.offsets)[0][[0, -1]].tolist()
+    values, valid = arrow.numbers(lists.values.slice(first, last - first))
+    shape = len(lists), *row_shape
+    return values.reshape(shape), None if valid is None else valid.reshape(shape)
+
+
 class StoredBatch:
-    """A batch whose columns cost nothing until they are asked for."""
+    """A batch in a file. Only the columns and rows that `read` asks for are touched."""
 
     def __init__(self, table: pa.RecordBatch) -> None:
         self._table = table
@@ -49,7 +56,7 @@ class StoredBatch:
         return int(self._table.num_rows)
 
     def read(self, names: Collection[str] | None = None, start: int = 0, stop: int | None = None) -> Batch:
-        """Those of the named columns that it has, or all, for some rows."""
+        """Rows `start` to `stop` of the named columns, by default of all. Names that it lacks are ignored."""
         table = self._table.slice(start, (len(self) if stop is None else stop) - start)
         schema, wanted = table.schema, None if names is None else set(names)
         columns, valid = {}, {}
@@ -57,13 +64,11 @@ class StoredBatch:
             if wanted is not None and name not in wanted:
                 continue
             columns[name] = cells = table.column(number)
-            if isinstance(cells, pa.LargeListArray) and _SHAPE in (metadata := schema.field(number).metadata or {}):
-                shape = len(cells), *json.loads(metadata[_SHAPE])
-                first, last = arrow.numbers(cells.offsets)[0][[0, -1]].tolist()
-                values, flags = arrow.numbers(cells.values.slice(first, last - first))
-                columns[name] = values.reshape(shape)
+            metadata = schema.field(number).metadata if isinstance(cells, pa.LargeListArray) else None
+            if metadata and _SHAPE in metadata:
+                columns[name], flags = _from_lists(cells, json.loads(metadata[_SHAPE]))
                 if flags is not None:
-                    valid[name] = flags.reshape(shape)
+                    valid[name] = flags
         return Batch(columns, valid)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from zeromean.core.batch import Array, Flags
-from zeromean.core.warp import cut
+from zeromean.core.warp import crop_or_pad
 
 
 class Picture(NamedTuple):
@@ -30,7 +30,6 @@ class Picture(NamedTuple):
     valid: Flags | None = None
     mask: Array | None = None
     mask_valid: Flags | None = None
-    #: A tile's place in its scene, which is added to the id.
     place: str = ""
 
     @property
@@ -44,7 +43,8 @@ class Picture(NamedTuple):
         Args:
             move: A function of one array, such as `np.fliplr`.
         """
-        valid, mask, mask_valid = (None if plane is None else move(plane) for plane in self[1:4])
+        others = self.valid, self.mask, self.mask_valid
+        valid, mask, mask_valid = (None if plane is None else move(plane) for plane in others)
         return Picture(move(self.image), valid, mask, mask_valid, self.place)
 
     def window(self, top: int, left: int, height: int, width: int) -> "Picture":
@@ -57,6 +57,6 @@ class Picture(NamedTuple):
             width: The number of columns.
         """
         window = top, left, height, width
-        image, valid = cut(self.image, self.valid, window)
-        mask, mask_valid = (None, None) if self.mask is None else cut(self.mask, self.mask_valid, window)
+        image, valid = crop_or_pad(self.image, self.valid, window)
+        mask, mask_valid = (None, None) if self.mask is None else crop_or_pad(self.mask, self.mask_valid, window)
         return Picture(image, valid, mask, mask_valid, self.place)

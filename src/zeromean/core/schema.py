@@ -12,11 +12,12 @@ Kind: TypeAlias = Literal["number", "text", "labels", "boxes", "other"]
 Role: TypeAlias = Literal["feature", "category", "target", "id", "key"]
 
 GRID: tuple[Axis, ...] = ("y", "x", "channel")
-WITH_LEVELS = ("uint8", "uint16", "int8", "int16")
+_SMALL_INTEGERS = ("uint8", "uint16", "int8", "int16")
+#: The value of white, by type.
 FULL_SCALE = {"uint8": 255, "uint16": 65535}
 #: The `full_scale` of a column whose files put white at different values.
 MIXED_DEPTHS = 0
-#: A histogram counts each level of each channel: this many are 64 bands of 16 bits.
+#: The most entries of a histogram or lookup table: 64 bands of 16 bits.
 _MOST_LEVELS = 1 << 22
 _USUAL_AXES: dict[int, tuple[Axis, ...]] = {0: (), 1: ("channel",), 2: ("time", "channel"), 3: GRID, 4: ("z", *GRID)}
 
@@ -97,7 +98,7 @@ class Column(Struct, frozen=True, omit_defaults=True, kw_only=True, rename="keba
     @property
     def has_levels(self) -> bool:
         """Whether the values are 8- or 16-bit, in few enough channels for a table to hold every possible one."""
-        if not self.shape or self.dtype not in WITH_LEVELS:
+        if not self.shape or self.dtype not in _SMALL_INTEGERS:
             return False
         levels = 256 if self.dtype.endswith("8") else 65536
         return (self.shape[-1] or 1) * levels <= _MOST_LEVELS
@@ -117,7 +118,7 @@ def id_in(schema: Schema) -> str | None:
 def with_followers(schema: Schema, leaders: Iterable[str]) -> Schema:
     """These columns, with their masks and boxes and the labels of those boxes."""
     chosen = {name: schema[name] for name in leaders}
-    for name, column in schema.items():  # a follower stands after what it follows
+    for name, column in schema.items():  # a mask or boxes come after their image in a schema
         if column.follows in chosen:
             chosen[name] = column
     return chosen
@@ -125,8 +126,9 @@ def with_followers(schema: Schema, leaders: Iterable[str]) -> Schema:
 
 def pixels(dtype: str, shape: tuple[int | None, ...], full_scale: int | None = None) -> Column:
     """The column of an image as it is loaded. By default white is the largest value of 8 or 16 bits."""
-    top = FULL_SCALE.get(dtype) if full_scale is None else full_scale
-    return Column(kind="number", dtype=dtype, shape=shape, range=(0.0, float(top)) if top else None, full_scale=top)
+    white = FULL_SCALE.get(dtype) if full_scale is None else full_scale
+    value_range = (0.0, float(white)) if white else None
+    return Column(kind="number", dtype=dtype, shape=shape, range=value_range, full_scale=white)
 
 
 def mask_of(image: str) -> Column:

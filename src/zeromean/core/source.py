@@ -21,11 +21,13 @@ Result = TypeVar("Result")
 
 
 class Engine(Protocol):
+    """Runs tasks in parallel: on threads, on processes or on a cluster."""
+
     def isolate(self, tasks: int) -> None:
-        """From now on a task may crash or hold Python's lock, so each worker needs a process of its own."""
+        """Runs all later tasks in separate processes, because they may crash or hold the GIL."""
 
     def check_input(self, location: str) -> None:
-        """Refuses to go on if a worker would not see this file."""
+        """Raises an error if a worker cannot reach this file."""
 
     def map(self, label: str, work: Callable[[Task], Result], tasks: Sequence[Task]) -> Iterator[Result]:
         """Does the tasks on all workers, and yields their results in task order."""
@@ -46,14 +48,14 @@ class Fault(Struct, frozen=True, array_like=True):
 
 
 class Findings(Struct):
-    """What reading one piece showed. It is kept with the piece's rows."""
+    """The counts, faults and hashes from reading one piece. They are cached with its rows."""
 
     #: Files or rows that were read, bad ones too.
     count: int = 0
     faults: list[Fault] = []
     #: The hashes of the files that were decoded, end to end, row by row.
     digests: bytes = b""
-    #: What is needed to settle the schema, in the reader's own encoding.
+    #: What schema inference needs to know of these rows, in the reader's own encoding.
     evidence: bytes = b""
 
 
@@ -64,7 +66,7 @@ Locate: TypeAlias = Callable[[int], tuple[str, int | None]]
 
 
 def without_rows(batch: Batch, locate: Locate, bad: Collection[int]) -> tuple[Batch, Locate]:
-    """The good rows, and where each of them came from."""
+    """Drops the `bad` rows. Returns the others, and a `Locate` that takes their new row numbers."""
     if not bad:
         return batch, locate
     kept = np.setdiff1d(np.arange(len(batch)), list(bad))
@@ -75,32 +77,33 @@ class Piece(ABC):
     """A fixed part of the input's rows: plain data that a worker can read."""
 
     split: str
-    #: Goes before a name in a message.
+    #: The prefix of file names in messages.
     folder: str
 
     @abstractmethod
-    def read(self, findings: Findings) -> Iterator[tuple[Batch, Locate]]: ...
+    def read(self, findings: Findings) -> Iterator[tuple[Batch, Locate]]:
+        """Yields its rows in batches, and fills in `findings`."""
 
     @abstractmethod
     def key(self) -> str | None:
-        """Changes with all that the rows depend on. None for rows that are not worth keeping between builds."""
+        """The cache key: a hash of all that the rows depend on. None if they are not worth caching."""
 
 
 class FileSet(Protocol):
     """What the cells of a file column name: files in a folder or archive, rows of an array, cells of Parquet."""
 
     def only(self, names: Sequence[str]) -> Self:
-        """As little as a worker needs to read these."""
+        """A subset that can read at least these files, and is cheap to send to a worker."""
 
     def size(self, name: str) -> int:
-        """About how many bytes it has."""
+        """The approximate size of one file, in bytes."""
 
     def read_each(self, names: Sequence[str]) -> Iterator[Any]:
-        """For each a file's bytes, an array with its channels last, `Boxes`, or the `BadInput` that it met."""
+        """Yields for each name a file's bytes, a channels-last array or `Boxes`, or a `BadInput` if reading failed."""
 
 
 class Peek(NamedTuple):
-    """What the first files show."""
+    """The result of reading the first image of each column."""
 
     #: The height and width of each column's first image.
     sizes: dict[str, tuple[int, ...]]
@@ -110,11 +113,11 @@ class Peek(NamedTuple):
 
 @dataclass(frozen=True)
 class Context:
-    """A source's surroundings."""
+    """What a source needs to know besides the options of `load`."""
 
     #: Paths are relative to this folder.
     base: str
-    #: Room for decompressed copies. It is emptied after the run.
+    #: A folder for decompressed copies. It is emptied after the run.
     scratch: str
     engine: Engine
     #: Folders that are never input.
@@ -122,7 +125,7 @@ class Context:
     #: The schema of a saved fit, which the data must match, and the columns that its stages read.
     expected: Schema | None = None
     required: frozenset[str] = frozenset()
-    #: The categories that this fit knows, by column, and what its source found.
+    #: From that saved fit: each column's categories, and its source's `found`.
     categories: Mapping[str, Sequence[str]] = field(default_factory=dict)
     found: Mapping[str, Any] = field(default_factory=dict)
     #: Those columns of `categories` that had a value in every row of its train split.
@@ -162,7 +165,7 @@ class Source(ABC):
         self.notes: list[str] = []
         #: Files that hold no data. They are not recorded: a stray .DS_Store must not change a build's bytes.
         self.ignored: list[str] = []
-        #: What the layout showed, each with the options of load that would have said so.
+        #: What was inferred from the folder layout, each with the equivalent options of load.
         self.understood: list[tuple[str, dict[str, Any]]] = []
         #: Facts for params.json.
         self.found: dict[str, Any] = {}
@@ -185,17 +188,17 @@ class Source(ABC):
 
     @abstractmethod
     def cut(self) -> None:
-        """Fills `pieces`, by the input and the options alone."""
+        """Divides the input into `pieces`. They must not depend on the number of workers."""
 
     def propose(self, findings: Sequence[Findings]) -> Schema:
-        """The schema by all the data, in which a column that is mostly numbers counts as numbers."""
+        """The schema inferred from all pieces. A column that is mostly numbers counts as numbers."""
         return self.schema
 
     @abstractmethod
     def settle(self, findings: Sequence[Findings], as_numbers: set[str]) -> list[int]:
-        """Fixes the schema, given the proposed columns that the stages compute with.
+        """Makes the schema final. `as_numbers` are the proposed columns that the stages compute with.
 
-        Replaces the pieces that must be read again, and returns their places.
+        Replaces the pieces that must be read again with the final types, and returns their indices.
         """
 
     @abstractmethod

@@ -41,12 +41,15 @@ def about(text: str) -> Meta:
 
 
 def sides(size: int | tuple[int, ...]) -> tuple[int, int]:
+    """An option that takes one side or [height, width], as height and width."""
     return (size, size) if isinstance(size, int) else (size[0], size[1])
 
 
 def several(names: Names) -> tuple[str, ...]:
     """An option that takes one name or a list, as a tuple."""
-    return (names,) if isinstance(names, str) else names or ()
+    if isinstance(names, str):
+        return (names,)
+    return names or ()
 
 
 def divisor(spread: Floats) -> Floats:
@@ -60,13 +63,13 @@ class Stage(Struct, frozen=True, rename="kebab", forbid_unknown_fields=True):
     Raise ValueError in `__post_init__` for options that do not go together.
     """
 
-    #: Other words that people use for an option's value, each with the reply that it gets.
+    #: Wrong values that people often give an option, each with the advice to print.
     confusions: ClassVar[Mapping[str, str]] = {}
     #: For an option that chooses among methods, the formula of each.
     choices: ClassVar[Mapping[str, Mapping[str, str]]] = {}
     #: A mapping option that collects the keys which are not options themselves.
     rest: ClassVar[str | None] = None
-    #: The options that are not recorded, since a build's bytes must not depend on where anything lies.
+    #: The options that hold paths. They are not recorded, so that moving a project does not change its build.
     path_options: ClassVar[tuple[str, ...]] = ()
 
     @classmethod
@@ -156,7 +159,7 @@ class GridStage(Geometry, frozen=True, kw_only=True):
 
     columns: Annotated[Names, about("The images, as names or globs. By default all. Masks and boxes follow.")] = None
 
-    #: Whether it only resamples, and whether it only crops. Two such neighbours run as one warp.
+    #: Whether it only resamples, and whether it only crops. A resize followed by a crop runs as one warp.
     resamples: ClassVar[bool] = False
     crops: ClassVar[bool] = False
 
@@ -281,13 +284,13 @@ class RowStage(Stage, frozen=True):
 
 
 class Coverage(NamedTuple):
-    """The values of a column that a fit knows."""
+    """The categories of a column that were seen in training, against which new data is compared."""
 
     #: Every spelling, as text.
     known: list[str]
     #: How many cells of train had a value.
     filled: int
-    #: Where the fit has them: how many cells of train had each category, and the category of each spelling.
+    #: If the fit records them: the train count of each category, and the category number of each entry of `known`.
     counts: tuple[int, ...] = ()
     codes: tuple[int, ...] = ()
 
@@ -298,7 +301,7 @@ class ColumnStage(Stage, frozen=True, kw_only=True):
     columns: Annotated[Names, about("Names or globs. By default every image, vector and numeric feature.")] = None
     except_: Annotated[Names, about("Names or globs of columns to leave out.")] = field(default=None, name="except")
 
-    #: What to do if a column of text is named and not accepted.
+    #: The remedy in the error for a text column that the stage does not accept.
     for_text: ClassVar[str] = ""
     #: Its parameters may be large, so it is given NumPy arrays and Arrow text in place of lists.
     keeps_arrays: ClassVar[bool] = False
@@ -328,7 +331,7 @@ class ColumnStage(Stage, frozen=True, kw_only=True):
         return column.role == "feature" and column.kind == "number"
 
     def prefers_images(self) -> bool:
-        """Whether its options are meant for pixels, so that by default it leaves the columns beside an image."""
+        """Whether its options are meant for pixels, so that by default it takes only the images, if there are any."""
         return False
 
     def leaves(self, column: Column) -> bool:
@@ -348,7 +351,7 @@ class ColumnStage(Stage, frozen=True, kw_only=True):
         return None
 
     def pooling(self) -> Literal["channel", "pixel", "all"]:
-        """What one entry of the summary covers in an image."""
+        """For images: whether statistics are per channel, per pixel, or one set for all values."""
         return "channel"
 
     def fit(self, summary: Any) -> Params:
@@ -373,7 +376,7 @@ class ColumnStage(Stage, frozen=True, kw_only=True):
         return {}
 
     def shows_fit(self) -> bool:
-        """Whether a build's summary prints its parameters. They need not be if they repeat another stage's."""
+        """Whether a build's summary prints its parameters. Return False if they only repeat another stage's."""
         return True
 
     def coverage(self, fitted: Params) -> Coverage | None:
@@ -575,6 +578,7 @@ class Derivation(TableStage, frozen=True, kw_only=True):
     name: str
 
     def uses(self) -> tuple[str, ...]:
+        """The names of the columns that it computes from."""
         raise NotImplementedError
 
     def result(self, schema: Schema) -> Column:
@@ -583,7 +587,7 @@ class Derivation(TableStage, frozen=True, kw_only=True):
 
 
 class DerivingStage(Stage, frozen=True):
-    """Stands for several derivations, each of which may use what those before it made."""
+    """A stage that expands into a sequence of `Derivation`s. Each may use the columns that earlier ones made."""
 
     def derivations(self) -> Iterable[Derivation]:
         raise NotImplementedError
@@ -591,5 +595,7 @@ class DerivingStage(Stage, frozen=True):
 
 @cache
 def _keywords(method: Any) -> tuple[str, ...]:
+    """The named parameters of an `apply` method, after `self` and the data."""
     declared = list(inspect.signature(method).parameters.values())[2:]
-    return tuple(each.name for each in declared if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD))
+    variadic = inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD
+    return tuple(parameter.name for parameter in declared if parameter.kind not in variadic)

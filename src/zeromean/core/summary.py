@@ -1,4 +1,4 @@
-"""The contracts of what a stage learns from."""
+"""The interface of summaries: the mergeable statistics that stages are fitted on."""
 
 from abc import ABC, abstractmethod
 from typing import Any, ClassVar, Protocol, Self
@@ -50,8 +50,8 @@ class Summary(Protocol):
 class Collector(ABC):
     """Makes a summary that takes options, or other columns than the stage's own."""
 
-    #: The summary has an entry for each distinct key, so a task takes few rows. Its `running` gives a
-    #: stand-in whose `merge` adds in place.
+    #: Whether the summary has an entry for each distinct key, and so may be large. Tasks then take fewer rows, and
+    #: the summary must have `running()`, which returns an accumulator whose `merge` works in place.
     keyed: ClassVar[bool] = False
 
     def reads(self) -> tuple[str, ...]:

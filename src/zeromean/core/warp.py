@@ -1,4 +1,4 @@
-"""Geometry as data: what happens to a picture's grid, whatever lies on it."""
+"""A resize and a crop as plain data, so that one description moves an image, its mask and its boxes alike."""
 
 from typing import NamedTuple, TypeAlias
 
@@ -27,14 +27,10 @@ class Warp(NamedTuple):
     """
 
     size: tuple[int, int]
-    #: Where it reaches past the edges, the result is padding.
     window: Window
-    #: Pillow's name of the filter, and whether the result must be Pillow's very pixels.
     filter: str = "bilinear"
     exact: bool = False
-    #: A tile's place in its scene, which is added to the id.
     place: str = ""
-    #: The EXIF orientation that is undone, from 1 to 8.
     turn: int = 1
 
     @classmethod
@@ -63,7 +59,7 @@ class Warp(NamedTuple):
         return Warp(self.size, crop.window, self.filter, self.exact, crop.place, self.turn)
 
 
-def cut(plane: Array, valid: Flags | None, window: Window) -> tuple[Array, Flags | None]:
+def crop_or_pad(plane: Array, valid: Flags | None, window: Window) -> tuple[Array, Flags | None]:
     """A rectangle of a (height, width, channels) array and of its validity. Padding is zero, and not valid."""
     top, left, height, width = window
     rows, columns = slice(max(top, 0), top + height), slice(max(left, 0), left + width)
@@ -73,8 +69,8 @@ def cut(plane: Array, valid: Flags | None, window: Window) -> tuple[Array, Flags
         return inside, inside_valid
     padded = np.zeros((height, width, plane.shape[2]), plane.dtype)
     padded_valid = np.zeros(padded.shape, bool)
-    above, before = max(-top, 0), max(-left, 0)
-    place = slice(above, above + inside.shape[0]), slice(before, before + inside.shape[1])
-    padded[place] = inside
-    padded_valid[place] = True if inside_valid is None else inside_valid
+    pad_top, pad_left = max(-top, 0), max(-left, 0)
+    region = slice(pad_top, pad_top + inside.shape[0]), slice(pad_left, pad_left + inside.shape[1])
+    padded[region] = inside
+    padded_valid[region] = True if inside_valid is None else inside_valid
     return padded, padded_valid

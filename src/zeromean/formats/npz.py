@@ -9,19 +9,19 @@ import math
 import tempfile
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import IO, Any, BinaryIO
+from typing import IO, Any, BinaryIO, NamedTuple
 
 import numpy as np
 
 from zeromean.core.batch import Array, Batch, Cells
 from zeromean.core.errors import ZeromeanError
 from zeromean.core.schema import Schema
-from zeromean.formats import Block, to_numpy, zips
+from zeromean.formats import Block, open_file, to_numpy, zips
 from zeromean.system import storage
 
 BATCH_BYTES = 2 << 20
-#: Columns that wait for their turn stay in memory up to this size.
-_HELD = 16 << 20
+#: The spool stays in memory up to this size.
+_SPOOL_BYTES = 16 << 20
 #: Text is padded unless that takes both this many bytes and this many times its length.
 _PADDED_BYTES, _PADDED_GROWTH = 16 << 20, 32
 
@@ -30,7 +30,7 @@ def write(file: Any, batches: Iterable[Batch], rows: int, schema: Schema, compre
     """A zip holds its arrays one after another, so the first tensor goes straight in and the rest wait in a spool."""
     archive = zips.ZipWriter(file, deflate=compression not in (None, "none"))
     waiting: dict[str, _Spooled] = {}
-    with tempfile.SpooledTemporaryFile(_HELD) as spool:
+    with tempfile.SpooledTemporaryFile(_SPOOL_BYTES) as spool:
         with ExitStack() as stack:
             streamed: dict[str, zips.MemberWriter] = {}
             for name, values, lengths in _arrays(batches, schema):
@@ -56,18 +56,25 @@ def _arrays(batches: Iterable[Batch], schema: Schema) -> Iterator[tuple[str, Arr
     for batch in batches:
         for name, cells in batch.columns.items():
             if schema[name].is_ragged:
-                yield name, *to_numpy.items_of(cells)
+                from zeromean.core import arrow
+
+                yield name, *arrow.ragged_items(cells)
                 continue
             numbers = to_numpy.numbers(name, cells, batch.valid.get(name), schema[name])
-            yield (name, *_utf8(name, cells)) if numbers is None else (name, numbers, None)
+            if numbers is not None:
+                yield name, numbers, None
+                continue
+            text = to_numpy.utf8(cells)
+            if text is None:
+                fact = f"npz cannot hold column {name!r}, of {cells.type}."
+                raise ZeromeanError(fact, "`drop` it in load, or write Parquet.", place="write")
+            yield name, *text
 
 
-def _utf8(name: str, cells: Cells) -> tuple[Array, Array]:
-    text = to_numpy.utf8(cells)
-    if text is None:
-        fact = f"npz cannot hold column {name!r}, of {cells.type}."
-        raise ZeromeanError(fact, "`drop` it in load, or write Parquet.", place="write")
-    return text
+class _SpooledArray(NamedTuple):
+    offset: int
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
 
 
 class _Spooled:
@@ -75,14 +82,13 @@ class _Spooled:
 
     def __init__(self, spool: IO[bytes]) -> None:
         self._spool = spool
-        self._values: list[tuple[int, tuple[int, ...], np.dtype[Any]]] = []
-        self._lengths: list[tuple[int, tuple[int, ...], np.dtype[Any]]] = []
+        self._values: list[_SpooledArray] = []
+        self._lengths: list[_SpooledArray] = []
 
     def add(self, values: Array, lengths: Array | None) -> None:
-        for array, places in ((values, self._values), (lengths, self._lengths)):
-            if array is not None:
-                places.append((self._spool.tell(), array.shape, array.dtype))
-                self._spool.write(_bytes(array))
+        self._values.append(self._write(values))
+        if lengths is not None:
+            self._lengths.append(self._write(lengths))
 
     @property
     def has_lengths(self) -> bool:
@@ -90,22 +96,27 @@ class _Spooled:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        shapes = [shape for _, shape, _ in self._values]
-        return (sum(shape[0] for shape in shapes), *shapes[0][1:])
+        return (sum(batch.shape[0] for batch in self._values), *self._values[0].shape[1:])
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return np.result_type(*{dtype for _, _, dtype in self._values})
+        return np.result_type(*{batch.dtype for batch in self._values})
 
     def values(self) -> Iterator[Array]:
-        return (self._read(*place) for place in self._values)
+        return map(self._read, self._values)
 
     def lengths(self) -> Iterator[Array]:
-        return (self._read(*place) for place in self._lengths)
+        return map(self._read, self._lengths)
 
-    def _read(self, offset: int, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
-        self._spool.seek(offset)
-        return np.frombuffer(self._spool.read(math.prod(shape) * dtype.itemsize), dtype).reshape(shape)
+    def _write(self, array: Array) -> _SpooledArray:
+        offset = self._spool.tell()
+        self._spool.write(_bytes(array))
+        return _SpooledArray(offset, array.shape, array.dtype)
+
+    def _read(self, array: _SpooledArray) -> Array:
+        self._spool.seek(array.offset)
+        content = self._spool.read(math.prod(array.shape) * array.dtype.itemsize)
+        return np.frombuffer(content, array.dtype).reshape(array.shape)
 
 
 def _write_values(archive: zips.ZipWriter, name: str, column: _Spooled) -> None:
@@ -116,9 +127,10 @@ def _write_values(archive: zips.ZipWriter, name: str, column: _Spooled) -> None:
 
 
 def _write_ragged(archive: zips.ZipWriter, name: str, column: _Spooled, rows: int, schema: Schema) -> None:
-    for taken in schema.keys() & {f"{name}.values", f"{name}.offsets"}:
-        fact = f"npz needs the name {taken!r} to hold column {name!r}."
-        raise ZeromeanError(fact, f"Rename the column {taken!r}, or write Parquet.", place="write")
+    for array_name in (f"{name}.values", f"{name}.offsets"):
+        if array_name in schema:
+            fact = f"npz needs the name {array_name!r} to hold column {name!r}."
+            raise ZeromeanError(fact, f"Rename the column {array_name!r}, or write Parquet.", place="write")
     _write_values(archive, f"{name}.values", column)
     with _member(archive, f"{name}.offsets", (rows + 1,), np.dtype(np.int64)) as member:
         offsets = np.zeros(1, np.int64)
@@ -129,6 +141,7 @@ def _write_ragged(archive: zips.ZipWriter, name: str, column: _Spooled, rows: in
 
 
 def _pads_well(text: _Spooled, rows: int) -> bool:
+    """Whether a NumPy string array, in which every cell is as wide as the longest, would be of reasonable size."""
     longest = max(int(lengths.max(initial=0)) for lengths in text.lengths())
     padded_bytes = 4 * longest * rows
     return longest <= to_numpy.SHORT_TEXT or padded_bytes <= max(_PADDED_BYTES, _PADDED_GROWTH * text.shape[0])
@@ -182,13 +195,13 @@ class _StoredArray:
 
 
 class NpzPart:
-    """Its blocks are runs of rows of about one size."""
+    """A `Part` in npz. The format has no row groups, so its rows are divided into blocks of equal size."""
 
     in_place: Collection[str] = ()
 
     def __init__(self, location: str, schema: Schema) -> None:
         self.location, self._schema = location, schema
-        with self._opened() as file:
+        with open_file(location, zips.ERRORS) as file:
             members, self.has_checksums = zips.read_directory(file)
             self._arrays = {member.name.removesuffix(".npy"): _StoredArray(file, member) for member in members}
         self._names = [name for name in schema if name in self._arrays or f"{name}.offsets" in self._arrays]
@@ -202,22 +215,15 @@ class NpzPart:
         block_rows = max(block_bytes * rows // sum(member.size for member in members), 1)
         self.edges = [*range(0, rows, block_rows), rows]
 
-    @contextmanager
-    def _opened(self) -> Iterator[BinaryIO]:
-        try:
-            with storage.at(self.location).open(self.location) as file:
-                yield file
-        except zips.ERRORS as error:
-            raise ValueError(error) from None
-
     def read(self, start: int, stop: int) -> Block:
-        with self._opened() as file:
-            return {
-                name: self._arrays[name].read(file, start, stop)
-                if name in self._arrays
-                else self._read_ragged(file, name, start, stop)
-                for name in self._names
-            }
+        block = {}
+        with open_file(self.location, zips.ERRORS) as file:
+            for name in self._names:
+                if name in self._arrays:
+                    block[name] = self._arrays[name].read(file, start, stop)
+                else:
+                    block[name] = self._read_ragged(file, name, start, stop)
+        return block
 
     def read_in_place(self, start: int, stop: int) -> Block:
         return {}
@@ -232,10 +238,7 @@ class NpzPart:
         offsets -= offsets[0]
         if not self._schema[name].is_ragged:
             return pa.LargeStringArray.from_buffers(stop - start, pa.py_buffer(offsets), pa.py_buffer(values))
-        items = arrow.from_numpy(values.reshape(-1))
-        for length in reversed(values.shape[1:]):
-            items = pa.FixedSizeListArray.from_arrays(items, length)
-        return pa.LargeListArray.from_arrays(arrow.from_numpy(offsets), items)
+        return pa.LargeListArray.from_arrays(arrow.from_numpy(offsets), arrow.nested(values))
 
 
 open_part = NpzPart

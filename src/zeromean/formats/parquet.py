@@ -8,8 +8,8 @@ import io
 import json
 import math
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterable
+from contextlib import ExitStack
 from itertools import accumulate
 from typing import Any, BinaryIO
 
@@ -22,18 +22,19 @@ from zeromean.core.batch import Batch, Cells, Flags
 from zeromean.core.errors import ZeromeanError
 from zeromean.core.hashing import digest
 from zeromean.core.schema import Column, Schema
-from zeromean.formats import BYTES, Block, huge_tensors, to_numpy
+from zeromean.formats import BYTES, Block, huge_tensors, open_file, to_numpy
 from zeromean.formats.plain_pages import PlainPages
 from zeromean.system import storage
 
 BATCH_BYTES = 8 << 20  # one row group
-#: The values that tell whether a tensor suits a dictionary.
+#: How many values are sampled to decide whether a tensor column gets dictionary encoding.
 _SAMPLE = 1 << 16
-#: In the footer: its own hash, taken with a blank in that place. The checksums of pages do not cover it, and Arrow
-#: aborts the process on some looks at a damaged one.
+#: The key in the footer's metadata of the footer's own hash, which is computed with the blank in its place. Page
+#: checksums do not cover the footer, and Arrow can abort the process on a damaged one.
 _SEAL, _BLANK_SEAL = b"zeromean.seal", b"(the hash of this footer: blank)"
-#: Also there: the integer columns with gaps anywhere in the split, so that all of its rows are read as one type.
+#: The key of the integer columns with gaps anywhere in the split, so that all of its parts are read as one type.
 _GAPS = b"zeromean.gaps"
+_DAMAGE_ERRORS = (pa.ArrowException,)
 
 
 def write(file: Any, batches: Iterable[Batch], rows: int, schema: Schema, compression: str | None) -> None:
@@ -46,7 +47,8 @@ def write(file: Any, batches: Iterable[Batch], rows: int, schema: Schema, compre
         writer = None
         for batch in batches:
             group = to_arrow(batch, schema, writer.schema if writer else None)
-            writer = writer or stack.enter_context(_writer(pa.PythonFile(pending, "w"), group, schema, compression))
+            if writer is None:
+                writer = stack.enter_context(_writer(pa.PythonFile(pending, "w"), group, schema, compression))
             writer.write_batch(group, len(group))
             for data in pending:
                 file.write(data)
@@ -65,7 +67,7 @@ class _Pending(list[bytes]):
 
 
 def to_arrow(batch: Batch, schema: Schema, fields: pa.Schema | None = None) -> pa.RecordBatch:
-    """The batch as it is stored. `fields` spares working out those of an earlier batch again."""
+    """The batch as it is stored. Pass the `fields` of an earlier batch to save deriving them again."""
     arrays = {name: _array(cells, batch.valid.get(name), schema[name]) for name, cells in batch.columns.items()}
     if fields is None:
         fields = pa.schema(_field(name, array.type, batch.columns[name]) for name, array in arrays.items())
@@ -99,8 +101,8 @@ def _array(cells: Cells, valid: Flags | None, column: Column) -> pa.Array:
     return pa.FixedSizeListArray.from_arrays(values, type=pa.list_(element, math.prod(cells.shape[1:])))
 
 
-def _repeats(tensors: pa.FixedSizeListArray) -> bool:
-    """An 8-bit channel has 256 values however it is scaled, so a dictionary stores a float32 in 10 bits."""
+def _suits_dictionary(tensors: pa.FixedSizeListArray) -> bool:
+    """Whether values often repeat. An 8-bit channel has 256 values however it is scaled, so a float32 takes 10 bits."""
     values, _ = arrow.numbers(tensors.values)
     sample = np.sort(values[:: len(values) // _SAMPLE + 1])
     return int(np.count_nonzero(sample[1:] == sample[:-1])) > len(sample) // 16
@@ -108,32 +110,33 @@ def _repeats(tensors: pa.FixedSizeListArray) -> bool:
 
 def _writer(file: Any, first: pa.RecordBatch, schema: Schema, compression: str | None) -> pq.ParquetWriter:
     texts = [name for name in first.schema.names if schema[name].kind == "text"]
-    repetitive = [name for name in texts if schema[name].role != "id"]
+    dictionary_encoded = [name for name in texts if schema[name].role != "id"]
     for name in first.schema.names:
         if schema[name].dtype == BYTES:
             continue
-        if schema[name].is_dense and _repeats(first[name]):
-            repetitive.append(f"{name}.list.element")
+        if schema[name].is_dense and _suits_dictionary(first[name]):
+            dictionary_encoded.append(f"{name}.list.element")
         elif schema[name].role in ("category", "target"):
-            repetitive.append(name)
+            dictionary_encoded.append(name)
+    default_compression = dict.fromkeys(texts, "snappy") or "none"
     writer = pq.ParquetWriter(
         file,
         first.schema,
-        use_dictionary=repetitive or False,
-        compression=compression.replace("deflate", "gzip") if compression else dict.fromkeys(texts, "snappy") or "none",
+        use_dictionary=dictionary_encoded or False,
+        compression=compression.replace("deflate", "gzip") if compression else default_compression,
         write_statistics=False,
         write_batch_size=1 << 16,
         write_page_checksum=True,
         data_page_version="1.0",  # the one that every reader knows
     )
-    whole = [field.name for field in first.schema if pa.types.is_integer(field.type) or field.type == pa.bool_()]
-    gaps = json.dumps([name for name in whole if schema[name].gaps]).encode()
+    integers = [field.name for field in first.schema if pa.types.is_integer(field.type) or field.type == pa.bool_()]
+    gaps = json.dumps([name for name in integers if schema[name].gaps]).encode()
     writer.add_key_value_metadata({_GAPS: gaps, _SEAL: _BLANK_SEAL})
     return writer
 
 
 def _read_footer(file: BinaryIO, end: int) -> tuple[int, bytes]:
-    """Where the footer starts, and its bytes. A file's last 8 are the length of the rest of them, and PAR1."""
+    """Where the footer starts, and its bytes. It ends with 8 bytes: the length of its metadata, and PAR1."""
     file.seek(end - 8)
     start = end - 8 - int.from_bytes(file.read(4), "little")
     if start < 0:
@@ -153,49 +156,42 @@ def _seal(blank_footer: bytes) -> bytes:
 
 
 class ParquetPart:
-    """Its blocks are its row groups."""
+    """A `Part` in Parquet. Its blocks are its row groups."""
 
     direct = False
 
     def __init__(self, location: str, schema: Schema) -> None:
         self.location, self._schema = location, schema
-        with self._opened() as file:
+        with open_file(location, _DAMAGE_ERRORS) as file:
             _, footer = _read_footer(file, file.seek(0, io.SEEK_END))
             reader = pq.ParquetFile(pa.BufferReader(footer))
             self._footer = reader.metadata
-            fields, notes = reader.schema_arrow, self._footer.metadata or {}
-        seal = notes.get(_SEAL, _BLANK_SEAL)
-        self.has_checksums = seal == _seal(footer.replace(seal, _BLANK_SEAL))
-        self._gaps = frozenset(json.loads(notes[_GAPS])) if self.has_checksums else None
+            fields, metadata = reader.schema_arrow, self._footer.metadata or {}
         groups = map(self._footer.row_group, range(self._footer.num_row_groups))
         self.edges = list(accumulate((group.num_rows for group in groups), initial=0))
         self._names = fields.names
+        self._gaps: frozenset[str] | None = None
+        self._huge: list[pa.Field] = []
         self.in_place: dict[str, PlainPages] = {}
-        for field in fields if self.has_checksums and not storage.is_url(location) else ():
-            tensor = _tensor_type(field)
-            pages = None if tensor is None else PlainPages.find(self._footer, field.name, tensor)
-            if pages:
-                self.in_place[field.name] = pages
-        self._huge = [field for field in fields if self.has_checksums and _is_huge(field)]
 
-    @contextmanager
-    def _opened(self) -> Iterator[BinaryIO]:
-        try:
-            with storage.at(self.location).open(self.location) as file:
-                yield file
-        except pa.ArrowException as error:
-            raise ValueError(error) from None
+        seal = metadata.get(_SEAL, _BLANK_SEAL)
+        self.has_checksums = seal == _seal(footer.replace(seal, _BLANK_SEAL))
+        if self.has_checksums:  # only a verified footer is trusted for reading pages without Arrow
+            self._gaps = frozenset(json.loads(metadata[_GAPS]))
+            self._huge = [field for field in fields if _is_huge(field)]
+            if not storage.is_url(location):
+                self.in_place = _plain_columns(self._footer, fields)
 
     def read(self, start: int, stop: int) -> Block:
         number = self.edges.index(start)
-        apart = {*self.in_place, *(field.name for field in self._huge)}
-        encoded = [name for name in self._names if name not in apart] if apart else None
-        with self._opened() as file:
+        read_by_page = {*self.in_place, *(field.name for field in self._huge)}
+        read_by_arrow = [name for name in self._names if name not in read_by_page] if read_by_page else None
+        with open_file(self.location, _DAMAGE_ERRORS) as file:
             reader = pq.ParquetFile(
                 file, metadata=self._footer, pre_buffer=storage.is_url(self.location), page_checksum_verification=True
             )
             # The cores belong to the caller's workers.
-            group = reader.read_row_group(number, encoded, use_threads=False)
+            group = reader.read_row_group(number, read_by_arrow, use_threads=False)
             columns = {name: pages.read_checked(file, number) for name, pages in self.in_place.items()}
             columns |= {field.name: self._read_huge(file, number, field) for field in self._huge}
         for field, cells in zip(group.schema, group.columns, strict=True):
@@ -214,7 +210,7 @@ class ParquetPart:
     def read_in_place(self, start: int, stop: int) -> Block:
         number = bisect_right(self.edges, start) - 1
         first = start - self.edges[number]
-        with self._opened() as file:
+        with open_file(self.location, _DAMAGE_ERRORS) as file:
             return {name: pages.read(file, number, first, stop - start) for name, pages in self.in_place.items()}
 
     def _column(self, name: str) -> Column:
@@ -222,8 +218,19 @@ class ParquetPart:
         return column if self._gaps is None else column.but(gaps=name in self._gaps)
 
 
+def _plain_columns(footer: pq.FileMetaData, fields: pa.Schema) -> dict[str, PlainPages]:
+    """The binary tensor columns from which single rows can be read."""
+    columns = {}
+    for field in fields:
+        tensor = _tensor_type(field)
+        pages = None if tensor is None else PlainPages.find(footer, field.name, tensor)
+        if pages:
+            columns[field.name] = pages
+    return columns
+
+
 def _is_huge(field: pa.Field) -> bool:
-    """Whether it holds dense tensors of numbers, too large for Arrow to read in good memory."""
+    """Whether it holds dense numeric tensors so large that Arrow's reader would take too much memory."""
     if not pa.types.is_fixed_size_list(field.type) or field.type.value_field.nullable:
         return False
     return bool(field.type.list_size >= huge_tensors.HUGE and field.type.value_type != pa.bool_())
@@ -237,7 +244,7 @@ def _tensor_type(field: pa.Field) -> np.dtype[Any] | None:
 
 
 def _decoded(field: pa.Field, cells: pa.Array, column: Column) -> Cells:
-    """The column as npz holds it. What has no such form stays in Arrow."""
+    """The column as the NumPy array that npz would give. A column with no such form stays an Arrow array."""
     tensor = _tensor_type(field)
     if tensor is not None:
         return np.frombuffer(cells.buffers()[2], tensor, len(cells))

@@ -1,17 +1,18 @@
 """Reads single tensors from an uncompressed binary column of Parquet, where Arrow decodes a whole row group.
 
 A plain page is a header and then its cells, each a 4-byte length and its bytes. With one page a row group, and cells of
-one length, a row's place follows from the footer.
+one length, a row's offset follows from the footer.
 """
 
 from typing import Any, BinaryIO, NamedTuple, Self
 
 import numpy as np
-from isal import isal_zlib
 
 from zeromean.core.batch import Array
+from zeromean.formats.page_header import PageHeader
 
-#: With cells this large, a page's header has 22 to 36 bytes, so two would be longer than the longest.
+#: With cells of at least this size, a page's header has 22 to 36 bytes. So a column chunk that is at most 40 bytes
+#: longer than its cells has one page.
 _LARGE_CELL, _LONGEST_HEADER = 4096, 40
 
 
@@ -22,7 +23,7 @@ class _Page(NamedTuple):
 
 
 class PlainPages:
-    """One column of a file, by row group."""
+    """The pages of one column, one for each row group."""
 
     def __init__(self, cell: np.dtype[Any], pages: list[_Page]) -> None:
         self._cell, self._pages = cell, pages
@@ -43,17 +44,16 @@ class PlainPages:
         return cls(cell, pages)
 
     def read(self, file: BinaryIO, group: int, first: int, count: int) -> Array:
-        """Some rows of a row group, with no look at its checksum."""
+        """Some rows of a row group, without verifying the page's checksum."""
         return self._cells(file, self._pages[group], first, count)["tensor"]
 
     def read_checked(self, file: BinaryIO, group: int) -> Array:
         """All rows of a row group."""
         page = self._pages[group]
         file.seek(page.offset)
-        header = file.read(page.header_bytes)
+        header = PageHeader.parse(file.read(page.header_bytes))
         cells = self._cells(file, page, 0, page.rows)
-        if _thrift_i32(isal_zlib.crc32(cells.view(np.uint8).data)) not in header:
-            raise ValueError("a page fails its checksum")
+        header.verify(cells.view(np.uint8).data)
         return cells["tensor"]
 
     def _cells(self, file: BinaryIO, page: _Page, first: int, count: int) -> Array:
@@ -63,18 +63,3 @@ class PlainPages:
         if size != cells.nbytes or (cells["length"] != self._cell["tensor"].itemsize).any():
             raise ValueError("a cell has the wrong length")
         return cells
-
-
-def _thrift_i32(unsigned: int) -> bytes:
-    """32 bits as the next field of a struct in Thrift's compact protocol: its type, and a zigzag varint.
-
-    >>> _thrift_i32(300).hex(), _thrift_i32(2**32 - 1).hex()
-    ('15d804', '1501')
-    """
-    signed = unsigned - (unsigned >> 31 << 32)
-    rest = (signed << 1) ^ (signed >> 31)
-    encoded = bytearray(b"\x15")
-    while rest >= 0x80:
-        encoded.append(rest & 0x7F | 0x80)
-        rest >>= 7
-    return bytes([*encoded, rest])

@@ -1,6 +1,5 @@
-"""Columns as plain NumPy arrays, so that a model gets the same values from either format."""
+"""Converts columns to NumPy arrays. Both formats use it, so that a model gets the same values from either."""
 
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -18,7 +17,9 @@ def numbers(name: str, cells: Cells, valid: Flags | None, column: Column) -> Arr
     values, valid = (cells, valid) if isinstance(cells, np.ndarray) else _from_arrow(cells, column)
     if values is None or values.dtype.kind in "UO":
         return None
-    if values.dtype.kind in "iub" and (valid is not None or (column.gaps and not column.shape)):
+    # A scalar column with gaps in any batch is float in all of them.
+    has_gaps = valid is not None or (column.gaps and not column.shape)
+    if values.dtype.kind in "iub" and has_gaps:
         _check_fits_float(name, values if valid is None else values[valid])
         values = values.astype(np.float64)
     return values if valid is None else np.where(valid, values, values.dtype.type(np.nan))
@@ -27,7 +28,7 @@ def numbers(name: str, cells: Cells, valid: Flags | None, column: Column) -> Arr
 def _check_fits_float(name: str, integers: Array) -> None:
     if len(integers) and max(-int(integers.min()), int(integers.max())) > 2**53:
         raise ZeromeanError(
-            f"column {name!r} has gaps, which npz holds as NaN, and integers too large for a float.",
+            f"column {name!r} has missing values, which npz holds as NaN, and integers too large for a float.",
             f"Set `types: {{{name}: text}}` in load, or write Parquet.",
             place="write",
         )
@@ -80,40 +81,26 @@ def characters(content: Array, lengths: Array) -> tuple[Array, Array]:
     return np.frombuffer(content.tobytes().decode().encode("utf-32-le"), "<u4"), lengths - continuations_by_row
 
 
-def padded(characters: Array, lengths: Array, width: int) -> Array:
-    """A NumPy string array.
+def padded(code_points: Array, lengths: Array, width: int) -> Array:
+    """The result of `characters` as a NumPy string array of `width` characters.
 
     >>> padded(np.array([97, 98, 99]), np.array([2, 0, 1]), 2).tolist()
     ['ab', '', 'c']
     """
     cells = np.zeros((len(lengths), width), np.uint32)
-    cells[np.arange(width) < lengths[:, None]] = characters
+    cells[np.arange(width) < lengths[:, None]] = code_points
     return cells.view((str, width))[:, 0]
-
-
-def items_of(lists: Cells) -> tuple[Array, Array]:
-    """The items of a ragged column's rows, end to end, and how many each row has."""
-    import pyarrow as pa
-
-    from zeromean.core import arrow
-
-    offsets, _ = arrow.numbers(lists.offsets)
-    items = lists.values.slice(offsets[0], offsets[-1] - offsets[0])
-    shape = [len(items)]
-    while pa.types.is_fixed_size_list(items.type):
-        shape.append(items.type.list_size)
-        items = items.flatten()
-    return arrow.numbers(items)[0].reshape(shape), np.diff(offsets)
 
 
 def objects(cells: Cells, column: Column) -> Array:
     """An Arrow array as one Python object a row: an array of items, a text, or whatever else it holds."""
     import pyarrow as pa
 
+    from zeromean.core import arrow
+
     rows: list[Any]
     if column.is_ragged:
-        items, counts = items_of(cells)
-        rows = [items[start:stop].copy() for start, stop in pairwise([0, *np.cumsum(counts).tolist()])]
+        rows = [items.copy() for items in arrow.ragged_rows(cells)]
     elif cells.type in (pa.string(), pa.large_string()):
         rows = [text or "" for text in cells.to_pylist()]
     else:

@@ -37,11 +37,12 @@ _JANUARY_1980 = 0x21  # so that the clock leaves no trace
 
 
 def _span_bytes(size: int) -> int:
+    """The length of each span in a member of `size` bytes."""
     return _SPAN_BYTES * max(ceil(size / _SPAN_BYTES / _MOST_SPANS), 1)
 
 
-def _seal(names: Iterable[str]) -> bytes:
-    """The archive's comment. A damaged directory can lose or rename members, which no other checksum covers."""
+def _names_checksum(names: Iterable[str]) -> bytes:
+    """It is stored as the archive's comment, since no other checksum shows that a member was lost or renamed."""
     return digest_of(list(names)).encode()
 
 
@@ -52,9 +53,11 @@ class MemberWriter:
         self._file, self._left = file, size
         self._span_bytes = _span_bytes(size)
         self._deflater = zlib.compressobj(_DEFLATE_LEVEL, wbits=_RAW_DEFLATE) if deflate else None
+        #: The current span's bytes so far, before and after compression.
         self._filled = self._stored = 0
-        #: It runs on from span to span, so the last is the member's own.
+        #: The CRC-32 of all content so far, so that of the last span is the member's own.
         self.crc = 0
+        #: For each finished span, `crc` at its end and its stored length.
         self.spans: list[tuple[int, int]] = []
 
     def write(self, data: bytes | memoryview) -> None:
@@ -127,9 +130,9 @@ class ZipWriter:
         versions = struct.pack("<2H", _ZIP64_VERSION, _ZIP64_VERSION)
         self._file.write(b"PK\6\6" + struct.pack("<Q4s2I4Q", 44, versions, 0, 0, count, count, size, start))
         self._file.write(b"PK\6\7" + struct.pack("<IQI", 0, start + size, 1))
-        seal = _seal(self._directory)
-        end = struct.pack("<4H2IH", 0, 0, 0xFFFF, 0xFFFF, _SEE_ZIP64, _SEE_ZIP64, len(seal))
-        self._file.write(b"PK\5\6" + end + seal)
+        comment = _names_checksum(self._directory)
+        end = struct.pack("<4H2IH", 0, 0, 0xFFFF, 0xFFFF, _SEE_ZIP64, _SEE_ZIP64, len(comment))
+        self._file.write(b"PK\5\6" + end + comment)
 
 
 class Member:
@@ -167,11 +170,13 @@ class Member:
         for span in range(first_span, stop_span):
             span_start = span * self._span_bytes
             piece = self._read_span(file, span)[max(start - span_start, 0) : stop - span_start]
-            place = max(span_start - start, 0)
-            content[place : place + len(piece)] = piece
+            filled = max(span_start - start, 0)
+            content[filled : filled + len(piece)] = piece
 
     def _read_span(self, file: BinaryIO, span: int) -> memoryview:
-        start, crc_before = (int(self._ends[span - 1]), int(self._crcs[span - 1])) if span else (self._offset, 0)
+        start, crc_before = self._offset, 0
+        if span:
+            start, crc_before = int(self._ends[span - 1]), int(self._crcs[span - 1])
         file.seek(start)
         content = file.read(min(int(self._ends[span]) - start, 2 * self._span_bytes))
         if not self.is_stored:
@@ -183,18 +188,11 @@ class Member:
 
 
 #: What a damaged archive raises, beside ValueError and OSError.
-ERRORS: tuple[Any, ...] = (
-    zipfile.BadZipFile,
-    zlib.error,
-    isal_zlib.error,
-    struct.error,
-    EOFError,
-    NotImplementedError,
-)
+ERRORS: tuple[Any, ...] = (zipfile.BadZipFile, zlib.error, isal_zlib.error, struct.error, EOFError, NotImplementedError)
 
 
 def read_directory(file: BinaryIO) -> tuple[list[Member], bool]:
     """The members, and whether they have the checksums of their spans."""
     with zipfile.ZipFile(file) as archive:
-        has_spans = archive.comment == _seal(info.orig_filename for info in archive.infolist())
+        has_spans = archive.comment == _names_checksum(info.orig_filename for info in archive.infolist())
         return [Member(file, info, has_spans) for info in archive.infolist()], has_spans

@@ -1,1 +1,1 @@
-"""Carries out warps on pixels, masks and boxes. It reads and writes no file."""
+"""Resizes, crops and turns pixels, masks and boxes. It reads and writes no file."""

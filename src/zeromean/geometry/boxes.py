@@ -4,14 +4,7 @@ import numpy as np
 
 from zeromean.core.batch import Array, Flags
 from zeromean.core.warp import Warp
-
-#: The EXIF orientations that are undone by swapping the axes, and then by mirroring x, and y.
-_SWAPS, _MIRRORS_X, _MIRRORS_Y = (5, 6, 7, 8), (2, 3, 6, 7), (3, 4, 7, 8)
-
-
-def turned_size(size: tuple[int, int], turn: int) -> tuple[int, int]:
-    """A picture's size once an EXIF orientation is undone, or before that."""
-    return (size[1], size[0]) if turn in _SWAPS else size
+from zeromean.geometry.orientation import MIRRORS_X, MIRRORS_Y, SWAPS_AXES, turned_size
 
 
 def warped(boxes: Array, size: tuple[int, int], warp: Warp) -> tuple[Array, Flags]:
@@ -21,7 +14,7 @@ def warped(boxes: Array, size: tuple[int, int], warp: Warp) -> tuple[Array, Flag
     [[0.0, 10.0, 5.0, 15.0]]
     """
     corners, extent = boxes.reshape(-1, 2, 2).astype(np.float64), np.array(size[::-1])
-    if warp.turn in _SWAPS:
+    if warp.turn in SWAPS_AXES:
         corners, extent = corners[..., ::-1], extent[::-1]
     corners = _mirrored(corners, extent, warp.turn)
     top, left, height, width = warp.window
@@ -32,7 +25,7 @@ def warped(boxes: Array, size: tuple[int, int], warp: Warp) -> tuple[Array, Flag
 
 
 def unwarped(boxes: Array, size: tuple[int, int], warp: Warp) -> Array:
-    """The way back to the picture of `size`. Nothing is clipped or dropped.
+    """The inverse of `warped`: the boxes on the original picture of `size`. Nothing is clipped or dropped.
 
     >>> unwarped(np.array([[0, 10, 5, 15]]), (100, 200), Warp((50, 100), (0, 50, 50, 50))).tolist()
     [[100.0, 20.0, 110.0, 30.0]]
@@ -41,10 +34,10 @@ def unwarped(boxes: Array, size: tuple[int, int], warp: Warp) -> Array:
     extent = np.array(turned_size(size, warp.turn)[::-1])
     corners = (boxes.reshape(-1, 2, 2) + np.array([left, top])) * extent / warp.size[::-1]
     corners = _mirrored(corners, extent, warp.turn)
-    return (corners[..., ::-1] if warp.turn in _SWAPS else corners).reshape(-1, 4)
+    return (corners[..., ::-1] if warp.turn in SWAPS_AXES else corners).reshape(-1, 4)
 
 
 def _mirrored(corners: Array, extent: Array, turn: int) -> Array:
-    """Sorted, so that the first corner is the top left one again."""
-    is_mirrored = [turn in _MIRRORS_X, turn in _MIRRORS_Y]
+    """Mirrors (boxes, 2, 2) corners as an orientation says. Sorting makes the first the top left one again."""
+    is_mirrored = [turn in MIRRORS_X, turn in MIRRORS_Y]
     return np.sort(np.where(is_mirrored, extent - corners, corners), axis=1)

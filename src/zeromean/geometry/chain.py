@@ -1,9 +1,13 @@
-"""Runs geometry stages on samples. Decoding, serving and the stages that come late all use this one executor."""
+"""Runs geometry stages on samples: during decoding, in `Transform`, and after value stages alike.
+
+Each stage becomes a link, which is a function from one sample to one or more.
+"""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Protocol
+
+from msgspec import Struct
 
 from zeromean.core.errors import BadInput
 from zeromean.core.schema import Schema, images_in, with_followers
@@ -17,8 +21,8 @@ from zeromean.geometry.warping import apply_warp
 _MOST_GROWN_PIXELS = 8192 * 8192
 
 
-class Bound(Protocol):
-    """A stage with its columns, as the planner gives it."""
+class Step(Protocol):
+    """What a chain reads of the planner's `Step`: its position, its place for errors, its stage and its columns."""
 
     @property
     def stage_index(self) -> int: ...
@@ -30,17 +34,16 @@ class Bound(Protocol):
     def needed(self) -> Schema: ...
 
 
-def measure_column(at: int, name: str) -> str:
-    """Where a batch keeps what the row stage at `at` measured of an image."""
-    return f"\x1fmeasure-{at}-{name}"
+def measure_column(position: int, image: str) -> str:
+    """The name of the column that holds `RowStage.measure` of an image, for the stage at this position."""
+    return f"\x1fmeasure-{position}-{image}"
 
 
-@dataclass(frozen=True)
-class _WarpLink:
+class _WarpLink(Struct, frozen=True):
     stage: GridStage
     #: For each image, the columns on its grid.
     grids: dict[str, Schema]
-    #: The crop after a resize, which joins it.
+    #: A crop that directly follows this resize. Both run as one warp.
     crop: GridStage | None = None
 
     def _warps(self, size: tuple[int, int]) -> Iterable[Warp]:
@@ -65,12 +68,11 @@ class _WarpLink:
 def _check_growth(size: tuple[int, int], warp: Warp) -> None:
     height, width = warp.output_size
     if height * width > max(_MOST_GROWN_PIXELS, 4 * size[0] * size[1]):
-        fact = "is {} x {}, and would grow to {} x {} pixels.".format(*size, height, width)
+        fact = f"is {size[0]} x {size[1]}, and would grow to {height} x {width} pixels."
         raise BadInput(fact, "Ask for 8192 x 8192 at the most, or follow `resize` with `center-crop`.")
 
 
-@dataclass(frozen=True)
-class _MeasureLink:
+class _MeasureLink(Struct, frozen=True):
     stage: RowStage
     #: For each image or mask, the column that its measures go into.
     columns: dict[str, str]
@@ -85,13 +87,14 @@ class _MeasureLink:
 class Chain:
     """Geometry stages in order, and between them the measures that row stages take."""
 
-    def __init__(self, steps: Sequence[Bound] = (), measuring: bool = True) -> None:
+    def __init__(self, steps: Sequence[Step] = (), measuring: bool = True) -> None:
         """Without `measuring` the measures are not taken. The pixels are the same either way."""
         links: list[_WarpLink | _MeasureLink | PictureLink] = []
         for step in steps:
-            link, last = _link(step), links[-1] if links else None
-            if isinstance(last, _WarpLink) and isinstance(link, _WarpLink) and _joins(last, link):
-                links[-1] = replace(last, crop=link.stage)
+            link = _link(step)
+            last = links[-1] if links else None
+            if isinstance(last, _WarpLink) and isinstance(link, _WarpLink) and _can_fuse(last, link):
+                links[-1] = _WarpLink(last.stage, last.grids, crop=link.stage)
             else:
                 links.append(link)
         self._first = links[0] if links else None
@@ -100,7 +103,7 @@ class Chain:
         ]
 
     def resizer_of(self, image: str) -> GridStage | None:
-        """The stage that gets this image as it is decoded, if that stage may allow a reduced decode."""
+        """The stage that gets this image as it is decoded, if it is a `GridStage`. It may allow a reduced decode."""
         first = self._first
         return first.stage if isinstance(first, _WarpLink) and image in first.grids else None
 
@@ -122,7 +125,7 @@ class Chain:
         return samples
 
 
-def _link(step: Bound) -> _WarpLink | _MeasureLink | PictureLink:
+def _link(step: Step) -> _WarpLink | _MeasureLink | PictureLink:
     stage, columns = step.stage, step.needed
     if isinstance(stage, RowStage):
         measures = {name: measure_column(step.stage_index, name) for name in columns if columns[name].on_grid}
@@ -131,10 +134,10 @@ def _link(step: Bound) -> _WarpLink | _MeasureLink | PictureLink:
     if isinstance(stage, GridStage):
         return _WarpLink(stage, grids)
     assert isinstance(stage, ImageStage)
-    return PictureLink(stage, step.place, {image: next(iter(list(grid)[1:]), None) for image, grid in grids.items()})
+    masks = {image: next((name for name in grid if name != image), None) for image, grid in grids.items()}
+    return PictureLink(stage, step.place, masks)
 
 
-def _joins(resize: _WarpLink, crop: _WarpLink) -> bool:
-    return (
-        resize.stage.resamples and resize.crop is None and crop.stage.crops and list(resize.grids) == list(crop.grids)
-    )
+def _can_fuse(resize: _WarpLink, crop: _WarpLink) -> bool:
+    same_images = list(resize.grids) == list(crop.grids)
+    return resize.stage.resamples and resize.crop is None and crop.stage.crops and same_images

@@ -1,11 +1,11 @@
-"""Runs an `ImageStage`, and checks what the runner relies on in its results."""
+"""Runs an `ImageStage`, and checks that its results keep the image, the mask and their validity in step."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from itertools import zip_longest
 
 import numpy as np
+from msgspec import Struct
 
 from zeromean.core.errors import ZeromeanError
 from zeromean.core.picture import Picture
@@ -15,9 +15,11 @@ from zeromean.geometry.sample import Sample
 _KEEP_IN_STEP = "Make the result with `picture._replace(image=...)`, `picture.moved` or `picture.window`."
 
 
-@dataclass(frozen=True)
-class PictureLink:
+class PictureLink(Struct, frozen=True):
+    """An `ImageStage` as a link of a `Chain`."""
+
     stage: ImageStage
+    #: The stage's place in the pipeline, for errors.
     place: str
     #: Each image, with the name of its mask if it has one.
     masks: dict[str, str | None]
@@ -27,15 +29,19 @@ class PictureLink:
         places = Counter[str]()
         for pictures in zip_longest(*(self._results(self._picture(sample, name)) for name in images)):
             if any(picture is None for picture in pictures):
-                raise ZeromeanError("makes more pictures of one image of a row than of another.", place=self.place)
+                fact = "makes different numbers of pictures from the images of one row."
+                raise ZeromeanError(fact, "Make the same number from each.", place=self.place)
             place = pictures[0].place
-            place = place if place.startswith(sample.place) else sample.place + place
+            if not place.startswith(sample.place):
+                place = sample.place + place
             places[place] += 1
-            # Each picture needs an id of its own.
-            result = Sample(dict(sample.values), dict(sample.valid), place + f"#{places[place]}" * (places[place] > 1))
+            if places[place] > 1:  # each picture needs its own id
+                place += f"#{places[place]}"
+            result = Sample(dict(sample.values), dict(sample.valid), place)
             for name, picture in zip(images, pictures, strict=True):
                 _put(result, name, picture.image, picture.valid)
-                if (mask := self.masks[name]) and picture.mask is not None:
+                mask = self.masks[name]
+                if mask and picture.mask is not None:
                     _put(result, mask, picture.mask, picture.mask_valid)
             yield result
 
@@ -44,9 +50,11 @@ class PictureLink:
         return Picture(values[image], valid.get(image), values.get(mask), valid.get(mask), sample.place)
 
     def _results(self, picture: Picture) -> Iterator[Picture]:
-        """As a generator, it also keeps a StopIteration in a plug-in from ending the pictures in silence."""
-        made = self.stage.apply(picture)
-        for result in made if isinstance(made, Iterable) else [made]:
+        """The stage's results, checked. Being a generator, it turns a plug-in's StopIteration into an error."""
+        results = self.stage.apply(picture)
+        if not isinstance(results, Iterable):
+            results = [results]
+        for result in results:
             if not (isinstance(result, Picture) and np.ndim(result.image) == 3):
                 fact = "its `apply` must yield each Picture, with an image of (height, width, channels)."
                 raise ZeromeanError(fact, place=self.place)

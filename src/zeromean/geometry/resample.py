@@ -13,9 +13,11 @@ from zeromean.core.warp import Window
 Resampler = Callable[[Array], Array]
 
 HAS_FAST = find_spec("cykooz_resizer") is not None
-#: Up to this size Pillow resizes all of a picture before it is cropped, which gives torchvision's very pixels.
+#: Up to this size Pillow resizes all of a picture before it is cropped, which matches torchvision exactly.
 #: A thin strip would grow far larger, so there it resamples the kept part alone.
 _MOST_SPARE_PIXELS = 1 << 23
+#: Where valid pixels have less than this share of the filter's weight, the nearest value is taken.
+_LEAST_WEIGHT = 0.05
 
 
 def is_fast(filter: str, exact: bool) -> bool:
@@ -24,7 +26,7 @@ def is_fast(filter: str, exact: bool) -> bool:
 
 
 def suits_fast(image: Array, size: tuple[int, int], box: Window) -> bool:
-    """Over a handful of pixels, the fast resampler's other rounding would not average out."""
+    """Whether it takes this image: 8 or 16 bits, no padding, and large enough for its rounding to average out."""
     (rows, columns, _), (_, _, height, width) = image.shape, box
     is_inside = height <= size[0] and width <= size[1]
     return image.dtype.char in "BH" and is_inside and min(rows, columns, height, width) >= 16
@@ -40,7 +42,7 @@ def fast(image: Array, size: tuple[int, int], box: Window) -> Array:
 
 @lru_cache(1024)
 def _fast_resampler(shape: tuple[int, ...], itemsize: int, size: tuple[int, int], box: Window) -> Resampler:
-    """For all images of one shape, since the options take a tenth as long to make as a web photo does to resize."""
+    """A resampler for one input shape. It is cached, since making its options takes a tenth as long as a resize."""
     import cykooz_resizer as ck
 
     (rows, columns, channels), (top, left, height, width) = shape, box
@@ -60,29 +62,30 @@ def _fast_resampler(shape: tuple[int, ...], itemsize: int, size: tuple[int, int]
     return resample
 
 
-def _source_span(have: int, want: int, start: int, length: int) -> tuple[slice, float, float]:
+def _source_span(old_length: int, new_length: int, start: int, length: int) -> tuple[slice, float, float]:
     """Along one axis: the source pixels that the filter reaches, and the box's start and length among them."""
-    box_start, box_length = start * have / want, length * have / want
-    reach = max(have / want, 1) + 1
-    first, stop = max(floor(box_start - reach), 0), min(ceil(box_start + box_length + reach), have)
+    box_start, box_length = start * old_length / new_length, length * old_length / new_length
+    reach = max(old_length / new_length, 1) + 1
+    first, stop = max(floor(box_start - reach), 0), min(ceil(box_start + box_length + reach), old_length)
     box_start -= first
     # Rounding must not push the box past the edge.
     return slice(first, stop), box_start, min(box_length, stop - first - box_start)
 
 
 @lru_cache(1024)
-def _nearest_places(have: int, want: int) -> Array:
+def _nearest_indices(old_length: int, new_length: int) -> Array:
+    """Along one axis, the source pixel that Pillow picks for each new one."""
     from PIL import Image
 
-    line = Image.fromarray(np.arange(have, dtype=np.int32)[None])
-    return np.asarray(line.resize((want, 1), Image.Resampling.NEAREST)).ravel()
+    line = Image.fromarray(np.arange(old_length, dtype=np.int32)[None])
+    return np.asarray(line.resize((new_length, 1), Image.Resampling.NEAREST)).ravel()
 
 
 def nearest(plane: Array, size: tuple[int, int], box: Window) -> Array:
     """The `box` of a plane resized to `size`: Pillow's choice of pixels, for any type."""
     top, left, height, width = box
-    rows = _nearest_places(plane.shape[0], size[0])[top : top + height]
-    columns = _nearest_places(plane.shape[1], size[1])[left : left + width]
+    rows = _nearest_indices(plane.shape[0], size[0])[top : top + height]
+    columns = _nearest_indices(plane.shape[1], size[1])[left : left + width]
     return plane.take(rows, 0).take(columns, 1)
 
 
@@ -98,40 +101,47 @@ def _by_pillow(plane: Array, size: tuple[int, int], box: Window, filter: str) ->
     return np.asarray(image.resize((width, height), method, (x1, y1, x2, y2)))
 
 
-def _frame_of(plane: Array, valid: Flags | None) -> tuple[float, float]:
-    """An origin and a unit in which the values fit Pillow's float32: 1700000001.5 and 1e60 do not."""
-    if np.can_cast(plane.dtype, np.float32) or not (values := plane if valid is None else plane[valid]).size:
-        return 0, 1
-    low, high = float(values.min()), float(values.max())
-    return low, high - low or 1
-
-
 def smooth(image: Array, valid: Flags | None, size: tuple[int, int], box: Window, filter: str) -> Array:
-    """The `box` of Pillow's resampling of the valid pixels alone. Where too few are near, the nearest value stands."""
-
-    def resized(plane: Array) -> Array:
-        return _by_pillow(plane, size, box, filter)
-
+    """The `box` of an image of any type, resized to `size` by Pillow. Pixels that are not valid have no influence."""
     if valid is None and image.dtype == np.uint8 and image.shape[2] == 3:
-        return resized(image)
+        return _by_pillow(image, size, box, filter)
     result = np.empty((*box[2:], image.shape[2]), image.dtype)
     for band in range(image.shape[2]):
-        plane = image[..., band]
+        plane, band_valid = image[..., band], None if valid is None else valid[..., band]
         if valid is None and image.dtype in (np.uint8, np.uint16):
-            result[..., band] = resized(plane)
-            continue
-        flags = None if valid is None else valid[..., band]
-        origin, unit = _frame_of(plane, flags)
-        shifted = plane if (origin, unit) == (0, 1) else (plane - origin) / unit
-        if flags is None:
-            values = resized(shifted.astype(np.float32)).astype(np.float64) * unit + origin
+            result[..., band] = _by_pillow(plane, size, box, filter)
         else:
-            weight = resized(flags.astype(np.float32))
-            total = resized(np.where(flags, shifted, 0).astype(np.float32)).astype(np.float64)
-            closest = nearest(plane, size, box)
-            values = np.where(weight > 0.05, total / np.maximum(weight, 0.05) * unit + origin, closest)
-        if image.dtype.kind != "f":
-            limits = np.iinfo(image.dtype)
-            values = values.round().clip(limits.min, limits.max)
-        result[..., band] = values
+            result[..., band] = _smooth_as_floats(plane, band_valid, size, box, filter)
     return result
+
+
+def _smooth_as_floats(plane: Array, valid: Flags | None, size: tuple[int, int], box: Window, filter: str) -> Array:
+    """One band by way of float32. With gaps it is a normalized convolution: resized values over resized validity."""
+
+    def resized(values: Array) -> Array:
+        return _by_pillow(values.astype(np.float32), size, box, filter)
+
+    origin, unit = _origin_and_unit(plane, valid)
+    shifted = plane if (origin, unit) == (0, 1) else (plane - origin) / unit
+    if valid is None:
+        values = resized(shifted).astype(np.float64) * unit + origin
+    else:
+        weight = resized(valid)
+        total = resized(np.where(valid, shifted, 0)).astype(np.float64)
+        averages = total / np.maximum(weight, _LEAST_WEIGHT) * unit + origin
+        values = np.where(weight > _LEAST_WEIGHT, averages, nearest(plane, size, box))
+    if plane.dtype.kind != "f":
+        limits = np.iinfo(plane.dtype)
+        values = values.round().clip(limits.min, limits.max)
+    return values
+
+
+def _origin_and_unit(plane: Array, valid: Flags | None) -> tuple[float, float]:
+    """A shift and a scale after which the values fit Pillow's float32: 1700000001.5 and 1e60 do not."""
+    if np.can_cast(plane.dtype, np.float32):
+        return 0, 1
+    values = plane if valid is None else plane[valid]
+    if not values.size:
+        return 0, 1
+    low, high = float(values.min()), float(values.max())
+    return low, (high - low) or 1

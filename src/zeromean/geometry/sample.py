@@ -1,4 +1,4 @@
-"""The tensors of one row, which geometry moves one row at a time, since pictures differ in size."""
+"""The tensors of one row. Geometry works on single rows, since pictures differ in size."""
 
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -20,7 +20,7 @@ class Sample(Struct, gc=False):
 
 
 def to_batch(samples: Sequence[Sample], ragged: Iterable[str] = ()) -> Batch:
-    """The samples must agree in their types, and in their shapes but for the `ragged` columns."""
+    """Stacks samples. They must have the same types, and the same shapes except in the `ragged` columns."""
     columns, valid = {PLACE: arrow.strings([sample.place for sample in samples])}, {}
     for name in samples[0].values:
         rows = [sample.values[name] for sample in samples]
@@ -36,13 +36,13 @@ def _stacked(rows: list[Array]) -> Array:
 
 
 def from_batch(batch: Batch, names: Iterable[str]) -> Iterator[Sample]:
-    """Those of the named tensors that the batch has, row by row."""
+    """Each row as a sample of the named columns. Names that the batch lacks are ignored."""
     columns = {
         name: cells if isinstance(cells, np.ndarray) else arrow.ragged_rows(cells)
         for name, cells in batch.only(names).columns.items()
     }
     places = batch.columns[PLACE].to_pylist() if PLACE in batch.columns else [""] * len(batch)
     for row, place in enumerate(places):
-        # A batch pads its validity with all-true rows. A picture alone must not differ by its neighbours.
+        # All-true flags are dropped: they are there for other rows' gaps, and would change how this one is resized.
         valid = {name: flags[row] for name, flags in batch.valid.items() if name in columns and not flags[row].all()}
         yield Sample({name: cells[row] for name, cells in columns.items()}, valid, place)

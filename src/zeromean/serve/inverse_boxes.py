@@ -11,6 +11,7 @@ from zeromean.core.schema import id_in
 from zeromean.core.stage import GridStage
 from zeromean.core.warp import Warp
 from zeromean.geometry import boxes
+from zeromean.geometry.orientation import turned_size
 from zeromean.plan.planner import Plan
 from zeromean.readers.images.decoder import Decoder
 from zeromean.readers.images.raster import Raster, SizeGuard
@@ -88,7 +89,7 @@ def _on_photo(values: Any, route: _Route, photo: Raster, load: Load, is_tile: bo
         corners = boxes.unwarped(corners, size_before, warp)
     corners = corners.clip(0, size[::-1] * 2)
     if load.boxes_on == "stored":
-        stored_size = boxes.turned_size(size, photo.orientation)
+        stored_size = turned_size(size, photo.orientation)
         corners = boxes.unwarped(corners, stored_size, Warp.whole(size, turn=photo.orientation))
     return corners.reshape(written.shape).astype(np.float32)
 

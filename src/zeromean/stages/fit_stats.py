@@ -1,11 +1,14 @@
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import numpy as np
 
 from zeromean.core.batch import Array
 from zeromean.core.schema import Column
 from zeromean.core.stage import Params, ValueStage, about, several
-from zeromean.summaries import By, Groups, Moments
+from zeromean.summaries import Moments
+
+if TYPE_CHECKING:
+    from zeromean.summaries.groups import By, Groups
 
 
 class FitStats(ValueStage, frozen=True):
@@ -30,8 +33,12 @@ class FitStats(ValueStage, frozen=True):
     def key_columns(self) -> tuple[str, ...]:
         return several(self.by)
 
-    def needs(self, column: Column) -> type[Moments] | By:
-        return By(self.by) if self.by else Moments
+    def needs(self, column: Column) -> "type[Moments] | By":
+        if not self.by:
+            return Moments
+        from zeromean.summaries.groups import By
+
+        return By(self.by)
 
     def prefers_images(self) -> bool:
         return self.per != "channel"
@@ -39,13 +46,13 @@ class FitStats(ValueStage, frozen=True):
     def pooling(self) -> Literal["channel", "pixel", "all"]:
         return self.per
 
-    def fit(self, summary: Moments | Groups) -> Params:
+    def fit(self, summary: "Moments | Groups") -> Params:
         if not isinstance(summary, Moments):
             return self._of_groups(summary)
         std = summary.std(self.ddof)
         return {"count": summary.count, "mean": summary.mean, "std": std, "min": summary.min, "max": summary.max}
 
-    def _of_groups(self, summary: Groups) -> dict[str, Any]:
+    def _of_groups(self, summary: "Groups") -> dict[str, Any]:
         """The overall statistics. `groups` has the keys, how many rows have one, and (groups, channels) tables."""
         table = summary.table()
         channels = [table.moments([name]) for name in table.channels]

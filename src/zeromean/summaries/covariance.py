@@ -1,13 +1,13 @@
-"""How columns vary together."""
+"""The covariance matrix of some columns, for PCA."""
 
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import cache
 from typing import Any, Self
 
 import numpy as np
+from msgspec import Struct
 
 from zeromean.core.batch import Array, Floats
 
@@ -23,13 +23,12 @@ def _blas() -> Any:
 
 @contextmanager
 def _one_thread() -> Iterator[None]:
-    """The last bits of a product depend on how many threads share it. The limit is the process's, hence the lock."""
+    """Limits BLAS to one thread, since its rounding depends on their number. The limit is global, hence the lock."""
     with _BLAS_LOCK, _blas().limit(limits=1):
         yield
 
 
-@dataclass(frozen=True)
-class Covariance:
+class Covariance(Struct, frozen=True):
     """The pairwise update of Chan, Golub and LeVeque (1979), for a matrix. Only rows with no gap count.
 
     >>> Covariance.of(np.array([[0.0, 1.0]])).merge(Covariance.of(np.array([[2.0, 5.0]]))).products
@@ -53,10 +52,10 @@ class Covariance:
             return cls(0, gaps.sum(0), np.zeros(columns), np.zeros((columns, columns)))
         # Counted from the first row, a large offset costs no digits and a constant gives exactly zero.
         distances = values - values[0]
-        above = distances.mean(0)
-        distances -= above
+        mean_distance = distances.mean(0)
+        distances -= mean_distance
         with _one_thread(), np.errstate(over="ignore", invalid="ignore"):
-            return cls(len(values), gaps.sum(0), values[0] + above, distances.T @ distances)
+            return cls(len(values), gaps.sum(0), values[0] + mean_distance, distances.T @ distances)
 
     def merge(self, other: Self) -> Self:
         count = self.count + other.count
@@ -69,7 +68,7 @@ class Covariance:
         return type(self)(count, self.missing + other.missing, self.mean + delta * share, products)
 
     def principal_axes(self) -> tuple[Floats, Floats]:
-        """The variances from the largest down, and a row for the direction of each, whose largest entry is positive."""
+        """The eigenvalues, descending, and the eigenvectors as rows, signed so that their largest entry is positive."""
         with _one_thread():
             variances, vectors = np.linalg.eigh(self.products / (self.count - 1))
         axes = vectors.T[::-1]

@@ -1,4 +1,4 @@
-"""Learning by key: the moments of some values for each value of a column, for up to millions of keys."""
+"""A mergeable group-by: the count, mean and variance of some values for each key, for up to millions of keys."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping
@@ -6,7 +6,10 @@ from dataclasses import dataclass
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
+import pyarrow as pa
+from msgspec import Struct
 
+from zeromean.core import arrow
 from zeromean.core.batch import Array, Batch, Cells, Floats
 from zeromean.core.summary import Collector
 from zeromean.summaries.vocabulary import codes, respelled
@@ -14,9 +17,8 @@ from zeromean.summaries.vocabulary import codes, respelled
 _SLAB = 1 << 16
 
 
-@dataclass(frozen=True)
-class GroupMoments:
-    """One entry a group. Where nothing was counted, the mean and the squares are 0."""
+class GroupMoments(Struct, frozen=True):
+    """Arrays with one entry per group. Where nothing was counted, the mean and the squares are 0."""
 
     count: Array
     mean: Floats
@@ -33,9 +35,9 @@ class GroupMoments:
         with np.errstate(over="ignore", invalid="ignore"):
             # Counted from the minimum, a large offset costs no digits and a constant gives exactly zero.
             distances = values - low.take(groups)
-            above = np.bincount(groups, distances, size) / np.maximum(count, 1)
-            squares = np.bincount(groups, np.square(distances - above.take(groups)), size).astype(np.float64)
-        mean = np.where(count > 0, low + above, 0.0)
+            mean_distance = np.bincount(groups, distances, size) / np.maximum(count, 1)
+            squares = np.bincount(groups, np.square(distances - mean_distance.take(groups)), size).astype(np.float64)
+        mean = np.where(count > 0, low + mean_distance, 0.0)
         if not with_extremes:
             return cls(count, mean, squares, ())
         high = np.full(size, np.nan)
@@ -47,13 +49,13 @@ class GroupMoments:
         count, low, high = self.count.sum(), np.fmin.reduce(self.extremes[0]), np.fmax.reduce(self.extremes[1])
         with np.errstate(over="ignore", invalid="ignore"):
             distances = np.where(self.count > 0, self.mean - low, 0.0)
-            above = (self.count * distances).sum() / max(count, 1)
-            squares = (self.squares + self.count * np.square(distances - above)).sum()
-        return count, 0, low + above, squares, low, high
+            mean_distance = (self.count * distances).sum() / max(count, 1)
+            squares = (self.squares + self.count * np.square(distances - mean_distance)).sum()
+        return count, 0, low + mean_distance, squares, low, high
 
 
 class _Channel(NamedTuple):
-    """The moments of just the groups that have values in it."""
+    """One channel in sparse form: the numbers of the groups that have values in it, and their moments."""
 
     groups: Array
     moments: GroupMoments
@@ -70,37 +72,41 @@ class _Total:
     """Moments that are added to in place, by Chan's merge as in `Moments`."""
 
     def __init__(self, size: int = 0) -> None:
-        self._arrays: list[Array] = [np.zeros(size, np.int64), np.zeros(size), np.zeros(size)]
+        self._count, self._mean, self._squares = np.zeros(size, np.int64), np.zeros(size), np.zeros(size)
+        self._extremes: tuple[Floats, ...] = ()
 
     @property
     def moments(self) -> GroupMoments:
-        count, mean, squares, *extremes = self._arrays
-        return GroupMoments(count, mean, squares, tuple(extremes))
+        return GroupMoments(self._count, self._mean, self._squares, self._extremes)
 
     def grow(self, size: int) -> None:
-        for number, array in enumerate(self._arrays):
-            if len(array) < size:
-                self._arrays[number] = np.pad(
-                    array, (0, size - len(array)), constant_values=0 if number < 3 else np.nan
-                )
+        """Appends empty groups, up to `size` in all."""
+        if size > len(self._count):
+            padding = 0, size - len(self._count)
+            self._count = np.pad(self._count, padding)
+            self._mean = np.pad(self._mean, padding)
+            self._squares = np.pad(self._squares, padding)
+            self._extremes = tuple(np.pad(extreme, padding, constant_values=np.nan) for extreme in self._extremes)
 
-    def add(self, channel: _Channel, places: Array) -> None:
-        """`places` has the number here of each of the channel's groups."""
+    def add(self, channel: _Channel, renumbering: Array) -> None:
+        """`renumbering` maps the channel's group numbers to those of this total."""
         added = channel.moments
-        if added.extremes and len(self._arrays) == 3:
-            self._arrays += [np.full(len(self._arrays[0]), np.nan) for _ in added.extremes]
+        if added.extremes and not self._extremes:
+            self._extremes = tuple(np.full(len(self._count), np.nan) for _ in added.extremes)
         total = self.moments
         for start in range(0, len(channel.groups), _SLAB):
             slab = slice(start, start + _SLAB)
-            groups = places[channel.groups[slab]]
+            groups = renumbering[channel.groups[slab]]
             before, delta = total.count[groups], added.mean[slab] - total.mean[groups]
             total.count[groups] = after = before + added.count[slab]
             share = added.count[slab] / after
             with np.errstate(over="ignore", invalid="ignore"):
                 total.squares[groups] += added.squares[slab] + delta * (delta * before * share)
                 total.mean[groups] += delta * share
-            for extreme, other, further in zip(total.extremes, added.extremes, (np.fmin, np.fmax), strict=False):
-                extreme[groups] = further(extreme[groups], other[slab])
+            if added.extremes:
+                (low, high), (added_low, added_high) = total.extremes, added.extremes
+                low[groups] = np.fmin(low[groups], added_low[slab])
+                high[groups] = np.fmax(high[groups], added_high[slab])
 
 
 @dataclass(frozen=True)
@@ -117,7 +123,7 @@ class Groups:
     #: Distinct Arrow text. The rows with no key are the group null.
     keys: Cells
     channels: dict[Hashable, _Channel]
-    #: The rows that have a key.
+    #: How many rows have a key.
     filled: int
 
     @classmethod
@@ -125,7 +131,6 @@ class Groups:
         cls, keys: Cells, channels: Mapping[Hashable, tuple[Array | slice, Floats]], with_extremes: bool = False
     ) -> Self:
         """`keys` is Arrow text. A channel is some of its rows and their values, with NaN for what is missing."""
-        from zeromean.core import arrow
 
         encoded = keys.dictionary_encode(null_encoding="encode")
         groups = arrow.numbers(encoded.indices)[0].astype(np.intp)  # once, or NumPy would for each look-up
@@ -155,15 +160,15 @@ class RunningGroups:
         self._filled = 0
 
     def merge(self, other: Groups) -> Self:
-        self._keys, places = _extended(self._keys, other.keys)
+        self._keys, renumbering = _extended(self._keys, other.keys)
         self._filled += other.filled
         for name, channel in other.channels.items():
             self._totals[name].grow(len(self._keys))
-            self._totals[name].add(channel, places)
+            self._totals[name].add(channel, renumbering)
         return self
 
     def finished(self) -> Groups:
-        """It is empty afterwards."""
+        """The result. It takes over the accumulator's channels."""
         channels = {name: _Channel.of(self._totals.pop(name).moments) for name in list(self._totals)}
         return Groups(self._keys, channels, self._filled)
 
@@ -172,19 +177,18 @@ class RunningGroups:
 
 
 def _extended(known: Cells, keys: Cells) -> tuple[Cells, Array]:
-    """The known keys with the new ones after them, and where each of `keys` is there."""
-    import pyarrow as pa
+    """The known keys followed by the new ones, and the index of each of `keys` in that result."""
     import pyarrow.compute as pc
 
-    from zeromean.core import arrow
-
-    # The known ones are looked up among the others, which are fewer and so make the smaller hash table.
-    found, places = pc.index_in(known, keys), np.full(len(keys), -1)
-    places[arrow.numbers(found.drop_null())[0]] = np.flatnonzero(arrow.flags(found.is_valid()))
-    if not (is_new := places < 0).any():
-        return known, places
-    places[is_new] = len(known) + np.arange(is_new.sum())
-    return pa.concat_arrays([known, keys.filter(arrow.from_numpy(is_new))]), places
+    # The known keys are looked up among the others, which are fewer and so make the smaller hash table.
+    found = pc.index_in(known, keys)
+    indices = np.full(len(keys), -1)
+    indices[arrow.numbers(found.drop_null())[0]] = np.flatnonzero(arrow.flags(found.is_valid()))
+    is_new = indices < 0
+    if not is_new.any():
+        return known, indices
+    indices[is_new] = len(known) + np.arange(is_new.sum())
+    return pa.concat_arrays([known, keys.filter(arrow.from_numpy(is_new))]), indices
 
 
 class GroupTable:
@@ -193,42 +197,48 @@ class GroupTable:
     def __init__(self, groups: Groups) -> None:
         import pyarrow.compute as pc
 
-        from zeromean.core import arrow
-
         order = pc.sort_indices(groups.keys)
         self.keys, self.channels = groups.keys.take(order).drop_null(), list(groups.channels)
         self.filled = groups.filled
-        self._channels, self._places = groups.channels, np.empty(len(order), np.int32)
-        self._places[arrow.numbers(order)[0]] = np.arange(len(order))
+        self._channels = groups.channels
+        self._ranks = np.empty(len(order), np.int32)
+        self._ranks[arrow.numbers(order)[0]] = np.arange(len(order))
 
     def moments(self, names: Iterable[Hashable]) -> GroupMoments:
-        """Of the values of these channels together."""
+        """Each group's moments, with the values of the named channels pooled."""
         total = _Total(len(self.keys) + 1)
         for name in names:
-            total.add(self._channels[name], self._places)
+            total.add(self._channels[name], self._ranks)
         return total.moments
 
 
 def indices_among(keys: Cells, texts: Cells) -> Array:
-    """Where each text is among the sorted `keys`. Null comes after them, and an unknown text after that."""
+    """The index of each text in the sorted `keys`. A null gets `len(keys)`, and an unknown text `len(keys) + 1`."""
     import pyarrow.compute as pc
-
-    from zeromean.core import arrow
 
     encoded = texts.dictionary_encode(null_encoding="encode")
     distinct = encoded.dictionary
-    if len(keys) <= 2:  # each file format has its own True
-        truths = keys.to_pylist()
-        distinct = respelled(distinct, {text: truths[code] for text, code in codes(truths, None).items()})
-    places = np.where(arrow.flags(distinct.is_null()), len(keys), len(keys) + 1).astype(np.int32)
+    if len(keys) <= 2:  # they may be booleans, which file formats spell differently
+        categories = keys.to_pylist()
+        distinct = respelled(distinct, {text: categories[code] for text, code in codes(categories, None).items()})
+    indices = np.where(arrow.flags(distinct.is_null()), len(keys), len(keys) + 1).astype(np.int32)
     if len(keys):
-        # A binary search for all texts at once. Arrow has `search_sorted` only since version 26.
-        nearest, span = np.zeros(len(distinct), np.int64), len(keys)
-        while half := span // 2:
-            nearest += half * arrow.flags(pc.less_equal(keys.take(arrow.from_numpy(nearest + half)), distinct))
-            span -= half
-        np.copyto(places, nearest, "unsafe", arrow.flags(pc.equal(keys.take(arrow.from_numpy(nearest)), distinct)))
-    return places[arrow.numbers(encoded.indices)[0]]
+        nearest = _binary_search(keys, distinct)
+        is_known = arrow.flags(pc.equal(keys.take(arrow.from_numpy(nearest)), distinct))
+        np.copyto(indices, nearest, casting="unsafe", where=is_known)
+    return indices[arrow.numbers(encoded.indices)[0]]
+
+
+def _binary_search(keys: Cells, texts: Cells) -> Array:
+    """For each text, the index of the last key that is not greater, or 0. Arrow before 26 has no `search_sorted`."""
+    import pyarrow.compute as pc
+
+    lowest, span = np.zeros(len(texts), np.int64), len(keys)
+    while span > 1:
+        half = span // 2
+        lowest += half * arrow.flags(pc.less_equal(keys.take(arrow.from_numpy(lowest + half)), texts))
+        span -= half
+    return lowest
 
 
 @dataclass(frozen=True)
@@ -243,8 +253,6 @@ class By(Collector):
         return (self.key,)
 
     def collect(self, batch: Batch, names: tuple[str, ...]) -> Groups:
-        from zeromean.core import arrow
-
         values = batch.floats(names)
         values = values.reshape(-1, values.shape[-1])
         rows = np.arange(len(batch)).repeat(len(values) // len(batch))  # an image has many values in a row

@@ -1,10 +1,10 @@
 """Exact counts of 8- and 16-bit values."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from msgspec import Struct
 
 from zeromean.core.batch import Array, Floats
 
@@ -12,25 +12,26 @@ _SLAB = 1 << 21  # rows at a time, since counting copies them
 
 
 def level_indices(values: Array) -> Array:
-    """Where each value is among the `levels` of its type."""
+    """The index of each value among the `levels` of its type."""
     return values.view(f"u{values.itemsize}")
 
 
 def levels(dtype: np.dtype[np.generic] | str, channels: int, chosen: Array | None = None) -> Floats:
-    """Every value that the type can hold, or those at the `chosen` places, and then NaN, in each channel."""
+    """Every value that the type can hold, or those at the `chosen` indices, and then NaN, as (levels, channels)."""
     size = np.dtype(dtype).itemsize
-    every = np.arange(256**size, dtype=f"u{size}").view(dtype).astype(np.float64)
-    return np.repeat(np.append(every if chosen is None else every[chosen], np.nan)[None], channels, 0).T
+    values = np.arange(256**size, dtype=f"u{size}").view(dtype).astype(np.float64)
+    if chosen is not None:
+        values = values[chosen]
+    return np.repeat(np.append(values, np.nan)[None], channels, 0).T
 
 
-@dataclass(frozen=True)
-class Histogram:
-    """How often each level occurs. It stands in for the values in any other summary."""
+class Histogram(Struct, frozen=True):
+    """How often each level occurs. Its `values()` and `counts` can replace the pixels in any weighted summary."""
 
     #: A column for each channel. A row for each of `present`, and a last one for missing values.
     counts: Array
     dtype: str
-    #: The places of the levels that occur. A sensor of many bands uses few of its 65,536.
+    #: The indices of the levels that occur. A sensor of many bands uses few of its 65,536.
     present: Array
 
     @classmethod
@@ -40,7 +41,7 @@ class Histogram:
 
     @classmethod
     def over(cls, parts: Iterable[tuple[Array, Array | None]]) -> Self:
-        """Of one or more pairs of values and weights, all of one type."""
+        """The histogram of one or more pairs of values and validity, all of one type."""
         counts, missing = None, np.zeros(1, np.int64)
         for values, valid in parts:
             channels, dtype = values.shape[-1], values.dtype
@@ -57,7 +58,8 @@ class Histogram:
         assert counts is not None
         counts[:, 0] -= missing
         present = np.flatnonzero(counts.any(0))
-        return cls(np.column_stack([counts[:, present], np.broadcast_to(missing, channels)]).T, dtype.name, present)
+        with_missing = np.column_stack([counts[:, present], np.broadcast_to(missing, channels)])
+        return cls(with_missing.T, dtype.name, present)
 
     def merge(self, other: Self) -> Self:
         present = np.flatnonzero(np.bincount(np.concatenate([self.present, other.present])))
@@ -72,9 +74,9 @@ class Histogram:
 
 
 def _count_missing(valid: Array) -> Array:
-    """For each channel. Whole lines are added up first, since NumPy is slow along an axis of three."""
-    by_place = valid.reshape(-1, *valid.shape[-2:]).sum(0, dtype=np.uint32)
-    missing: Array = valid.size // valid.shape[-1] - by_place.sum(0, dtype=np.int64)
+    """The missing values per channel. Image rows are added up first, since NumPy is slow along an axis of length 3."""
+    valid_by_column = valid.reshape(-1, *valid.shape[-2:]).sum(0, dtype=np.uint32)
+    missing: Array = valid.size // valid.shape[-1] - valid_by_column.sum(0, dtype=np.int64)
     return missing
 
 

@@ -1,4 +1,4 @@
-"""Count, mean, spread and extremes. Every mean and std in zeromean comes from here."""
+"""Count, mean, variance, minimum and maximum. Every mean and std in zeromean comes from here."""
 
 from dataclasses import dataclass
 from functools import reduce
@@ -33,14 +33,15 @@ class Moments:
 
     @classmethod
     def of(cls, values: Floats, weights: Array | None = None) -> Self:
+        """`values` is (rows, channels), with NaN for missing. `weights` is how often each value occurs."""
         rows, channels = values.shape
         if weights is None and rows > _SLAB:
-            return reduce(cls.merge, (cls.of(values[at : at + _SLAB]) for at in range(0, rows, _SLAB)))
+            return reduce(cls.merge, (cls.of(values[start : start + _SLAB]) for start in range(0, rows, _SLAB)))
         step = max(_SLAB // max(rows, 1), 1)
-        slabs = [
-            _measure(values.T[at : at + step], None if weights is None else weights.T[at : at + step])
-            for at in range(0, channels, step)
-        ]
+        slabs = []
+        for start in range(0, channels, step):
+            slab = slice(start, start + step)
+            slabs.append(_measure(values.T[slab], None if weights is None else weights.T[slab]))
         return cls(*(np.concatenate(entries) for entries in zip(*slabs, strict=True)))
 
     def merge(self, other: Self) -> Self:
@@ -58,10 +59,11 @@ class Moments:
             )
 
     def std(self, ddof: int = 0) -> Floats:
-        lost = (self.min < self.max) & ~(np.isfinite(self.squares) & (self.squares > 1e-300))
-        if lost.any():
-            fact = "has a spread outside 1e-150 to 1e150, which float64 cannot square. Change its unit."
-            raise BadValues(int(lost.argmax()), fact)
+        """The standard deviation, or NaN where nothing was counted. `ddof` is as in NumPy."""
+        out_of_range = (self.min < self.max) & ~(np.isfinite(self.squares) & (self.squares > 1e-300))
+        if out_of_range.any():
+            fact = "has a spread outside 1e-150 to 1e150, so its variance does not fit a float64. Change its unit."
+            raise BadValues(int(out_of_range.argmax()), fact)
         return np.where(self.count > 0, np.sqrt(self.squares / np.maximum(self.count - ddof, 1)), np.nan)
 
 
@@ -87,8 +89,8 @@ def _measure(values: Floats, weights: Array | None) -> tuple[Array, ...]:
     with np.errstate(over="ignore", invalid="ignore"):
         # Counted from the minimum, a large offset costs no digits and a constant gives exactly zero.
         distances = np.subtract(values, low[:, None], order="C")
-        above = summed(distances) / count
-        distances -= above[:, None]
+        mean_distance = summed(distances) / count
+        distances -= mean_distance[:, None]
         squares = summed(np.square(distances, out=distances))
-    # Which of 0 and -0 is the extreme would depend on the processor.
-    return count, total - count, low + above, squares, low + 0.0, high + 0.0
+    # Adding 0.0 turns -0 into 0. Which of them fmin and fmax return depends on the processor.
+    return count, total - count, low + mean_distance, squares, low + 0.0, high + 0.0

@@ -1,4 +1,4 @@
-"""Quantiles in bounded memory: exact for small data, and within a known rank for the rest."""
+"""Quantiles in bounded memory: exact up to 100,000 values, and with a known bound on the rank error beyond."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -7,6 +7,7 @@ from itertools import zip_longest
 from typing import ClassVar, Self
 
 import numpy as np
+from msgspec import Struct
 
 from zeromean.core.batch import Array, Floats
 
@@ -14,12 +15,12 @@ EXACT_UP_TO = 100_000
 _NONE = np.empty(0)
 
 
-@dataclass(frozen=True)
-class _Sketch:
+class _Sketch(Struct, frozen=True):
     """One channel. A value in `levels[n]` stands for 2**n values, and each level is sorted.
 
-    These are the compactors of Manku, Rajagopalan and Lindsay (1998). No coin is tossed: each compaction
-    shifts ranks up or down by a known amount, and takes the direction that has erred less so far.
+    These are the compactors of Manku, Rajagopalan and Lindsay (1998). A compaction keeps every second value of a
+    level and moves those one level up, which shifts ranks up or down by a known amount. It is deterministic: it takes
+    the direction that has erred less so far.
     """
 
     levels: tuple[Floats, ...]
@@ -37,45 +38,58 @@ class _Sketch:
             return cls((values,), missing=missing)
         level = (len(values) >> 15).bit_length() - 1  # leaves 32,768 to 65,535 values
         stride = 1 << level
-        whole = len(values) // stride * stride
-        thinned = values[stride // 2 : whole : stride].copy()
-        return cls((values[whole:].copy(), *[_NONE] * (level - 1), thinned), stride // 2, stride // 2, missing)
+        thinned_count = len(values) // stride * stride
+        thinned = values[stride // 2 : thinned_count : stride].copy()
+        remainder = values[thinned_count:].copy()
+        empty_levels = [_NONE] * (level - 1)
+        return cls((remainder, *empty_levels, thinned), over=stride // 2, under=stride // 2, missing=missing)
 
     @classmethod
     def of_weighted(cls, values: Floats, weights: Array) -> "_Sketch":
         """Exact: a value goes into the level of each bit of its weight."""
         order = np.argsort(values)[: np.count_nonzero(~np.isnan(values))]
-        values, weights, missing = values[order], weights[order], int(weights.sum() - weights[order].sum())
+        missing = int(weights.sum() - weights[order].sum())
+        values, weights = values[order], weights[order]
         bits = range(int(weights.max(initial=1)).bit_length())
-        return cls(tuple(values[weights >> bit & 1 == 1] for bit in bits), missing=missing)
+        return cls(tuple(values[((weights >> bit) & 1) == 1] for bit in bits), missing=missing)
 
     def mapped(self, function: Callable[[Floats], Floats]) -> "_Sketch":
+        """The sketch of a monotonic function of the values. What it fills missing values with is inserted."""
         filled = _Sketch.of_weighted(function(np.array([np.nan])), np.array([self.missing]))
-        pairs = zip_longest(map(function, self.levels), filled.levels, fillvalue=_NONE)
-        levels = tuple(
-            np.insert(level, np.searchsorted(level, fill), fill) if len(fill) else level for level, fill in pairs
-        )
-        return _Sketch(levels, self.over, self.under, filled.missing)
+        levels = []
+        for values, fill in zip_longest(map(function, self.levels), filled.levels, fillvalue=_NONE):
+            levels.append(np.insert(values, np.searchsorted(values, fill), fill) if len(fill) else values)
+        return _Sketch(tuple(levels), self.over, self.under, filled.missing)
 
     def merge(self, other: "_Sketch") -> "_Sketch":
-        over, under, carried = self.over + other.over, self.under + other.under, _NONE
+        over, under = self.over + other.over, self.under + other.under
         levels: list[Floats] = []
+        promoted = _NONE
         for level, pair in enumerate(zip_longest(self.levels, other.levels, fillvalue=_NONE)):
-            values, carried = np.sort(np.concatenate([*pair, carried]), kind="stable"), _NONE
-            # Room grows with the level, which keeps the summed error under 0.01% at any count.
+            values = np.sort(np.concatenate([*pair, promoted]), kind="stable")
+            promoted = _NONE
+            # The capacity grows with the level, which keeps the summed error under 0.01% at any count.
             if len(values) > EXACT_UP_TO + 20_000 * level:
-                even = len(values) // 2 * 2
-                carried, values = values[int(over > under) : even : 2].copy(), values[even:].copy()
-                over, under = (over, under + (1 << level)) if over > under else (over + (1 << level), under)
+                paired = len(values) // 2 * 2
+                if over > under:
+                    promoted = values[1:paired:2].copy()
+                    under += 1 << level
+                else:
+                    promoted = values[0:paired:2].copy()
+                    over += 1 << level
+                values = values[paired:].copy()
             levels.append(values)
-        return _Sketch((*levels, carried) if len(carried) else tuple(levels), over, under, self.missing + other.missing)
+        if len(promoted):
+            levels.append(promoted)
+        return _Sketch(tuple(levels), over, under, self.missing + other.missing)
 
     @property
     def count(self) -> int:
         return sum(len(values) << level for level, values in enumerate(self.levels))
 
     def at(self, shares: Floats) -> Floats:
-        if not (count := self.count):
+        count = self.count
+        if not count:
             return np.full(len(shares), np.nan)
         position = shares * (count - 1)
         ranks = np.array([np.floor(position), np.ceil(position)], np.int64)
@@ -96,7 +110,7 @@ class _Sketch:
 
 @dataclass(frozen=True)
 class Quantiles:
-    """NumPy's linear rule, for each channel.
+    """The quantiles of each channel, interpolated linearly as by `np.quantile`.
 
     >>> Quantiles.of(np.array([[1.0], [2.0]])).merge(Quantiles.of(np.array([[10.0]]))).at([0.5, 0.75])
     array([[2.],
@@ -118,14 +132,15 @@ class Quantiles:
         return type(self)(tuple(map(_Sketch.merge, self.channels, other.channels)))
 
     def mapped(self, function: Callable[[int, Floats], Floats]) -> Self:
-        """Those of `function(channel, values)`, which must keep the order of values and may fill missing ones."""
-        return type(self)(tuple(each.mapped(partial(function, at)) for at, each in enumerate(self.channels)))
+        """The quantiles of `function(channel, values)`, which must keep the order and may fill missing values."""
+        sketches = (sketch.mapped(partial(function, channel)) for channel, sketch in enumerate(self.channels))
+        return type(self)(tuple(sketches))
 
     def at(self, shares: Sequence[float]) -> Floats:
-        """One row a share, one column a channel."""
+        """The quantiles at these shares from 0 to 1, as (shares, channels)."""
         return np.array([channel.at(np.array(shares, np.float64)) for channel in self.channels]).T
 
     @property
     def rank_error(self) -> Floats:
         """The most that any rank is off, as a share of the count."""
-        return np.array([max(each.over, each.under) / max(each.count, 1) for each in self.channels])
+        return np.array([max(sketch.over, sketch.under) / max(sketch.count, 1) for sketch in self.channels])

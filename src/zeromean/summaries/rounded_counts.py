@@ -1,9 +1,9 @@
-"""A whole distribution in bounded memory, with its tails. A sketch of ranks would lose the outliers."""
+"""Value counts in bounded memory. Unlike a quantile sketch they keep the outliers, which a likelihood depends on."""
 
-from dataclasses import dataclass
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
+from msgspec import Struct
 
 from zeromean.core.batch import Array, Floats
 
@@ -19,8 +19,7 @@ class Tally(NamedTuple):
     dropped_bits: int
 
 
-@dataclass(frozen=True)
-class RoundedCounts:
+class RoundedCounts(Struct, frozen=True):
     """How often each value occurs. Past `EXACT_UP_TO` distinct values, it rounds off as few bits as it must.
 
     >>> RoundedCounts.of(np.array([[2.0], [np.nan], [1.0]])).merge(RoundedCounts.of(np.array([[2.0]]))).channels
@@ -53,14 +52,14 @@ def _merged(first: Tally, second: Tally) -> Tally:
 
 
 def _tally(values: Floats, counts: Array, dropped_bits: int) -> Tally:
-    """Of sorted values."""
+    """Adds up the counts of sorted values that agree in all but their last bits, dropping more bits if needed."""
     present = ~np.isnan(values) & (counts > 0)
     values, counts = values[present] + 0.0, counts[present]  # -0 is 0
     if not len(values):
         return Tally(values, counts, dropped_bits)
 
     bits = values.view(np.uint64)
-    changes = bits[1:] ^ bits[:-1]
+    changes = bits[1:] ^ bits[:-1]  # the bits in which neighbours differ
     if len(changes) >= EXACT_UP_TO:
         largest_to_ignore = int(np.partition(changes, -EXACT_UP_TO)[-EXACT_UP_TO])
         dropped_bits = max(dropped_bits, largest_to_ignore.bit_length())

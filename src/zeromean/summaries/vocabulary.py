@@ -1,4 +1,4 @@
-"""The distinct values of one column."""
+"""The distinct values of a categorical column, and their code numbers."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -34,13 +34,14 @@ class Vocabulary:
         return type(self)(counts if len(counts) <= LIMIT else None)
 
     def counts(self, remedy: str) -> Counter[str]:
+        """The count of each value. Raises BadValues with this `remedy` if there were too many."""
         if self._counts is None:
             raise BadValues(0, f"has more than {LIMIT:,} distinct values.", remedy)
         return self._counts
 
 
 def in_order(texts: Iterable[str]) -> list[str]:
-    """By value if all are numbers, else by code point."""
+    """Sorts texts by value if all are numbers, and else by code point."""
     texts = sorted(texts)
     try:
         return sorted(texts, key=float)
@@ -49,15 +50,19 @@ def in_order(texts: Iterable[str]) -> list[str]:
 
 
 def codes(categories: Sequence[str], same_as: Mapping[str, str] | None) -> dict[str, int]:
-    """The place among the categories of each text that means one. Each file format has its own True."""
-    places = {text: code for code, text in enumerate(categories)}
-    truths = {
-        spelled(text): code
-        for text, code in places.items()
-        if text.lower() in ("true", "false")
-        for spelled in (str.lower, str.title, str.upper)
-    }
-    return truths | places | {text: places[meant] for text, meant in (same_as or {}).items() if meant in places}
+    """Maps each accepted spelling to the index of its category.
+
+    Args:
+        categories: The categories, in order. A boolean also matches as true, True and TRUE, since formats differ.
+        same_as: Further spellings, each with the category that it means.
+    """
+    exact = {text: code for code, text in enumerate(categories)}
+    booleans: dict[str, int] = {}
+    for text, code in exact.items():
+        if text.lower() in ("true", "false"):
+            booleans |= dict.fromkeys([text.lower(), text.title(), text.upper()], code)
+    aliases = {text: exact[meant] for text, meant in (same_as or {}).items() if meant in exact}
+    return booleans | exact | aliases
 
 
 def respelled(texts: Cells, meanings: Mapping[str, str]) -> Cells:

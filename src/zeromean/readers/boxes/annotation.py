@@ -12,6 +12,7 @@ from zeromean.core.schema import Column, Schema
 from zeromean.core.source import Fault, FileSet
 from zeromean.core.warp import Warp
 from zeromean.geometry import boxes
+from zeromean.geometry.orientation import turned_size
 from zeromean.readers.trees import Tree
 
 
@@ -45,7 +46,7 @@ class Boxes(NamedTuple):
 
         `drawn_on` is `upright` or `stored`. It counts only where the stated size does not tell.
         """
-        stored_size = boxes.turned_size(size, orientation)
+        stored_size = turned_size(size, orientation)
         if self.stated_size not in (None, size, stored_size):
             fact = "is {} x {}, but its boxes are for {} x {} (height x width).".format(*size, *self.stated_size or ())
             raise BadInput(fact, "Use the picture that was annotated, or scale its boxes and mend the size.")

@@ -1,6 +1,6 @@
 """Reads, hashes and decodes the files that some rows name, and packs the samples into batches."""
 
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import closing
 from typing import Any
 
@@ -22,7 +22,7 @@ from zeromean.system import memory
 
 _BATCH_BYTES = 2 << 20  # small enough that a batch of floats made from it stays in the processor's cache
 _UNREAD = frozenset(UNREAD.split())
-#: The samples that an earlier build made from files with these hashes, if they are at hand.
+#: Looks up the cached samples that an earlier build made from files with these hashes.
 Recall = Callable[[str], Sequence[Sample] | None]
 
 
@@ -40,7 +40,7 @@ class FileRows:
         self._first_column = next(iter(file_sets))
 
     def contents(self) -> Generator[tuple[dict[str, Any], str], None, None]:
-        """Each row's contents by column, and their hashes joined."""
+        """Yields for each row its files' contents by column, and their concatenated hashes."""
         with memory.Reservation("files") as reservation:
             reservation.wait_for(self._typical_bytes)
             readers = [(column, files.read_each(self.names[column])) for column, files in self._file_sets.items()]
@@ -56,7 +56,7 @@ class FileRows:
         return bytes.fromhex("".join(digests for _, digests in self.contents()))
 
     def key(self, digests: bytes) -> str:
-        """Changes with any cell and any file."""
+        """The cache key: a hash of all cells and of the files' `digests`."""
         cells = {
             name: _digest(cells) if isinstance(cells, np.ndarray) else cells.to_pylist()
             for name, cells in self._rows.columns.items()
@@ -65,23 +65,25 @@ class FileRows:
 
     def decode(self, decoder: RowDecoder, findings: Findings, recall: Recall) -> Iterator[Batch]:
         """The rows with tensors in place of their files. A row's other cells are repeated for each of its tiles."""
-        forms, digests = TensorSurvey(), list[str]()
+        survey, digests = TensorSurvey(), list[str]()
         others = self._rows.only(name for name in self._rows.columns if name != LINE and name not in self._file_sets)
-        for rows, samples in _packed(self._samples(decoder, digests, findings.faults, recall), decoder):
+        for rows, samples in _in_batches(self._samples(decoder, digests, findings.faults, recall), decoder):
             decoded = to_batch(samples, decoder.ragged)
-            forms.note(decoded, decoder.columns, plain(self.names[self._first_column][rows[0]]) + samples[0].place)
-            is_run = rows == list(range(rows[0], rows[-1] + 1))
-            cells = others.take(slice(rows[0], rows[-1] + 1) if is_run else np.array(rows))
-            contents = {CONTENT: arrow.strings([digests[row] for row in rows])}
-            yield Batch(decoded.columns | cells.columns | contents, decoded.valid | cells.valid)
+            first_name = plain(self.names[self._first_column][rows[0]]) + samples[0].place
+            survey.note(decoded, decoder.columns, first_name)
+            are_consecutive = rows == list(range(rows[0], rows[-1] + 1))
+            cells = others.take(slice(rows[0], rows[-1] + 1) if are_consecutive else np.array(rows))
+            hashes = {CONTENT: arrow.strings([digests[row] for row in rows])}
+            yield Batch(decoded.columns | cells.columns | hashes, decoded.valid | cells.valid)
         findings.count, findings.digests = len(self._rows), bytes.fromhex("".join(digests))
-        findings.evidence = msgspec.msgpack.encode(forms)
+        findings.evidence = msgspec.msgpack.encode(survey)
 
     def _samples(
         self, decoder: RowDecoder, digests: list[str], faults: list[Fault], recall: Recall
     ) -> Iterator[tuple[int, Sample]]:
+        """Yields each sample with its row's number, and appends to `digests` and `faults` as it goes."""
         with closing(self.contents()) as all_contents, memory.Reservation("pixels") as reservation:
-            # Twice the pixels: their validity, or a converted copy, is in memory with them.
+            # It reserves twice the pixels' size, for their validity or a converted copy.
             guard = SizeGuard(decoder.max_pixels, lambda header: reservation.wait_for(2 * header.bytes))
             unread = _in_unread_formats(self.names[self._first_column])
             for row, (contents, joined_digests) in enumerate(all_contents):
@@ -89,19 +91,20 @@ class FileRows:
                 try:
                     if row in unread:
                         raise BadInput("is a picture in a format that is not read.", "Convert it to PNG or TIFF.")
-                    samples: Iterable[Sample] | None = recall(joined_digests) or decoder.samples(contents, guard)
+                    samples = recall(joined_digests) or decoder.samples(contents, guard)
                     contents.clear()
-                    for sample in samples or ():
+                    for sample in samples:
                         yield row, _detached(sample) if reservation.is_held else sample
                 except BadInput as error:
                     faults.append(self.fault(row, error))
                 if reservation.is_held:
+                    # A large image must be freed before its memory is offered to other workers.
                     samples = sample = None  # type: ignore[assignment]
                     contents.clear()
                     reservation.release()
 
     def fault(self, row: int, error: BadInput) -> Fault:
-        """Names the row's line where it has one, and the bad file."""
+        """The error as a fault. Its place is the row's line in a table if there is one, and else the row's file."""
         column = error.place or self._first_column
         name = plain(self.names[column][row])
         if LINE not in self._rows.columns:
@@ -119,7 +122,7 @@ def _in_unread_formats(names: Sequence[str]) -> set[int]:
 
 
 def _detached(sample: Sample) -> Sample:
-    """A tile that is a view would keep its whole scene in memory."""
+    """Copies small arrays, since a tile that is a view would keep its whole scene in memory."""
 
     def copies(arrays: dict[str, Array]) -> dict[str, Array]:
         return {name: array.copy() if array.nbytes < memory.LARGE else array for name, array in arrays.items()}
@@ -137,34 +140,35 @@ def _digest(content: Any) -> str:
     return str(content.digest)
 
 
-def _form(sample: Sample, decoder: RowDecoder) -> list[object]:
-    """What the samples of one batch must share: their shapes, their types, and what their files state."""
-    form: list[object] = []
+def _signature(sample: Sample, decoder: RowDecoder) -> list[object]:
+    """What the samples of one batch must share: their shapes, their types, and their files' metadata."""
+    signature: list[object] = []
     for name, values in sample.values.items():
-        if name in decoder.statements:
-            form += name, values.tobytes()
+        if name in decoder.metadata_columns:
+            signature += name, values.tobytes()
         elif name not in decoder.ragged:
-            form += values.shape, values.dtype
-    return form
+            signature += values.shape, values.dtype
+    return signature
 
 
-def _packed(samples: Iterator[tuple[int, Sample]], decoder: RowDecoder) -> Iterator[tuple[list[int], list[Sample]]]:
-    """Neighbours of one form, up to a batch's size, with the row that each came from."""
+def _in_batches(samples: Iterator[tuple[int, Sample]], decoder: RowDecoder) -> Iterator[tuple[list[int], list[Sample]]]:
+    """Groups consecutive samples of one signature, up to a batch's size. Yields their row numbers and the samples."""
     rows: list[int] = []
-    held: list[Sample] = []
-    form, capacity = None, 0
+    batch: list[Sample] = []
+    signature, capacity = None, 0
     for row, sample in samples:
-        next_form = _form(sample, decoder)
-        if next_form != form:
-            if held:
-                yield rows, held
+        next_signature = _signature(sample, decoder)
+        if next_signature != signature:
+            if batch:
+                yield rows, batch
             size = sum(values.nbytes for values in sample.values.values())
-            rows, held, form, capacity = [], [], next_form, max(_BATCH_BYTES // max(size, 1), 1)
+            signature, capacity = next_signature, max(_BATCH_BYTES // max(size, 1), 1)
+            rows, batch = [], []
         rows.append(row)
-        held.append(sample)
-        del sample
-        if len(held) == capacity:
-            yield rows, held
-            rows, held = [], []
-    if held:
-        yield rows, held
+        batch.append(sample)
+        del sample  # so that it is freed with its batch, before the next image is decoded
+        if len(batch) == capacity:
+            yield rows, batch
+            rows, batch = [], []
+    if batch:
+        yield rows, batch

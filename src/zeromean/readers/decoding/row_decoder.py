@@ -1,4 +1,4 @@
-"""From the contents of one row's files to its samples. A build and `Transform` both decode through here."""
+"""Decodes the files of one row into samples. Builds and `Transform` both use it, so they get the same pixels."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
@@ -10,9 +10,9 @@ from zeromean.core.errors import BadInput
 from zeromean.core.schema import Column, Schema, images_in
 from zeromean.geometry.chain import Chain
 from zeromean.geometry.sample import Sample
-from zeromean.readers.decoding.pixel_metadata import Stated, stated_column
+from zeromean.readers.decoding.pixel_metadata import PixelMetadata, metadata_column
 from zeromean.readers.images import levels
-from zeromean.readers.images.decoder import Decoder, native
+from zeromean.readers.images.decoder import Decoder, native, raise_if_unreadable
 from zeromean.readers.images.raster import SizeGuard
 from zeromean.routing.load import Load
 
@@ -26,7 +26,7 @@ class _Image(NamedTuple):
 
 
 class RowDecoder:
-    """Decodes each file by what its column holds, and runs the early geometry.
+    """Decodes each file by what its column holds, and runs the geometry stages that come before any value stage.
 
     Args:
         columns: The tensor columns as they are loaded.
@@ -35,9 +35,9 @@ class RowDecoder:
 
     def __init__(self, load: Load, columns: Schema, chain: Chain, is_fitted: bool = False) -> None:
         self.columns, self.chain, self.max_pixels = columns, chain, load.max_pixels
-        self.statements = [stated_column(name) for name in images_in(columns)]
+        self.metadata_columns = [metadata_column(name) for name in images_in(columns)]
         #: The columns of its samples.
-        self.outputs = frozenset([*columns, *chain.measures, *self.statements])
+        self.outputs = frozenset([*columns, *chain.measures, *self.metadata_columns])
         self.ragged = frozenset(name for name, column in columns.items() if column.is_ragged)
         self._arrays = [name for name, column in columns.items() if column.kind == "number" and not column.on_grid]
         self._images: list[_Image] = []
@@ -56,7 +56,7 @@ class RowDecoder:
         followers = self._following(name)
         masks = [other for other in followers if self.columns[other].on_grid]
         boxes = {other: self._following(other) for other in followers if other not in masks}
-        # Masks, boxes and nodata are in the pixels of the full size.
+        # Masks, boxes and nodata refer to the full-size pixels, so they rule out a reduced decode.
         resizer = None if followers or load.nodata is not None else self.chain.resizer_of(name)
         self._images.append(_Image(name, Decoder(load, resizer.least_size if resizer else None, saved), masks, boxes))
 
@@ -70,23 +70,25 @@ class RowDecoder:
             for name, decoder, masks, boxes in self._images:
                 if name not in contents:
                     continue
-                raster = decoder.image(_checked(contents[name]), guard)
+                raster = decoder.image(contents[name], guard)
                 values[name] = raster.pixels
                 if raster.valid is not None:
                     valid[name] = raster.valid
                 if raster.full_scale or raster.nodata is not None:
-                    values[stated_column(name)] = Stated(raster.full_scale, raster.nodata).packed()
+                    values[metadata_column(name)] = PixelMetadata(raster.full_scale, raster.nodata).packed()
                 for mask in masks:
                     if mask in contents:
                         values[mask] = decoder.mask(contents[mask], guard, raster)
                 for column, followers in boxes.items():
                     if column in contents:
+                        raise_if_unreadable(contents[column])
                         size, drawn_on = raster.pixels.shape[:2], decoder.load.boxes_on
-                        placed = _checked(contents[column]).placed_on(size, raster.orientation, drawn_on)
+                        placed = contents[column].placed_on(size, raster.orientation, drawn_on)
                         values.update(zip((column, *followers), placed, strict=True))
             for name in self._arrays:
                 if name in contents:
-                    values[name] = native(np.asarray(_checked(contents[name])))
+                    raise_if_unreadable(contents[name])
+                    values[name] = native(np.asarray(contents[name]))
         except BadInput as error:
             raise BadInput(error.fact, error.remedy, place=name, cure=error.cure) from None
         samples = self.chain(Sample(values, valid))
@@ -96,11 +98,6 @@ class RowDecoder:
         for sample in samples:
             for name in sample.values.keys() & self._grey_later:
                 sample.values[name], valid = levels.recoloured(sample.values[name], sample.valid.get(name), "gray")
-                sample.valid.update({} if valid is None else {name: valid})
+                if valid is not None:
+                    sample.valid[name] = valid
             yield sample
-
-
-def _checked(content: Any) -> Any:
-    if isinstance(content, BadInput):
-        raise content
-    return content

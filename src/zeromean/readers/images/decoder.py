@@ -1,7 +1,5 @@
-"""From one file or array to the upright pixels that `load`'s options ask for."""
+"""Decodes one image or mask, and applies the options of `load`: bands, nodata, alpha, colour, depth and orientation."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -10,39 +8,46 @@ import numpy as np
 from zeromean.core.batch import Array
 from zeromean.core.errors import BadInput
 from zeromean.core.schema import Column
-from zeromean.geometry.warping import upright
+from zeromean.geometry.orientation import SWAPS_AXES, upright
 from zeromean.readers.images import codecs, levels, masks
-from zeromean.readers.images.codecs import exif, pillow
-from zeromean.readers.images.raster import Raster, SizeGuard
+from zeromean.readers.images.codecs import pillow
+from zeromean.readers.images.raster import LeastSize, Raster, SizeGuard
 from zeromean.routing.load import Load
 from zeromean.routing.mask_values import MaskValues
 
 
-@dataclass(frozen=True)
 class Decoder:
-    """Its methods take a file's bytes, a Pillow image, or an array with its channels last."""
+    """Its methods take a file's bytes, a Pillow image, or an array with its channels last.
 
-    load: Load
-    #: How small an image of a given size may be decoded.
-    least_size: Callable[[int, int], tuple[int, int]] | None = None
-    #: The column of a saved fit. It tells what train's files stated and an array cannot: depth and nodata.
-    saved: Column | None = None
+    Args:
+        load: The options.
+        least_size: Allows a JPEG to be decoded smaller.
+        saved: The column of a saved fit. It supplies the depth and nodata value, which an array cannot carry.
+    """
+
+    def __init__(self, load: Load, least_size: LeastSize | None = None, saved: Column | None = None) -> None:
+        self.load, self.least_size, self.saved = load, least_size, saved
+
+    @cached_property
+    def _mask_values(self) -> MaskValues | None:
+        return MaskValues.parse(self.load.mask_values) if self.load.mask_values else None
 
     def image(self, content: Any, guard: SizeGuard) -> Raster:
         """The result is upright. Its `orientation` is the one that was undone."""
         if isinstance(content, bytes):
             raster = codecs.read(content, guard, self.load.frame, self.least_size)
         else:
+            raise_if_unreadable(content)
             raster = _of_array(content) if isinstance(content, np.ndarray) else pillow.of_image(content)
             if self.saved:
                 raster.nodata = self.saved.nodata
                 raster.full_scale = None if self.load.depth else self.saved.full_scale
-        self._develop(raster)
+        self._apply_options(raster)
         if raster.orientation != 1:
             raster.pixels, raster.valid = upright(raster.pixels, raster.valid, raster.orientation)
         return raster
 
-    def _develop(self, raster: Raster) -> None:
+    def _apply_options(self, raster: Raster) -> None:
         load, pixels, alpha, valid = self.load, raster.pixels, raster.alpha, None
         if not pixels.size:
             raise BadInput("has no pixels.", "Remove it.")
@@ -65,10 +70,6 @@ class Decoder:
             pixels, raster.full_scale = levels.at_depth(pixels, load.depth, raster.full_scale), None
         raster.pixels, raster.valid = pixels, valid
 
-    @cached_property
-    def _mask_values(self) -> MaskValues | None:
-        return MaskValues.parse(self.load.mask_values) if self.load.mask_values else None
-
     def mask(self, content: Any, guard: SizeGuard, image: Raster) -> Array:
         """The class numbers of an image's mask, as (height, width, 1)."""
         try:
@@ -76,15 +77,15 @@ class Decoder:
         except BadInput as error:
             raise BadInput(f"has a mask that {error.fact}", error.remedy, cure=error.cure) from None
         if labels.shape[:2] != image.pixels.shape[:2]:
-            turned = " once its EXIF orientation is applied" if image.orientation in exif.SIDEWAYS else ""
-            fact = "is {} x {}{}, but its mask is {} x {}.".format(*image.pixels.shape[:2], turned, *labels.shape[:2])
+            turned = " once its EXIF orientation is applied" if image.orientation in SWAPS_AXES else ""
+            height, width = image.pixels.shape[:2]
+            fact = f"is {height} x {width}{turned}, but its mask is {labels.shape[0]} x {labels.shape[1]}."
             raise BadInput(fact, "Give both the same size.")
         return labels
 
     def _labels(self, content: Any, guard: SizeGuard) -> Array:
         by_colour = self._mask_values is not None and self._mask_values.by_colour
-        if isinstance(content, BadInput):
-            raise content
+        raise_if_unreadable(content)
         if isinstance(content, bytes):
             raster = codecs.read(content, guard, self.load.frame, None, indices=not by_colour)
         elif by_colour and not isinstance(content, np.ndarray):
@@ -99,8 +100,14 @@ class Decoder:
         return upright(masks.class_numbers(stored, self._mask_values), None, raster.orientation)[0]
 
 
+def raise_if_unreadable(content: object) -> None:
+    """A `FileSet` yields an error in place of the content of a file that it could not read."""
+    if isinstance(content, BadInput):
+        raise content
+
+
 def native(values: Array) -> Array:
-    """In this machine's byte order."""
+    """The values in this machine's byte order."""
     return values if values.dtype.isnative else values.astype(values.dtype.newbyteorder("="))
 
 

@@ -1,4 +1,4 @@
-"""What a codec must ask before it decodes, and what it hands over."""
+"""What all codecs share: the size check before decoding, the decoded `Raster`, and common errors."""
 
 from collections.abc import Callable
 
@@ -11,11 +11,15 @@ from zeromean.system import memory
 
 #: A frame's number, or `bands`.
 Frame = int | str | None
+#: From an upright picture's height and width to the least that the stages after it need.
+LeastSize = Callable[[int, int], tuple[int, int]]
 #: `max-pixels` also bounds the bytes, at this many a pixel: a header may claim any number of bands.
 _BYTES_A_PIXEL = 16
 
 
 class Raster(Struct, gc=False):
+    """Decoded pixels, and what the file says about their meaning."""
+
     #: (height, width, channels), as stored, in the machine's byte order.
     pixels: Array
     #: The channel that is opacity, if the file says that one is.
@@ -44,7 +48,12 @@ class Header(Struct, frozen=True):
 
 
 class SizeGuard:
-    """Sees what a header claims before any pixel is decoded, and tells `on_large` of a large image."""
+    """Guards against decompression bombs. A codec calls `check` with the header's size before it decodes any pixel.
+
+    Args:
+        max_pixels: Larger images are refused.
+        on_large: Is called for an image that is allowed but large, for example to wait for free memory.
+    """
 
     def __init__(self, max_pixels: int, on_large: Callable[[Header], None] | None = None) -> None:
         self._max_pixels, self._on_large = max_pixels, on_large
@@ -56,12 +65,15 @@ class SizeGuard:
         header = Header(height, width, channels, dtype)
         if height * width > self._max_pixels or header.bytes > self._max_pixels * _BYTES_A_PIXEL:
             bands = f" of {channels:,} bands" if channels > 4 else ""
-            raise BadInput(f"claims {height:,} x {width:,} pixels{bands}.", "If it has them, raise `max-pixels`.")
+            raise BadInput(
+                f"claims {height:,} x {width:,} pixels{bands}.", "If it is really that large, raise `max-pixels`."
+            )
         if self._on_large and header.bytes > memory.LARGE:
             self._on_large(header)
 
 
 def pick_frame(count: int, wanted: Frame) -> int:
+    """The index of the frame to decode, given the option `frame`."""
     if count <= 1:
         return 0
     if not isinstance(wanted, int):

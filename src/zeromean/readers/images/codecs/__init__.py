@@ -1,10 +1,10 @@
-"""From a file's bytes to its pixels. The content chooses the codec, never the name."""
+"""Decodes a file's bytes to pixels. The codec is chosen by the file's signature, never by its name."""
 
 import re
 
 from zeromean.core.errors import BadInput, ZeromeanError
 from zeromean.readers.images.codecs import jpeg, pillow, png, pnm
-from zeromean.readers.images.raster import Frame, Raster, SizeGuard, damaged
+from zeromean.readers.images.raster import Frame, LeastSize, Raster, SizeGuard, damaged
 
 #: Its signature, or in old files, which have none, a first element of group 2 or 8.
 _DICOM = re.compile(rb".{128}DICM|[\x02\x08]\0[\0-\x16]\0(?:[A-Z]{2}|.\0\0\0)", re.S)
@@ -12,13 +12,11 @@ _TIFF = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _JPEG_2000 = (b"\0\0\0\x0cjP  ", b"\xff\x4f\xff\x51")
 
 
-def read(
-    data: bytes, guard: SizeGuard, frame: Frame, least_size: jpeg.LeastSize | None, indices: bool = False
-) -> Raster:
+def read(data: bytes, guard: SizeGuard, frame: Frame, least_size: LeastSize | None, indices: bool = False) -> Raster:
     """Decodes one file, and raises BadInput for any damage that its format can show.
 
     Args:
-        guard: Sees the size that the header claims, before any pixel is decoded.
+        guard: Checks the size that the header claims, before any pixel is decoded.
         frame: Which frame of several to take.
         least_size: Allows a JPEG to be decoded smaller.
         indices: Keeps the stored numbers, as a mask needs: no palette is looked up, and no level is stretched.

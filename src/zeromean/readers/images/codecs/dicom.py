@@ -59,7 +59,7 @@ def _stored(dataset: Any, index: int, frame_count: int, guard: SizeGuard) -> Arr
     syntax = dataset.file_meta.TransferSyntaxUID
     if syntax not in (*_DECODERS, *uid.UncompressedTransferSyntaxes, uid.JPEGBaseline8Bit, uid.RLELossless):
         raise BadInput(f"is DICOM in an encoding that is not read ({syntax.name}).", "Save it uncompressed.")
-    if syntax == uid.JPEGBaseline8Bit:
+    if syntax == uid.JPEGBaseline8Bit:  # pydicom's decoder would pass over corrupt data
         jpeg.checked(encaps.get_frame(dataset.PixelData, index, number_of_frames=frame_count), guard)
     if syntax in _DECODERS:
         encoded = encaps.get_frame(dataset.PixelData, index, number_of_frames=frame_count)
@@ -69,7 +69,7 @@ def _stored(dataset: Any, index: int, frame_count: int, guard: SizeGuard) -> Arr
 
 
 def _decompressed(dataset: Any, encoded: bytes) -> Array:
-    if not encoded.rstrip(b"\0\xff").endswith(b"\xff\xd9"):  # all of these formats end so
+    if not encoded.rstrip(b"\0\xff").endswith(b"\xff\xd9"):  # the end marker of all these formats
         raise ValueError("its pixels have no end marker")
     values: Array = _DECODERS[dataset.file_meta.TransferSyntaxUID](encoded)
     if values.shape[:2] != (dataset.Rows, dataset.Columns):
@@ -107,7 +107,7 @@ def _grey(dataset: Any, stored: Array, index: int) -> Raster:
 
 
 def _scaling(dataset: Any, index: int) -> Any:
-    """Where slope and intercept stand. The enhanced kinds of file keep them by frame, or once for all frames."""
+    """The dataset that holds slope and intercept. Enhanced DICOM keeps them per frame, or once for all frames."""
     of_frame = dataset.get("PerFrameFunctionalGroupsSequence", [])[index : index + 1]
     for group in [*of_frame, *dataset.get("SharedFunctionalGroupsSequence", [])]:
         if group.get("PixelValueTransformationSequence"):

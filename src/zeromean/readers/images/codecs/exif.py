@@ -1,11 +1,10 @@
-"""The orientation in EXIF. Pillow's reader would cost a web photo a twentieth of its time."""
+"""Reads the EXIF orientation tag. Pillow's EXIF reader would add 5% to the decoding time of a small photo."""
 
 import struct
 
 ORIENTATION = 274
-#: The orientations that swap height and width.
-SIDEWAYS = (5, 6, 7, 8)
-_LONG = 4
+_LONG = 4  # the TIFF type of a 32-bit value
+# JPEG markers.
 _PADDING, _EXIF, _PIXELS = 0xFF, 0xE1, 0xDA
 
 
@@ -27,6 +26,7 @@ def orientation(exif: bytes) -> int:
 
 
 def of_jpeg(data: bytes) -> int:
+    """The orientation of a JPEG file, from the segments before its pixels."""
     start = 2
     while start + 4 < len(data) and data[start] == 0xFF and data[start + 1] != _PIXELS:
         marker, length = data[start + 1], data[start + 2] << 8 | data[start + 3]

@@ -6,18 +6,15 @@ cannot touch a pixel have been taken out of it.
 
 import io
 import re
-from collections.abc import Callable
 from contextlib import suppress
 
 import numpy as np
 import simplejpeg
 
 from zeromean.core.batch import Array
+from zeromean.geometry.orientation import turned_size
 from zeromean.readers.images.codecs import exif, jpeg_segments, pillow
-from zeromean.readers.images.raster import Raster, SizeGuard
-
-#: From an upright picture's height and width to the least that the stages after it need.
-LeastSize = Callable[[int, int], tuple[int, int]]
+from zeromean.readers.images.raster import LeastSize, Raster, SizeGuard
 
 _INKS = ("CMYK", "YCCK")
 _UNREAD_BEFORE_END = re.compile(r"(\d+) extraneous bytes before marker 0xd9")
@@ -34,13 +31,13 @@ def read(data: bytes, guard: SizeGuard, least_size: LeastSize | None) -> Raster:
         data = checked(data, guard)
     with suppress(ValueError):
         return _decoded(data, guard, least_size)
-    return pillow.read(data, guard, 0)  # it takes any sampling of the colours
+    return pillow.read(data, guard, 0)  # it takes any chroma subsampling
 
 
 def checked(data: bytes, guard: SizeGuard) -> bytes:
     """The file without its harmless flaws. Raises ValueError if it has any other.
 
-    They are taken out, not overlooked, because libjpeg tells only its first warning.
+    They must be removed, and not just ignored, because libjpeg reports only its first warning.
     """
     data = jpeg_segments.tidied(data)
     try:
@@ -63,7 +60,7 @@ def checked(data: bytes, guard: SizeGuard) -> bytes:
 
 
 def _check_rare_sampling(data: bytes, guard: SizeGuard) -> None:
-    """simplejpeg takes only the usual samplings of colour, and Pillow hides warnings. kornia-rs does neither."""
+    """simplejpeg takes only the usual chroma subsamplings, and Pillow hides warnings. kornia-rs does neither."""
     import kornia_rs
     from PIL.JpegImagePlugin import JpegImageFile
 
@@ -91,9 +88,11 @@ def _decoded(data: bytes, guard: SizeGuard, least_size: LeastSize | None) -> Ras
 
 
 def _may_halve(height: int, width: int, orientation: int, least_size: LeastSize) -> bool:
-    """Only even sides keep the pixels in place. At a quarter, thin lines would blur before `_is_soft` saw them."""
-    if orientation in exif.SIDEWAYS:
-        height, width = width, height
+    """Whether half the size is enough for the stages that follow. An odd side would shift the pixels.
+
+    A quarter is never used: thin lines would blur before `_is_soft` could see them.
+    """
+    height, width = turned_size((height, width), orientation)
     least_height, least_width = least_size(height, width)
     return height >= 2 * least_height and width >= 2 * least_width and height % 2 == width % 2 == 0
 

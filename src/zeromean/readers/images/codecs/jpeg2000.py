@@ -8,7 +8,7 @@ from PIL.Jpeg2KImagePlugin import Jpeg2KImageFile
 
 from zeromean.readers.images.raster import Raster, SizeGuard, full_scale_of
 
-# Markers of the codestream, and how far behind them a field lies (ITU-T T.800, A.5.1 and A.6.1).
+# Markers of the codestream, and how far after them a field lies (ITU-T T.800, A.5.1 and A.6.1).
 _SIZE_MARKER, _TO_DEPTH = b"\xff\x4f\xff\x51", 42
 _CODING_MARKER, _TO_WAVELET = b"\xff\x52", 13
 _REVERSIBLE = 1

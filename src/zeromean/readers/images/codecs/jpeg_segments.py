@@ -38,24 +38,31 @@ def tidied(data: bytes) -> bytes:
 
 
 def _segments(data: bytes) -> Iterator[Segment]:
-    """Without stray bytes in the header. Those between scans stay, since they may be a scan that lost its marker."""
-    found, in_header = _next_marker(data, len(START)), True
-    while found[0][1] != _END:
-        marker, start, end = found[0][1], found.end() + 2, _end_of_segment(data, found.start())
-        found = _next_marker(data, end)
-        in_header &= marker != _SCAN
-        has_stray_bytes = in_header and data[end : found.start()].strip(b"\0\xff")
-        if has_stray_bytes and found.start() - end > 4 and _MARKER.match(data, _end_of_segment(data, end)):
-            raise ValueError("a segment has lost its marker")
-        yield Segment(marker, data[start:end], b"" if in_header else data[end : found.start()])
+    """Yields the segments. Stray bytes in the header are dropped. Those between scans stay: they may be pixel data."""
+    marker_start, in_header = _next_marker(data, len(START)), True
+    while data[marker_start + 1] != _END:
+        marker, end = data[marker_start + 1], _end_of_segment(data, marker_start)
+        payload = data[marker_start + 4 : end]
+        marker_start = _next_marker(data, end)
+        following = data[end:marker_start]
+        if marker == _SCAN:
+            in_header = False
+        if in_header:
+            has_stray_bytes = len(following) > 4 and following.strip(b"\0\xff")
+            # If they hold a length that leads to a marker, they are a segment and not mere litter.
+            if has_stray_bytes and _MARKER.match(data, _end_of_segment(data, end)):
+                raise ValueError("a segment has lost its marker")
+            following = b""
+        yield Segment(marker, payload, following)
 
 
-def _next_marker(data: bytes, start: int) -> re.Match[bytes]:
-    if found := _MARKER.search(data, start):
-        return found
-    raise ValueError("its end marker is missing")
+def _next_marker(data: bytes, start: int) -> int:
+    found = _MARKER.search(data, start)
+    if not found:
+        raise ValueError("its end marker is missing")
+    return found.start()
 
 
 def _end_of_segment(data: bytes, start: int) -> int:
-    """Behind the marker's two bytes stands the length of the rest."""
+    """The two bytes after a marker give the length of the rest of its segment."""
     return start + 2 + max(int.from_bytes(data[start + 2 : start + 4]), 2)

@@ -1,4 +1,4 @@
-"""The other formats, and what the faster codecs cannot read."""
+"""Decodes with Pillow: WebP, BMP, GIF, AVIF and HEIC, and the JPEGs and PNGs that the faster codecs cannot read."""
 
 import io
 from typing import Any
@@ -34,7 +34,7 @@ def _open(data: bytes) -> Any:
         raise BadInput("is not a picture in a format that is read.", remedy) from None
     except Image.DecompressionBombError:
         fact = "claims more pixels than this format's decoder takes, whatever `max-pixels` is."
-        raise BadInput(fact, "If it has them, convert it to PNG or TIFF.") from None
+        raise BadInput(fact, "If it is really that large, convert it to PNG or TIFF.") from None
 
 
 def _open_heic(data: bytes) -> Any:
@@ -47,7 +47,7 @@ def _open_heic(data: bytes) -> Any:
 
 
 def _is_lossy_webp(data: bytes) -> bool:
-    position = 12  # behind the RIFF header, chunks follow: a kind, a length, and content padded to an even length
+    position = 12  # after the RIFF header come chunks: a kind, a length, and content padded to an even length
     while position < len(data) and not data.startswith((b"VP8 ", b"VP8L"), position):
         length = int.from_bytes(data[position + 4 : position + 8], "little")
         position += 8 + length + length % 2

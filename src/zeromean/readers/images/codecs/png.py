@@ -26,25 +26,15 @@ _CHANNELS = {0: 1, 2: 3, 3: 3, 4: 2, 6: 4}
 _PLAIN_MODES = {0: "mono", 2: "rgb", 6: "rgba"}
 _PIXEL_CHUNKS = (b"IHDR", b"PLTE", b"tRNS", b"IDAT")
 _INFLATE_BYTES = 1 << 18
+_NO_EXTRAS = 1, False, False
 
 
 def read(data: bytes, guard: SizeGuard, frame: Frame, indices: bool) -> Raster:
     width, height, bits, color = _HEADER.unpack_from(data)
     guard.check(height, width, _CHANNELS.get(color, 4), "uint16" if bits == 16 else "uint8")
-    orientation, is_animated = 1, False
-    is_plain = color in _PLAIN_MODES and bits in (8, 16) and not indices
-    for kind, start, end in () if _has_only_pixels(data) else _chunks(data):
-        if not kind[0] & _IS_ANCILLARY:
-            continue
-        _check_crc(data, kind, start, end)  # kornia-rs would skip a damaged one, which may be the orientation
-        if kind == b"eXIf":
-            orientation = exif.orientation(data[start:end])
-        elif kind == b"tRNS":
-            is_plain = False
-        elif kind == b"acTL" and int.from_bytes(data[start : start + 4]) > 1:
-            is_plain, is_animated = False, True
+    orientation, has_transparency, is_animated = _NO_EXTRAS if _has_only_pixels(data) else _read_extras(data)
     pixels = None
-    if is_plain:
+    if color in _PLAIN_MODES and bits in (8, 16) and not (indices or has_transparency or is_animated):
         decode = _plain_decoder(bits)
         try:
             pixels = decode(data, (height, width), _PLAIN_MODES[color])
@@ -64,7 +54,24 @@ def read(data: bytes, guard: SizeGuard, frame: Frame, indices: bool) -> Raster:
 
         pixels = np.atleast_3d(imagecodecs.png_decode(still))
     channels = pixels.shape[2]
-    return Raster(pixels, channels - 1 if channels in (2, 4) else None, False, orientation)
+    alpha = channels - 1 if channels in (2, 4) else None
+    return Raster(pixels, alpha, orientation=orientation)
+
+
+def _read_extras(data: bytes) -> tuple[int, bool, bool]:
+    """From the ancillary chunks: the orientation, whether some colours are transparent, and whether it is animated."""
+    orientation, has_transparency, is_animated = _NO_EXTRAS
+    for kind, start, end in _chunks(data):
+        if not kind[0] & _IS_ANCILLARY:
+            continue
+        _check_crc(data, kind, start, end)  # kornia-rs would skip a damaged one, which may be the orientation
+        if kind == b"eXIf":
+            orientation = exif.orientation(data[start:end])
+        elif kind == b"tRNS":
+            has_transparency = True
+        elif kind == b"acTL" and int.from_bytes(data[start : start + 4]) > 1:
+            is_animated = True
+    return orientation, has_transparency, is_animated
 
 
 @cache
@@ -98,7 +105,10 @@ def _check_crc(data: bytes, kind: bytes, start: int, end: int) -> None:
 
 
 def _checked(data: bytes, most_bytes: int) -> bytes:
-    """The chunks that make the pixels, as a PNG. Of the rest, such as a colour profile, libpng would only complain."""
+    """Verifies all checksums, and returns a PNG of only the chunks that make the pixels.
+
+    libpng would only warn about the others, such as a colour profile. `most_bytes` bounds the decompressed size.
+    """
     if not data.startswith(_SIGNATURE):
         raise ValueError("its signature is broken")
     view, kept = memoryview(data), []

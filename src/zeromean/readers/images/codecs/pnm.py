@@ -19,7 +19,8 @@ def read(data: bytes, guard: SizeGuard, indices: bool) -> Raster:
     kind, width, height, white = map(int, header.groups())
     if not 0 < white < 65536:
         raise ValueError(f"its largest value is given as {white}")
-    channels, dtype = 3 if kind in _IN_COLOUR else 1, np.dtype(np.uint8 if white < 256 else np.uint16)
+    channels = 3 if kind in _IN_COLOUR else 1
+    dtype = np.dtype(np.uint8 if white < 256 else np.uint16)
     guard.check(height, width, channels, dtype.name)
     count = height * width * channels
     if kind in _AS_TEXT:

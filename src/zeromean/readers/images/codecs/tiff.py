@@ -15,11 +15,12 @@ from zeromean.readers.images.codecs import jpeg
 from zeromean.readers.images.codecs.exif import ORIENTATION
 from zeromean.readers.images.raster import Frame, Raster, SizeGuard, damaged, full_scale_of, pick_frame
 
-_NODATA = 42113
+_NODATA = 42113  # GDAL's tag
+# Values of the tags PhotometricInterpretation, ExtraSamples and Compression.
 _WHITE_IS_ZERO, _PALETTE, _CMYK, _YCBCR = 0, 3, 5, 6
 _PREMULTIPLIED, _STRAIGHT = 1, 2
-_OLD_JPEG, _JPEG = 6, 7
-_LOSSY_COMPRESSIONS = (_OLD_JPEG, _JPEG, 34892)
+_OLD_JPEG, _JPEG, _LOSSY_JPEG = 6, 7, 34892
+_LOSSY_COMPRESSIONS = (_OLD_JPEG, _JPEG, _LOSSY_JPEG)
 #: The tags that say how to read the pixels. A broken tag of any other kind does no harm.
 _PIXEL_TAGS = {254, 256, 257, 258, 259, 262, 266, 273, 274, 277, 278, 279, 284, 317, 320, 322, 323, 324, 325, 338, 339}
 _NATIVE = "<" if sys.byteorder == "little" else ">"
@@ -28,7 +29,7 @@ _NATIVE = "<" if sys.byteorder == "little" else ">"
 def read(data: bytes, guard: SizeGuard, frame: Frame, indices: bool) -> Raster:
     # tifffile's objects refer to each other, and would keep an open stream's bytes until the next collection.
     with io.BytesIO(data) as stream, tifffile.TiffFile(stream) as tiff:
-        full_size = [page for page in _whole_pages(tiff, data) if not page.is_reduced]
+        full_size = [page for page in _checked_pages(tiff, data) if not page.is_reduced]
         pages = _chosen([page for page in full_size if not page.is_mask], frame, is_canon_raw=data[8:10] == b"CR")
         first = pages[0]
         if (first.is_imagej or "truncated" in first.description) and tiff.series[0].is_truncated and frame != 0:
@@ -43,15 +44,15 @@ def read(data: bytes, guard: SizeGuard, frame: Frame, indices: bool) -> Raster:
         if indices:
             raster = Raster(stored.astype(np.uint8) if stored.dtype == bool else stored)
         else:
-            marked = _marked_valid(first, [page for page in full_size if page.is_mask], data, guard)
-            raster = _picture(first, stored, marked, may_have_alpha=len(pages) == 1)
+            valid = _mask_page(first, [page for page in full_size if page.is_mask], data, guard)
+            raster = _picture(first, stored, valid, may_have_alpha=len(pages) == 1)
         raster.orientation = int(first.tags.valueof(ORIENTATION, 1))
         raster.lossy = first.compression in _LOSSY_COMPRESSIONS
         return raster
 
 
-def _whole_pages(tiff: tifffile.TiffFile, data: bytes) -> list[tifffile.TiffPage]:
-    """Every page. tifffile only logs a broken tag or a lost page, and goes on without it."""
+def _checked_pages(tiff: tifffile.TiffFile, data: bytes) -> list[tifffile.TiffPage]:
+    """All pages, or BadInput for a broken tag or a lost page. tifffile only logs those, and goes on without them."""
     pages: dict[int, tifffile.TiffPage] = {}
     layout, next_page = tiff.tiff, 0
     for listed_page in tiff.pages:
@@ -76,13 +77,15 @@ def _whole_pages(tiff: tifffile.TiffFile, data: bytes) -> list[tifffile.TiffPage
     return list(pages.values())
 
 
-def _picture(page: tifffile.TiffPage, stored: Array, marked: Flags | None, may_have_alpha: bool) -> Raster:
-    raster = Raster(_colours(page, stored), nodata=_nodata(page), valid=marked)
+def _picture(page: tifffile.TiffPage, stored: Array, valid: Flags | None, may_have_alpha: bool) -> Raster:
+    """Interprets the stored values by the page's tags."""
+    raster = Raster(_colours(page, stored), nodata=_nodata(page), valid=valid)
     if page.bitspersample > 8 and page.photometric != _PALETTE:
         raster.full_scale = full_scale_of(page.bitspersample, raster.pixels)
-    if raster.pixels is not stored and raster.nodata is not None:  # it is an index or an ink, and no colour
+    if raster.pixels is not stored and raster.nodata is not None:  # nodata refers to the values before conversion
         has_data = np.any(stored != raster.nodata, 2, keepdims=True)
-        raster.valid, raster.nodata = has_data if marked is None else has_data & marked, None
+        raster.valid = has_data if valid is None else has_data & valid
+        raster.nodata = None
     for channel, meaning in enumerate(page.extrasamples, raster.pixels.shape[2] - len(page.extrasamples)):
         if meaning in (_PREMULTIPLIED, _STRAIGHT) and may_have_alpha:
             raster.alpha, raster.premultiplied = channel, meaning == _PREMULTIPLIED
@@ -91,6 +94,7 @@ def _picture(page: tifffile.TiffPage, stored: Array, marked: Flags | None, may_h
 
 
 def _chosen(frames: list[tifffile.TiffPage], frame: Frame, is_canon_raw: bool) -> list[tifffile.TiffPage]:
+    """The pages that the option `frame` selects: one, or all as bands."""
     if not frames:
         raise damaged("it has no page of full size")
     if is_canon_raw or frames[0].is_dng or frames[0].photometric > _YCBCR:
@@ -131,9 +135,7 @@ def _nodata(page: tifffile.TiffPage) -> float | None:
     return None
 
 
-def _marked_valid(
-    page: tifffile.TiffPage, masks: list[tifffile.TiffPage], data: bytes, guard: SizeGuard
-) -> Flags | None:
+def _mask_page(page: tifffile.TiffPage, masks: list[tifffile.TiffPage], data: bytes, guard: SizeGuard) -> Flags | None:
     """GDAL keeps validity in a page of its own where lossy compression would blur a nodata value."""
     if len(masks) == 1 and masks[0].shape == (page.imagelength, page.imagewidth):
         return _stored(masks[0], data, guard).astype(bool, copy=False)
@@ -141,18 +143,15 @@ def _marked_valid(
 
 
 def _colours(page: tifffile.TiffPage, pixels: Array) -> Array:
-    """Colours in place of indices, inks and short levels."""
+    """Converts palette indices, YCbCr, CMYK, inverted grey and depths under 8 bits to plain grey or RGB."""
     if page.photometric == _PALETTE and page.colormap is not None:
         palette = page.colormap >> 8 if page.colormap.max() > 255 else page.colormap
-        return np.concatenate(
-            [palette.T.astype(np.uint8)[pixels[..., 0].astype(np.intp)], pixels[..., 1:]], 2, dtype="u1"
-        )
+        colours = palette.T.astype(np.uint8)[pixels[..., 0].astype(np.intp)]
+        return np.concatenate([colours, pixels[..., 1:]], 2, dtype="u1")
     if page.bitspersample < 8:
         pixels = (pixels * (255 / (2**page.bitspersample - 1))).round().astype(np.uint8)
-    if page.photometric == _YCBCR and page.compression not in (
-        _OLD_JPEG,
-        _JPEG,
-    ):  # the JPEG codec has given RGB already
+    # The JPEG codec has converted to RGB already.
+    if page.photometric == _YCBCR and page.compression not in (_OLD_JPEG, _JPEG):
         from PIL import Image
 
         return np.asarray(Image.frombytes("YCbCr", pixels.shape[1::-1], pixels.tobytes()).convert("RGB"))
