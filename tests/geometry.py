@@ -16,7 +16,9 @@ MASKED = IMAGE | {"mask": mask_of("image")}
 
 
 def chain_of(*stages):
-    return Chain(plan(Pipeline(tuple(Entry(each.word(), each, "test") for each in stages)), MASKED, None, False).early)
+    return Chain(
+        plan(Pipeline(tuple(Entry(stage.word(), stage, "test") for stage in stages)), MASKED, None, False).early
+    )
 
 
 def _picture(sample):
@@ -26,7 +28,7 @@ def _picture(sample):
 
 def pictures_after(stages, image, valid=None, mask=None):
     values = {"image": image} | ({} if mask is None else {"mask": mask})
-    return [_picture(each) for each in chain_of(*stages)(Sample(values, {} if valid is None else {"image": valid}))]
+    return [_picture(sample) for sample in chain_of(*stages)(Sample(values, {} if valid is None else {"image": valid}))]
 
 
 def decoded(data, mask=None, **options):

@@ -26,7 +26,7 @@ def hostile_pieces(draw):
 def test_any_order_of_merging_gives_the_exact_figures(pieces):
     values = [value for piece in pieces for value in piece if not np.isnan(value)]
     summaries = list(map(of, pieces))
-    from_the_right = reduce(lambda total, each: each.merge(total), summaries[::-1])
+    from_the_right = reduce(lambda total, summary: summary.merge(total), summaries[::-1])
     for total in (reduce(Moments.merge, summaries), reduce(Moments.merge, summaries[::-1]), from_the_right):
         assert (total.count[0], total.missing[0]) == (len(values), sum(map(len, pieces)) - len(values))
         if values:
@@ -56,10 +56,8 @@ def test_a_histogram_stands_in_for_its_pixels(dtype, channels, masked):
     valid = random.random(pixels.shape) > 0.3 if masked else None
     halves = [Histogram.of(pixels[rows], valid[rows] if masked else None) for rows in (slice(123), slice(123, None))]
     histogram = halves[0].merge(halves[1])
-    moments, expected = (
-        Moments.of(histogram.values(), histogram.counts),
-        np.ma.array(pixels, mask=~valid if masked else False),
-    )
+    moments = Moments.of(histogram.values(), histogram.counts)
+    expected = np.ma.array(pixels, mask=~valid if masked else False)
     assert_array_equal(moments.count, expected.count(0))
     assert_array_equal(moments.missing, 500 - expected.count(0))
     assert_allclose([moments.mean, moments.std(1)], [expected.mean(0), expected.std(0, ddof=1)], 1e-13)

@@ -138,7 +138,7 @@ def test_a_jpeg_whose_decoder_ends_early_is_refused():
         ours(JPEG[:-2] + bytes(range(1, 100)) + JPEG[-2:])
 
 
-@pytest.mark.parametrize("mode", ["CMYK", "L"])
+@pytest.mark.parametrize("mode", ["RGB", "CMYK", "L"])
 def test_a_cut_jpeg_is_refused_in_any_colours(mode):
     with pytest.raises(BadInput, match="damaged"):
         ours(encoded(PHOTO.convert(mode), "JPEG")[:-100] + b"\xff\xd9")

@@ -272,11 +272,6 @@ def test_a_cut_file_is_refused(format, share):
     assert refusal(data[: int(len(data) * share)]).startswith("is damaged or cut short (")
 
 
-def test_a_cut_jpeg_with_its_end_marker_put_back_is_refused():
-    data = encoded(photo(1, (64, 64)), "JPEG")
-    assert refusal(data[: len(data) * 3 // 4] + b"\xff\xd9").startswith("is damaged or cut short (")
-
-
 def test_stray_bytes_in_and_after_a_whole_file_do_no_harm():
     jpeg, other = encoded(photo(1), "JPEG"), encoded(photo(1))
     assert values(jpeg.replace(b"\xff\xda", b"\0\0\xff\xda", 1)) == values(jpeg + b"trailer" * 9) == values(jpeg)
@@ -290,8 +285,8 @@ SAMPLES = [encoded(photo(1, (8, 8)), format, exif=exif(6)) for format in ("JPEG"
 @given(changes=st.lists(st.tuples(st.integers(4, 200), st.integers(0, 255)), min_size=1, max_size=4))
 def test_damage_gives_pixels_or_a_plain_error(data, changes):
     damaged = bytearray(data)
-    for at, byte in changes:
-        damaged[at % len(data)] = byte
+    for offset, byte in changes:
+        damaged[offset % len(data)] = byte
     try:
         assert decoded(bytes(damaged), max_pixels=10_000).image.ndim == 3
     except BadInput as error:
@@ -332,8 +327,8 @@ def test_bad_masks(mask, message):
 
 def test_damage_to_any_byte_of_a_pngs_pixels_is_noticed():
     data = encoded(photo(1, (4, 4)))
-    for at in range(data.index(b"IDAT") + 4, data.index(b"IEND") - 4):
-        assert "damaged" in refusal(data[:at] + bytes([data[at] ^ 1]) + data[at + 1 :])
+    for offset in range(data.index(b"IDAT") + 4, data.index(b"IEND") - 4):
+        assert "damaged" in refusal(data[:offset] + bytes([data[offset] ^ 1]) + data[offset + 1 :])
 
 
 def test_many_damaged_pngs_do_not_end_the_process():

@@ -110,7 +110,7 @@ def test_depth_joins_eight_and_sixteen_bits(project):
         ),
         (
             {"a.png": dot(1), "b.tif": tiff(np.zeros((1, 1, 5), "u1"))},
-            "in/a.png has 1 channels, but in/b.tif has 5.\n  Choose channels with `bands` in load.",
+            "in/a.png has 1 channel, but in/b.tif has 5.\n  Choose channels with `bands` in load.",
         ),
         (
             {"a.png": dot(1), "b.png": encoded([[1, 2]])},
@@ -136,9 +136,9 @@ BAD = {"b.jpg": b"", "c.psd": b"8BPS", "d.NEF": tiff(np.zeros((1, 1), "u1")), "e
 def test_one_run_lists_every_bad_file(project):
     assert add_all(project, {"a.png": dot(1), **BAD}).declare("in").error() == (
         "in/b.jpg: is empty.\n  Replace or remove it.\n"
-        "in/c.psd: is a picture in a format that is not read.\n  Convert it to PNG or TIFF.\n"
-        "in/d.NEF: is a picture in a format that is not read.\n"
-        "in/e.jpg: is not a picture in a format that is read.\n  Convert it to PNG or TIFF, or remove it.\n"
+        "in/c.psd: is in a picture format that zeromean does not read.\n  Convert it to PNG or TIFF.\n"
+        "in/d.NEF: is in a picture format that zeromean does not read.\n"
+        "in/e.jpg: is not a picture in any format that zeromean reads.\n  Convert it to PNG or TIFF, or remove it.\n"
         "There are 4 bad files. To leave bad input out, set `on-error: skip` in load."
     )
 

@@ -41,9 +41,9 @@ def capped_error(project):
     return done.stderr.rstrip()
 
 
-def patched(data, at, layout, *numbers):
+def patched(data, offset, layout, *numbers):
     data = bytearray(data)
-    struct.pack_into(layout, data, at, *numbers)
+    struct.pack_into(layout, data, offset, *numbers)
     return bytes(data)
 
 

@@ -15,7 +15,7 @@ from zeromean.core.errors import BadValues
 from zeromean.summaries import Quantiles, Vocabulary, vocabulary
 
 SHARES = np.linspace(0, 1, 201)
-values = st.lists(st.floats(-1e150, 1e150) | st.just(np.nan), max_size=20).map(lambda each: np.array(each, float))
+values = st.lists(st.floats(-1e150, 1e150) | st.just(np.nan), max_size=20).map(lambda drawn: np.array(drawn, float))
 
 
 def of(numbers):

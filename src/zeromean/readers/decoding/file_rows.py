@@ -90,7 +90,9 @@ class FileRows:
                 digests.append(joined_digests)
                 try:
                     if row in unread:
-                        raise BadInput("is a picture in a format that is not read.", "Convert it to PNG or TIFF.")
+                        raise BadInput(
+                            "is in a picture format that zeromean does not read.", "Convert it to PNG or TIFF."
+                        )
                     samples = recall(joined_digests) or decoder.samples(contents, guard)
                     contents.clear()
                     for sample in samples:

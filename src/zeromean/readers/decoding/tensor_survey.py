@@ -7,6 +7,7 @@ from zeromean.core.batch import Array, Batch
 from zeromean.core.conform import TensorType
 from zeromean.core.errors import ZeromeanError
 from zeromean.core.schema import FULL_SCALE, MIXED_DEPTHS, Column, Schema, pixels
+from zeromean.core.wording import counted
 from zeromean.readers.decoding.pixel_metadata import full_scale_in, metadata_in
 
 #: Class numbers up to this are counted from 0, and a 255 beside them marks pixels to ignore, as in Pascal VOC.
@@ -152,7 +153,7 @@ def _common_kind(kinds: dict[tuple[str, int], str], saved: Column | None, is_ima
         is_grey_and_colour = is_image and {other_channels, channels} == {1, 3}
         may_widen = is_grey_and_colour and not (saved and other_channels > channels)  # a grey fit stays grey
         if other_channels != channels and not may_widen:
-            fact = f"{first} has {channels} channels, but {name} has {other_channels}."
+            fact = f"{first} has {counted(channels, 'channel')}, but {name} has {other_channels}."
             remedy = "Choose channels with `bands` in load." if is_image else "Give every array the same channels."
             raise ZeromeanError(fact, remedy, names_option=True)
     return dtype, max(channels for _, channels in kinds)

@@ -58,7 +58,7 @@ def _stored(dataset: Any, index: int, frame_count: int, guard: SizeGuard) -> Arr
     """The stored numbers of one frame, with any colour as RGB."""
     syntax = dataset.file_meta.TransferSyntaxUID
     if syntax not in (*_DECODERS, *uid.UncompressedTransferSyntaxes, uid.JPEGBaseline8Bit, uid.RLELossless):
-        raise BadInput(f"is DICOM in an encoding that is not read ({syntax.name}).", "Save it uncompressed.")
+        raise BadInput(f"is DICOM in an encoding that is not supported ({syntax.name}).", "Save it uncompressed.")
     if syntax == uid.JPEGBaseline8Bit:  # pydicom's decoder would pass over corrupt data
         jpeg.checked(encaps.get_frame(dataset.PixelData, index, number_of_frames=frame_count), guard)
     if syntax in _DECODERS:

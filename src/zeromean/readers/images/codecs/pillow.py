@@ -31,7 +31,7 @@ def _open(data: bytes) -> Any:
         return Image.open(io.BytesIO(data), formats=_FORMATS)
     except UnidentifiedImageError:
         remedy = "Convert it to PNG or TIFF, or remove it."
-        raise BadInput("is not a picture in a format that is read.", remedy) from None
+        raise BadInput("is not a picture in any format that zeromean reads.", remedy) from None
     except Image.DecompressionBombError:
         fact = "claims more pixels than this format's decoder takes, whatever `max-pixels` is."
         raise BadInput(fact, "If it is really that large, convert it to PNG or TIFF.") from None

@@ -98,7 +98,7 @@ def _chosen(frames: list[tifffile.TiffPage], frame: Frame, is_canon_raw: bool) -
     if not frames:
         raise damaged("it has no page of full size")
     if is_canon_raw or frames[0].is_dng or frames[0].photometric > _YCBCR:
-        raise BadInput("is camera raw, or a TIFF in a colour space that is not read.", "Export it as an RGB TIFF.")
+        raise BadInput("is camera raw, or a TIFF in a colour space that is not supported.", "Export it as an RGB TIFF.")
     pages = frames if frame == "bands" else [frames[pick_frame(len(frames), frame)]]
     if pages[0].dtype is None or pages[0].dtype.kind not in "buif" or pages[0].imagedepth > 1:
         raise BadInput("holds complex numbers or a volume.", "Export each slice or part as real numbers.")

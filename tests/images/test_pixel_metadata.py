@@ -1,4 +1,4 @@
-"""What files state about their values, and what a mask's values mean, holds through every door."""
+"""A file's bit depth and nodata value, and a mask's classes, hold in builds, in `Transform` and in ONNX."""
 
 import imagecodecs
 import numpy as np
