@@ -1,5 +1,6 @@
 """From a file's bytes to its values."""
 
+import gc
 import io
 import itertools
 import struct
@@ -333,6 +334,7 @@ def test_damage_to_any_byte_of_a_pngs_pixels_is_noticed():
 
 def test_many_damaged_pngs_do_not_end_the_process():
     """imagecodecs drops a reference to None for each, and Python 3.11 aborts when the last is gone."""
+    gc.collect()  # the garbage of other tests holds references to None too
     data, before = encoded(Image.fromarray(photo(1, (16, 16))).quantize(4)), sys.getrefcount(None)
     for _ in range(2000):
         refusal(data[:-30] + bytes(10) + data[-20:])

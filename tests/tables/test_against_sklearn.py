@@ -142,7 +142,7 @@ def test_a_missing_category_stays_missing_and_a_text_target_becomes_classes(read
 def test_too_many_categories(refusal):
     assert refusal("c,x\na,1\nb,1\nc,1\n", {"encode": {"max-categories": 2}}).endswith(
         "encode: column 'c' has 3 categories, more than 2.\n"
-        "  Keep the commonest with `top`, or use `as: target`. Or raise `max-categories`, or `drop` it in load."
+        "  Keep the commonest with `top`, use `as: target`, raise `max-categories`, or `drop` it in load."
     )
 
 
