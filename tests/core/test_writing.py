@@ -58,7 +58,7 @@ def test_compression(project, format, compression):
 
 def test_npz_streams_columns_of_any_name_and_width(project, monkeypatch):
     monkeypatch.setattr(npz, "BATCH_BYTES", 64)
-    monkeypatch.setattr(npz, "_HELD", 100)
+    monkeypatch.setattr(npz, "_SPOOL_BYTES", 100)
     texts = ["a" * (at % 50) for at in range(3000)] + ["the longest cell comes last." * 3]
     project.add(
         "in.csv", "file,allow_pickle,n\n" + "".join(f"{text},{at},{at or ''}\n" for at, text in enumerate(texts))
@@ -73,7 +73,7 @@ def test_npz_streams_columns_of_any_name_and_width(project, monkeypatch):
 
 def test_npz_refuses_to_round_an_integer(project):
     project.add("in.csv", "key,x\n9007199254740993,1\n,2\n")
-    assert "column 'key' has gaps" in project.declare("in.csv").error()
+    assert "column 'key' has missing values" in project.declare("in.csv").error()
     assert project.build("in.csv", format="parquet").table()["key"] == [9007199254740993, None]
 
 

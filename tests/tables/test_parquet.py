@@ -42,7 +42,7 @@ def test_the_end_of_time_is_kept_or_refused(read, refusal):
     assert read({"in.parquet": saved(end, use_deprecated_int96_timestamps=True, store_schema=False)}) == end
     finer = {"x": [2], "t": pa.array([1], pa.timestamp("ns"))}
     message = refusal({"in/a.parquet": saved(end), "in/b.parquet": saved(finer)})
-    assert message.startswith("column 't' holds timestamp[us] in one file and timestamp[ns] in another")
+    assert message.startswith("column 't' holds timestamp[us] in one file, which does not convert to the timestamp[ns]")
 
 
 def test_columns_in_folder_names_are_named_or_read(project, read):

@@ -133,7 +133,7 @@ class Groups:
         """`keys` is Arrow text. A channel is some of its rows and their values, with NaN for what is missing."""
 
         encoded = keys.dictionary_encode(null_encoding="encode")
-        groups = arrow.numbers(encoded.indices)[0].astype(np.intp)  # once, or NumPy would for each look-up
+        groups = arrow.numbers(encoded.indices)[0].astype(np.intp)  # spares NumPy a cast at every look-up
         size, measured = len(encoded.dictionary), {}
         for name, (rows, values) in channels.items():
             groups_of_values, missing = groups[rows], np.isnan(values)

@@ -125,7 +125,8 @@ def _stored(page: tifffile.TiffPage, data: bytes, guard: SizeGuard) -> Array:
 def _check_jpeg_tiles(page: tifffile.TiffPage, data: bytes, guard: SizeGuard) -> None:
     """tifffile's decoder passes over corrupt data. The tiles may share tables, which are a JPEG with no pixels."""
     for offset, size in zip(page.dataoffsets, page.databytecounts, strict=True):
-        if tile := data[offset : offset + size]:
+        tile = data[offset : offset + size]
+        if tile:
             jpeg.checked(page.jpegtables[:-2] + tile[2:] if page.jpegtables else tile, guard)
 
 
