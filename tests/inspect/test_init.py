@@ -289,6 +289,13 @@ def test_a_table_that_names_images_gets_its_cells_filled_and_encoded(project):
     assert re.search(r"jpeg/1.png +\(pixels\) +1 \(dog\) +\(missing\) +m", (project.root / "pipeline.yaml").read_text())
 
 
+def test_numbers_among_words_beside_images_stay_text(project):
+    project.add("in/a.png", encoded([[51]]))
+    project.add("t.csv", "f,who\r" + "a,7\ra,8\r" * 9 + "a,ann\r")
+    assert init_and_build(project, "t.csv", "--set", "load.files.image=in/{f}.png")["load"]["types"] == {"who": "text"}
+    assert sum(project.table()["who=ann"]) == 1
+
+
 def test_a_table_of_images_may_say_which_are_held_out(project):
     project.add("in/a.png", encoded([[51]]))
     project.add("in/b.png", encoded([[255]]))

@@ -1,5 +1,6 @@
 """A column that marks rows as held out keeps them from every fit, however it is spelled."""
 
+import gzip
 import json
 import re
 
@@ -75,6 +76,11 @@ def test_other_columns_are_features(project, name, cells):
 def test_a_value_that_names_no_split_is_asked_about_everywhere(project):
     add_table(project, "part", "train test train other")
     assert "marks rows as 'other', 'test'" in project.error("stats", "in.csv") == project.error("init", "in.csv")
+
+
+def test_stats_finds_it_in_a_compressed_table(project):
+    project.add("in.csv.gz", gzip.compress(b"x,set\n0,train\n100,test\n2,train\n"))
+    assert json.loads(project.run("stats", "in.csv.gz", "--json"))["x"]["mean"] == 1
 
 
 def test_a_test_file_beside_the_table_settles_nothing(project):

@@ -20,7 +20,16 @@ class CellsBeside:
         self._rows = max((cells.rows for cells in self._all.values()), default=0)
         self._features = [name for name, column in schema.items() if not column.shape and column.role == "feature"]
         self._features = [name for name in self._features if name != draft.split_name]
+        self._keep_mixed_as_text()
         self._guess_targets()
+
+    def _keep_mixed_as_text(self) -> None:
+        """In a table that names the pictures, a build would take a column of mostly numbers for numbers."""
+        texts = [name for name in self._features if self._schema[name].kind == "text"]
+        mixed = [name for name in texts if self._all[name].counts.keys() - self._all[name].strays]
+        if mixed and self._draft.load.files:
+            types = (self._draft.load.types or {}) | dict.fromkeys(mixed, "text")
+            self._draft.set("types", types, "not scaled: these hold both numbers and words")
 
     def _guess_targets(self) -> None:
         if not self._features or any(column.role == "target" for column in self._schema.values()):

@@ -127,6 +127,7 @@ class Cutter:
         ]
         files = self._opened(parts, peek=False)
         self._files = [file for _, file in files]
+        self.first = next((file for file in self._files if not isinstance(file, EmptyFile)), self.first)  # a new copy
         # Every header is checked before any large file is hashed.
         readings = [
             Reading({}, {}) if isinstance(file, EmptyFile) else reading_of(file, split) for split, file in files
