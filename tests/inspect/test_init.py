@@ -1,6 +1,6 @@
 import json
 import re
-from datetime import date, timedelta
+from datetime import date, datetime, timedelta
 
 import jsonschema
 import numpy as np
@@ -130,6 +130,8 @@ def test_init_asks_what_stats_asks(project, text):
         ([-99.9, -3, -99.9, 2, 40], "-99.9"),
         ([999, 3, 999, 0, 27], "999"),
         ([-1, 3, -1, 2, 27], "-1"),
+        ([99.9, 99.9, 100.4, 131, 158.3], None),
+        ([99, 99, 100, 120], None),
         ([-200, -200, -150, 30, 90], None),
         ([-99, -99, -80, 0, 95], None),
         ([-1, -1, 0, 1, 2], None),
@@ -170,6 +172,76 @@ def test_a_time_series_is_split_by_time(project, name, spelled, is_series):
             [str(cell).split(".")[::-1] for cell in project.table(split)[name]] for split in ("train", "test")
         )
         assert max(train) < min(test)
+
+
+def hourly(step):
+    time = datetime(2013, 12, 28) + timedelta(hours=step)
+    return f"{time.year},{time.month},{time.day},{time.hour},{step}"
+
+
+def test_a_series_in_columns_of_year_month_day_and_hour_is_split_by_time(project):
+    project.add("in.csv", rows("Year,Month,Day,Hour,target", hourly, 200))
+    init_and_build(project, "in.csv")
+    steps = [project.table(split)["target"] for split in ("train", "validation", "test")]
+    assert steps == [list(range(160)), list(range(160, 180)), list(range(180, 200))]
+    assert project.table("test")["time"][-2:] == [2014010506, 2014010507]
+
+
+def test_shuffled_years_and_months_are_not_a_series(project):
+    project.add("in.csv", rows("year,month,day,hour,x", lambda step: hourly(step * 99 % 200), 200))
+    assert "order" not in init_and_build(project, "in.csv")["split"]
+
+
+def subjects_by_split(project, name):
+    return [set(project.table(split)[name]) for split in ("train", "validation", "test")]
+
+
+@pytest.mark.parametrize(
+    ("name", "spelled", "value"),
+    [("patient_id", "p{}", "p7"), ("Subject", "{}", 7), ("userId", "{}.0", 7), ("lesion id", "L{}", "L7")],
+)
+def test_a_subject_stays_in_one_split(project, name, spelled, value):
+    project.add("in.csv", rows(f"x,label,{name}", lambda at: f"{at}.5,{'ab'[at % 2]},{spelled.format(at // 6)}", 180))
+    assert init_and_build(project, "in.csv")["split"]["group"] == name
+    train, validation, test = subjects_by_split(project, name)
+    assert len(train) + len(validation) + len(test) == 30 and value in train | validation | test
+
+
+def test_beside_images_a_patient_stays_in_one_split_and_empty_columns_go(project):
+    for at in range(120):
+        project.add(f"in/png/{at}.png", encoded([[at]]))
+    project.add("in/data.csv", rows("patient_id,file,age,crp", lambda at: f"{at // 2},{at}.png,,{at}.5", 120))
+    init_and_build(project, "in")
+    assert sorted(patient for split in subjects_by_split(project, "patient_id") for patient in split) == list(range(60))
+    assert list(project.table()) == ["id", "image", "patient_id", "crp"]
+
+
+@pytest.mark.parametrize(
+    ("header", "line", "offered"),
+    [
+        ("patient_id,lesion_id", lambda at: f"{at // 4},{at // 2}", ["group: patient_id", "group: lesion_id"]),
+        ("user_id,year", lambda at: f"{at % 25},{1900 + at}", ["group: user_id", "order: year"]),
+        ("subject,x", lambda at: f"{at % 5},{at}.5", ["group: subject"]),
+        ("subject,x", lambda at: f"{at // 2 or ''},{at}.5", ["group: subject"]),
+    ],
+)
+def test_an_unclear_group_is_left_to_the_user(project, header, line, offered):
+    project.add("in.csv", rows(header, line, 100))
+    assert "split" not in init_and_build(project, "in.csv")
+    assert re.findall(r"# - split: \{.*, (.*)\}", (project.root / "pipeline.yaml").read_text()) == offered
+
+
+def test_ids_flags_and_measurements_are_not_groups(project):
+    line = lambda at: f"{at},{at % 2},{at % 25},{at % 30}"  # noqa: E731
+    project.add("in.csv", rows("patient_id,patient,patient_age,product_id", line))
+    assert "group" not in init_and_build(project, "in.csv")["split"]
+
+
+def test_columns_that_are_empty_in_train_are_dropped(project):
+    project.add("in/train.csv", "x,never,later\n1,,\n3,,\n")
+    project.add("in/test.csv", "x,never,later\n4,,2024-01-31\n")
+    init_and_build(project, "in")
+    assert project.table("test") == {"x": [2]}
 
 
 def test_dates_that_may_be_a_series_are_not_split_by_a_hash(project):

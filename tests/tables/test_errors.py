@@ -120,8 +120,8 @@ def test_a_bad_file(refusal, content, options, message):
 
 def test_every_wrong_name_in_one_run(refusal):
     message = refusal("key,price\n1,2\n", id="Key", types={"prize": "text"})
-    assert "load: `id` names 'Key', which is no column.\n  Did you mean 'key'?" in message
-    assert "load: `types` names 'prize', which is no column.\n  Did you mean 'price'?" in message
+    assert "load: `id` names 'Key', which is not a column.\n  Did you mean 'key'?" in message
+    assert "load: `types` names 'prize', which is not a column.\n  Did you mean 'price'?" in message
 
 
 @pytest.mark.parametrize(

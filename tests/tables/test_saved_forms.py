@@ -186,4 +186,4 @@ def test_a_late_json_key_can_be_the_target(read, refusal, small_blocks):
     small_blocks(40)
     file = {"in.jsonl": json_lines(*[{"x": 1}] * 20, {"x": 1, "y": 2})}
     assert read(file, target="y")["y"] == [None] * 20 + [2]
-    assert refusal(file, target="yy").endswith("`target` names 'yy', which is no column.\n  Did you mean 'y'?")
+    assert refusal(file, target="yy").endswith("`target` names 'yy', which is not a column.\n  Did you mean 'y'?")

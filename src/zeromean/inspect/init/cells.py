@@ -3,7 +3,7 @@
 from zeromean.core.errors import listed
 from zeromean.core.schema import Schema
 from zeromean.core.wording import counted
-from zeromean.inspect.init import profile
+from zeromean.inspect.init import profile, subjects
 from zeromean.inspect.init.draft import LEAST_TO_SPLIT, Draft
 from zeromean.inspect.init.profile import Profile
 
@@ -43,6 +43,15 @@ class CellsBeside:
             self._features = [name for name in self._features if name not in targets]
         else:
             self._draft.facts.append(f"no target was guessed: name any of {listed(self._features)} in load")
+
+    def add_split(self, rows: int) -> bool:
+        """Adds `split`, and `drop` for the empty columns. Returns whether train will be divided."""
+        splits = sorted(self._by_split, key=lambda split: split != "train")
+        features = {name: self._train[name] for name in self._features}
+        is_divided = self._draft.add_split(splits, rows, subjects.divisions(features))
+        self._draft.drop_empty([name for name, cells in features.items() if not cells.filled])
+        self._features = self._draft.features_among(features)
+        return is_divided
 
     def _learnable(self, kind: str, is_divided: bool) -> list[str]:
         """Once split, train may have no value of a rare column."""

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import yaml
@@ -27,12 +27,18 @@ _CURES = {
 }
 
 
-class ByTime(NamedTuple):
-    """How to split a time series, whose neighbouring rows would leak into each other if it were split by a hash."""
+class Division(NamedTuple):
+    """How to split rows that would leak into each other if each were split by its own hash."""
 
-    options: dict[str, str]
+    #: Options of split, besides the shares.
+    options: dict[str, Any]
+    reason: str
     #: What the user must settle first.
     obstacle: str = ""
+    #: The options of a `derive` that makes the column to split by.
+    derive: dict[str, str] | None = None
+    #: Columns of numbers that only name a group.
+    unscaled: tuple[str, ...] = ()
 
 
 class Draft:
@@ -46,11 +52,24 @@ class Draft:
         self.write_options: dict[str, Any] = {}
         #: The column that marks rows as held out, which is neither a feature nor a target.
         self.split_column: SplitColumn | None = None
+        #: The one that `split` follows. The column that it goes by is not a feature.
+        self.division: Division | None = None
+        self.dropped: list[str] = []
         self._reasons = {"path": "relative to this file"}
 
     @property
     def split_name(self) -> str | None:
         return self.split_column.name if self.split_column else None
+
+    @property
+    def unscaled(self) -> tuple[str, ...]:
+        return self.division.unscaled if self.division else ()
+
+    def features_among(self, names: Iterable[str]) -> list[str]:
+        """Without those that are dropped, or that only serve to split."""
+        options = self.division.options if self.division else {}
+        others = {*self.dropped, options.get("group"), options.get("order")}
+        return [name for name in names if name not in others]
 
     def set(self, option: str, value: object, reason: str) -> bool:
         """Sets an option of load, unless the user has. Returns whether that changed it."""
@@ -70,7 +89,7 @@ class Draft:
     def add(self, word: str, options: Mapping[str, Any] | None, reason: str) -> None:
         self.stages.append((f"- {word}: {_flow(options)}" if options else f"- {word}", reason))
 
-    def add_split(self, splits: list[str], rows: int, stratify: bool = False, by_time: ByTime | None = None) -> bool:
+    def add_split(self, splits: list[str], rows: int, divisions: Sequence[Division], stratify: bool = False) -> bool:
         """Returns whether train will be divided."""
         if "train" not in splits and len(splits) > 1:
             raise ZeromeanError(
@@ -87,12 +106,8 @@ class Draft:
         elif rows >= LEAST_TO_SPLIT and splits in (["train"], ["train", "test"]):
             shares: dict[str, Any] = {"train": 0.9, "validation": 0.1}
             shares |= {} if "test" in splits else {"train": 0.8, "test": 0.1}
-            if by_time and by_time.obstacle:
-                self.stages.append((f"# - split: {_flow(shares | by_time.options)}", by_time.obstacle))
-                return False
-            if by_time:
-                self.add("split", shares | by_time.options, "a time series: the latest rows are held out")
-                return True
+            if divisions:
+                return self._add_division(shares, divisions, stratify)
             reason = "every class gets its share" if stratify else "by a hash, so no row moves when data is added"
             self.add("split", shares | ({"stratify": True} if stratify else {}), reason)
             return True
@@ -100,9 +115,33 @@ class Draft:
             self.stages.append(("# - split: {train: 0.8, validation: 0.1, test: 0.1}", "once there are more rows"))
         return False
 
+    def _add_division(self, shares: dict[str, Any], divisions: Sequence[Division], stratify: bool) -> bool:
+        """With a choice or an obstacle, the lines are comments: no split is better than one that leaks."""
+        is_settled = len(divisions) == 1 and not divisions[0].obstacle
+        start = "-" if is_settled else "# -"
+        for division in divisions:
+            if division.derive:
+                self.stages.append((f"{start} derive: {_flow(division.derive)}", "one number to order the rows by"))
+            options = shares | division.options
+            if stratify and "group" in options:
+                options["stratify"] = True
+            reason = division.reason + (f"; {division.obstacle}" if division.obstacle else "")
+            self.stages.append((f"{start} split: {_flow(options)}", reason))
+        if is_settled:
+            self.division = divisions[0]
+        else:
+            self.facts.append("nothing is held out yet: choose a `split` among the comments below")
+        return is_settled
+
+    def drop_empty(self, names: list[str]) -> None:
+        self.dropped = names
+        if names:
+            self.add("drop", {"columns": names}, "empty in all of train, so nothing can be learned of them")
+
     def add_scaling(self) -> None:
-        self.add("fit-stats", None, "mean and std, from train alone")
-        self.add("normalize", {"method": "z-score"}, "(x - mean) / std; or min-max, robust, max-abs")
+        chosen = {"except": self.unscaled} if self.unscaled else {}
+        self.add("fit-stats", chosen, "mean and std, from train alone")
+        self.add("normalize", {"method": "z-score", **chosen}, "(x - mean) / std; or min-max, robust, max-abs")
 
     def skip_faults(self, scan: Scan[Any]) -> None:
         """Bad files and rows are skipped, in plain sight. If most are bad, an option is wrong instead."""

@@ -42,22 +42,27 @@ def doubtful_numbers(profile: Profile) -> list[str]:
 
 
 def _markers(profile: Profile) -> list[str]:
-    numbers, markers = sorted(profile.extremes), []
+    numbers = sorted(profile.extremes)
     if len(numbers) < 3:
         return []
-    lowest, highest = _spelled(numbers[0]), _spelled(numbers[-1])
-    recurs = profile.extremes[numbers[0]] > 1
-    is_odd = _NINES.fullmatch(lowest) and (recurs or numbers[0] <= -999)
-    is_odd = is_odd or (recurs and lowest == "-1" and numbers[1] >= 1 and len(numbers) > 3)
-    if (is_odd or (recurs and _ROUND.fullmatch(lowest) and numbers[1] >= 0)) and _is_far_below(numbers):
-        markers.append(lowest)
-    if (
-        _NINES.fullmatch(highest)
-        and numbers[-1] >= 999
-        and numbers[-1] > 10 * max(map(abs, numbers[len(markers) : -1]))
-    ):
-        markers.append(highest)
+    markers = []
+    if _lowest_looks_like_marker(numbers, recurs=profile.extremes[numbers[0]] > 1) and _is_far_below(numbers):
+        markers.append(_spelled(numbers.pop(0)))
+    *rest, highest = numbers
+    if highest >= 999 and _NINES.fullmatch(_spelled(highest)) and highest > 10 * max(map(abs, rest)):
+        markers.append(_spelled(highest))
     return markers
+
+
+def _lowest_looks_like_marker(numbers: list[float], recurs: bool) -> bool:
+    lowest, second = numbers[:2]
+    if lowest >= 0:  # a price index may well start at 99.9
+        return False
+    if _NINES.fullmatch(_spelled(lowest)):
+        return recurs or lowest <= -999
+    if lowest == -1:
+        return recurs and second >= 1 and len(numbers) > 3
+    return recurs and second >= 0 and bool(_ROUND.fullmatch(_spelled(lowest)))
 
 
 def _is_far_below(numbers: list[float]) -> bool:

@@ -113,7 +113,7 @@ def _add_stages(
     schema: Schema, images: dict[str, _Seen], by_split: dict[str, dict[str, Profile]], rows: int, draft: Draft
 ) -> None:
     beside = CellsBeside(schema, by_split, draft)
-    is_divided = draft.add_split(sorted(by_split, key=lambda split: split != "train"), rows)
+    is_divided = beside.add_split(rows)
     pixels = _add_geometry(max(images.values(), key=lambda seen: len(seen.sizes)), schema, draft)
     scales = {min(seen.full_scales) for seen in images.values()}
     scales = {FULL_SCALE[f"uint{draft.load.depth}"]} if draft.load.depth else scales

@@ -92,19 +92,19 @@ class Like(NamedTuple):
         if draft.load.depth or any(schema[name].dtype == "uint16" for name in images):
             draft.set("depth", 8, "the processor takes 8 bits")
         draft.facts.append(f"the pixels are prepared as by {self.processor}")
-        cells = [column for name, column in schema.items() if name not in images]
-        has_numbers = any(column.kind == "number" and column.role == "feature" for column in cells)
+        cells = {name: column for name, column in schema.items() if name not in (*images, *draft.dropped)}
+        numbers = {name for name, column in cells.items() if column.kind == "number" and column.role == "feature"}
 
         surveyed, draft.stages = draft.stages, []
         for text, reason in surveyed:
             word = text.partition(":")[0].removeprefix("- ")
             if word == "to-unit-range":  # every draft for images has it, right after the geometry
                 for new_word, options, new_reason in self.stages:
-                    is_for_all = has_numbers and new_word in ("to-unit-range", "normalize")
+                    is_for_all = numbers and new_word in ("to-unit-range", "normalize")
                     draft.add(new_word, options | ({"columns": images} if is_for_all else {}), new_reason)
             elif word in ("fit-stats", "normalize"):
-                if has_numbers:
-                    draft.add(word, {"except": images}, reason)
+                if numbers.difference(draft.unscaled):
+                    draft.add(word, {"except": [*images, *draft.unscaled]}, reason)
             elif word not in ("resize", "center-crop", "pad", "tile"):
                 draft.stages.append((text, reason))
 

@@ -1,9 +1,11 @@
 """What `init` needs to know of a table's columns, gathered in one pass and in bounded memory."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -21,7 +23,13 @@ MOST_VALUES = 1000
 FIRST_ROWS = 3
 _FIRST_TIMES, _MOST_STRAYS, _MOST_INTEGERS = 1000, 100, 100
 _NUMBER = "^[-+\u2212]?[0-9.,' \u00a0\u202f]*[0-9][.,]?([eE][-+]?[0-9]+)?$"
-_TIME_NAMES = ("year", "date", "time", "timestamp", "datetime")
+TIME_NAMES = ("year", "date", "time", "timestamp", "datetime")
+#: The names of the columns that tell a time together, from the year down.
+TIME_PARTS = (("year", "yr", "yyyy"), ("month", "mo", "mm"), ("day", "dy", "dd"), ("hour", "hr", "hh"), ("minute",))
+_SUBJECTS = "patient|subject|subj|participant|respondent|lesion|speaker|user"
+#: Without an ending such as `_id`, these as often name a kind or a count.
+_MAYBE_SUBJECTS = "person|individual|customer|client|student|employee|donor|animal|household"
+_SUBJECT = re.compile(rf"{_SUBJECTS}|.*({_SUBJECTS}|{_MAYBE_SUBJECTS})(id|uid|uuid|no|nr|nbr|number|name)")
 
 
 @dataclass
@@ -31,7 +39,7 @@ class Profile:
     rows: int = 0
     filled: int = 0
     repeats: bool = False
-    #: Of text and integers.
+    #: Of text, integers and the ids of subjects.
     counts: Counter[Any] = field(default_factory=Counter)
     #: The text that is no finite number.
     strays: set[str] = field(default_factory=set)
@@ -72,6 +80,11 @@ def merged(parts: Iterable[dict[str, Profile]]) -> dict[str, Profile]:
     return columns
 
 
+def names_subject(name: str) -> bool:
+    """Whether a column is named like the id of a person or other subject, as `PatientID` and `lesion_id` are."""
+    return bool(_SUBJECT.fullmatch(re.sub(r"[\W_]", "", name).casefold()))
+
+
 def _of_cells(name: str, cells: Cells) -> Profile:
     if isinstance(cells, np.ndarray):
         shape = " x ".join(map(str, cells.shape[1:]))
@@ -83,7 +96,7 @@ def _of_cells(name: str, cells: Cells) -> Profile:
     if is_float:
         profile.repeats = True  # a measurement names no row
         profile.strays = set(map(str, values.filter(pc.is_inf(values.cast(pa.float64()))).unique().to_pylist()))
-    elif is_text or is_number:
+    if is_text or pa.types.is_integer(cells.type) or (is_float and names_subject(name)):
         distinct, counts = pc.value_counts(values).flatten()
         profile.repeats = len(distinct) < len(values)
         first = (column[: MOST_VALUES + 1 if is_text else _MOST_INTEGERS].to_pylist() for column in (distinct, counts))
@@ -97,7 +110,7 @@ def _of_cells(name: str, cells: Cells) -> Profile:
         with suppress(BadValues):
             DateEvidence.of(values[:1])  # spares other text the look at all its shapes
             profile.dates = DateEvidence.of(values)
-    if profile.dates or (is_number and name.strip().casefold() in _TIME_NAMES):
+    if profile.dates or (is_number and name.strip().casefold() in chain(TIME_NAMES, *TIME_PARTS)):
         profile.times = values.take(arrow.from_numpy(np.arange(min(len(values), _FIRST_TIMES))))
     return profile
 

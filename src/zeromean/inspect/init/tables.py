@@ -10,9 +10,9 @@ from zeromean.core.schema import Column, Schema
 from zeromean.core.source import Context, Source
 from zeromean.core.wording import aligned, counted, one_line
 from zeromean.inspect import scanning
-from zeromean.inspect.init import gaps, profile, times
+from zeromean.inspect.init import gaps, profile, subjects, times
 from zeromean.inspect.init.draft import LEAST_TO_SPLIT, Draft
-from zeromean.inspect.init.profile import MOST_VALUES, Profile
+from zeromean.inspect.init.profile import MOST_VALUES, Profile, names_subject
 from zeromean.readers.tables.numbers import is_number
 from zeromean.run.faults import check_faults
 
@@ -102,7 +102,7 @@ def _guess_roles(schema: Schema, columns: dict[str, Profile], rows: int, draft: 
         for name in named
         if schema[name].kind == "number" or _is_category(schema[name], columns[name], _MOST_CLASSES)
     ]
-    if _is_category(schema[last], columns[last], _MOST_CATEGORIES) and not schema[last].gaps:
+    if _is_category(schema[last], columns[last], _MOST_CATEGORIES) and not (schema[last].gaps or names_subject(last)):
         likely.append(last)
     likely = [name for name in likely if name != draft.load.id and len(columns[name].counts) != 1]
     if likely and len(schema) > 1 and not draft.load.target:
@@ -123,15 +123,20 @@ def _add_stages(
     features = {name: column for name, column in features.items() if column.role == "feature"}
     dates = {name: found for name in features if (found := times.dates_in(columns[name]))}
     classes = [name for name in load.targets if schema[name].kind == "text"]
-    by_time = times.split_by_time({name: train[name] for name in features}, dates)
-    is_divided = draft.add_split(splits, rows, bool(classes) and len(load.targets) == 1, by_time)
-    if is_divided and by_time and by_time.options["order"] not in dates:
-        del features[by_time.options["order"]]  # the column of the order is not scaled
+    candidates = {name: train[name] for name in features}
+    divisions = subjects.divisions(candidates) + times.divisions(candidates, dates, list(schema))
+    is_divided = draft.add_split(splits, rows, divisions, stratify=bool(classes) and len(load.targets) == 1)
+    is_by_time = draft.division and "order" in draft.division.options
+    if any(train[name].filled for name in schema):
+        draft.drop_empty([name for name in features if not train[name].filled])
+    # Dates that order the rows still give their parts.
+    kept = {*draft.features_among(features), *dates}.difference(draft.dropped)
+    features = {name: column for name, column in features.items() if name in kept}
     for name in classes.copy():
         if unseen := sorted(columns[name].counts.keys() - train[name].counts.keys()):
             draft.facts.append(f"{name!r} is not encoded: train lacks {listed(unseen)}. See `same-as` in encode.")
             classes.remove(name)
-        elif is_divided and by_time and min(train[name].counts.values(), default=0) < LEAST_TO_SPLIT // 2:
+        elif is_by_time and min(train[name].counts.values(), default=0) < LEAST_TO_SPLIT // 2:
             draft.facts.append(f"{name!r} is not encoded: a rare class may occur only after the time of train.")
             classes.remove(name)
 

@@ -9,10 +9,12 @@ from zeromean.core.batch import Array
 from zeromean.core.errors import BadValues
 from zeromean.dates import read_dates
 from zeromean.dates.formats import PLAIN
-from zeromean.inspect.init.draft import ByTime
-from zeromean.inspect.init.profile import Profile
+from zeromean.inspect.init.draft import Division
+from zeromean.inspect.init.profile import TIME_NAMES, TIME_PARTS, Profile
+from zeromean.readers.tables.naming import free_name
 
 _DAY = 86_400_000_000
+_REASON = "a time series: the latest rows are held out"
 
 
 class Dates(NamedTuple):
@@ -44,24 +46,49 @@ def dates_in(profile: Profile) -> Dates | None:
     return Dates({"parts": parts, **stated}, is_series=_runs_one_way(clock))
 
 
-def split_by_time(columns: dict[str, Profile], dates: dict[str, Dates]) -> ByTime | None:
-    """By the first column that runs like the time of a series, or that may do so once its dates are settled."""
-    series = [name for name, found in dates.items() if found.is_series]
-    series += [name for name, profile in columns.items() if _counts_time(profile)]
-    if not series:
-        unsettled = (name for name, found in dates.items() if found.question)
-        return next((ByTime({"order": name}, "for a time series; give its `format` too") for name in unsettled), None)
-    name = series[0]
-    format = (dates[name].options or {}).get("format") if name in dates else None
-    options = {"order": name} | ({"format": format} if isinstance(format, str) else {})
-    if columns[name].filled < columns[name].rows:
-        return ByTime(options, "a time series: first `filter` out the rows that have no time")
-    return ByTime(options)
+def divisions(columns: dict[str, Profile], dates: dict[str, Dates], taken: list[str]) -> list[Division]:
+    """At most one: by what first runs like the time of a series, or may do so once its dates are settled."""
+    for name, found in dates.items():
+        if found.is_series:
+            format = (found.options or {}).get("format")
+            options = {"order": name} | ({"format": format} if isinstance(format, str) else {})
+            return [Division(options, _REASON, _obstacle([columns[name]]))]
+    numbers = {
+        name: arrow.numbers(cells.times)[0]
+        for name, cells in columns.items()
+        if cells.times is not None and not cells.dates
+    }
+    if weights := _weights_of_parts(numbers):
+        name = free_name("time", taken)
+        expression = " + ".join(f"{part} * {weight}" if weight > 1 else part for part, weight in weights.items())
+        return [Division({"order": name}, _REASON, _obstacle([columns[part] for part in weights]), {name: expression})]
+    for name, times in numbers.items():
+        if name.strip().casefold() in TIME_NAMES and _runs_one_way(times):
+            return [Division({"order": name}, _REASON, _obstacle([columns[name]]))]
+    unsettled = [name for name, found in dates.items() if found.question]
+    return [Division({"order": name}, "for a time series", "give its `format` too") for name in unsettled[:1]]
 
 
-def _counts_time(profile: Profile) -> bool:
-    """Whether a column of numbers is named like `year`, and runs like the time of a series."""
-    return profile.times is not None and not profile.dates and _runs_one_way(arrow.numbers(profile.times)[0])
+def _obstacle(columns: list[Profile]) -> str:
+    has_gaps = any(cells.filled < cells.rows for cells in columns)
+    return "first `filter` out the rows that have no time" if has_gaps else ""
+
+
+def _weights_of_parts(numbers: dict[str, Array]) -> dict[str, int]:
+    """What makes one number, such as 2024013123, of year, month, day and hour. Empty unless that runs one way."""
+    parts: list[str] = []
+    for spellings in TIME_PARTS:
+        found = [name for name in numbers if name.casefold() in spellings and len(numbers[name])]
+        if not found:
+            break
+        parts.append(found[0])
+    while len(parts) > 1:
+        weights = {part: 100 ** (len(parts) - 1 - at) for at, part in enumerate(parts)}
+        count = min(len(numbers[part]) for part in parts)
+        if _runs_one_way(np.sum([numbers[part][:count].astype(float) * weights[part] for part in parts], axis=0)):
+            return weights
+        parts.pop()  # the rows of a day may be in any order
+    return {}
 
 
 def _runs_one_way(times: Array) -> bool:

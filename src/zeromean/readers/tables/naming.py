@@ -45,7 +45,9 @@ def check_options(load: Load, names: Sequence[str], has_header: bool) -> None:
             if option in ("id", "target") and name not in kept([*names, name], load):
                 mistakes.append(OptionError(f"{name!r} is the `{option}`, but `drop` removes it.", "Keep it."))
             elif name not in known and not (option == "drop" and any(fnmatchcase(column, name) for column in names)):
-                mistakes.append(OptionError(f"`{option}` names {name!r}, which is no column.", suggestion(name, names)))
+                mistakes.append(
+                    OptionError(f"`{option}` names {name!r}, which is not a column.", suggestion(name, names))
+                )
     if names and not remaining:
         mistakes.append(OptionError(DROPS_ALL))
     if mistakes:

@@ -1,0 +1,24 @@
+"""Finds the columns that say whom a row is about. A model must not be tested on a patient that it has learned from."""
+
+from zeromean.inspect.init.draft import LEAST_TO_SPLIT, Division
+from zeromean.inspect.init.profile import Profile, names_subject
+
+
+def divisions(columns: dict[str, Profile]) -> list[Division]:
+    """One for each column that is named like a subject, and whose values recur."""
+    return [
+        _grouped_by(name, cells)
+        for name, cells in columns.items()
+        # With two values, `patient` is a flag: patient or control.
+        if names_subject(name) and cells.repeats and len(cells.counts) > 2
+    ]
+
+
+def _grouped_by(name: str, cells: Profile) -> Division:
+    obstacle = ""
+    if cells.filled < cells.rows:
+        obstacle = f"first `filter` out the rows that have no {name!r}"
+    elif len(cells.counts) < LEAST_TO_SPLIT:
+        obstacle = f"there are only {len(cells.counts)} groups: choose shares that leave no split empty"
+    reason = f"{name!r} recurs, and one subject's rows in two splits would leak"
+    return Division({"group": name}, reason, obstacle, unscaled=(name,) if cells.extremes else ())
