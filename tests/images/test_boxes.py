@@ -136,7 +136,10 @@ def test_a_letterbox_scales_and_shifts_and_a_crop_drops(project):
 @pytest.mark.parametrize("box", [(5, 5, 5, 9), (9, 5, 5, 9), (210, 5, 220, 9)])
 def test_a_box_with_no_area_is_a_bad_row(project, format, box):
     add_scene(project, format, SCENE | {"b.png": [("car", 1, 1, 2, 2), ("dog", *box)]})
-    assert "in/b.png: has a box with no area within it, number 2 of 2." in project.declare(LOAD).error()
+    file = {"coco": "coco.json", "voc": "notes/b.xml", "yolo": "notes/b.txt"}[format]
+    x1, y1, x2, y2 = np.divide(box, [200, 100, 200, 100]) if format == "yolo" else box
+    fact = f"has a box with no area within it: number 2 of 2 in {file}, from ({x1:g}, {y1:g}) to ({x2:g}, {y2:g})"
+    assert f"in/b.png: {fact}" in project.declare(LOAD).error()
     assert list(scene_of(project.build(LOAD | SKIP))) == ["a.png", "c.png"]
 
 

@@ -352,6 +352,17 @@ def test_folders_of_labels_divide_one_folder_of_pictures(project):
     assert built(project, "in") == {1: trained(None, 1), 2: ("val", None, 2)}
 
 
+def test_pictures_outside_the_folders_of_data_yaml_are_no_data(project):
+    add_all(project, tree("train/images/a.png valid/images/b.png runs/detect/train/plot.png"))
+    add_all(project, {"train/labels/a.txt": yolo(1), "valid/labels/b.txt": yolo(2)})
+    assert remedies(project.declare("in").error())
+    project.add("in/data.yaml", "train: ../train/images\nval: ./valid/images\ntest: ../test/images\nnames: [x]\n")
+    assert built(project, "in") == {1: trained(None, 1), 2: ("valid", None, 2)}
+    assert "left out 'runs/detect/train/plot.png', outside the folders that data.yaml names" in project.summary
+    add_all(project, {"more/images/c.png": picture(4), "more/labels/c.txt": yolo(4)})
+    assert remedies(project.error())
+
+
 def test_json_that_only_resembles_coco_is_ignored(project):
     captions = json.dumps({"images": [{"id": 1, "file_name": "a.png"}], "annotations": [{"caption": "A cat."}]})
     assert built(add_all(project, tree("a.png") | {"texts.json": captions}), "in") == {1: trained()}
@@ -412,8 +423,59 @@ def test_lists_of_names_give_the_splits(project):
     add_all(project, {"meta/train.txt": "a/1\nb/3\n", "meta/test.txt": "a/2\n"})
     assert built(project, "in") == {1: trained("a"), 2: ("test", "a", None), 3: trained("b")}
     project.add("in/meta/train.txt", "a/1\n")
-    [everything] = remedies(project.error())
-    assert built(project, everything) == {1: trained("a"), 2: trained("a"), 3: trained("b")}
+    [lists] = remedies(project.error())
+    assert built(project, {"path": "in"} | lists) == {1: trained("a"), 2: ("test", "a", None)}
+    assert "pictures on no split list are left out: 1" in project.summary
+    assert "in/images: holds no split lists." in project.declare({"path": "in", "lists": "in/images"}).error()
+
+
+@pytest.mark.parametrize("path", ["in", "in.zip"])
+@pytest.mark.parametrize("count", [8, 9], ids=["all-listed", "one-on-no-list"])
+def test_each_remedy_for_a_whole_voc_download_keeps_its_splits(project, path, count):
+    main = {"train": [1, 2, 3, 7], "val": [4, 5, 6, 8]}
+    segmentation = {"train": [1, 4], "val": [2, 5]}
+    files = {}
+    for number in range(1, count + 1):
+        files[f"JPEGImages/2007_{number:06}.png"] = picture(number)
+        files[f"Annotations/2007_{number:06}.xml"] = voc(number)
+    for number in (1, 2, 4, 5):
+        files[f"SegmentationClass/2007_{number:06}.png"] = mask(number)
+        files[f"SegmentationObject/2007_{number:06}.png"] = mask(number + 10)
+    for task, lists in {"Main": main, "Segmentation": segmentation, "Layout": {"train": [1], "val": [4]}}.items():
+        for split, numbers in (lists | {"trainval": lists["train"] + lists["val"]}).items():
+            files[f"ImageSets/{task}/{split}.txt"] = "".join(f"2007_{number:06}\n" for number in numbers)
+    add_all(project, files).add("in.zip", zipped(files))
+
+    def rows(lists, detail):
+        return {number: (split, None, detail(number)) for split in lists for number in lists[split]}
+
+    options = remedies(project.declare(path).error())
+    assert not any("on-error" in load for load in options)
+    assert [built(project, load) for load in options] == [
+        rows(segmentation, lambda number: number),
+        rows(segmentation, lambda number: number + 10),
+        rows(main, lambda number: number),
+        rows(main, lambda number: None),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("names", "others"),
+    [
+        ("images/a.png images/b.png images/c.png", {"notes/a.xml": voc(1)}),
+        ("images/a.png images/b.png images/c.png", {"t.csv": "f,x\na.png,1\na.png,2\nb.png,3\nc.png,3\n"}),
+        ("images_1/a.png images_1/b.png images_2/c.png", {}),
+        ("images/a.png masks/a.png! images/b.png masks/b.png! images/c.png", {}),
+    ],
+    ids=["boxes", "table", "classes", "masks"],
+)
+def test_no_remedy_loses_the_split_lists(project, names, others):
+    add_all(project, tree(names) | others | {"train.txt": "a\nc\n", "val.txt": "b\n"})
+    options = remedies(project.declare("in").error())
+    assert options
+    for load in options:
+        rows = built(project, {"path": "in"} | load)
+        assert (rows[1][0], rows[2][0]) == ("train", "val"), load
 
 
 @pytest.mark.parametrize(

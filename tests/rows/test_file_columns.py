@@ -113,7 +113,7 @@ def test_a_column_of_names_may_become_the_image(project):
 @pytest.mark.parametrize(
     ("files", "said"),
     [
-        ({"image": "jpeg/{nmae}.png"}, "`files` uses 'nmae', which is no column.\n  Did you mean 'name'?"),
+        ({"image": "jpeg/{nmae}.png"}, "`files` uses 'nmae', which is not a column.\n  Did you mean 'name'?"),
         ({"image": "jpg/{name}.png"}, "jpg: there is no such folder."),
         ({"age": "jpeg/{name}.png"}, "there is a column 'age' already."),
         ({"image": "jpeg/007.png"}, "names no column."),

@@ -113,3 +113,42 @@ def test_shards_with_different_class_lists_agree_by_name(project):
         pq.write_table(table, project.add(f"in/{shard}.parquet", b""))
     assert project.build("in").column("label").tolist() == [0, 1, 1, 2]
     assert zeromean.Dataset(project.out).classes == ("cat", "dog", "eel")
+
+
+@pytest.fixture
+def scans(project):
+    for number, name in enumerate("abcd"):
+        project.add(f"in/png/{name}.png", dot(number))
+    project.add("in/data.csv", "scan,view,crp,unused\na,pa,1.5,inf\nb,ap,-inf,1\nc,pa,2.5,2\nd,ap,5,3\n")
+    return project
+
+
+@pytest.mark.parametrize(
+    "load",
+    [
+        {"path": "in"},
+        {"path": "in/png/{scan}.png", "join": {"path": "in/data.csv", "key": "scan"}},
+        {"path": "in/data.csv", "files": {"image": "in/png/{scan}.png"}},
+    ],
+    ids=["labels", "join", "path"],
+)
+def test_infinity_is_a_bad_cell_in_any_table(scans, load):
+    impute = {"impute": {"with": "median", "columns": "crp"}}
+    message = scans.declare(load, impute).error()
+    assert "in/data.csv:3: column 'crp' holds numbers, but this cell is '-inf'." in message
+    assert "Add it to `missing`" in message
+    assert scans.build(load | {"missing": "-inf"}, impute).column("crp").tolist() == [1.5, 2.5, 2.5, 5]
+    assert scans.build(load | {"on-error": "skip", "max-skipped": 0.3}, impute).column("crp").tolist() == [1.5, 2.5, 5]
+
+
+def test_init_takes_infinity_beside_pictures_for_a_gap(scans):
+    scans.run("init", "in")
+    assert 'missing: {crp: ["-inf"], unused: ["inf"]}' in (scans.root / "pipeline.yaml").read_text()
+    scans.run("build")
+
+
+def test_apply_takes_the_folder_that_was_built(scans):
+    scans.build({"path": "in", "labels": {"path": "in/data.csv", "id": "scan"}, "target": "view", "missing": "-inf"})
+    scans.run("apply", "out", "in", "--out", "new")
+    for name in ("image", "crp", "view"):
+        assert_array_equal(read_column(scans.root / "new", name), scans.column(name))

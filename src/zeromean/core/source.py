@@ -167,6 +167,8 @@ class Source(ABC):
         self.ignored: list[str] = []
         #: What was inferred from the folder layout, each with the equivalent options of load.
         self.understood: list[tuple[str, dict[str, Any]]] = []
+        #: Options of load that would take cells for gaps which no stage can compute with. `init` drafts them.
+        self.cure: dict[str, Any] = {}
         #: Facts for params.json.
         self.found: dict[str, Any] = {}
         #: The text columns that are mostly numbers, each with its decimal mark.

@@ -11,6 +11,8 @@ from zeromean.readers.listing import PART, Listing, list_inputs
 from zeromean.routing.load import IMAGE_OPTIONS, ROLE_OPTIONS, TABLE_OPTIONS, Load
 
 _CODECS = ("pillow", "simplejpeg", "kornia-rs", "imagecodecs", "tifffile", "cykooz.resizer")
+#: The options that need a `path` of picture files.
+_OF_FILES = ("boxes", "lists")
 _TEXT_OPTIONS = ("delimiter", "header", "names", "skip_rows", "skip_last", "sheet")
 
 
@@ -52,20 +54,23 @@ def _unread(listing: Listing, load: Load) -> list[str]:
 def _with_layout(load: Load, listings: list[Listing], context: Context) -> tuple[Load, list[Listing], list[Reading]]:
     """Adds the options for the masks, boxes and tables beside the pictures, where the user has given none."""
     from zeromean.readers.images import webdataset
-    from zeromean.readers.layouts import boxes, masks, tables
+    from zeromean.readers.layouts import boxes, declared, masks, tables
 
+    listings = list(map(declared.without_undeclared, listings))
     shards = webdataset.shards_in(listings[0])
     may_have_boxes = context.expected is None or "boxes" in context.expected
+    has_cells = any(not column.shape and column.role == "feature" for column in (context.expected or {}).values())
+    may_have_table = has_cells or not context.one_split
     is_open = {
         masks.find_masks: not (load.masks or load.files or (shards and len(shards.pictures) > 1)),
         boxes.find_boxes: may_have_boxes and not (load.boxes or context.one_split),
-        tables.find_tables: not (load.labels or load.join or load.files or load.boxes or context.one_split),
+        tables.find_tables: may_have_table and not (load.labels or load.join or load.files or load.boxes),
     }
     understood = []
     for find in filter(is_open.get, is_open):
         if not listings[0].matcher and (reading := find(load, listings, context)):
             load = msgspec.convert(msgspec.to_builtins(load) | reading.options, Load)
-            listings = list_inputs(load, context)
+            listings = list(map(declared.without_undeclared, list_inputs(load, context)))
             understood.append(reading)
     return load, listings, understood
 
@@ -121,7 +126,7 @@ def _open_builds(load: Load, listings: list[Listing], context: Context) -> Sourc
     if absent := [name for name in needed if any(name not in build.schema for build in builds.values())]:
         fact = f"has no column {errors.listed(absent)}, which the saved fit needs."
         raise ZeromeanError(fact, "Name the kind of input that the fit had.", place=listings[0].shown)
-    if context.expected is None and (stray := _given(load, ("labels", "masks", "boxes", "layout", *_TEXT_OPTIONS))):
+    if context.expected is None and (stray := _given(load, ("labels", "masks", "layout", *_OF_FILES, *_TEXT_OPTIONS))):
         raise OptionError(f"{listings[0].shown} is a build, which takes no {errors.listed(stray)}.", "Remove that.")
     return BuildSource(load, splits, builds, context, check_names=not (load.join or load.files))
 
@@ -146,8 +151,8 @@ def _check_fit(kind: str, shown: str, context: Context) -> None:
 
 
 def _check_frame_options(load: Load) -> None:
-    foreign = ("labels", "boxes", "layout", *_TEXT_OPTIONS) if load.files else (*IMAGE_OPTIONS, "boxes", *_TEXT_OPTIONS)
-    if stray := _given(load, foreign):
+    foreign = ("labels", "layout") if load.files else IMAGE_OPTIONS
+    if stray := _given(load, (*foreign, *_OF_FILES, *_TEXT_OPTIONS)):
         raise OptionError(f"a frame takes no {errors.listed(stray)}.", "Remove that.")
 
 
@@ -166,7 +171,7 @@ def _check_options(load: Load, kind: str, listing: Listing) -> None:
         foreign = () if load.labels or load.join else TABLE_OPTIONS
         if listing.matcher or kind == "embedded" or (kind == "image" and listing.tree.members):
             foreign = tuple(name for name in foreign if name not in ROLE_OPTIONS)  # these may have more columns
-        foreign += ("boxes",) * (kind != "image") + ("masks",) * (kind == "array")
+        foreign += _OF_FILES * (kind != "image") + ("masks",) * (kind == "array")
     defaults = Load(path="")
     if stray := [name.replace("_", "-") for name in foreign if getattr(load, name) != getattr(defaults, name)]:
         holds = {"table": "tables", "array": "arrays"}.get(kind, "images")

@@ -15,6 +15,7 @@ from zeromean.core.schema import Column, Schema, images_in, mask_of, pixels
 from zeromean.core.source import Context, Fault, FileSet, Findings, Input, Locate, Piece, Source, without_rows
 from zeromean.readers.file_columns import FileColumn, NamedFiles
 from zeromean.readers.images.pairing import plain
+from zeromean.readers.infinity import FiniteCheck, InfiniteColumn, cure_for
 from zeromean.readers.join import Join
 from zeromean.readers.listing import is_array_file
 from zeromean.readers.lookup_table import LookupTable
@@ -111,10 +112,12 @@ class ExtendedSource(Source):
         self._layouts: dict[str, ArrayLayout] = {}
         self._max_pixels = load.max_pixels
         self._notes: list[str] = []
+        self._infinite, self._checks = list[InfiniteColumn](), list[FiniteCheck]()
         self.divisible, self.label, self.ignored = base.divisible, base.label, base.ignored
         self.libraries = base.libraries
         for table, keys in extensions.tables:
             self._add_join(table, keys, load)
+        self.cure = cure_for(self._infinite) or base.cure
         for column in self._file_columns:
             self._add_file_column(column, load)
         if load.layout and not (self._layouts or context.expected or any(c.shape for c in base.schema.values())):
@@ -126,7 +129,7 @@ class ExtendedSource(Source):
         known = [name for name, column in (self._base.schema | self._added).items() if not column.shape]
         for key in keys:
             if key not in known:
-                raise OptionError(f"`{option}` uses {key!r}, which is no column.", suggestion(key, known))
+                raise OptionError(f"`{option}` uses {key!r}, which is not a column.", suggestion(key, known))
 
     def _add_join(self, table: LookupTable, keys: Sequence[str], load: Load) -> None:
         self._check_keys(keys, "join")
@@ -140,6 +143,7 @@ class ExtendedSource(Source):
         self._joins.append(Join.of(table, keys, names, f"{self._context.scratch}/join-{len(self._joins)}.arrows"))
         self._inputs += [("join", name, digest) for _, name, digest in table.inputs]
         self._notes += table.notes
+        self._infinite += table.infinite_columns(names)
 
     def _add_file_column(self, column: FileColumn, load: Load) -> None:
         is_mask = column.name not in (load.files or ())
@@ -196,7 +200,8 @@ class ExtendedSource(Source):
 
     def _extended(self, piece: Piece) -> Piece:
         keeps_lines = bool(self._file_columns) and not self._base.files
-        return _ExtendedPiece(piece.split, piece.folder, piece, (*self._joins, *self._file_columns), keeps_lines)
+        extensions: tuple[_Extension, ...] = (*self._joins, *self._checks, *self._file_columns)
+        return _ExtendedPiece(piece.split, piece.folder, piece, extensions, keeps_lines)
 
     def rows(self) -> int:
         return self._base.rows()
@@ -223,6 +228,8 @@ class ExtendedSource(Source):
 
     def settle(self, findings: Sequence[Findings], as_numbers: set[str]) -> list[int]:
         again = self._base.settle(findings, as_numbers)
+        if (check := FiniteCheck.of(self._infinite, as_numbers)).names:
+            self._checks, again = [check], list(range(len(self.pieces)))
         self.pieces = list(map(self._extended, self._base.pieces))
         self._follow_base()
         for split, files in self.files.items():

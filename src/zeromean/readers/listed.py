@@ -1,7 +1,7 @@
 """The table of a listing: rows of id, file and label, with whatever other columns came along."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import msgspec
 import numpy as np
@@ -13,6 +13,7 @@ from zeromean.core.errors import ZeromeanError, listed
 from zeromean.core.schema import Column, Schema, images_in
 from zeromean.core.source import Context, Fault, Findings, Input, Locate, Piece, Source, without_rows
 from zeromean.readers.images.classes import UNLABELLED, number_classes
+from zeromean.readers.infinity import FiniteCheck, cure_for
 from zeromean.readers.names import Names
 from zeromean.readers.runs import Runs
 from zeromean.readers.tables import naming
@@ -30,6 +31,7 @@ class ListedPiece(Piece):
     columns: dict[str, Cells]
     read_more: Callable[[], dict[str, Cells]] | None
     faults: list[Fault]
+    check: FiniteCheck | None = None
 
     def __str__(self) -> str:
         return listed((self.folder + name for name in self.ids[:65]), 64)
@@ -44,8 +46,12 @@ class ListedPiece(Piece):
             columns |= {name: cells[: len(self.ids)] for name, cells in self.read_more().items()}
         has_label = arrow.validity(columns["label"]) if "label" in self.columns else None
         unlabelled = [] if has_label is None else np.flatnonzero(~has_label).tolist()
-        findings.faults += [*self.faults, *(Fault(self.ids[row], None, *UNLABELLED) for row in unlabelled)]
-        batch, locate = without_rows(Batch(columns), lambda row: (self.ids[row], None), unlabelled)
+        infinite = self.check.added(Batch(columns), self.split)[1] if self.check else {}
+        bad = {row: (error.fact, error.remedy) for row, error in infinite.items()} | dict.fromkeys(
+            unlabelled, UNLABELLED
+        )
+        findings.faults += [*self.faults, *(Fault(self.ids[row], None, *bad[row]) for row in sorted(bad))]
+        batch, locate = without_rows(Batch(columns), lambda row: (self.ids[row], None), bad)
         findings.count = len(self.ids) + len(self.faults)
         findings.evidence = msgspec.msgpack.encode([name for name, cells in batch.columns.items() if _has_gaps(cells)])
         if len(batch):
@@ -63,6 +69,7 @@ class ListedSource(Source):
         if not self._runs:
             raise ZeromeanError("holds no images.", "Check the path.", place=shown)
         self._inputs, self.notes, self.divisible = found.inputs, found.notes, found.divisible
+        self._infinite, self.cure = found.infinite, cure_for(found.infinite)
         label, labels = number_classes(self._runs, context, may_skip=load.on_error == "skip")
         for run, cells in zip(self._runs, labels, strict=True):
             run.columns |= {} if cells is None else {"label": cells}
@@ -132,7 +139,10 @@ class ListedSource(Source):
     def settle(self, findings: Sequence[Findings], as_numbers: set[str]) -> list[int]:
         gaps = {name for found in findings for name in msgspec.msgpack.decode(found.evidence)}
         self.schema |= {name: self.schema[name].but(gaps=True) for name in gaps & self.schema.keys()}
-        return []
+        if not (check := FiniteCheck.of(self._infinite, as_numbers)).names:
+            return []
+        self.pieces = [replace(piece, check=check) for piece in self.pieces if isinstance(piece, ListedPiece)]
+        return list(range(len(self.pieces)))
 
     def inputs(self) -> Iterator[Input]:
         return iter(self._inputs)

@@ -69,6 +69,8 @@ class Listing:
     matcher: FieldMatcher | None = None
     #: The array or group that the path names in each file, as `images` in data.h5/images.
     key: str = ""
+    #: Facts for the summary.
+    notes: tuple[str, ...] = ()
 
     @cached_property
     def folder(self) -> str:
@@ -152,8 +154,10 @@ def _kind_asked_for(load: Load, context: Context) -> str | None:
         return "image"
     if load.files:
         return "table"
-    if load.masks or load.boxes:
+    if load.masks or load.boxes or load.lists:
         return "image"
+    if any(column.is_image for column in (context.expected or {}).values()):
+        return None  # the fit's `id`, `target` and `types` were for a table beside its pictures
     return "table" if load.id or load.target or load.types or load.names else None
 
 

@@ -1,8 +1,9 @@
 """A table that rows are looked up in, for `join` and `labels`. It is read whole, and each key is in it once."""
 
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import accumulate
 
 import numpy as np
@@ -15,6 +16,7 @@ from zeromean.core.batch import Batch, Cells, concatenate
 from zeromean.core.conform import conformed, keeping_lists
 from zeromean.core.errors import ZeromeanError, listed, suggestion
 from zeromean.core.source import Context, Findings, Input
+from zeromean.readers.infinity import InfiniteColumn, infinite_cells
 from zeromean.readers.listing import list_path
 from zeromean.readers.tables.source import TableSource
 from zeromean.routing.load import Load
@@ -29,10 +31,14 @@ def key_texts(batch: Batch, keys: Sequence[str]) -> Cells:
 class LookupTable:
     """`load` has the table's own options. Rows with no key are left out, and so are exact repeats of a row."""
 
-    def __init__(self, load: Load, path: str, keys: Sequence[str], context: Context) -> None:
+    def __init__(
+        self, load: Load, path: str, keys: Sequence[str], context: Context, as_numbers: Collection[str] = ()
+    ) -> None:
         self.path, self.notes = path, list[str]()
+        self._read_again = partial(LookupTable, load, path, keys, context)
         saved = {name: column for name, column in (context.expected or {}).items() if not column.shape}
         pins = {name: "text" for name, column in saved.items() if column.kind == "text" and name not in keys}
+        fitted_numbers = [name for name in saved.keys() & context.required if saved[name].kind == "number"]
         load = structs.replace(load, id=None, types=pins | (load.types or {}))
         context = replace(context, expected=None, required=frozenset(), found={}, one_split=True, keys=frozenset(keys))
         source = TableSource(load, [list_path(path, "train", context, (), "table")], context, check_names=False)
@@ -40,11 +46,20 @@ class LookupTable:
             if key not in source.schema:
                 raise ZeromeanError(f"has no column {key!r}.", suggestion(key, source.schema), place=path)
         source.cut()
-        self._read(source, load, {name for name, column in saved.items() if column.kind == "number"})
+        self._read(source, load, {*as_numbers, *fitted_numbers})
         self.schema, self.types = source.schema, source.types
         self.inputs: list[Input] = list(source.inputs())
         self.notes += source.notes
         self._keep_each_key_once(keys)
+
+    def infinite_columns(self, names: dict[str, str]) -> list[InfiniteColumn]:
+        """`names` has the name in the build of each column that is added."""
+        found = {old: infinite_cells(self.rows.columns[old]) for old in names if old in self.rows.columns}
+        return [
+            InfiniteColumn(names[old], old, tuple(sorted(set(cells.values()))), self._read_again)
+            for old, cells in found.items()
+            if cells
+        ]
 
     def _read(self, source: TableSource, load: Load, as_numbers: set[str]) -> None:
         findings = [Findings() for _ in source.pieces]

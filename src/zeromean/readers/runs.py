@@ -12,6 +12,7 @@ from zeromean.core.batch import Array, Cells
 from zeromean.core.errors import OptionError, listed
 from zeromean.core.schema import Schema
 from zeromean.core.source import Fault, FileSet, Input
+from zeromean.readers.infinity import InfiniteColumn
 from zeromean.readers.names import Names
 from zeromean.routing.load import Load, Paths
 
@@ -58,6 +59,8 @@ class Runs:
     #: The files other than those of the file columns, such as a table of labels.
     inputs: list[Input] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    #: The columns of a table of labels that hold infinity.
+    infinite: list[InfiniteColumn] = field(default_factory=list)
     #: As for `Source`.
     divisible: bool = True
 

@@ -34,7 +34,7 @@ DELIMITERS = ",;\t|"
 class Load(Stage, frozen=True, kw_only=True):
     """Read images, tables or arrays."""
 
-    path_options = ("path", "files", "join", "labels", "masks", "boxes")
+    path_options = ("path", "files", "join", "labels", "masks", "boxes", "lists")
 
     path: Annotated[
         Paths,
@@ -87,6 +87,10 @@ class Load(Stage, frozen=True, kw_only=True):
         Literal["upright", "stored"],
         about("Images: whether boxes were drawn after or before the EXIF rotation, if no annotated size tells."),
     ] = "upright"
+    lists: Annotated[
+        str | None,
+        about("Images: the folder of `train.txt`, `val.txt` and the like, which name each split's pictures."),
+    ] = None
     max_pixels: Annotated[int, Meta(ge=1), about("Images: refuse an image with more pixels, before it is decoded.")] = (
         500_000_000
     )

@@ -21,6 +21,7 @@ _KEYWORDS = ("null", "none", "true", "false", "yes", "no", "on", "off", "inf", "
 _CURES = {
     "header": "the first line is a row; `names` gives the columns better names",
     "target": "what to predict, since a held-out file lacks it",
+    "missing": "found among numbers: check that they mean a gap",
     "skip_last": "a row of totals",
     "nodata": "the usual mark of a missing pixel, which would swamp the mean and std",
     "frame": "some files hold several frames; `bands` reads a TIFF's pages as bands",

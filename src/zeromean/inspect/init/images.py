@@ -93,7 +93,9 @@ def survey(source: Source, context: Context, draft: Draft) -> None:
         rows[split] += seen[names[0]].sizes.total()
         for name in names:
             images[name].add(seen[name])
-    if any(draft.take(fault.cure) for _, fault in scan.job.faults) or _set_nodata(images[names[0]], draft):
+    if any(map(draft.take, [source.cure, *(fault.cure for _, fault in scan.job.faults)])) or _set_nodata(
+        images[names[0]], draft
+    ):
         return
     draft.facts.append(
         f"{counted(rows.total(), 'image')}: " + ", ".join(f"{count:,} in {split}" for split, count in rows.items())

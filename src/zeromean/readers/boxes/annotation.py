@@ -1,5 +1,6 @@
 """What the three formats have in common: the boxes of one picture, and the annotations of one path."""
 
+import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
@@ -35,6 +36,8 @@ class Boxes(NamedTuple):
     stated_size: tuple[int, int] | None = None
     #: Whether the corners are shares of the width and the height, and not pixels.
     in_shares: bool = False
+    #: The annotation's file, for messages. A caller's boxes have none.
+    file: str = ""
 
     @property
     def digest(self) -> str:
@@ -59,9 +62,13 @@ class Boxes(NamedTuple):
                 self.corners, extent, Warp.whole(size, turn=orientation if is_stored else 1)
             )
         if not has_area.all():
-            fact = f"has a box with no area within it, number {has_area.argmin() + 1} of {has_area.size}."
-            raise BadInput(fact, "Mend or remove that box.")
+            raise self._no_area(int(has_area.argmin()))
         return corners, *self.details
+
+    def _no_area(self, box: int) -> BadInput:
+        which = f"number {box + 1} of {len(self.corners)}" + (f" in {self.file}" if self.file else "")
+        span = "from ({:g}, {:g}) to ({:g}, {:g})".format(*self.corners[box]) + " in shares" * self.in_shares
+        return BadInput(f"has a box with no area within it: {which}, {span}.", "Mend or remove that box.")
 
 
 def given_boxes(columns: Schema, row: Mapping[str, Any]) -> dict[str, Boxes]:
@@ -132,12 +139,13 @@ class AnnotationFiles(NamedTuple):
         return 0
 
     def read_each(self, names: Sequence[str]) -> Iterator[Boxes | BadInput]:
+        folder = os.path.basename(self.tree.root)  # a longer path would tie the manifest to where the files lie
         contents = self.tree.read_each([name for name in names if name])
         for name in names:
             content = next(contents) if name else None
             try:
                 if isinstance(content, BadInput):
                     raise content
-                yield self.parse(content)
+                yield self.parse(content)._replace(file=f"{folder}/{name}")
             except BadInput as error:
                 yield BadInput(f"has its boxes in {name!r}, which {error.fact}", error.remedy)

@@ -70,6 +70,8 @@ class CocoBoxes(NamedTuple):
     boxes: Array
     #: For each category of the file, the number of its class.
     classes: Array
+    #: The file's name, for messages.
+    file: str
 
     def only(self, names: Sequence[str]) -> "CocoBoxes":
         pictures, parts, count = {}, [self.boxes[:0]], 0
@@ -78,7 +80,7 @@ class CocoBoxes(NamedTuple):
             pictures[name] = _Picture(size, count, count + stop - start)
             parts.append(self.boxes[start:stop])
             count += stop - start
-        return CocoBoxes(pictures, np.concatenate(parts), self.classes)
+        return CocoBoxes(pictures, np.concatenate(parts), self.classes, self.file)
 
     def size(self, name: str) -> int:
         return 0
@@ -92,7 +94,7 @@ class CocoBoxes(NamedTuple):
                 continue
             starts, sides = np.hsplit(boxes[:, _BBOX], 2)
             details = self.classes[boxes[:, _CLASS].astype(np.intp)], boxes[:, _CROWD].astype(np.uint8)
-            yield Boxes(np.hstack([starts, starts + sides]), details, size)
+            yield Boxes(np.hstack([starts, starts + sides]), details, size, file=self.file)
 
 
 class Coco:
@@ -113,7 +115,7 @@ class Coco:
         except (msgspec.DecodeError, UnicodeDecodeError):
             remedy = "See that it is whole, in UTF-8, and has no NaN."
             raise ZeromeanError("is no valid JSON.", remedy, place=shown) from None
-        images = document.images
+        images, self._name = document.images, shown.replace("\\", "/").rpartition("/")[2]
         del document
         self._boxes = boxes[np.argsort(boxes[:, _PICTURE], kind="stable")]
         edges = np.searchsorted(self._boxes[:, _PICTURE], np.arange(len(images) + 1)).tolist()
@@ -131,7 +133,8 @@ class Coco:
 
     def file_set(self, classes: tuple[str, ...]) -> CocoBoxes:
         numbers = {name: number for number, name in enumerate(classes)}
-        return CocoBoxes(self._pictures, self._boxes, np.array([numbers[name] for name in self.classes], np.int64))
+        by_category = np.array([numbers[name] for name in self.classes], np.int64)
+        return CocoBoxes(self._pictures, self._boxes, by_category, self._name)
 
     def only_annotations(self, names: Sequence[str]) -> list[str]:
         return list(names)

@@ -29,7 +29,7 @@ def add_boxes(load: Load, found: Runs, context: Context) -> None:
 
     shown = {path: storage.shown(storage.resolve(context.base, path)) for path in runs_of}
     for path, runs in runs_of.items():
-        _pair(qualified_ids(load, runs), runs, annotations[path], classes, shown[path])
+        _pair(load, runs, annotations[path], classes, shown[path])
     _share_out([run for runs in runs_of.values() for run in runs])
     for path, runs in runs_of.items():
         if annotations[path].lists_all_pictures:
@@ -72,9 +72,9 @@ def _check_columns(found: Runs, context: Context) -> None:
         raise OptionError(f"these boxes have no {listed(missing)}.", "Give them in the format that the fit had.")
 
 
-def _pair(ids: list[str], runs: list[Run], annotations: Annotations, classes: tuple[str, ...], shown: str) -> None:
-    """Adds the file column. An annotation that finds no picture becomes a fault."""
-    names = list(annotations.names)
+def _pair(load: Load, runs: list[Run], annotations: Annotations, classes: tuple[str, ...], shown: str) -> None:
+    """Adds the file column. An annotation that finds no picture becomes a fault, unless `lists` take only some."""
+    ids, names = qualified_ids(load, runs), list(annotations.names)
     places = partners(ids, names)
     paired = set(places) - {None}
     if not paired:
@@ -85,7 +85,7 @@ def _pair(ids: list[str], runs: list[Run], annotations: Annotations, classes: tu
         run.files["boxes"] = files, Names.of(islice(cells, len(run.ids)))
     unpaired = annotations.only_annotations([name for place, name in enumerate(names) if place not in paired])
     fact, remedy = f"is annotated in {shown}, but there is no such picture.", "Add it, or remove its annotation."
-    for name in unpaired:
+    for name in () if load.lists else unpaired:
         picture = name if annotations.lists_all_pictures else f"{name.rpartition('.')[0]}.*"
         runs[0].faults.append(Fault(plain(picture), None, fact, remedy))
     runs[0].faults += annotations.faults

@@ -63,6 +63,7 @@ def from_table(load: Load, found: Runs, context: Context) -> None:
         others = {name: free_name(name, taken) for name in table.schema if name not in (key, column)}
         for old, new in others.items():
             _add_column(found, new, table.schema[old], table.types[old])
+        found.infinite += table.infinite_columns(others | ({column: "label"} if column else {}))
         cells = {new: table.rows.columns[old] for old, new in others.items()}
         table_labels = _labels_in(table.rows.columns[column]) if column in table.schema else []
         known += table_labels

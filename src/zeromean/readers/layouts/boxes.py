@@ -8,7 +8,7 @@ from itertools import chain
 from zeromean.core.errors import BadInput, listed
 from zeromean.core.source import Context
 from zeromean.readers.boxes.formats import files_by_format
-from zeromean.readers.layouts import Reading, choose
+from zeromean.readers.layouts import Reading
 from zeromean.readers.layouts.classes import options_with
 from zeromean.readers.layouts.pictures import Companions, Pictures, companions_in
 from zeromean.readers.layouts.words import split_of_path
@@ -19,6 +19,18 @@ from zeromean.routing.load import Load
 
 def find_boxes(load: Load, listings: list[Listing], context: Context) -> Reading | None:
     """None if no file holds boxes for the pictures."""
+    if not (files := annotations_in(listings)):
+        return None
+    pictures = Pictures(listings, context.one_split)
+    if (readings := box_readings(files, pictures)) is None:
+        return None
+    candidates, fallbacks = readings
+    fallbacks.append(Reading("the pictures with no boxes", options_with("{label}/*", pictures.groups, load)))
+    return pictures.choose("holds annotations, but not just one set for all pictures.", candidates, fallbacks)
+
+
+def annotations_in(listings: list[Listing]) -> dict[str, Companions]:
+    """By format."""
     files = defaultdict[str, dict[str, str | None]](dict)
     for listing in listings:
         for format, names in files_by_format(listing, listing.ignored).items():
@@ -27,13 +39,16 @@ def find_boxes(load: Load, listings: list[Listing], context: Context) -> Reading
                 files[format] |= {listing.path_of(name): listing.split or split_of_path(name) for name in names}
             elif format == "VOC" or _has_yolo_boxes(listing, names):
                 files[format] |= companions_in(listing, names)
-    if not any(files.values()):
+    return {format: paths for format, paths in files.items() if paths}
+
+
+def box_readings(files: dict[str, Companions], pictures: Pictures) -> tuple[list[Reading], list[Reading]] | None:
+    """The candidates and the fallbacks, or None if the files are for other pictures."""
+    all_files = list(chain(*files.values()))
+    pairs_of = {format: pictures.pair(files[format]) for format in ("VOC", "YOLO") if format in files}
+    if "COCO" not in files and not any(pairs_of.values()):
         return None
-    pictures, all_files = Pictures(listings, context.one_split), list(chain(*files.values()))
-    pairs_of = {format: pictures.pair(files[format]) for format in ("VOC", "YOLO")}
-    if not files["COCO"] and not any(pairs_of.values()):
-        return None
-    candidates, fallbacks = list(_coco_readings(files["COCO"], pictures)), list[Reading]()
+    candidates, fallbacks = list(_coco_readings(files.get("COCO", {}), pictures)), list[Reading]()
     for format, pairs in pairs_of.items():
         path, images = pictures.narrowed(pairs)
         globs = pictures.globs_of(pairs, files[format], all_files)
@@ -44,8 +59,7 @@ def find_boxes(load: Load, listings: list[Listing], context: Context) -> Reading
         reading = Reading(gives, path | {"boxes": pictures.one_or_each(globs)}, pictures.other_than(images))
         # YOLO gives a picture with no objects no file. VOC gives it one.
         (fallbacks if bare and format == "VOC" else candidates).append(reading)
-    fallbacks.append(Reading("the pictures with no boxes", options_with("{label}/*", pictures.groups, load)))
-    return choose(pictures.place, "holds annotations, but not just one set for all pictures.", candidates, fallbacks)
+    return candidates, fallbacks
 
 
 def _has_coco_boxes(listing: Listing, name: str) -> bool:

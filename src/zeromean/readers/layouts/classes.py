@@ -10,6 +10,7 @@ from typing import NamedTuple
 from zeromean.core.errors import listed
 from zeromean.readers.layouts import Options, Reading, question
 from zeromean.readers.layouts.globs import glob_of
+from zeromean.readers.layouts.lists import keeping_lists
 from zeromean.readers.layouts.splits import find_splits
 from zeromean.readers.layouts.words import is_no_class, split_in
 from zeromean.readers.listing import Listing, is_archive
@@ -26,9 +27,16 @@ class Group(NamedTuple):
     #: The parts of their folder's path, and the levels of those that may be the class.
     path: Sequence[str] = ()
     levels: Sequence[int] = ()
+    #: Whether a list gave their split, so that no path can tell it.
+    is_listed: bool = False
 
     def folder_at(self, depth: int) -> str | None:
         return self.path[self.levels[depth]] if depth < len(self.levels) else None
+
+    @property
+    def path_key(self) -> str:
+        """The key in `path` that takes them."""
+        return "train" if self.is_listed else self.split
 
     @property
     def label(self) -> str | None:
@@ -57,7 +65,7 @@ def _groups(listing: Listing, one_split: bool, may_leave_out: bool) -> Iterator[
         levels = [level for level in levels if not _is_packaging(path, level)]
         if splits.by_name:
             runs = names.runs(splits.by_name.__getitem__)
-            yield from (Group(listing, split, run, path, levels) for split, run in runs)
+            yield from (Group(listing, split, run, path, levels, splits.are_listed) for split, run in runs)
         else:
             yield Group(listing, splits.by_folder.get(folder, listing.split or "train"), names, path, levels)
 
@@ -114,7 +122,7 @@ def check_classes(groups: list[Group], load: Load, must_be_labelled: bool) -> No
     classes, unlabelled = reading(f"the classes {listed(train, 4)}", "{label}/*"), reading("no classes", "**/{name}")
     nested = [label for label in train if len(train[label]) > 1][:50]
     holders = [label for label in train if is_no_class(label) and label.lower() not in ("unknown", "train")]
-    strangers = [split for split, labels in by_split.items() if train.keys().isdisjoint(labels)]
+    strangers = [split for split in by_split if train.keys().isdisjoint(by_split[split]) and not groups[0].is_listed]
     loose = [name for group in groups if group.split == "train" and not group.label for name in group.names]
     if any(len(train[one] & train[other]) > 1 for one, other in combinations(nested, 2)):
         fact = f"{listed(nested, 4)} hold folders of the same names."
@@ -134,18 +142,22 @@ def check_classes(groups: list[Group], load: Load, must_be_labelled: bool) -> No
         readings = [classes._replace(left_out=loose), unlabelled]
     else:
         return
-    raise question(groups[0].listing.shown, fact, readings)
+    by_key = defaultdict[str, list[str]](list)
+    for group in groups:
+        by_key[group.path_key] += group.names
+    raise question(groups[0].listing.shown, fact, keeping_lists(readings, groups[0].listing, by_key))
 
 
 def options_with(pattern: str, groups: list[Group], load: Load) -> Options:
-    """A `path` with this pattern at the level of each split's classes, and the masks and boxes that were found."""
+    """A `path` with this pattern at the level of each split's classes, and the masks, boxes and lists of `load`."""
     paths = {}
-    for split in dict.fromkeys(group.split for group in groups):
-        members = [group for group in groups if group.split == split]
+    for split in dict.fromkeys(group.path_key for group in groups):
+        members = [group for group in groups if group.path_key == split]
         labelled = [group for group in members if group.label]
         above = glob_of(["/".join(group.path[: group.class_level]) for group in labelled or members])
         paths[split] = "/".join(filter(None, [members[0].listing.start, above, pattern if labelled else "**/{name}"]))
     options = {"path": paths["train"] if list(paths) == ["train"] else paths, "masks": load.masks, "boxes": load.boxes}
+    options["lists"] = load.lists
     return {option: value for option, value in options.items() if value}
 
 

@@ -6,13 +6,14 @@ A few pictures of each suspect role are looked at. Each role that looks like a m
 import re
 from collections.abc import Iterator, Sequence
 from functools import cache
-from itertools import compress, filterfalse, product
+from itertools import chain, compress, filterfalse, product
 
 from zeromean.core.errors import listed
 from zeromean.core.source import Context
 from zeromean.core.wording import counted
 from zeromean.readers.images.pairing import parts_of
-from zeromean.readers.layouts import Options, Reading, appearance, choose
+from zeromean.readers.layouts import Options, Reading, appearance
+from zeromean.readers.layouts.boxes import annotations_in, box_readings
 from zeromean.readers.layouts.globs import pattern_of
 from zeromean.readers.layouts.pictures import Companions, Pictures, companions_in, skipping
 from zeromean.readers.layouts.roles import marks_of, probe
@@ -42,12 +43,18 @@ def find_masks(load: Load, listings: list[Listing], context: Context) -> Reading
         fallbacks += _readings(firsts, {}, second_files)
         for mark in filter(speaks_of_masks, seconds):
             fallbacks += _readings(firsts, files[mark], [])
-    fallbacks += _readings(firsts, {}, [])
+    without_masks = list(_readings(firsts, {}, []))
     if not (candidates and any(map(speaks_of_masks, masks))):
-        fallbacks.append(_each_a_row(listings))
+        without_masks.append(_each_a_row(listings))
     examples = listed(dict.fromkeys(samples[mark][0] for mark in masks or seconds), 2)
     doubt = "look like masks, but no reading takes all files" if masks else "may be parts of their namesakes"
-    return choose(pictures.place, f"pictures such as {examples} {doubt}.", candidates, fallbacks)
+    fact = f"pictures such as {examples} {doubt}."
+    return pictures.choose(fact, candidates, chain(fallbacks, _with_boxes(listings, firsts), without_masks))
+
+
+def _with_boxes(listings: list[Listing], pictures: Pictures) -> Iterator[Reading]:
+    """A path that leaves out the masks leaves out the annotations beside them too, so these readings name them."""
+    yield from chain(*box_readings(annotations_in(listings), pictures) or ())
 
 
 def _judged(samples: dict[str, list[str]], listing: Listing, context: Context) -> tuple[list[str], list[str]]:
@@ -115,7 +122,7 @@ def _readings(pictures: Pictures, masks: Companions, seconds: Sequence[Companion
 def _as_patterns(pictures: Pictures, pairs: list[dict[str, str]]) -> Options | None:
     """`path` as a pattern, and `files` that name the other pictures of a row by its fields."""
     paths, files = {}, {f"image{number}": dict[str, str]() for number in range(2, len(pairs) + 2)}
-    for split, members in pictures.by_split.items():
+    for split, members in pictures.by_key.items():
         paired = [image for image in members if all(image in found for found in pairs)]
         if not paired:
             return None
@@ -124,8 +131,8 @@ def _as_patterns(pictures: Pictures, pairs: list[dict[str, str]]) -> Options | N
             patterns[split], other_fields = pattern_of([found[image] for image in paired])
             if other_fields != fields or None in fields:
                 return None
-    options = {column: pictures.one_or_each(patterns) for column, patterns in files.items()}
-    return {"path": paths["train"] if pictures.is_undivided else paths, "files": options}
+    options = {column: each if len(set(each.values())) > 1 else min(each.values()) for column, each in files.items()}
+    return {"path": pictures.as_path(paths), "files": options}
 
 
 def _each_a_row(listings: list[Listing]) -> Reading:

@@ -2,14 +2,16 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 from posixpath import dirname
 
 from zeromean.readers.images.pairing import partners
-from zeromean.readers.layouts import Options
+from zeromean.readers.layouts import Options, Reading, choose
 from zeromean.readers.layouts.classes import arrange
 from zeromean.readers.layouts.globs import exact_glob
+from zeromean.readers.layouts.lists import keeping_lists
 from zeromean.readers.layouts.splits import UNPLACED
 from zeromean.readers.layouts.words import split_of_path
 from zeromean.readers.listing import Listing
@@ -23,7 +25,7 @@ class Pictures:
     """Every file goes by its path as a pipeline would give it. Those in `without`, such as masks, are in no split."""
 
     def __init__(self, listings: list[Listing], one_split: bool, without: Collection[str] = ()) -> None:
-        self.place = listings[0].shown
+        self._listing = listings[0]
         self.all = [listing.path_of(name) for listing in listings for name in listing.names]
         kept = [
             Names.of(name for name in listing.names if listing.path_of(name) not in without) for listing in listings
@@ -37,6 +39,19 @@ class Pictures:
         #: Those that stand beside the splits' folders.
         self.unplaced = self.by_split.pop(UNPLACED, [])
         self.is_undivided = list(self.by_split) == ["train"] and listings[0].split is None
+        #: By their key in `path`. The splits of lists share one path.
+        self.by_key = self.by_split
+        if any(group.is_listed for group in groups):
+            self.by_key = {"train": list(chain(*self.by_split.values()))}
+
+    def choose(self, fact: str, candidates: Sequence[Reading], fallbacks: Iterable[Reading]) -> Reading:
+        """Applies the rule to readings that keep the split lists."""
+        candidates = list(keeping_lists(candidates, self._listing, self.by_key))
+        return choose(self._listing.shown, fact, candidates, keeping_lists(fallbacks, self._listing, self.by_key))
+
+    def as_path(self, globs: dict[str, str]) -> str | dict[str, str]:
+        """The value of `path`, from a glob for each key."""
+        return globs["train"] if list(globs) == ["train"] and self._listing.split is None else globs
 
     def classes(self, splits: Collection[str]) -> set[str | None]:
         """The class folders of these splits, if there are several."""
@@ -81,18 +96,18 @@ class Pictures:
         Where some pictures of a split are paired, the folders with no such picture are left out too, if possible.
         """
         globs, images, folders = {}, set[str](), set(map(dirname, paired))
-        for split, paths in self.by_split.items():
-            group = next(group for group in self.groups if group.split == split)
+        for split, paths in self.by_key.items():
+            group = next(group for group in self.groups if group.path_key == split)
             above_classes = "/".join([group.listing.start, *group.path[: group.class_level]])
             chosen = [path for path in paths if dirname(path) in folders]
             glob = exact_glob(chosen, self.all, above_classes) if chosen else None
-            globs[split] = glob or exact_glob(paths, self.all, above_classes)
+            globs[split] = glob or exact_glob(paths, self.all, above_classes) or ""
             images.update(chosen if glob else paths)
         if images.union(masks).issuperset(self.all):  # `load` leaves out the masks by itself
             return {}, images
-        if not globs or None in globs.values():
+        if not globs or not all(globs.values()):
             return None, images
-        return {"path": globs["train"] if self.is_undivided else globs}, images
+        return {"path": self.as_path(globs)}, images
 
     def other_than(self, used: Collection[str | None]) -> list[str]:
         return [path for path in self.all if path not in used]

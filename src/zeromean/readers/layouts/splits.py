@@ -10,10 +10,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from zeromean.core.errors import listed
-from zeromean.readers.images.pairing import partners
 from zeromean.readers.layouts import Reading, question
 from zeromean.readers.layouts.globs import glob_of
-from zeromean.readers.layouts.words import HOLDERS, SPLITS, besides_split, is_no_class, split_in
+from zeromean.readers.layouts.lists import lists_among, pictures_by_split, split_of_each
+from zeromean.readers.layouts.words import HOLDERS, besides_split, is_no_class, split_in
 from zeromean.readers.listing import Listing, is_archive
 
 #: In place of a split, for a folder beside the splits that is none of them.
@@ -28,6 +28,8 @@ class Splits(NamedTuple):
     levels: Mapping[str, int] = {}
     #: The split of every file, where those of one folder differ.
     by_name: Mapping[str, str] = {}
+    #: Whether those come from lists.
+    are_listed: bool = False
 
 
 def find_splits(listing: Listing, one_split: bool, may_leave_out: bool) -> Splits:
@@ -53,7 +55,7 @@ def find_splits(listing: Listing, one_split: bool, may_leave_out: bool) -> Split
         splits_of_files(sorted(set(archives.values())), listing.start)  # asks if only some archives name a split
     if listing.kind == "table" or (listing.kind == "image" and all(map(split_in, listing.names))):
         return Splits(by_name=splits_of_files(listing.names, listing.start))
-    return Splits(by_name=_splits_by_lists(listing) if listing.kind == "image" else {})
+    return Splits(by_name=_splits_by_lists(listing, may_leave_out) if listing.kind == "image" else {}, are_listed=True)
 
 
 def _archive_of(folder: str) -> str:
@@ -178,28 +180,19 @@ def _readings(splits: Mapping[str, str | None], start: str) -> Iterator[Reading]
         yield Reading("all the rest in train", {"path": {"train": start} | paths})
 
 
-def _splits_by_lists(listing: Listing) -> dict[str, str]:
-    """By files such as ImageSets/Main/val.txt, whose lines name the pictures."""
-    lists_by_folder = defaultdict[str, dict[str, str]](dict)
-    for name in listing.ignored:
-        folder, _, base = name.lower().rpartition("/")
-        if base.endswith(".txt") and base[:-4] in (*SPLITS, "trainval"):
-            lists_by_folder[folder].setdefault(SPLITS.get(base[:-4], "train"), name)
-    holding_out = []
-    for lists in lists_by_folder.values():
-        pictures = {split: _pictures_in(name, listing) for split, name in lists.items()}
+def _splits_by_lists(listing: Listing, may_leave_out: bool) -> dict[str, str]:
+    """By the lists that name each picture once. With `may_leave_out`, other lists are not asked about yet."""
+    readings = []
+    for folder, lists in lists_among(listing, listing.ignored).items():
+        names = list(listing.names)
+        pictures = pictures_by_split(lists, names)
         splits = {picture: split for split in pictures for picture in pictures[split]}
-        if len(splits) == len(listing.names) == sum(map(len, pictures.values())):
+        if len(splits) == len(names) == sum(map(len, pictures.values())):
             return splits
-        holding_out += [lists[split] for split in pictures if split != "train" and pictures[split]]
-    if holding_out:
-        fact = f"{holding_out[0]!r} lists pictures to hold out, but the lists do not name each picture once."
-        raise question(listing.shown, fact, [Reading("all pictures in train", {"path": {"train": listing.start}})])
+        if any(pictures[split] for split in pictures if split != "train"):
+            unlisted = sorted(set(names).difference(split_of_each(lists, names)))
+            readings.append(Reading(f"the splits that {folder!r} lists", {"lists": folder}, unlisted))
+    if readings and not may_leave_out:
+        fact = "has lists of pictures to hold out, but they do not name each picture once."
+        raise question(listing.shown, fact, sorted(readings, key=lambda reading: len(reading.left_out)))
     return {}
-
-
-def _pictures_in(list_file: str, listing: Listing) -> list[str]:
-    lines = listing.read(list_file).decode("utf-8-sig", "replace").splitlines()
-    names = list(listing.names)
-    places = partners(names, (line.split()[0] for line in lines if line.strip()))
-    return [name for name, place in zip(names, places, strict=True) if place is not None]

@@ -15,7 +15,7 @@ from msgspec import structs
 from zeromean.core import arrow
 from zeromean.core.errors import ZeromeanError, listed
 from zeromean.core.source import Context, Findings
-from zeromean.readers.layouts import Options, Reading, choose
+from zeromean.readers.layouts import Options, Reading
 from zeromean.readers.layouts.classes import options_with
 from zeromean.readers.layouts.kinds import is_sample_submission
 from zeromean.readers.layouts.pictures import Pictures, skipping
@@ -52,7 +52,7 @@ def find_tables(load: Load, listings: list[Listing], context: Context) -> Readin
     files = [(listing, name) for listing in listings for name in _possible_tables(listing)]
     if not files:
         return None
-    pictures, tables = Pictures(listings, one_split=False), list[_Table]()
+    pictures, tables = Pictures(listings, context.one_split), list[_Table]()
     # Beside pictures that are a whole set as they are, other tables are only listed as ignored.
     is_whole = len(pictures.by_split) > 1 or load.masks or load.boxes or pictures.classes(pictures.by_split)
     for listing, name in files:
@@ -72,7 +72,7 @@ def find_tables(load: Load, listings: list[Listing], context: Context) -> Readin
         Reading(f"the table {name!r}", {"path": listing.path_of(name)}) for listing, name in files if is_table(name)
     ]
     fact = "holds pictures, and a table that does not name them."
-    return choose(pictures.place, fact, [], [*others, alone]) if others and not is_whole else None
+    return pictures.choose(fact, [], [*others, alone]) if others and not is_whole else None
 
 
 def _possible_tables(listing: Listing) -> list[str]:
@@ -163,7 +163,7 @@ def _chosen(tables: list[_Table], pictures: Pictures, alone: Reading) -> Reading
     else:
         fact = f"only some pictures are named in {listed(table.path for table in tables)}."
         candidates = list(_as_labels(tables, label, pictures))
-    return choose(pictures.place, fact, candidates, [*rows, *singly, alone])
+    return pictures.choose(fact, candidates, [*rows, *singly, alone])
 
 
 def _agrees(table: _Table, column: str, pictures: Pictures) -> bool:
