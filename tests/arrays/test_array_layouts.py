@@ -133,7 +133,11 @@ def test_a_bad_sample_is_a_bad_file(project):
     [
         ({"a/1.npy": (6, 7), "b/1.npy": (6, 7)}, {}, "could be one sample or many"),
         ({"a/1.npy": (6, 2), "b/1.npy": (7, 2)}, {"layout": "tc"}, "in/a/1.npy is 6, but in/b/1.npy is 7"),
-        ({"train.npy": (6, 2), "test.npy": (6, 1)}, {}, "its rows are (1,), but those of train.npy are (2,)"),
+        (
+            {"train.npy": (6, 2), "test.npy": (6, 1)},
+            {},
+            "its rows have the shape (1,), but those of train.npy have (2,)",
+        ),
         ({"a.npy": (6, 2)}, {"layout": "ntc"}, "`layout: ntc` fits no array: a.npy is (6, 2)"),
         ({"a.npy": (6, 2)}, {"layout": "cn"}, "the rows come first"),
         ({"a.npy": (6, 2)}, {"layout": "nx"}, "`layout` cannot be 'nx'"),

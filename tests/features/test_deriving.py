@@ -153,7 +153,7 @@ def test_the_format_comes_from_train_and_is_saved(project):
     for when in ("4/3/2024", "2024-03-04", date(2024, 3, 4), datetime(2024, 3, 4, 5)):
         assert transform.apply({"when": when, "x": 1})["when_month"] == 3
     assert transform.apply({"when": None, "x": 1})["when_month"] is None
-    with pytest.raises(ZeromeanError, match="'03/14/2024', which is no real date in the format '%d/%m/%Y'"):
+    with pytest.raises(ZeromeanError, match="'03/14/2024', which is not a real date in the format '%d/%m/%Y'"):
         transform.apply({"when": "03/14/2024", "x": 1})
     with pytest.raises(ZeromeanError, match="train's times name none"):
         transform.apply({"when": "2024-03-04T05:00Z", "x": 1})

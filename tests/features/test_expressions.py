@@ -147,7 +147,7 @@ def test_operators_bind_as_in_python():
         ("image", "whole image"),
         ("x - mean(x)", "fit-stats"),
         ("vector + 1", "several values"),
-        ("class < '01/02/2024'", "no clear date"),
+        ("class < '01/02/2024'", "not a clear date"),
         ("class < class", "timestamp"),
         ("timestamp(class, '%q')", "cannot hold '%q'"),
         ("1e999", "too large"),

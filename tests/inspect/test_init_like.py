@@ -42,7 +42,7 @@ def test_the_numbers_beside_the_pictures_are_still_fitted(project):
         (CLIP | {"size": {"shortest_edge": 8, "longest_edge": 9}}, "longest_edge"),
         (CLIP | {"resample": 5}, "`resample: 5`"),
         (CLIP | {"image_std": [1, 0, 1]}, "image_std"),
-        ([], "is no config of an image processor"),
+        ([], "is not a config of an image processor"),
     ],
 )
 def test_what_cannot_be_equalled_is_refused_by_name(project, config, fact):

@@ -105,7 +105,9 @@ def test_scaled_values_stay_float32_and_a_vector_gives_its_entries(project):
         (readings([1, 2]), [], {"by": "staton"}, "Did you mean 'station'"),
         (readings([1, 2]), ["encode"], {"by": "station"}, "name it under `except`"),
         (readings([1, 2]), [], {"columns": ["station"]}, "holds no numbers"),
-        ("day,x\n9/1/2024,1\n10/1/2024,2\n", [], {"order": "day"}, "not an ISO 8601 date"),
+        ("day,x\n9/1/2024,1\n10/1/2024,2\n", [], {"order": "day"}, "none shows the order of day, month"),
+        ("day,x\n1 Jan 68,1\n1 Jan 69,2\n", [], {"order": "day"}, "either century"),
+        ("day,x\n2024-01-01,1\nsoon,2\n", [], {"order": "day"}, "'day' holds 'soon'"),
         ("day,x\n1,1\n,2\n", [], {"order": "day"}, "'day' is missing in some rows"),
         (series(range(40)), ["shuffle"], {}, "is shuffled"),
         (series(range(40)), [{"split": {"train": 0.5, "test": 0.5}}], {}, "split at random"),
@@ -115,6 +117,28 @@ def test_an_order_that_is_not_known_is_refused(project, content, stages, options
     project.add("in.csv", content)
     with pytest.raises(ZeromeanError, match=message):
         Dataset(project.build("in.csv", *stages).out).windows(1, **options)
+
+
+@pytest.mark.parametrize(
+    "earliest_first",
+    [
+        ["2010-1-1 9:00", "2010-1-1 10:00", "2010-9-1 0:00", "2010-10-1 0:00"],
+        ["Dec 31 1999", "Jan 1 2000", "Feb 1 2000", "Apr 1 2000"],
+        ["2/1/2024", "1/2/2024", "13/2/2024", "1/3/2024"],  # one date, in one part, shows that the day is first
+        ["2024-10-27T02:30+02:00", "2024-10-27T02:00+01:00", "2024-10-27T02:30+01:00", "2024-10-27T02:00Z"],
+    ],
+)
+def test_order_reads_dates_as_people_write_them(project, earliest_first):
+    project.add("in.csv", "day,x\n" + "".join(f"{earliest_first[x]},{x}\n" for x in (3, 1, 0, 2)))
+    [window] = Dataset(project.build("in.csv", shard_size=1).out).windows(4, horizon=0, order="day")
+    assert window["past"].tolist() == [[0], [1], [2], [3]]
+
+
+def test_order_reads_dates_in_the_format_that_split_was_given(project):
+    project.add("in.csv", "day,x\n1/2/2024,1\n2/1/2024,0\n1/3/2024,2\n")
+    split = {"order": "day", "format": "%d/%m/%Y", "from": {"test": "2024-03-01"}}
+    [window] = Dataset(project.build("in.csv", {"split": split}).out).windows(1, order="day")
+    assert (window["past"].tolist(), window["future"].tolist()) == ([[0]], [[1]])
 
 
 def test_a_series_that_is_only_a_target_is_told_how_to_be_scaled(project):

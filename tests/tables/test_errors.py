@@ -109,7 +109,7 @@ def test_a_bad_row_anywhere(refusal, small_blocks, kind, before, after):
         (
             {"in.json": '[{"x": 1}]'},
             {},
-            "in.json:1: is not a JSON object (it is no object).\n"
+            "in.json:1: is not a JSON object (it is another kind of value).\n"
             "  Write an array of objects as JSON Lines, one object a line: `jq -c '.[]'` does.",
         ),
     ],

@@ -1,4 +1,4 @@
-"""Dates as people write them: telling their format, reading them, and taking them apart."""
+"""Dates as people write them: inferring their format, parsing them, and extracting their parts."""
 
 from zeromean.dates.formats import FIRST_YEAR, check_format
 from zeromean.dates.inference import DateEvidence

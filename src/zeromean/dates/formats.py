@@ -11,7 +11,7 @@ from typing import TypeAlias
 #: Where each directive's field lies in a shape, in bytes.
 Layout: TypeAlias = dict[str, slice]
 
-#: A year of two digits is one of the hundred from this one, as POSIX has it.
+#: The earliest year that two digits stand for, as in POSIX: 69 is 1969, and 68 is 2068.
 FIRST_YEAR = 1969
 MONTHS = (b"jan", b"feb", b"mar", b"apr", b"may", b"jun", b"jul", b"aug", b"sep", b"oct", b"nov", b"dec")
 _MONTH_NAME = (
@@ -46,14 +46,14 @@ _CLOCK = (
     f"(?:{_SPACE}?{_DIRECTIVES['p']})?(?: ?{_DIRECTIVES['z']})?)?"
 )
 
-#: The formats that can be read in only one way.
+#: The unambiguous formats, which are read without being named.
 PLAIN = (
     *("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%Y%m%d", "%Y-%m", "%Y/%m", "%Y-%b-%d", "%Y年%m月%d日"),
     *("%d %b %Y", "%d. %b %Y", "%d-%b-%Y", "%d/%b/%Y", "%d%b%Y", "%b %d %Y", "%b-%d-%Y", "%b %Y", "%b-%Y"),
     "%b %d %H:%M:%S %z %Y",
     "%b %d %H:%M:%S %Y",
 )
-#: With those that only the values can tell apart, and those whose century is a convention.
+#: All that inference tries: `PLAIN`, those whose order of day and month is ambiguous, and those with two-digit years.
 KNOWN = (
     *PLAIN,
     *(separator.join(order) for separator in "/-." for order in (("%d", "%m", "%Y"), ("%m", "%d", "%Y"))),
@@ -67,13 +67,16 @@ KNOWN = (
 
 
 def check_format(format: str) -> None:
-    """Raises ValueError unless dates can be read with it."""
+    """Raises ValueError if the format is not valid."""
     _pattern(format)
 
 
 @lru_cache(256)
 def _pattern(format: str) -> re.Pattern[bytes]:
-    """A format with no hour may be followed by any usual time of day, and any format may follow a weekday's name."""
+    """The regular expression for the shapes that a format matches.
+
+    Any date may start with a weekday's name. If the format has no time of day, any usual one may follow the date.
+    """
     tokens = re.findall(r"%-?.?|,? +|.", format, re.DOTALL)
     directives = [_directive(token) for token in tokens if token.startswith("%")]
     fields = [directive for directive in directives if directive != "%"]
@@ -109,7 +112,7 @@ def _directive(token: str) -> str:
 
 @lru_cache(4096)
 def layout(format: str, shape: bytes) -> Layout | None:
-    """None if the format does not match the shape.
+    """Where the format's fields lie in the shape, or None if it does not match.
 
     >>> layout("%d/%m/%Y", b"0/00/0000")
     {'d': slice(0, 1, None), 'm': slice(2, 4, None), 'Y': slice(5, 9, None)}

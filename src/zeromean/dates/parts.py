@@ -7,7 +7,7 @@ import numpy as np
 from zeromean.core.batch import Array, Floats
 from zeromean.dates.times import DAY, SECOND
 
-#: How many steps make a full turn. Where that varies, the most, so that no two values share a point.
+#: The length of each part's cycle. Where it varies, the longest, so that no two values get the same angle.
 PERIODS = {
     "quarter": 4,
     "month": 12,
@@ -42,7 +42,7 @@ class Calendar:
         """`year`, or one of `PERIODS`."""
         if name in _SECONDS_IN:
             return np.asarray(self._seconds // _SECONDS_IN[name] % PERIODS[name])
-        # Many rows share few days, so the calendar is consulted once a day.
+        # Many rows share few days, so the part is computed once for each day and then looked up.
         first, last = (int(self._days.min()), int(self._days.max())) if len(self._days) else (0, 0)
         if last - first < len(self._days):
             return np.asarray(_part_of_day(name, np.arange(first, last + 1))[self._days - first])
@@ -68,5 +68,5 @@ def _part_of_day(name: str, days: Array) -> Array:
 def circle(name: str) -> tuple[Floats, Floats]:
     """The sine and the cosine for each value of a cyclic part."""
     angles = 2 * np.pi * np.arange(PERIODS[name] + 1) / PERIODS[name]
-    # Rounded, or noon would have a sine of 1e-16, which `normalize` takes for a spread like any other.
+    # Rounded, or noon would have a sine of 1e-16, which `normalize` could scale up as if it were data.
     return np.sin(angles).round(15) + 0.0, np.cos(angles).round(15) + 0.0

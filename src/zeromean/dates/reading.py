@@ -1,4 +1,4 @@
-"""A column of dates, read with formats that are known."""
+"""Parses a column of dates whose formats are given or unambiguous."""
 
 from collections.abc import Sequence
 
@@ -12,7 +12,7 @@ from zeromean.dates.formats import FIRST_YEAR, PLAIN, layout
 from zeromean.dates.shapes import Group, groups, read_group
 from zeromean.dates.times import NO_OFFSET, Times
 
-NO_DATE = "Correct it, or list it under `missing` in load."
+BAD_DATE_REMEDY = "Correct it, or list it under `missing` in load."
 
 
 def is_typed(cells: Cells) -> bool:
@@ -21,7 +21,7 @@ def is_typed(cells: Cells) -> bool:
 
 
 def as_text(cells: Cells, valid: Flags | None = None) -> Cells:
-    """A date such as 20240131 is loaded as a number, and a long float would be spelled with an exponent."""
+    """The cells as text. Whole floats such as 20240131.0 become integers first, so that they get no exponent."""
     if isinstance(cells, pa.Array) and pa.types.is_floating(cells.type):
         cells, valid = arrow.numbers(cells)
     if isinstance(cells, np.ndarray) and cells.dtype.kind == "f":
@@ -42,10 +42,10 @@ def read_dates(
         formats: As for strftime. Text that matches none may still be in a form that has only one reading, such as
             ISO 8601 or `3 Feb 2024`.
         valid: False where a cell of a NumPy array is missing.
-        first_year: A year of two digits is one of the hundred from this one.
+        first_year: The earliest year that two digits can stand for.
 
     Raises:
-        BadValues: For a cell that is no date.
+        BadValues: For a cell that is not a date.
 
     >>> read_dates(arrow.strings(["2/1/1970 00:01", "1970-01-01T02:00+01:00"]), ["%d/%m/%Y"]).seconds()
     array([86460.,  3600.])
@@ -71,9 +71,9 @@ def _read(group: Group, formats: Sequence[str], first_year: int) -> Times:
         times = read_group(group, fields, first_year)
         if not times.present.all():
             text = group.text(int(times.present.argmin()))
-            raise BadValues(0, f"holds {text!r}, which is no real date in the format {format!r}.", NO_DATE)
+            raise BadValues(0, f"holds {text!r}, which is not a real date in the format {format!r}.", BAD_DATE_REMEDY)
         return times
     text = group.text(0)[:60]
     if formats:
-        raise BadValues(0, f"holds {text!r}, which is not in the format {listed(formats)}.", NO_DATE)
+        raise BadValues(0, f"holds {text!r}, which is not in the format {listed(formats)}.", BAD_DATE_REMEDY)
     raise BadValues(0, f"holds {text!r}, which is not a date with only one reading.", "Give its format.")

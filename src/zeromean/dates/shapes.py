@@ -1,4 +1,4 @@
-"""Reads all the texts of one shape at once, as the columns of a matrix of bytes."""
+"""Parses all the texts of one shape at once, as a matrix of bytes. A text's shape is the text with every digit as 0."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -20,9 +20,9 @@ class Group(NamedTuple):
     """The texts that have one shape."""
 
     shape: bytes
-    #: Which rows they are.
+    #: Their row numbers in the column.
     rows: Array
-    #: (texts, bytes)
+    #: Their bytes, one text a row.
     letters: Array
 
     def text(self, index: int) -> str:
@@ -43,9 +43,11 @@ def groups(cells: Cells) -> Iterator[Group]:
     digits = letters - _ZERO
     shapes = letters - digits * (digits < 10)
 
+    # Usually all texts have one shape, and then nothing needs sorting.
     width = int(offsets[1])
     if width and (np.diff(offsets) == width).all() and np.array_equal(shapes[width:], shapes[:-width]):
-        if (shape := bytes(shapes[:width])).strip():
+        shape = bytes(shapes[:width])
+        if shape.strip():
             yield Group(shape, rows, letters.reshape(-1, width))
         return
     buffers = [None, pa.py_buffer(offsets), pa.py_buffer(shapes)]
@@ -61,7 +63,7 @@ def groups(cells: Cells) -> Iterator[Group]:
 
 
 def read_group(group: Group, layout: Layout, first_year: int = FIRST_YEAR) -> Times:
-    """A text that names no real day or time, such as 30 February, is not `present`."""
+    """Parses the group's texts. One that is not a real day or time, such as 30 February, is not `present`."""
     if "s" in layout:
         seconds = _number(group, layout["s"]).astype(np.int64)
         return Times(seconds * SECOND + _microseconds(group, layout), np.zeros_like(seconds), seconds >= 0)
@@ -73,6 +75,7 @@ def read_group(group: Group, layout: Layout, first_year: int = FIRST_YEAR) -> Ti
 
 
 def _number(group: Group, span: slice | None, default: int = 0) -> Array:
+    """The integer that each text has at `span`, or `default` if the format has no such field."""
     if span is None:
         return np.full(len(group.rows), default, np.int32)
     total: Array = np.zeros(len(group.rows), np.int32 if span.stop - span.start < 10 else np.int64)
@@ -83,6 +86,7 @@ def _number(group: Group, span: slice | None, default: int = 0) -> Array:
 
 
 def _days(group: Group, layout: Layout, first_year: int) -> tuple[Array, Flags]:
+    """Days since 1970, and whether each date exists."""
     year = _number(group, layout.get("Y") or layout["y"])
     if "Y" not in layout:
         year = first_year + (year - first_year) % 100
@@ -117,7 +121,7 @@ def _microseconds(group: Group, layout: Layout) -> Array | int:
 
 
 def _offset(group: Group, layout: Layout) -> tuple[Array, Flags | bool]:
-    """Seconds ahead of UTC."""
+    """Seconds ahead of UTC, and whether each offset is valid."""
     if "z" not in layout:
         return np.full(len(group.rows), NO_OFFSET, np.int32), True
     span = layout["z"]

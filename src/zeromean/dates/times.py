@@ -26,7 +26,7 @@ class Times(NamedTuple):
 
     @classmethod
     def of_timestamps(cls, cells: Cells) -> "Times":
-        """Of an Arrow array of timestamps or dates."""
+        """Converts an Arrow array of timestamps or dates."""
         zone = getattr(cells.type, "tz", None)
         stamps = _microseconds(cells.cast(pa.timestamp("us", zone), safe=False))
         present = arrow.flags(cells.is_valid())
@@ -40,17 +40,18 @@ class Times(NamedTuple):
         flags: Flags = self.present & (self.offset != NO_OFFSET)
         return flags
 
-    def _utc(self) -> Array:
+    def utc(self) -> Array:
+        """Microseconds since 1970 in UTC. A time with no offset is taken to be in UTC."""
         return self.clock - np.where(self.has_offset, self.offset, 0).astype(np.int64) * SECOND
 
     def clock_in(self, zone: str) -> Array:
         """What a clock in `zone` showed. A time with no offset is taken to be in that zone already."""
         has_offset = self.has_offset
-        return np.where(has_offset, _clock_in(zone, self._utc()), self.clock) if has_offset.any() else self.clock
+        return np.where(has_offset, _clock_in(zone, self.utc()), self.clock) if has_offset.any() else self.clock
 
     def seconds(self, zone: str | None = None) -> Floats:
-        """Since 1970 in UTC, with NaN for a gap. A time with no offset is in `zone`, or else in UTC."""
-        utc = self._utc()
+        """Seconds since 1970 in UTC, with NaN for a gap. A time with no offset is in `zone`, or else in UTC."""
+        utc = self.utc()
         if zone is not None:
             naive = arrow.from_numpy(np.where(self.present, self.clock, 0)).view(_NAIVE)
             placed = pc.assume_timezone(naive, zone, ambiguous="earliest", nonexistent="latest")
@@ -67,7 +68,8 @@ def _clock_in(zone: str, utc: Array) -> Array:
 
 
 def zone_of_offset(seconds: int) -> str:
-    """
+    """Writes an offset from UTC as a time zone.
+
     >>> zone_of_offset(-12_600)
     '-03:30'
     """

@@ -53,7 +53,7 @@ def _check_date(date: Node, format: Node | None = None) -> None:
         try:
             read_dates(arrow.strings([date.value]), formats)
         except BadValues:
-            raise ExpressionError(f"{date.source} is no clear date.", "Write it as '2024-01-31'.") from None
+            raise ExpressionError(f"{date.source} is not a clear date.", "Write it as '2024-01-31'.") from None
 
 
 def _check_constant(call: Call, index: int, wanted: Type) -> None:

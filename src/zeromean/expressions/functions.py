@@ -128,7 +128,7 @@ def _part(cells: Cells, separator: str, index: int) -> Cells:
 
 
 def _number(operand: Values) -> Floats:
-    """Text that is no plain number is missing."""
+    """Text that is not a plain number is missing."""
     cells = pc.utf8_trim_whitespace(texts(operand))
     is_number = arrow.flags(pc.match_substring_regex(cells, r"^[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?$"))
     return values.of_arrow(arrow.without(cells, ~is_number).cast(pa.float64()))

@@ -51,7 +51,7 @@ def _parts(setting: str, mistakes: list[Mistake]) -> tuple[str, str, Node]:
     key, _, text = setting.partition("=")
     word, _, option = key.partition(".")
     name = f"--set {key}"
-    # The shell has taken the quotes off `','` or `'***'`, and what is left would be no YAML.
+    # The shell has taken the quotes off `','` or `'***'`, and what is left would not be YAML.
     is_yaml = len(text) > 1 and text[0] in "[{'\""
     return word, option, parse(text, name, mistakes, numbered=False) if is_yaml else Node(text, Place(name))
 

@@ -217,7 +217,8 @@ class ExtendedSource(Source):
         for column in self._file_columns:
             for split in () if isinstance(column.pattern, str) else column.pattern.keys() - self.files.keys():
                 raise OptionError(
-                    f"the patterns of {column.name!r} name {split!r}, which is no split.", suggestion(split, self.files)
+                    f"the patterns of {column.name!r} name {split!r}, which is not a split.",
+                    suggestion(split, self.files),
                 )
 
     def propose(self, findings: Sequence[Findings]) -> Schema:

@@ -19,6 +19,12 @@ def check_series_are_whole(params: ParamsFile, has_order: bool) -> None:
             raise ZeromeanError(fact, "Give `split` an `order` or a `group`, and build again.", place="windows")
 
 
+def date_formats(params: ParamsFile) -> dict[str, str]:
+    """The `format` that `split` was given, by the name of its `order` column."""
+    splits = [stage.options for stage in params.stages if stage.stage == "split"]
+    return {options["order"]: options["format"] for options in splits if options.get("format")}
+
+
 def ordered_history(
     params: ParamsFile, splits: Collection[str], split: str, history: Sequence[str], has_order: bool
 ) -> Sequence[str]:

@@ -1,21 +1,24 @@
 """Sliding windows over the series in a split, for forecasting."""
 
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
+from functools import reduce
 from itertools import pairwise
 from typing import Any, SupportsIndex
 
 import numpy as np
 
-from zeromean.core.batch import Array
-from zeromean.core.errors import ZeromeanError, suggestion
+from zeromean.core import arrow
+from zeromean.core.batch import Array, Cells
+from zeromean.core.errors import BadValues, ZeromeanError, suggestion
 from zeromean.core.schema import Schema
 from zeromean.core.wording import counted
 from zeromean.serve.stored_rows import Columns, StoredRows
 
 #: Values up to this size are held in memory. Past it, a window is read when it is asked for.
 _HELD_BYTES = 256 << 20
+_NO_TIME = np.datetime64("NaT", "us")
 
 
 class Windows:
@@ -33,6 +36,7 @@ class Windows:
         stride: int,
         by: Sequence[str],
         order: Sequence[str],
+        date_formats: Mapping[str, str],
         columns: Sequence[str],
         drop_missing: bool,
     ) -> None:
@@ -59,7 +63,7 @@ class Windows:
         self._past = np.concatenate([indices[name] for name in self.columns])
         self._future = np.concatenate([indices[name] for name in self.targets])
 
-        series, times = self._scan(order)
+        series, times = self._scan(order, date_formats)
         #: The row numbers, sorted by series and then by time.
         self._rows = np.lexsort((*reversed(times), series)) if order else np.argsort(series, kind="stable")
         self._series = series[self._rows]
@@ -95,12 +99,12 @@ class Windows:
     def __iter__(self) -> Iterator[dict[str, Any]]:
         return map(self.__getitem__, range(len(self)))
 
-    def _scan(self, order: Sequence[str]) -> tuple[Array, list[Array]]:
+    def _scan(self, order: Sequence[str], date_formats: Mapping[str, str]) -> tuple[Array, list[Array]]:
         """Reads the splits once, for each row's series and times. Series are numbered as they first appear."""
         total = int(self._split_starts[-1])
         fits_in_memory = total * self._width * self._dtype.itemsize <= _HELD_BYTES
         self._held = np.empty((total, self._width), self._dtype) if fits_in_memory else None
-        series, times = np.zeros(total, np.int32), [list[Array]() for _ in order]
+        series, times = np.zeros(total, np.int32), [list[Cells]() for _ in order]
         numbers: dict[tuple[Any, ...], int] = {}
         for split, offset in zip(self._splits, self._split_starts, strict=False):
             for start, stop in pairwise(split.edges()):
@@ -111,11 +115,11 @@ class Windows:
                     keys = zip(*(_keys(name, block[name]) for name in self._by), strict=True)
                     series[rows] = [numbers.setdefault(key, len(numbers)) for key in keys]
                 for name, parts in zip(order, times, strict=True):
-                    parts.append(_times(name, block[name]))
+                    parts.append(_order_cells(name, block[name]))
                 if self._held is not None:
                     self._held[rows] = self._matrix(block)
         self._keys = {name: np.array([key[index] for key in numbers], object) for index, name in enumerate(self._by)}
-        return series, [np.concatenate(parts) for parts in times]
+        return series, [_times(name, parts, date_formats.get(name)) for name, parts in zip(order, times, strict=True)]
 
     def _check_order(self, times: dict[str, Array]) -> None:
         """`times` has each column of `order`, for the sorted rows."""
@@ -123,7 +127,7 @@ class Windows:
         same_time = np.all([values[1:] == values[:-1] for values in times.values()], axis=0)
         repeated = np.flatnonzero(same_series & same_time)
         if len(repeated):
-            where = " and ".join(f"{name!r} is {values[repeated[0]]}" for name, values in times.items())
+            where = " and ".join(f"{name!r} is {_shown(values[repeated[0]])}" for name, values in times.items())
             fact = f"a series has two rows where {where}."
             remedy = "Name the columns that tell the series apart in `by`, or remove the copies with `dedupe`."
             raise ZeromeanError(fact, remedy, place="windows")
@@ -227,20 +231,37 @@ def _keys(name: str, cells: Array) -> list[Any]:
     return keys
 
 
-def _times(name: str, cells: Array) -> Array:
-    """Values that sort in time. Text does not, as 10/1 comes before 9/1, so it must be an ISO 8601 date."""
+def _order_cells(name: str, cells: Array) -> Cells:
+    """One block of a column of `order`. Text is kept, in Arrow, until all the blocks have shown its format."""
     _check_no_gaps(name, cells)
-    if cells.dtype.kind not in "UO":
-        return cells
+    return arrow.strings(cells.astype(str).tolist()) if cells.dtype.kind in "UO" else cells
+
+
+def _times(name: str, blocks: Sequence[Cells], format: str | None) -> Array:
+    """Values that sort in time. Text does not, as 10/1 comes before 9/1, so it is read as dates."""
+    if all(isinstance(cells, np.ndarray) for cells in blocks):
+        return np.concatenate(blocks)
+    from zeromean.dates import DateEvidence, read_dates
+
+    given = [format] if format else []
     try:
-        return cells.astype(str).astype("datetime64")
-    except ValueError:
-        fact = f"{name!r} holds text that is not an ISO 8601 date, so its order is not known."
+        evidence = reduce(DateEvidence.merge, (DateEvidence.of(cells, given) for cells in blocks))
+        formats = given or evidence.formats()
+        first_year = evidence.first_year(formats)
+        dates = [read_dates(cells, formats, first_year=first_year) for cells in blocks]
+    except BadValues as error:
         remedy = (
             "Leave `order` out if the rows are in order. "
             "Or add the stage `dates` with `parts: timestamp`, and order by the column that it makes."
         )
-        raise ZeromeanError(fact, remedy, place="windows") from None
+        raise ZeromeanError(f"{name!r} {error.fact}", remedy, place="windows") from None
+    times = np.concatenate([np.where(block.present, block.utc().view("M8[us]"), _NO_TIME) for block in dates])
+    _check_no_gaps(name, times)  # a cell of only spaces is a gap too
+    return times
+
+
+def _shown(time: Any) -> str:
+    return str(np.datetime_as_string(time, "auto") if isinstance(time, np.datetime64) else time)
 
 
 def _check_no_gaps(name: str, cells: Array) -> None:

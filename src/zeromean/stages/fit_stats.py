@@ -58,7 +58,7 @@ class FitStats(ValueStage, frozen=True):
         channels = [table.moments([name]) for name in table.channels]
 
         def side_by_side(arrays: list[Array]) -> Array:
-            return np.column_stack(arrays)[:-1]  # the rows with no key are no group
+            return np.column_stack(arrays)[:-1]  # the rows with no key are not a group
 
         count = side_by_side([channel.count for channel in channels])
         squares = side_by_side([channel.squares for channel in channels])

@@ -43,5 +43,5 @@ def _free_folder(load: Load) -> str:
     stem = PurePosixPath(scanning.shown_path(load)).name.partition(".")[0]
     name = re.sub(r"[^\w-]+", "-", stem).strip("-") or "data"
     parent = "build" if not os.path.isfile("build") else "builds"
-    candidates = (f"{parent}/{name}" + (f"-{at}" if at > 1 else "") for at in count(1))
+    candidates = (f"{parent}/{name}" + (f"-{number}" if number > 1 else "") for number in count(1))
     return next(folder for folder in candidates if not os.path.lexists(folder))

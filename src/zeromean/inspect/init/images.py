@@ -9,7 +9,7 @@ import numpy as np
 
 from zeromean.core.batch import Batch, concatenate
 from zeromean.core.errors import ZeromeanError, listed
-from zeromean.core.schema import FULL_SCALE, Schema, images_in
+from zeromean.core.schema import FULL_SCALE, Column, Schema, images_in
 from zeromean.core.source import Context, Source
 from zeromean.core.wording import aligned, counted, one_line
 from zeromean.inspect import scanning
@@ -128,11 +128,16 @@ def _add_stages(
     beside.add_filling(is_divided)
     draft.add_scaling()
     beside.add_encoding(is_divided)
-    if "label" in schema and len(schema["label"].names) > _FEW_CLASSES:
+    if any(_is_class(column) and len(column.names) > _FEW_CLASSES for column in schema.values()):
         draft.add("shuffle", None, "the files lie class by class, so a stretch of them would hold few classes")
     values = pixels * sum(max(seen.modes) for seen in images.values())
     if all(seen.depths.keys() <= FULL_SCALE.keys() for seen in images.values()) and 4 * values > _LARGE_BUILD:
         draft.write_options["scale"] = "on-read"
+
+
+def _is_class(column: Column) -> bool:
+    """Whether the column holds each image's class, as a number that has a name."""
+    return column.role == "target" and bool(column.names) and not column.shape
 
 
 def _facts(source: Source, images: dict[str, _Seen], by_split: dict[str, dict[str, Profile]]) -> Iterator[str]:
@@ -165,7 +170,7 @@ def _first_rows(schema: Schema, columns: dict[str, Profile]) -> list[str]:
             cells = ["(pixels)" if column.is_image else f"({column.kind})"] * count
         else:
             cells = ["(missing)" if cell is None else cell for cell in columns[name].first]
-        if name == "label" and column.names:
+        if _is_class(column):
             cells = [f"{cell} ({column.names[int(cell)]})" if cell.isdecimal() else cell for cell in cells]
         table.append([name, *(one_line(cell if len(cell) <= 40 else f"...{cell[-37:]}") for cell in cells)])
     return aligned([[one_line(cell) for cell in row] for row in zip(*table, strict=False)])

@@ -119,7 +119,7 @@ def read_like(path: str) -> Like:
     except OSError:
         fact, remedy = "cannot be read.", f"Download the model's {_FILE_NAME}, and name that file."
     except (msgspec.MsgspecError, UnicodeDecodeError) as error:
-        fact, remedy = f"is no config of an image processor: {error}.", f"Name the model's {_FILE_NAME}."
+        fact, remedy = f"is not a config of an image processor: {error}.", f"Name the model's {_FILE_NAME}."
     except ZeromeanError as error:
         fact, remedy = error.fact, error.remedy
     raise ZeromeanError(fact, remedy, place=storage.shown(location))

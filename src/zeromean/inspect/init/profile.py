@@ -41,7 +41,7 @@ class Profile:
     repeats: bool = False
     #: Of text, integers and the ids of subjects.
     counts: Counter[Any] = field(default_factory=Counter)
-    #: The text that is no finite number.
+    #: The text that is not a finite number.
     strays: set[str] = field(default_factory=set)
     #: The two lowest and the two highest numbers, with their counts.
     extremes: Counter[float] = field(default_factory=Counter)

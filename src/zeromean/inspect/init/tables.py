@@ -55,13 +55,13 @@ def survey(source: Source, context: Context, draft: Draft) -> None:
 
 
 def _mend_strays(strays: dict[str, list[str]], source: Source, draft: Draft) -> bool:
-    """Finds options for the cells that are no numbers, where they leave no choice. Returns whether load changed."""
+    """Finds options for the cells that are not numbers, where they leave no choice. Returns whether load changed."""
     signs = {name: tuple(texts) for name, texts in strays.items() if all(map(gaps.is_sign_of_gap, texts))}
     if signs and not draft.load.missing:
         every = tuple(sorted({text for texts in signs.values() for text in texts}))
         is_text_too = any(column.kind == "text" and name not in signs for name, column in source.schema.items())
         return draft.set("missing", signs if is_text_too else every, "found among numbers: check that they mean a gap")
-    # Many different cells, or amounts such as 3+, are no gaps and no notes.
+    # Many different cells, or amounts such as 3+, are neither gaps nor notes.
     mixed = [
         name
         for name, texts in strays.items()

@@ -83,7 +83,7 @@ def _weights_of_parts(numbers: dict[str, Array]) -> dict[str, int]:
             break
         parts.append(found[0])
     while len(parts) > 1:
-        weights = {part: 100 ** (len(parts) - 1 - at) for at, part in enumerate(parts)}
+        weights = {part: 100 ** (len(parts) - 1 - position) for position, part in enumerate(parts)}
         count = min(len(numbers[part]) for part in parts)
         if _runs_one_way(np.sum([numbers[part][:count].astype(float) * weights[part] for part in parts], axis=0)):
             return weights

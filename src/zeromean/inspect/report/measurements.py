@@ -75,7 +75,7 @@ class Measurements:
         except ZeromeanError as error:
             self._give_up_before(error)
         numbers = [name for name, column in self.written.items() if column.kind == "number" and column.role != "id"]
-        # Beside images, a class number is no measurement.
+        # Beside images, a class number is not a measurement.
         self._numeric = [name for name in numbers if not (self.has_images and name == self._target)]
         grouped_by = {step.key for step in self.steps}
         self._text_keys = [name for name in self.written if name in grouped_by and name not in self._numeric]

@@ -22,6 +22,8 @@ _SIGNATURES = {
 
 
 class Archive(NamedTuple):
+    """A zip or tar file, `name`, in the folder `root`."""
+
     root: str
     name: str
     #: Where a compressed tar goes as it is decompressed, since it can only be read in order.
@@ -41,7 +43,7 @@ def index(archive: Archive) -> dict[str, Member]:
     for path, member in _entries(archive):
         name = path.removeprefix("./")
         if "./" in name or "//" in name or "\\" in name or "\0" in name or name.startswith("/"):
-            name = _tidied(name, archive)
+            name = _normalized(name, archive)
         if name in members:
             raise ZeromeanError(f"two members are named {name!r}.", "Pack it again with one.", place=str(archive))
         members[name] = member
@@ -49,33 +51,34 @@ def index(archive: Archive) -> dict[str, Member]:
 
 
 def _entries(archive: Archive) -> Iterator[tuple[str, Member]]:
-    tree, packing = Tree(archive.root), _packing(archive)
+    tree, suffix = Tree(archive.root), _format_of(archive)
     with reporting_damage(str(archive), ValueError), tree.open(archive.name) as file:
-        if packing in (".zip", ".npz"):
+        if suffix in (".zip", ".npz"):
             yield from zips.members(file, archive.location)
-        elif packing in COMPRESSED:
+        elif suffix in COMPRESSED:
             with storage.create(archive.spool) as spool:
-                tape = tars.Tape(decompressed(file, packing), tree.size(archive.name), spool.write)
-                yield from tars.members(tape, archive.spool)
+                stream = tars.ForwardReader(decompressed(file, suffix), tree.size(archive.name), spool.write)
+                yield from tars.members(stream, archive.spool)
         else:
-            yield from tars.members(tars.Tape(file, tree.size(archive.name)), archive.location)
+            yield from tars.members(tars.ForwardReader(file, tree.size(archive.name)), archive.location)
 
 
-def _packing(archive: Archive) -> str:
-    """By the content where it tells: a browser may decompress a download and keep its name."""
+def _format_of(archive: Archive) -> str:
+    """The format, as a suffix. The first bytes count before the name, which a browser keeps as it decompresses."""
     with Tree(archive.root).open(archive.name) as file:
         start = file.read(262)
     if start.endswith(b"ustar"):
         return ".tar"
     by_name = "." + archive.name.lower().rpartition(".")[2]
-    packing = next((suffix for mark, suffix in _SIGNATURES.items() if start.startswith(mark)), by_name)
-    if packing in (".7z", ".rar"):
-        fact = f"is a {packing} archive, and only zip and tar are read."
+    by_content = (suffix for signature, suffix in _SIGNATURES.items() if start.startswith(signature))
+    suffix = next(by_content, by_name)
+    if suffix in (".7z", ".rar"):
+        fact = f"is a {suffix} archive, and only zip and tar are read."
         raise ZeromeanError(fact, "Unpack it first.", place=str(archive))
-    return packing
+    return suffix
 
 
-def _tidied(path: str, archive: Archive) -> str:
+def _normalized(path: str, archive: Archive) -> str:
     path = path.partition("\0")[0]  # as unzip and tar read it
     parts = [part for part in path.replace("\\", "/").split("/") if part not in ("", ".")]
     if ".." in parts:

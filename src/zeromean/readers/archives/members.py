@@ -22,7 +22,7 @@ _LOCAL_HEADER = struct.Struct("<4s22xHH")
 
 
 def is_bomb(size: int, packed_size: int) -> bool:
-    """Real data of this size hardly shrinks so well. Zeros, the stuff of bombs, shrink at least 220-fold."""
+    """Whether it looks like a decompression bomb. Zeros shrink at least 220-fold, and large real data hardly does."""
     return size > 256 << 20 and size > 200 * packed_size
 
 
@@ -31,7 +31,7 @@ def _damaged() -> BadInput:
 
 
 class Member(Struct, frozen=True, gc=False):
-    """One file in an archive. As it stands, this is a tar's: `size` bytes at `offset`."""
+    """One file in an archive. This base class reads a tar's plain file: `size` bytes at `offset`."""
 
     archive: str
     offset: int
@@ -65,7 +65,7 @@ class Member(Struct, frozen=True, gc=False):
 
 
 class ZipMember(Member, frozen=True, gc=False):
-    """Here `offset` points at a header, which repeats the name that the zip's directory gives."""
+    """A file in a zip. Its `offset` points at a header, which repeats the name that the zip's directory gives."""
 
     crc: int
     name_crc: int
@@ -133,6 +133,7 @@ def _inflated(blocks: Iterator[bytes]) -> Iterator[bytes]:
 
 
 def read_members(members: list[Member]) -> Iterator[bytes | BadInput]:
+    """Yields each member's content, or the error that reading it gave."""
     for archive, neighbours in groupby(members, lambda member: member.archive):
         with storage.at(archive).open(archive) as file:
             for member in neighbours:

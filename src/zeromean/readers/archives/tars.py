@@ -1,4 +1,4 @@
-"""A tar's members, by `tarfile`, which by itself takes a damaged header for the end of the archive."""
+"""Lists a tar's members with `tarfile`, and detects the damaged headers that it takes for the archive's end."""
 
 import posixpath
 import tarfile
@@ -13,12 +13,13 @@ _BLOCK = 1 << 20
 _MOST_LINKS_IN_A_ROW = 40  # as on Linux
 
 
-class Tape:
-    """A tar as `tarfile` sees it: read from start to end, with a memory of the last block.
+class ForwardReader:
+    """The file object that `tarfile` reads. It only moves forward, and remembers the last block.
 
     Args:
-        size: That of the file, packed as it is.
-        copy: For a compressed tar, which can only be read in order: takes all that is read.
+        stream: The tar's bytes, decompressed.
+        size: The size of the file as it is stored.
+        copy: For a compressed tar, which cannot seek: is called with every block that is read.
     """
 
     def __init__(self, stream: BinaryIO, size: int, copy: Callable[[bytes], object] | None = None) -> None:
@@ -52,11 +53,11 @@ class Tape:
             raise BadInput(fact, "If it does, unpack the archive first.")
 
 
-def members(tape: Tape, location: str) -> Iterator[tuple[str, Member]]:
+def members(reader: ForwardReader, location: str) -> Iterator[tuple[str, Member]]:
     """The files, and what links lead to, as they would be once unpacked. Raises ValueError for damage."""
     files: dict[str, Member] = {}
     links: dict[str, str] = {}
-    for entry in _entries(tape):
+    for entry in _entries(reader):
         path = posixpath.normpath(entry.name)
         if entry.issym():
             links[path] = posixpath.normpath(posixpath.join(posixpath.dirname(path), entry.linkname))
@@ -69,21 +70,21 @@ def members(tape: Tape, location: str) -> Iterator[tuple[str, Member]]:
         yield from _linked(links, files, location)
 
 
-def _entries(tape: Tape) -> Iterator[tarfile.TarInfo]:
+def _entries(reader: ForwardReader) -> Iterator[tarfile.TarInfo]:
     try:
-        archive = tarfile.TarFile(fileobj=tape, encoding="utf-8")  # type: ignore[arg-type]
+        archive = tarfile.TarFile(fileobj=reader, encoding="utf-8")  # type: ignore[arg-type]
         while entry := archive.next():
-            tape.refuse_bomb(entry)
+            reader.refuse_bomb(entry)
             yield entry
             archive.members.clear()  # type: ignore[attr-defined]  # it would keep every header
     except (tarfile.TarError, RecursionError, IndexError) as error:
         raise ValueError(error) from None
-    if len(tape.last_read) < tarfile.BLOCKSIZE:
+    if len(reader.last_read) < tarfile.BLOCKSIZE:
         raise ValueError("its end marker is missing")
-    if any(tape.last_read):
+    if any(reader.last_read):
         raise ValueError("a header is broken")
     # A header that was wiped looks like the end marker. Reading on also reaches a compressed tar's checksum.
-    while rest := tape.read(_BLOCK):
+    while rest := reader.read(_BLOCK):
         if rest.strip(b"\0"):
             raise ValueError("it goes on past its end marker, as do two tars joined with cat")
 
@@ -97,7 +98,7 @@ def _member(entry: tarfile.TarInfo, location: str) -> Member:
 
 
 def _linked(links: dict[str, str], files: dict[str, Member], location: str) -> Iterator[tuple[str, Member]]:
-    """A link is never followed out of the archive."""
+    """The files that the links lead to, under the links' names. A link is never followed out of the archive."""
     paths = sorted(files)
     for link, target in links.items():
         for _ in range(_MOST_LINKS_IN_A_ROW):

@@ -20,7 +20,7 @@ _FOUR_GB = 1 << 32
 
 
 def members(file: BinaryIO, location: str) -> list[tuple[str, ZipMember]]:
-    """Raises ValueError for damage."""
+    """The zip's files, each with its name. Raises ValueError if the zip is damaged."""
     entries = _directory(file)
     stated_count, is_zip64 = _end_record(file)
     if (len(entries) - stated_count) % 0x10000:  # without zip64 the count wraps
@@ -87,10 +87,10 @@ def _name(stored: bytes, extra: bytes) -> str:
 
 
 def _check_odd_names(found: list[tuple[str, ZipMember]], file: BinaryIO) -> None:
-    """A member's name is compared with its header when it is read. But damage to a name may get it ignored.
+    """Compares unusual names in the directory with their members' headers.
 
-    Such a name is the only one of its folder, suffix or hiddenness, so those are compared now. Comparing all would
-    take a request for each member of a remote zip.
+    Every name is compared when its member is read, but a member whose name is damaged may be ignored and never read.
+    Such a name is the only one of its `_kind`. Comparing all names would take a request for each in a remote zip.
     """
     kinds = Counter(_kind(name) for name, member in found if member.size)
     for name, member in found:
@@ -102,5 +102,6 @@ def _check_odd_names(found: list[tuple[str, ZipMember]], file: BinaryIO) -> None
 
 
 def _kind(name: str) -> tuple[str, str, bool]:
+    """A name's folder, its suffix, and whether it is hidden."""
     folder, _, base = name.replace("\\", "/").rpartition("/")
     return folder, base.rpartition(".")[2], base.startswith((".", "~")) or "\0" in base

@@ -23,12 +23,14 @@ from zeromean.readers.images.classes import number_classes
 from zeromean.readers.names import Names
 from zeromean.readers.runs import Label, Run
 
-#: The ids of short vectors take more room than their values.
+#: Limits a block's rows as well as its bytes, since the ids of short vectors take more memory than their values.
 _MOST_ROWS = 1 << 17
 
 
 @dataclass(frozen=True)
 class BlockPiece(Piece):
+    """The rows of one stack from `start` to `stop`."""
+
     split: str
     folder: str
     stack: Stack
@@ -43,32 +45,34 @@ class BlockPiece(Piece):
         return repr(self.folder + self.stack.array.name)
 
     def key(self) -> None:
-        """Reading the array again costs no more than reading a copy."""
+        """Never cached: reading the array again costs no more than reading a copy."""
 
     def stored(self) -> tuple[Array, Array | None, str]:
         """The values, the labels, and the hash of both."""
         values = np.ascontiguousarray(self.stack.array.rows(self.start, self.stop))
         labels = label_values(self.stack.labels, self.start, self.stop) if self.stack.labels else None
         arrays = [array for array in (values, labels) if array is not None]
-        return values, labels, digest_of([(a.dtype.str, a.shape, digest(a.view(np.uint8).data)) for a in arrays])
+        hashes = [(array.dtype.str, array.shape, digest(array.view(np.uint8).data)) for array in arrays]
+        return values, labels, digest_of(hashes)
 
     def read(self, findings: Findings) -> Iterator[tuple[Batch, Locate]]:
         values, labels, found_digest = self.stored()
         name, layout = self.stack.array.name, self.stack.layout
         if self.digest and found_digest != self.digest:
             raise ZeromeanError("changed while it was read.", "Run again.", place=self.folder + name)
-        tensors = np.ascontiguousarray(layout.arranged(values), _held_as(values.dtype))
+        tensors = np.ascontiguousarray(layout.arranged(values), _batch_dtype(values.dtype))
         columns = {"id": _ids(name, self.start, self.stop), layout.column_name: tensors}
         gaps = [layout.column_name] if _has_nan(tensors) else []
         if self.label and labels is not None:
             columns["label"] = _label_cells(labels, self.label)
-            gaps += ["label"] * _has_nan(labels)
+            if _has_nan(labels):
+                gaps.append("label")
         findings.count, findings.evidence = len(tensors), msgspec.msgpack.encode(gaps)
         yield Batch(columns), partial(_place, name, self.start)
 
 
-def _held_as(dtype: np.dtype[np.generic]) -> str:
-    """The type's name, which leaves its byte order behind."""
+def _batch_dtype(dtype: np.dtype[np.generic]) -> str:
+    """The type that the values have in a batch: in native byte order, and with booleans as uint8."""
     return "uint8" if dtype.kind == "b" else dtype.name
 
 
@@ -77,7 +81,7 @@ def _has_nan(values: Array) -> bool:
 
 
 def _ids(name: str, start: int, stop: int) -> Cells:
-    """As `numbered` gives them."""
+    """The ids that `readers.runs.numbered` gives, such as `a.npy#000000007`, made without a loop."""
     numbers = pc.utf8_lpad(arrow.text(np.arange(start, stop)), 9, "0")
     prefix, separator = arrow.strings([name, "#"])
     return pc.binary_join_element_wise(prefix, numbers, separator)
@@ -92,21 +96,22 @@ def _label_cells(labels: Array, column: Column) -> Cells:
         return labels.astype(column.dtype)
     if labels.dtype.kind != "U":
         return arrow.from_numpy(labels.astype(column.dtype))
-    names, places = np.unique(labels, return_inverse=True)
+    names, indices = np.unique(labels, return_inverse=True)
     numbers = {name: number for number, name in enumerate(column.names)}
-    return arrow.from_numpy(np.array([numbers[name] for name in names.tolist()], np.int64)[places])
+    return arrow.from_numpy(np.array([numbers[name] for name in names.tolist()], np.int64)[indices])
 
 
 def _survey(piece: BlockPiece) -> tuple[str, list[Label]]:
-    """Its hash, and its distinct labels. Of numbers, one is enough to tell whether they are whole."""
+    """A block's hash and its distinct labels. For numeric labels only the type matters, so one zero stands for all."""
     _, labels, found_digest = piece.stored()
     if labels is None:
         return found_digest, [None]
-    return found_digest, (np.unique(labels) if labels.dtype.kind == "U" else np.zeros(1, labels.dtype)).tolist()
+    distinct = np.unique(labels) if labels.dtype.kind == "U" else np.zeros(1, labels.dtype)
+    return found_digest, distinct.tolist()
 
 
 class BlockSource(Source):
-    """One sweep over the arrays hashes them and finds their classes."""
+    """Stacks as a table of id, tensor and label. Opening it reads them once, to hash them and find their classes."""
 
     def __init__(self, stacks: list[Stack], notes: list[str], shown: str, context: Context) -> None:
         super().__init__()
@@ -123,14 +128,14 @@ class BlockSource(Source):
             self._match(context.expected, shown)
 
     def _surveyed(self, blocks: list[BlockPiece], context: Context) -> list[BlockPiece]:
-        """The blocks with their hashes and the label's column, which joins the schema."""
+        """Adds the label's column to the schema, and returns the blocks with that column and their hashes."""
         digests, distinct = zip(*context.engine.map("hash", _survey, blocks), strict=True)
         runs = []
         for block, labels in zip(blocks, distinct, strict=True):
             runs.append(Run(block.split, block.folder, Names.of([block.stack.array.name] * len(labels)), labels, {}))
         label, numbered = number_classes(runs, context, may_skip=False)
         if label and any(isinstance(labels[0], float) for labels in distinct):
-            label = label.but(dtype="float64")  # among the labels of all blocks, 0.0 has passed for 0
+            label = label.but(dtype="float64")  # `number_classes` took the 0.0 from `_survey` for an integer
         if label and (vector := label_vector([block.stack.labels for block in blocks if block.stack.labels])):
             self.schema["label"] = label = vector
             self.types["label"] = TensorType(vector.dtype, vector.shape[0] or 0)
@@ -141,7 +146,7 @@ class BlockSource(Source):
         return [replace(block, label=label, digest=found) for block, found in zip(blocks, digests, strict=True)]
 
     def _match(self, expected: dict[str, Column], shown: str) -> None:
-        """Keeps the columns of a saved fit."""
+        """Makes the schema that of a saved fit. Only a target may be absent."""
         for name, column in expected.items():
             if name not in self.schema and column.role != "target":
                 fact = f"has no column {name!r}, which the saved fit needs."
@@ -178,18 +183,18 @@ def _blocks(stack: Stack) -> Iterator[BlockPiece]:
 
 
 def _column(stacks: list[Stack], saved: Column | None) -> Column:
-    """The one shape that all rows have, and a type that holds them all."""
+    """The tensor's column, with a type that holds the values of every stack. It must suit the `saved` fit's column."""
     first = stacks[0]
     for stack in stacks:
         if stack.row_shape != first.row_shape:
-            fact = f"its rows are {stack.row_shape}, but those of {first.array.name} are {first.row_shape}."
+            fact = f"its rows have the shape {stack.row_shape}, but those of {first.array.name} have {first.row_shape}."
             raise ZeromeanError(fact, "Give every array one shape.", place=stack.folder + stack.array.name)
-    dtype = np.result_type(*{_held_as(stack.array.dtype) for stack in stacks}).name
+    dtype = np.result_type(*{_batch_dtype(stack.array.dtype) for stack in stacks}).name
     column = first.layout.column(dtype, first.row_shape)
     if saved is None:
         return column
     if (saved.axes, saved.shape[-1:]) != (column.axes, column.shape[-1:]):
-        fact = f"its rows are {column.shape}, but the saved fit is for {saved.shape}."
+        fact = f"its rows have the shape {column.shape}, but the saved fit is for {saved.shape}."
         raise ZeromeanError(
             fact, "Check the array and `layout`.", place=first.folder + first.array.name, names_option=True
         )
@@ -197,5 +202,5 @@ def _column(stacks: list[Stack], saved: Column | None) -> Column:
         return column.but(dtype=saved.dtype, range=saved.range, full_scale=saved.full_scale)
     if saved.is_dense and dtype != saved.dtype:
         fact = f"holds {dtype}, but the saved fit is for {saved.dtype}."
-        raise ZeromeanError(fact, "Convert it.", place=first.folder + first.array.name)
+        raise ZeromeanError(fact, f"Convert it to {saved.dtype}.", place=first.folder + first.array.name)
     return column

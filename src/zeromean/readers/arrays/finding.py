@@ -15,6 +15,8 @@ from zeromean.system import storage
 
 
 class ArrayFile(NamedTuple):
+    """A file, or a Zarr store, that holds one array or several."""
+
     tree: Tree
     name: str
     #: The array or group that the path names, if any.
@@ -25,7 +27,7 @@ class ArrayFile(NamedTuple):
         return storage.shown(f"{self.tree.root}/{self.name}")
 
     def arrays(self) -> list[StoredArray]:
-        """Also those outside `key`, since labels may be among them."""
+        """All its arrays, even those outside `key`, since labels may be among them."""
         if is_zarr(self.name):
             if (folder := self.tree.location(self.name)) is None:
                 raise ZeromeanError("is a Zarr store in an archive.", "Unpack it.", place=self.name)
@@ -39,12 +41,12 @@ class ArrayFile(NamedTuple):
 
 
 def arrays_in(listing: Listing, context: Context, names: Sequence[str] | None = None) -> list[StoredArray]:
-    """Those of the named files, or of all."""
+    """The arrays of the named files, or by default of all the listing's files."""
     names = listing.names if names is None else names
     files = [ArrayFile(listing.tree.only([name]), name, listing.key, context.scratch) for name in names]
     return [array for found in context.engine.map("list", ArrayFile.arrays, files) for array in found]
 
 
 def shapes_of(arrays: Sequence[StoredArray]) -> str:
-    """For a message."""
+    """The names and shapes of the first few arrays, for an error message."""
     return ", ".join(f"{array.name} is {array.shape}" for array in arrays[:8]) or "there is no array"

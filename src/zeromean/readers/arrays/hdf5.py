@@ -40,7 +40,7 @@ def _opened(location: str, shown: str) -> Iterator[Any]:
 
 
 def hdf5_arrays(file_name: str, location: str, group: str) -> list[StoredArray]:
-    """All that lie in the file itself. Within `group`, one that does not is an error."""
+    """The datasets that are stored in the file itself. One within `group` that is stored elsewhere is an error."""
     h5py = extra("h5py", "hdf5", "reading HDF5")
     arrays: list[StoredArray] = []
     with _opened(location, file_name) as file:
@@ -49,10 +49,10 @@ def hdf5_arrays(file_name: str, location: str, group: str) -> list[StoredArray]:
         for key, link in links.items():
             place = array_name(file_name, key)
             if isinstance(link, h5py.SoftLink) and is_within(group, key):
-                raise ZeromeanError(f"is a link to {link.path!r}.", "Name that in its place.", place=place)
+                raise ZeromeanError(f"is a link to {link.path!r}.", "Name that path instead.", place=place)
             dataset = file[key] if isinstance(link, h5py.HardLink) else None
             is_dataset = isinstance(dataset, h5py.Dataset)
-            if isinstance(link, h5py.ExternalLink) or (is_dataset and _lies_elsewhere(dataset)):
+            if isinstance(link, h5py.ExternalLink) or (is_dataset and _is_stored_elsewhere(dataset)):
                 if is_within(key, group) or is_within(group, key):
                     remedy = "Name the files that hold its values, or another array, as in `data.h5/images`."
                     raise ZeromeanError("leads to other files, which are not followed.", remedy, place=place)
@@ -64,12 +64,12 @@ def hdf5_arrays(file_name: str, location: str, group: str) -> list[StoredArray]:
     return arrays
 
 
-def _lies_elsewhere(dataset: Any) -> bool:
+def _is_stored_elsewhere(dataset: Any) -> bool:
     return bool(dataset.is_virtual or dataset.external)
 
 
 def _refuse_bomb(dataset: Any, place: str) -> None:
-    """A few bytes can claim any shape, since what was never written reads as a fill value."""
+    """Refuses a decompression bomb. A tiny file can claim any shape, since unwritten chunks read as a fill value."""
     stored_bytes = dataset.id.get_storage_size()
     if dataset.shape and is_bomb(dataset.nbytes, stored_bytes):
         fact = f"unpacks from {stored_bytes:,} bytes to {dataset.nbytes:,}."

@@ -29,6 +29,7 @@ class StackRows(NamedTuple):
 
     def read_each(self, names: Sequence[str]) -> Iterator[Array]:
         """Neighbouring rows are read together."""
+        # Along consecutive rows, the row minus its position in `names` stays the same.
         offsets = ((name, row - number) for number, (name, row) in enumerate(map(file_and_row, names)))
         done = 0
         for (name, offset), neighbours in groupby(offsets):
@@ -38,6 +39,7 @@ class StackRows(NamedTuple):
 
 
 def list_images(stacks: list[Stack], notes: list[str], max_pixels: int) -> Runs:
+    """One run for each stack, with its rows listed as if they were image files."""
     found = Runs([], {"image": pixels("uint8", (None, None, None))}, notes=notes)
     vector = label_vector([stack.labels for stack in stacks if stack.labels])
     by_split = {stack.split: StackRows({}) for stack in stacks}
@@ -47,7 +49,7 @@ def list_images(stacks: list[Stack], notes: list[str], max_pixels: int) -> Runs:
         if height * width > max_pixels:
             raise ZeromeanError(
                 f"its images are {height} x {width}.",
-                "If that is so, raise `max-pixels`.",
+                "If they are really that large, raise `max-pixels`.",
                 place=name,
                 names_option=True,
             )

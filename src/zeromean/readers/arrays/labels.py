@@ -19,7 +19,9 @@ _LABEL_WORDS = ("label", "target")
 
 
 def _words(array: StoredArray) -> set[str]:
-    return set(re.findall(r"[a-z]+|\d+", re.sub(r"idx\d|\.(npy|npz|gz)\b", "", array.name.lower())))
+    """The words and numbers in an array's name, without those that only give its format."""
+    name = re.sub(r"idx\d|\.(npy|npz|gz)\b", "", array.name.lower())
+    return set(re.findall(r"[a-z]+|\d+", name))
 
 
 def _means_labels(word: str, also: tuple[str, ...] = ()) -> bool:
@@ -29,7 +31,7 @@ def _means_labels(word: str, also: tuple[str, ...] = ()) -> bool:
 def _is_label_of(array: StoredArray, stack: StoredArray) -> bool:
     """Whether the names differ only as x_train and y_train, or train-images and train-labels, do."""
     differing = _words(array) - _words(stack)
-    # `classes` may as well hold the names of the classes.
+    # An array called `classes` may hold class names, so it counts only if it has an entry for each row.
     also = ("class",) if array.shape[:1] == stack.shape[:1] else ()
     return bool(differing) and all(_means_labels(word, also) for word in differing)
 
@@ -39,7 +41,7 @@ class LabelFinder:
 
     def __init__(self, candidates: Sequence[StoredArray]) -> None:
         self._by_file: dict[str, dict[str, StoredArray]] = defaultdict(dict)
-        # The other words of a label's name are all in its stack's name, so the rarest of them leads to it.
+        # An inverted index. `train` in `y_train` must be in the stack's name too, so the rarest such word is the key.
         self._by_word: dict[str, list[StoredArray]] = defaultdict(list)
         counts = Counter(word for array in candidates for word in _words(array))
         for array in candidates:
@@ -49,7 +51,7 @@ class LabelFinder:
                 self._by_word[min(words, key=counts.__getitem__, default="")].append(array)
 
     def by_name(self, stack: StoredArray) -> list[StoredArray]:
-        """Those in the stack's own file come before all others."""
+        """The arrays that are named like the stack's labels. If its own file has any, only those."""
         named = (array for word in ("", *sorted(_words(stack))) for array in self._by_word.get(word, ()))
         matches = [array for array in named if _is_label_of(array, stack)]
         return [array for array in matches if array.file == stack.file] or matches
@@ -60,7 +62,9 @@ class LabelFinder:
         if named in siblings:
             found = [siblings[named]]
         elif named and stack.key and not any(map(suffix_of, named.split("/"))):
-            raise OptionError(f"`labels` names {named!r}, which is no array there.", suggestion(named, siblings))
+            raise OptionError(
+                f"`labels` names {named!r}, which is not an array in that file.", suggestion(named, siblings)
+            )
         elif named:
             found = _arrays_at(named, context)
         else:
@@ -70,7 +74,7 @@ class LabelFinder:
             raise ZeromeanError(fact, "Name one in `labels`.", place=stack.name, names_option=True)
         if found and (found[0].shape[:1] != stack.shape[:1] or len(found[0].shape) > 2):
             fact = f"is {found[0].shape}, but {stack.name} has {stack.shape[0]:,} rows."
-            raise ZeromeanError(fact, "Give each one label, or one vector.", place=found[0].name)
+            raise ZeromeanError(fact, "Give each row one label, or one vector.", place=found[0].name)
         return found[0] if found else None
 
 
@@ -79,18 +83,18 @@ def _arrays_at(path: str, context: Context) -> list[StoredArray]:
     arrays = {array.name: array for array in arrays_in(listing, context)}
     found = [array for array in arrays.values() if listing.key in ("", array.key)]
     if not found:
-        raise OptionError(f"`labels` names {path!r}, which is no array.", f"There is {listed(arrays)}.")
+        raise OptionError(f"`labels` names {path!r}, which is not an array.", f"Choose from {listed(arrays)}.")
     return found
 
 
 def label_vector(arrays: Sequence[StoredArray]) -> Column | None:
-    """The label's column if a row has several, such as flags or measurements."""
+    """The label's column if a row has several labels, such as flags or measurements. Otherwise None."""
     lengths = {math.prod(array.shape[1:]) for array in arrays}
     if lengths <= {1}:
         return None
     if len(lengths) > 1:
         fact = f"the arrays of labels have {listed(sorted(lengths))} values a row."
-        raise ZeromeanError(fact, "Give all the same.", place=arrays[0].name)
+        raise ZeromeanError(fact, "Give them all the same number.", place=arrays[0].name)
     for array in arrays:
         array.check_numbers()
     dtype = np.result_type(*{"uint8" if array.dtype.kind == "b" else array.dtype.name for array in arrays})
@@ -98,7 +102,7 @@ def label_vector(arrays: Sequence[StoredArray]) -> Column | None:
 
 
 def label_values(labels: StoredArray, start: int, stop: int) -> Array:
-    """Names as text, whole numbers as int64, and measurements as float64. Vectors keep their type."""
+    """A range of labels: names as text, whole numbers as int64, other numbers as float64. Vectors keep their type."""
     values = labels.rows(start, stop)
     if vector := label_vector([labels]):
         return np.ascontiguousarray(values, vector.dtype)

@@ -11,6 +11,7 @@ import numpy as np
 from zeromean.core.batch import Array
 from zeromean.core.errors import ZeromeanError
 from zeromean.readers.archives.indexing import Archive, index
+from zeromean.readers.archives.members import STORED
 from zeromean.readers.arrays.stored import StoredArray, array_name
 from zeromean.readers.trees import Tree
 from zeromean.readers.unpacking import reporting_damage, seekable
@@ -21,7 +22,7 @@ _IDX_TYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
 
 @dataclass(frozen=True)
 class PlainArray(StoredArray):
-    """Its values lie uncompressed at `offset`."""
+    """An array whose values are stored uncompressed, from `offset` on."""
 
     offset: int
     fortran: bool
@@ -35,6 +36,7 @@ class PlainArray(StoredArray):
 
 
 def lone_array(file_name: str, location: str) -> StoredArray:
+    """The one array of an npy or IDX file."""
     size, _ = storage.at(location).stamp(location)
     return _from_header(file_name, "", location, 0, size)
 
@@ -44,15 +46,16 @@ def npz_arrays(file_name: str, location: str, scratch: str) -> list[StoredArray]
     members = index(Archive(root, base, ""))
     arrays = []
     for key, member in members.items():
-        if member.method:
-            holder, start = seekable(Tree(location, members), key, scratch), 0
+        if member.method != STORED:
+            stored_in, start = seekable(Tree(location, members), key, scratch), 0
         else:
             place = array_name(file_name, key.removesuffix(".npy"))
             with reporting_damage(place), storage.at(location).open(location) as archive:
-                for _ in member.blocks(archive):  # its rows are read in place later, and only the whole has a CRC
+                # Rows are later read in place, with no checksum, so read the whole member once to check its CRC.
+                for _ in member.blocks(archive):
                     pass
-                holder, start = location, member.start(archive)
-        arrays.append(_from_header(file_name, key.removesuffix(".npy"), holder, start, member.size))
+                stored_in, start = location, member.start(archive)
+        arrays.append(_from_header(file_name, key.removesuffix(".npy"), stored_in, start, member.size))
     return arrays
 
 
@@ -74,6 +77,7 @@ def _from_header(file_name: str, key: str, location: str, start: int, size: int)
 
 
 def _npy_or_idx(file: BinaryIO, start: int) -> tuple[tuple[int, ...], bool, np.dtype[np.generic]]:
+    """Reads a header: the shape, whether the order is Fortran's, and the type. IDX starts with two zero bytes."""
     zero, code, dimensions = struct.unpack(">HBB", file.read(4))
     if zero == 0:
         return struct.unpack(f">{dimensions}I", file.read(4 * dimensions)), False, np.dtype(_IDX_TYPES[code])

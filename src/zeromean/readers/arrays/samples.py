@@ -50,33 +50,38 @@ class SampleFiles:
                 values = self.layout.arranged(array.rows(0, array.shape[0]))
                 yield values.view(np.uint8) if values.dtype == bool and self.layout.axes != GRID else values
             except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
-                yield BadInput(f"cannot be read: {error.strerror}.", "Mend or remove it.")
+                yield BadInput(f"cannot be read: {error.strerror}.", "Repair or remove it.")
             except ZeromeanError as error:
-                if not error.place:  # it is about no file, as when an extra is not installed
+                if not error.place:  # the file is not at fault, as when an extra is not installed
                     raise
                 yield BadInput(error.fact, error.remedy)
 
     def array(self, name: str) -> StoredArray:
+        """The one array in the file that fits the layout."""
         if not self._may_have(name):
-            raise BadInput("is not in the archive.", "Add it, or mend the cell.", place=name)
+            raise BadInput("is not in the archive.", "Add it, or correct the cell that names it.", place=name)
         arrays = ArrayFile(self.tree, name, self.key, self.scratch).arrays()
-        fitting = [a for a in arrays if is_within(a.key, self.key) and len(a.shape) == len(self.layout.letters)]
+        named = [array for array in arrays if is_within(array.key, self.key)]
+        fitting = [array for array in named if len(array.shape) == len(self.layout.letters)]
         if not fitting:
             fact = f"has no array that fits `layout: {self.layout.letters}`: {shapes_of(arrays)}."
-            raise BadInput(fact, "Mend `layout`, or move the file away.", place=name)
+            raise BadInput(fact, "Correct `layout`, or move the file away.", place=name)
         if len(fitting) > 1:
             remedy = f"Name one, as in `path: '**/*.{name.rpartition('.')[2]}/{fitting[0].key}'`."
             raise BadInput(f"has several arrays: {shapes_of(fitting)}.", remedy, place=name)
         [array] = fitting
         array.check_numbers()
         if 0 in array.shape:
-            raise BadInput(f"is {array.shape}, which is no value.", "Remove it.", place=name)
+            raise BadInput(f"is empty: its shape is {array.shape}.", "Remove it.", place=name)
         if math.prod(self.layout.row_shape(array.shape)[:-1]) > self.max_pixels:
-            raise BadInput(f"is {array.shape}.", "If that is so, raise `max-pixels`.", place=name)
+            raise BadInput(
+                f"has the shape {array.shape}.", "If it is really that large, raise `max-pixels`.", place=name
+            )
         return array
 
 
 def list_samples(load: Load, layout: ArrayLayout, listings: list[Listing], context: Context) -> Runs:
+    """Lists the files as pictures, and then has them read as arrays."""
     found, name = list_files(load, listings, context), layout.column_name
     keys = {listing.split: listing.key for listing in listings}
     for run in found.runs:

@@ -20,9 +20,9 @@ from zeromean.readers.listing import Listing
 from zeromean.routing.array_layout import ArrayLayout
 from zeromean.routing.load import Load
 
-_OF_PIXELS = ("color", "background", "depth", "frame", "bands", "nodata")
-#: The files at each end of a listing whose headers tell stacks from samples.
-_LOOKED_AT = 8
+_IMAGE_OPTIONS = ("color", "background", "depth", "frame", "bands", "nodata")
+#: How many files at each end of a listing are opened, to tell stacks from single samples.
+_FILES_PROBED = 8
 
 
 def open_arrays(load: Load, listings: list[Listing], context: Context) -> Source:
@@ -43,29 +43,32 @@ def open_arrays(load: Load, listings: list[Listing], context: Context) -> Source
 
 def _check_options(load: Load, layout: ArrayLayout) -> None:
     defaults = Load(path="")
-    stray = [name for name in _OF_PIXELS if getattr(load, name) != getattr(defaults, name)]
+    stray = [name for name in _IMAGE_OPTIONS if getattr(load, name) != getattr(defaults, name)]
     if stray and layout.axes != GRID:
-        raise OptionError(
-            f"arrays laid out {layout.letters} are no images, and take no {listed(stray)}.", "Remove that."
-        )
+        fact = f"arrays with the layout {layout.letters} are not images, and take no {listed(stray)}."
+        raise OptionError(fact, "Remove that.")
 
 
 def _are_stacks(load: Load, listings: list[Listing], context: Context) -> bool:
-    """`chw` and `hwc` may also describe each image of a stack. With three axes, that stack would be grey."""
+    """Whether `layout: chw` or `hwc` describes each row of a stack, and not a whole file.
+
+    An array with four axes is a stack. One with three could be one image or a stack of grey ones: that is an error,
+    unless a saved fit or the arrangement of the files decides it.
+    """
     listing, letters = listings[0], load.layout or ""
     if listing.matcher or (isinstance(load.labels, dict) and "id" in load.labels):
         return False
     arrays = []
-    for name in sorted({*listing.names[:_LOOKED_AT], *listing.names[-_LOOKED_AT:]}):
+    for name in sorted({*listing.names[:_FILES_PROBED], *listing.names[-_FILES_PROBED:]}):
         with suppress(ZeromeanError):  # the reader will name it
             arrays += ArrayFile(listing.tree, name, listing.key, context.scratch).arrays()
     named = [array for array in arrays if is_within(array.key, listing.key)]
     if any(len(array.shape) == 4 for array in named):
         return True
-    cubes = [array for array in named if len(array.shape) == 3]
-    if not cubes:
+    three_axes = [array for array in named if len(array.shape) == 3]
+    if not three_axes:
         return False
-    shape = cubes[0].shape
+    shape = three_axes[0].shape
     channels = shape[letters.index("c")]
     if context.expected is not None:
         return channels > 1 and [context.expected[name].shape[2] for name in images_in(context.expected)] == [1]
@@ -75,10 +78,11 @@ def _are_stacks(load: Load, listings: list[Listing], context: Context) -> bool:
     for group in groups:
         files_by_split[group.split] += len(group.names)
     has_classes = len({group.label for group in groups} - {None}) > 1
-    if has_labels or not (has_classes or (max(files_by_split.values()) > 1 and channels == min(shape))):
+    look_like_images = max(files_by_split.values()) > 1 and channels == min(shape)
+    if has_labels or not (has_classes or look_like_images):
         fact = f"with `layout: {letters}`, the shape {shape} could be one image, or a stack of grey ones."
         remedy = (
             "For a stack, set `layout: nhw`. For one image a file, name them by a pattern, as in `path: '{name}.npy'`."
         )
-        raise ZeromeanError(fact, remedy, place=listing.folder + cubes[0].name, names_option=True)
+        raise ZeromeanError(fact, remedy, place=listing.folder + three_axes[0].name, names_option=True)
     return False

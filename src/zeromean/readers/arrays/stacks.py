@@ -17,11 +17,13 @@ from zeromean.routing.load import Load
 
 #: An axis this short may be the channels.
 FEW_CHANNELS = 4
-#: These also take a stack of grey images, with no axis of channels.
-_OF_IMAGES = ("nchw", "nhwc")
+#: These layouts also fit a stack of grey images, which has no channel axis.
+_IMAGE_LAYOUTS = ("nchw", "nhwc")
 
 
 class Stack(NamedTuple):
+    """An array whose first axis counts samples, such as all the images of MNIST."""
+
     array: StoredArray
     layout: ArrayLayout
     split: str
@@ -58,17 +60,18 @@ def find_stacks(load: Load, listings: list[Listing], context: Context) -> tuple[
         if not (load.layout or load.labels or context.expected):
             _check_no_class_folders(chosen, finder, listing)
     if isinstance(load.labels, dict) and (unknown := sorted(set(load.labels) - {stack.split for stack in stacks})):
-        raise OptionError(f"for a stack, `labels` is a file or key, or one a split. {listed(unknown)} is no split.")
+        remedy = "For a stack, give one file or key, or a mapping such as `{train: a.npy, test: b.npy}`."
+        raise OptionError(f"`labels` names {listed(unknown)}, which is not a split.", remedy)
     return sorted(_without_held_out(stacks, load), key=lambda stack: stack.split != "train"), notes
 
 
 def _holding_rows(arrays: list[StoredArray], listing: Listing, load: Load) -> list[StoredArray]:
-    """Those with as many axes as the layout has. With no layout they are images, or failing that vectors."""
+    """The arrays with as many axes as the layout has. With no layout: the stacks of images, or else of vectors."""
     named = [array for array in arrays if is_within(array.key, listing.key)]
     if not named and listing.key:
         remedy = suggestion(listing.key, [array.key for array in arrays])
         raise ZeromeanError(f"has no array or group {listing.key!r}.", remedy, place=listing.shown)
-    by_layout = (3, 4) if load.layout in _OF_IMAGES else (len(load.layout or ""),)
+    by_layout = (3, 4) if load.layout in _IMAGE_LAYOUTS else (len(load.layout or ""),)
     for axis_counts in [by_layout] if load.layout else [(3, 4), (2,)]:
         if fitting := [array for array in named if len(array.shape) in axis_counts]:
             return _without_labels(fitting, load) if axis_counts == (2,) else fitting
@@ -78,10 +81,11 @@ def _holding_rows(arrays: list[StoredArray], listing: Listing, load: Load) -> li
 
 
 def _without_labels(matrices: list[StoredArray], load: Load) -> list[StoredArray]:
-    """Labels of the shape (rows, 1) have as many axes as vectors do."""
+    """Leaves out the matrices that are labels. With the shape (rows, 1), they look like a stack of vectors."""
     finder = LabelFinder(matrices)
     labels = {found.name for array in matrices for found in finder.by_name(array)}
-    given = set(map(str, load.labels.values())) if isinstance(load.labels, dict) else {load.labels or "\0"}
+    paths = load.labels.values() if isinstance(load.labels, dict) else filter(None, [load.labels])
+    given = set(map(str, paths))
     given |= {path.rpartition("/")[2] for path in given}
     kept = [array for array in matrices if array.name not in labels and not given & {array.key, array.file}]
     return kept or matrices
@@ -90,7 +94,7 @@ def _without_labels(matrices: list[StoredArray], load: Load) -> list[StoredArray
 def _splits(arrays: list[StoredArray], listing: Listing, one_split: bool) -> list[str]:
     """Each array's split: by the mapping or the folders, else by its key, else by its file's name."""
     by_folder = {name: group.split for group in arrange([listing], one_split) for name in group.names}
-    keys = [array.key.replace("/", ":") for array in arrays]  # so that a group tells of a split too
+    keys = [array.key.replace("/", ":") for array in arrays]  # so that a group's name can give the split too
     by_name = {}
     if not (listing.split or one_split) and set(by_folder.values()) == {"train"}:
         files = [array.file for array in arrays]
@@ -110,7 +114,7 @@ def _splits(arrays: list[StoredArray], listing: Listing, one_split: bool) -> lis
 
 
 def _without_held_out(stacks: list[Stack], load: Load) -> list[Stack]:
-    """What a mapping holds out may lie within the path of train too, and must not be fitted."""
+    """Removes from train the arrays that another split's path also matches, so that they are not fitted."""
     if not isinstance(load.path, dict):
         return stacks
     splits = {split for split, path in load.path.items() if path != load.path.get("train")}
@@ -135,7 +139,7 @@ def _check_no_class_folders(arrays: Sequence[StoredArray], finder: LabelFinder, 
 def _layout_of(array: StoredArray, load: Load) -> ArrayLayout:
     array.check_numbers()
     if 0 in array.shape[1:]:
-        raise ZeromeanError(f"its rows are {array.shape[1:]}, which is no value.", "Save it again.", place=array.name)
+        raise ZeromeanError(f"is empty: its shape is {array.shape}.", "Save it again.", place=array.name)
     if load.layout:
         return ArrayLayout("nhw" if len(array.shape) < len(load.layout) else load.layout)
     if len(array.shape) == 2:
@@ -143,7 +147,7 @@ def _layout_of(array: StoredArray, load: Load) -> ArrayLayout:
     if len(array.shape) == 3:
         if array.shape[2] <= FEW_CHANNELS < min(array.shape[:2]) // FEW_CHANNELS:
             fact = f"the shape {array.shape} does not look like (count, height, width)."
-            remedy = "Set `layout` in load: `hwc` for one image, `ntc` for signals, or `nhw` for images that narrow."
+            remedy = "Set `layout` in load: `hwc` for one image, `ntc` for signals, or `nhw` for very narrow images."
             raise ZeromeanError(fact, remedy, place=array.name, names_option=True)
         return ArrayLayout("nhw")
     may_be_first, may_be_last = array.shape[1] <= FEW_CHANNELS, array.shape[3] <= FEW_CHANNELS

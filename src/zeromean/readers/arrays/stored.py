@@ -12,7 +12,7 @@ from zeromean.core.errors import ZeromeanError
 
 @dataclass(frozen=True)
 class StoredArray(ABC):
-    """Plain data, which keeps no file open."""
+    """Describes an array. It keeps no file open, so it can be sent to a worker."""
 
     file: str
     #: Its name in a file that holds several.
@@ -31,7 +31,7 @@ class StoredArray(ABC):
 
     @abstractmethod
     def rows(self, start: int, stop: int) -> Array:
-        """A range along the first axis."""
+        """Reads a range along the first axis."""
 
     def check_numbers(self) -> None:
         if self.dtype.kind not in "buif" or self.dtype.itemsize > 8:
@@ -39,7 +39,7 @@ class StoredArray(ABC):
 
 
 def array_name(file: str, key: str) -> str:
-    """As in ids and messages, which are UTF-8 though a file's name need not be."""
+    """An array's name in ids and messages. Bytes of a file's name that are not UTF-8 are escaped."""
     return (f"{file}:{key}" if key else file).encode(errors="backslashreplace").decode()
 
 

@@ -111,10 +111,10 @@ class Coco:
             boxes, strays = _boxes(document, [category.id for category in categories])
         except msgspec.ValidationError as error:
             remedy = "It needs `images`, `categories`, and `annotations` with a `bbox` each."
-            raise ZeromeanError(f"is no COCO file of boxes: {error}.", remedy, place=shown) from None
+            raise ZeromeanError(f"is not a COCO file of boxes: {error}.", remedy, place=shown) from None
         except (msgspec.DecodeError, UnicodeDecodeError):
             remedy = "See that it is whole, in UTF-8, and has no NaN."
-            raise ZeromeanError("is no valid JSON.", remedy, place=shown) from None
+            raise ZeromeanError("is not valid JSON.", remedy, place=shown) from None
         images, self._name = document.images, shown.replace("\\", "/").rpartition("/")[2]
         del document
         self._boxes = boxes[np.argsort(boxes[:, _PICTURE], kind="stable")]

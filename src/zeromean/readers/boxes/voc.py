@@ -39,7 +39,7 @@ class Voc:
 
 
 def parse(classes: Mapping[str, int], content: bytes | None) -> Boxes:
-    """The corners are taken as they are written, as torchvision does. The parts of an object are no boxes."""
+    """The corners are taken as they are written, as torchvision does. The parts of an object are not boxes."""
     root = _root(b"<annotation/>" if content is None else content)
     objects = root.findall("object")
     try:
@@ -58,7 +58,7 @@ def _root(content: bytes) -> ElementTree.Element:
     try:
         root = ElementTree.fromstring(content)
     except (ElementTree.ParseError, ValueError, LookupError) as error:
-        raise BadInput(f"is no XML that can be read ({error}).", "Mend it, and save it as UTF-8.") from None
+        raise BadInput(f"is not XML that can be read ({error}).", "Mend it, and save it as UTF-8.") from None
     if root.tag != "annotation":
         raise BadInput(f"holds <{root.tag}>, where VOC has <annotation>.", "Convert it to VOC.")
     return root

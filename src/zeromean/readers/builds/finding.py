@@ -15,6 +15,8 @@ from zeromean.system import storage
 
 
 class Build(NamedTuple):
+    """What a build's records say of its parts."""
+
     #: The columns as they were written, with their channels last.
     schema: Schema
     channels_first: bool
@@ -31,11 +33,12 @@ def find_builds(listings: list[Listing], one_split: bool) -> tuple[list[Listing]
             return None
         manifest = Manifest.read(root)
         splits += _by_split(listing, root, manifest, one_split)
-        builds[root] = _described(root, manifest)
+        builds[root] = _read_build(root, manifest)
     return splits, builds
 
 
 def _root_of(listing: Listing) -> str | None:
+    """The build's folder, if the listing is of a build or of one of its splits."""
     if listing.tree.members is not None or listing.tree.root.startswith(("http://", "https://")):
         return None
     folder = listing.tree.root.replace("\\", "/")
@@ -47,6 +50,7 @@ def _root_of(listing: Listing) -> str | None:
 
 
 def _by_split(listing: Listing, root: str, manifest: Manifest, one_split: bool) -> list[Listing]:
+    """One listing for each of the build's splits that `listing` covers."""
     prefix = f"{listing.tree.root[len(root) :]}/".replace("\\", "/").lstrip("/")
     is_folder = listing.shown == storage.shown(listing.tree.root)
     found = {prefix + name for name in (*listing.names, *listing.ignored) if PART.search(name)}
@@ -54,7 +58,7 @@ def _by_split(listing: Listing, root: str, manifest: Manifest, one_split: bool) 
         fact = f"is a build, but its manifest does not list {listed(strays)}."
         raise ZeromeanError(fact, "Remove that, or build it again.", place=storage.shown(root))
     by_split = {split: list(manifest.parts(split)) for split in manifest.splits}
-    if is_folder:  # the manifest decides, so that a lost part is missed
+    if is_folder:  # the manifest decides, so that a lost part is an error
         by_split = {split: parts for split, parts in by_split.items() if parts and parts[0].startswith(prefix)}
     else:
         by_split = {split: [part for part in parts if part in found] for split, parts in by_split.items()}
@@ -74,7 +78,7 @@ def _by_split(listing: Listing, root: str, manifest: Manifest, one_split: bool) 
     ]
 
 
-def _described(root: str, manifest: Manifest) -> Build:
+def _read_build(root: str, manifest: Manifest) -> Build:
     params = ParamsFile.read(root)
     write = params.options("write")
     if write.get("scale") == "on-read":

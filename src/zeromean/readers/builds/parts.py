@@ -50,18 +50,19 @@ def open_parts(builds: Mapping[str, Build], task: Opening) -> list[ColumnarFile]
         values = sum(math.prod(length or 1 for length in build.schema[column].shape) for column in names)
         row_bytes = max(record.bytes // max(edges[-1], 1), 4 * values)
         groups = [(stop - start, (stop - start) * row_bytes) for start, stop in pairwise(edges)]
-        names = ["id"] * needs_id(build.schema) + names
+        if needs_id(build.schema):
+            names = ["id", *names]
         opened.append(ColumnarFile(stamped(name, location), tuple(names), groups, [], _PartReader(name, build.schema)))
     return opened
 
 
 def needs_id(schema: Schema) -> bool:
-    """Rows are split before their images count, so these rows are named by their place."""
+    """Whether the build has tensors but no id. `split` cannot go by their content, so rows get ids by position."""
     return id_in(schema) is None and "id" not in schema and any(map(is_file_column, schema.values()))
 
 
 def columns_of(location: str, schema: Schema) -> list[str]:
-    """A split may lack some, such as its target."""
+    """The columns that a part has. A split may lack some of the schema's, such as the target."""
     if location.endswith(".parquet"):
         with parquet.opened(location) as file:
             return list(file.schema_arrow.names)
@@ -71,6 +72,8 @@ def columns_of(location: str, schema: Schema) -> list[str]:
 
 @dataclass(frozen=True)
 class _PartReader:
+    """Reads a part's plain columns. For a file column or a missing id, it gives each row's position instead."""
+
     name: str
     schema: Schema
 
@@ -78,9 +81,9 @@ class _PartReader:
         stored = [name for name in names if name in self.schema and not is_file_column(self.schema[name])]
         start = span.first_row
         for rows, columns in self._stored(span, stored):
-            if places := [name for name in names if name not in stored]:
+            if positional := [name for name in names if name not in stored]:
                 ids = arrow.strings(numbered(self.name, start, start + rows))
-                columns |= {name: ids.cast(pa.binary()) if name in self.schema else ids for name in places}
+                columns |= {name: ids.cast(pa.binary()) if name in self.schema else ids for name in positional}
             yield columns
             start += rows
 
@@ -96,14 +99,14 @@ class _PartReader:
         else:
             with _opened(span.location, {name: self.schema[name] for name in names}) as part:
                 blocks = [part.read(start, stop) for start, stop in ranges]
-            columns = {
-                name: pa.concat_arrays([_in_arrow(b[name], self.schema[name]) for b in blocks]) for name in names
-            }
+            columns = {}
+            for name in names:
+                columns[name] = pa.concat_arrays([_in_arrow(block[name], self.schema[name]) for block in blocks])
             yield len(columns[names[0]]), columns
 
 
 def _in_arrow(cells: Cells, column: Column) -> pa.Array:
-    """npz holds a gap as NaN or as empty text, and so integers and booleans with gaps as floats."""
+    """Converts a column of npz, where a gap is NaN or empty text, and integers or booleans with gaps are floats."""
     if not isinstance(cells, np.ndarray) or cells.dtype.kind == "U":
         texts = arrow.text(cells)
         return arrow.without(texts, np.diff(np.frombuffer(texts.buffers()[1], np.int32, len(texts) + 1)) == 0)

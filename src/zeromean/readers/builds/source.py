@@ -40,16 +40,17 @@ class BuildSource(TableSource):
         for name in schema.keys() & self._build.schema.keys():
             found, written = schema[name], self._build.schema[name]
             role = found.role if self._context.expected or found.role in ("id", "target") else written.role
-            if is_file_column(written):  # what a look at the first images has shown still holds
+            if is_file_column(written):  # keep what reading the first images has shown
                 schema[name] = self.schema.get(name) or _as_loaded(written, self._build.dtype).but(role=role)
             else:
                 names = written.names if found.kind == written.kind else ()
-                schema[name] = found.but(role="key" if role == "id" != found.role else role, names=names)
+                is_former_id = role == "id" and found.role != "id"
+                schema[name] = found.but(role="key" if is_former_id else role, names=names)
         return schema
 
 
 def _with_roles(load: Load, written: Schema, names: list[str]) -> Load:
-    """The build's id holds unless another is named, and its targets stay. What follows a dropped column goes too."""
+    """`load` with the build's targets, and its id unless another is named. Masks and boxes go with a dropped image."""
     dropped = with_followers(written, set(names).difference(kept(names, load)))
     targets = [name for name in names if written[name].role == "target" and name not in (*dropped, load.id)]
     id = "id" if needs_id(written) else id_in({name: written[name] for name in names if name not in dropped})
@@ -79,7 +80,7 @@ def _file_sets(root: str, build: Build, names: list[str]) -> dict[str, PartCells
 
 
 def _as_loaded(written: Column, scaled_dtype: str) -> Column:
-    """An image's size is open again, since geometry may change it."""
+    """A written file column as it is loaded. An image's size is left unknown, since geometry may change it."""
     dtype = scaled_dtype if written.scaled else written.dtype
     if written.is_image:
         return pixels(dtype, (None, None, written.shape[2]))

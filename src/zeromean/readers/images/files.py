@@ -81,7 +81,7 @@ def _divide_by_lists(load: Load, found: Runs, context: Context) -> None:
 
 
 def _has_classes(runs: list[Run]) -> bool:
-    """A lone folder such as `images` is no class, and nor is a sample's own, as with 1/scan.png and 2/scan.png."""
+    """A lone folder such as `images` is not a class, and nor is a sample's own, as with 1/scan.png and 2/scan.png."""
     stems = {name.rpartition("/")[2].partition(".")[0] for run in runs for name in run.ids}
     have_one_name = len(stems) == 1 and min(stems).isalpha() and len(min(stems)) > 1
     return len({label for run in runs for label in run.labels}) > 1 and not have_one_name

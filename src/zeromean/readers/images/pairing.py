@@ -10,7 +10,7 @@ from functools import partial
 ENDING = r"(?:[-_. ][A-Za-z]+\d?[A-Za-z]*)*\.\w+"
 _PARTS = re.compile(rf"([A-Za-z]+[-_.]?(?=\d)|(?:mask|label|gt|seg)[-_]|)(.+?)({ENDING}|)", re.S)
 _MASK_ENDING = re.compile(r"[-_.](masks?|labels?|seg|gt)$", re.I)
-_WINDOWS_SLASH = re.compile(r"\\(?!x[89a-f][0-9a-f])")  # in `caf\xe9` it spells a byte that is no UTF-8
+_WINDOWS_SLASH = re.compile(r"\\(?!x[89a-f][0-9a-f])")  # in `caf\xe9` it spells a byte that is not UTF-8
 
 
 def plain(name: str) -> str:

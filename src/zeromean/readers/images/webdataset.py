@@ -223,7 +223,7 @@ def _array(content: bytes) -> Array | BadInput:
     try:
         array = np.atleast_1d(np.lib.format.read_array(io.BytesIO(content), allow_pickle=False))
     except (ValueError, MemoryError) as error:
-        return BadInput(f"is no array of numbers ({error}).", "Save it again, or `drop` its column.")
+        return BadInput(f"is not an array of numbers ({error}).", "Save it again, or `drop` its column.")
     if array.dtype.kind not in "uif" or array.ndim > 3:
         return BadInput(f"holds {array.dtype} of the shape {array.shape}.", "`drop` its column.")
     return array[..., None] if array.ndim == 2 else array

@@ -1,4 +1,4 @@
-"""Sorts a listing's files by split and class. The classes are the first level of folders that is no mere wrapper."""
+"""Sorts a listing's files by split and class. The classes are the first level of folders that is not a wrapper."""
 
 import posixpath
 import re
@@ -71,7 +71,7 @@ def _groups(listing: Listing, one_split: bool, may_leave_out: bool) -> Iterator[
 
 
 def _is_packaging(path: list[str], level: int) -> bool:
-    """An archive is no class, and nor is `p1` in p1.zip/p1/cat."""
+    """An archive is not a class, nor is `p1` in p1.zip/p1/cat."""
     is_namesake = level > 0 and is_archive(path[level - 1]) and path[level - 1].startswith(f"{path[level]}.")
     return is_archive(path[level]) or (is_namesake and level + 1 < len(path) and not is_no_class(path[level + 1]))
 
@@ -99,7 +99,7 @@ def _wrapper_depths(groups: list[Group]) -> dict[str, int]:
 
 
 def _names_the_whole(folder: str, listing: Listing) -> bool:
-    """Whether a lone folder is no class, as `images` is not, nor `photos` in photos.zip."""
+    """Whether a lone folder is not a class, such as `images`, or `photos` in photos.zip."""
     whole = listing.shown.rpartition("/")[2]
     is_namesake = whole == folder or (is_archive(whole) and whole.startswith(f"{folder}."))
     return is_namesake or bool(split_in(folder)) or is_no_class(folder)
@@ -132,7 +132,7 @@ def check_classes(groups: list[Group], load: Load, must_be_labelled: bool) -> No
         fact = f"the folders within {listed(nested, 4)} recur in other splits, as classes do."
         readings = [reading("the innermost folders as classes", "**/{label}/*"), classes]
     elif holders:
-        fact, readings = f"{listed(holders, 4)} may be no class.", [classes, unlabelled]
+        fact, readings = f"{listed(holders, 4)} may not be a class.", [classes, unlabelled]
     elif strangers:
         fact = f"train has no class like {listed(by_split[strangers[0]], 3)} in {strangers[0]}."
         paths = classes.options["path"] | {split: unlabelled.options["path"][split] for split in strangers}

@@ -72,5 +72,5 @@ def check_not_versioned(others: list[str], shown: str) -> None:
 
 
 def is_sample_submission(name: str) -> bool:
-    """A competition's example of an answer, which is no data."""
+    """A competition's example of an answer, which is not data."""
     return "submission" in name.rpartition("/")[2].lower()

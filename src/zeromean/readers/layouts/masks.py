@@ -131,7 +131,10 @@ def _as_patterns(pictures: Pictures, pairs: list[dict[str, str]]) -> Options | N
             patterns[split], other_fields = pattern_of([found[image] for image in paired])
             if other_fields != fields or None in fields:
                 return None
-    options = {column: each if len(set(each.values())) > 1 else min(each.values()) for column, each in files.items()}
+    options = {
+        column: by_split if len(set(by_split.values())) > 1 else min(by_split.values())
+        for column, by_split in files.items()
+    }
     return {"path": pictures.as_path(paths), "files": options}
 
 

@@ -91,7 +91,7 @@ class Pictures:
         return globs if all(globs.values()) else {}
 
     def narrowed(self, paired: Collection[str] = (), masks: Collection[str] = ()) -> tuple[Options | None, set[str]]:
-        """The option `path` without what is no sample, or None if no glob can say that, and the pictures that it takes.
+        """The option `path` that takes only the samples, or None if no glob can, and the pictures that it takes.
 
         Where some pictures of a split are paired, the folders with no such picture are left out too, if possible.
         """

@@ -1,4 +1,4 @@
-"""What the words in the name of a file, a folder or a value tell: a split, a mask, or a folder that is no class."""
+"""What the words in the name of a file, a folder or a value mean: a split, a mask, or a folder that is not a class."""
 
 import re
 from collections.abc import Iterable

@@ -31,7 +31,7 @@ class Dialect(NamedTuple):
     lines: int
     #: The lines among those that were left out unasked.
     titles: tuple[str, ...] = ()
-    #: The header as it is written, if a line like it can be no row.
+    #: The header as it is written, if a line like it cannot be a row.
     header: str = ""
     #: The cells of a header that `names` replaces.
     replaced: tuple[str, ...] = ()
@@ -228,7 +228,7 @@ def _tables(text: str, load: Load) -> list[Table]:
         return [Table(text, load.separator, load)]
     tried = [Table(text, delimiter, load) for delimiter in f"{DELIMITERS} " if delimiter in text]
     tables = [table for table in tried if _is_table(table, load)]
-    # A line that another delimiter makes a row of is no title, unless a header stands below it.
+    # A line that another delimiter makes a row of is not a title, unless a header stands below it.
     start = min((table.rows[0].number for table in tables), default=0)
     tables = [table for table in tables if table.rows[0].number == start or table.headings]
     tables = [table for table in tables if all(_explains(table, other) for other in tables)] or tables

@@ -177,7 +177,7 @@ def _within_int64(cells: Cells) -> Flags:
 
 
 def converted(cells: Cells, decimal: str, whole: bool) -> Cells:
-    """Numbers from cells that all match their pattern. With `whole`, those that are no integers become null."""
+    """Numbers from cells that all match their pattern. With `whole`, those that are not integers become null."""
     data, grouping = _raw(cells)[0].tobytes(), "," if decimal == "." else "."
     if not data.isascii() or any(mark in data for mark in f"{grouping} '+".encode()):
         cells = pc.replace_substring_regex(cells, f"^[+]|[{grouping}{numbers.NEUTRAL_MARKS}]", "")

@@ -50,7 +50,7 @@ def as_csv(workbook: bytes, load: Load) -> tuple[bytes, str]:
 
 
 def _refuse_bomb(workbook: bytes) -> None:
-    with suppress(zipfile.BadZipFile):  # an xls is no zip
+    with suppress(zipfile.BadZipFile):  # an xls is not a zip
         for part in zipfile.ZipFile(io.BytesIO(workbook)).infolist():
             if is_bomb(part.file_size, part.compress_size):
                 raise BadLine(None, f"claims to unpack to {part.file_size:,} bytes.", "If it does, save it as CSV.")

@@ -1,4 +1,4 @@
-"""Says what a file is that is no table of UTF-8 text: another format, or text in another encoding."""
+"""Identifies a file that is not a table of UTF-8 text: another format, or text in another encoding."""
 
 import re
 
@@ -37,7 +37,7 @@ _FORMATS = (
 
 
 def refuse_other_formats(head: bytes, is_skipping: bool) -> None:
-    """With `skip-rows`, the user has said that text at the top is no part of the table."""
+    """With `skip-rows`, the user has said that text at the top is not part of the table."""
     for signature, name, remedy in _FORMATS:
         match = re.match(signature, head, re.DOTALL)
         if match and not (is_skipping and head[:4096].isascii() and b"\x00" not in head[:4096]):

@@ -143,9 +143,9 @@ def _line_by_line(text: Text, faults: list[Fault]) -> dict[int, dict[str, Any]]:
         try:
             row = standard.loads(line)  # it takes the NaN that Python and pandas write
             if not isinstance(row, dict):
-                raise ValueError("it is no object")
+                raise ValueError("it is another kind of value")
             if b"\\u" in line:
-                standard.dumps(row, ensure_ascii=False).encode()  # half of a surrogate pair is no text
+                standard.dumps(row, ensure_ascii=False).encode()  # half of a surrogate pair is not text
         except (ValueError, RecursionError) as error:
             reason = getattr(error, "msg", getattr(error, "reason", error))
             remedy = _ARRAY if line.lstrip().startswith(b"[") else "Each line must hold one whole object."

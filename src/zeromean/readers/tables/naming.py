@@ -14,7 +14,7 @@ DROPS_ALL = "`drop` removes every column. Keep some."
 
 
 def kept(names: Iterable[str], load: Load) -> list[str]:
-    """An entry of `drop` that is a column's very name, such as `paid?`, is no pattern."""
+    """An entry of `drop` that is a column's very name, such as `paid?`, is not a pattern."""
     names, drop = list(names), several(load.drop)
     patterns = set(drop).difference(names)
     return [name for name in names if name not in drop and not any(fnmatchcase(name, glob) for glob in patterns)]

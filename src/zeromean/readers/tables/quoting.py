@@ -98,7 +98,7 @@ def _every_other(flags: Flags) -> Flags:
 
 
 def neighbours(text: Array, places: Array, step: int, delimiter: str) -> Array:
-    """The nearest byte before or after each place that is no padding. Past the ends it is a newline."""
+    """The nearest byte before or after each place that is not padding. Past the ends it is a newline."""
 
     def is_padding(found: Array) -> Array:
         padding: Array = ((found == SPACE) | (found == TAB)) & (found != ord(delimiter))

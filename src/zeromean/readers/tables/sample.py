@@ -11,7 +11,7 @@ from zeromean.readers.tables.numbers import MARKERS, WITH_UNIT, is_number
 
 Kind: TypeAlias = Literal["number", "amount", "time", "word", "gap"]
 
-#: `#,name` and `#ff0000` are no comments. `sep=;` is a hint for Excel.
+#: `#,name` and `#ff0000` are not comments. `sep=;` is a hint for Excel.
 COMMENT = re.compile(r"[#%](?:[#% ]|\s*$)|//|sep=.\s*$")
 _TIME, _AMOUNT = re.compile(r"\d{1,4}[-/.]\d\d?[-/.]\d|\d{4}-\d\d$|\d\d?:\d\d"), re.compile(WITH_UNIT)
 MOST_LINES, _MOST_CELLS, _MOST_COLUMNS, _VOTERS = 200, 20_000, 200, 30
