@@ -68,6 +68,23 @@ def test_from_gives_each_split_its_start(project, spelling, starts):
     assert found["test"] == HOURS.x[HOURS.when >= "2024-03-01"].tolist()
 
 
+@pytest.mark.parametrize("options", [{}, {"format": "%d %b %y"}])
+def test_years_of_either_century_ask_for_the_first(project, options):
+    project.add("in.csv", "when,x\n1 Jan 70,3\n1 Jan 60,1\n1 Jan 75,4\n1 Jan 65,2\n")
+    split = {"train": 0.5, "test": 0.5, "order": "when"} | options
+    assert "`first-year: 1930`" in project.declare("in.csv", {"split": split}).error()
+    assert members(project.build("in.csv", {"split": split | {"first-year": 1930}})) == {
+        "train": [1, 2],
+        "test": [3, 4],
+    }
+
+
+def test_years_of_four_digits_may_lie_far_ahead(project):
+    project.add("in.csv", "when,x\n2065-01-01,2\n1970-01-01,1\n")
+    split = {"train": 0.5, "test": 0.5, "order": "when"}
+    assert members(project.build("in.csv", {"split": split})) == {"train": [1], "test": [2]}
+
+
 def test_dates_that_could_be_either_ask_for_their_format(project):
     project.add("in.csv", "when,x\n01/02/2024,1\n02/01/2024,2\n")
     split = {"train": 0.5, "test": 0.5, "order": "when"}

@@ -114,7 +114,11 @@ def _padded(shape: bytes) -> bytes:
 
 
 def _has_unclear_century(format: str, times: Times) -> bool:
-    return "%y" in format and bool((times.clock[times.present] >= _YEAR_2040).any())
+    return "%y" in format and reaches_2040(times)
+
+
+def reaches_2040(times: Times) -> bool:
+    return bool((times.clock[times.present] >= _YEAR_2040).any())
 
 
 def _zones(times: Times) -> frozenset[str | None]:

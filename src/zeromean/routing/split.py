@@ -34,6 +34,10 @@ class Split(Stage, frozen=True, kw_only=True):
         about("With `order`: where each later split starts, as in `{test: 2024-06-01}`."),
     ] = field(default=None, name="from")
     format: Annotated[str | None, about("With `order`: the strftime format of the dates.")] = None
+    first_year: Annotated[
+        Annotated[int, Meta(ge=1, le=9900)] | None,
+        about("With `order`: two-digit years lie in the 100 years from this one. Required if some are from 40 to 68."),
+    ] = None
     column: Annotated[str | None, about("A column whose values name the splits.")] = None
     folds: Annotated[
         Annotated[int, Meta(ge=2, le=MOST_SPLITS)] | None,
@@ -65,8 +69,10 @@ class Split(Stage, frozen=True, kw_only=True):
             raise ValueError("needs shares, as in `{train: 0.8, test: 0.2}`, or `from`, `column` or `folds`.")
         if len(given) > 1:
             raise ValueError(f"has both {given[0]} and {given[1]}. Keep one.")
-        if (self.from_ or self.format) and not self.order:
-            raise ValueError("`from` and `format` belong to `order`. Name the column of dates or numbers there.")
+        if (self.from_ or self.format or self.first_year) and not self.order:
+            raise ValueError(
+                "`from`, `format` and `first-year` belong to `order`. Name the column of dates or numbers there."
+            )
         if self.order and (self.column or self.folds):
             raise ValueError(f"`order` takes shares or `from`, not {given[0]}.")
         if self.fold and not self.folds:

@@ -15,7 +15,8 @@ from zeromean.core import arrow
 from zeromean.core.batch import Array, Floats
 from zeromean.core.errors import BadValues, ZeromeanError, listed
 from zeromean.core.source import Engine
-from zeromean.dates import DateEvidence, Times, read_dates
+from zeromean.dates import FIRST_YEAR, DateEvidence, Times, read_dates
+from zeromean.dates.inference import reaches_2040
 from zeromean.dates.times import SECOND
 from zeromean.run import chunks
 from zeromean.run.chunks import Rows
@@ -86,11 +87,14 @@ def _store_values(task: _Task) -> _Summary:
         cells = divider.key_column.read(task.rows)
         with _blamed(divider):
             try:
-                times = read_dates(cells, task.formats)
+                times = read_dates(cells, task.formats, first_year=divider.split.first_year or FIRST_YEAR)
             except BadValues:
                 if task.formats:
                     raise
                 return _Summary(evidence=DateEvidence.of(cells))
+            if divider.split.first_year is None and reaches_2040(times):  # so 1965 might sort after 1970
+                evidence = DateEvidence.of(cells, task.formats)
+                evidence.first_year(task.formats or evidence.formats())  # raises if the years have two digits
         values = _seconds(times, _is_local_time(divider, task.formats))
     if not np.isfinite(values).all():
         raise divider.gap_error()
@@ -118,7 +122,7 @@ def _is_local_time(divider: Divider, formats: Sequence[str]) -> bool:
 def _start_times(divider: Divider, formats: Sequence[str]) -> Times:
     starts = [str(start) for start in (divider.split.from_ or {}).values()]
     try:
-        times = read_dates(arrow.strings(starts), formats)
+        times = read_dates(arrow.strings(starts), formats, first_year=divider.split.first_year or FIRST_YEAR)
         if times.present.all():
             return times
     except BadValues:
