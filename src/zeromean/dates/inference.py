@@ -135,6 +135,6 @@ def _only_format(rivals: tuple[str, ...], known: _Candidates) -> str:
     if remaining:
         choices = " or ".join(f"`format: '{format}'`" for format in remaining)
         fact = f"has dates such as {known.example!r}, and none shows the order of day, month and year."
-        raise BadValues(0, fact, f"Add {choices}.")
+        raise BadValues(0, fact, f"Give the order with the option `format`: add {choices}.")
     failures = ", and ".join(f"{known.ruled_out[format]!r} is not a real date as {format}" for format in rivals)
     raise BadValues(0, f"fits no one format: {failures}.", BAD_DATE_REMEDY)
