@@ -145,3 +145,29 @@ def test_a_series_that_is_only_a_target_is_told_how_to_be_scaled(project):
     project.add("in.csv", "sold\n1\n2\n")
     error = project.declare({"path": "in.csv", "target": "sold"}, *STANDARDIZE).error()
     assert "the target 'sold' only if `columns` names it" in error
+
+
+DAYS = "day,x\n13/01/2024,1\n14/01/2024,2\n15/01/2024,3\n16/01/2024,4\n01/06/2024,5\n02/06/2024,6\n"
+
+
+@pytest.mark.parametrize("options", [{}, {"format": "%d/%m/%Y"}])
+def test_history_follows_the_dates_of_from_and_not_their_text(project, options):
+    project.add("in.csv", DAYS)
+    split = {"order": "day", "from": {"validation": "15/01/2024", "test": "01/06/2024"}} | options
+    out = project.build("in.csv", {"split": split}).out
+    assert Dataset(out, split="test").windows(2, history="validation")[0]["past"].tolist() == [[3], [4]]
+    with pytest.raises(ZeromeanError, match="does not come before 'validation'"):
+        Dataset(out, split="validation").windows(1, history="test")
+
+
+def test_history_asks_where_the_dates_of_from_could_be_in_either_order(project):
+    project.add("in.csv", DAYS + "03/07/2024,7\n")
+    out = project.build("in.csv", {"split": {"order": "day", "from": {"val": "01/06/2024", "test": "02/06/2024"}}}).out
+    with pytest.raises(ZeromeanError, match="give `split` their `format`"):
+        Dataset(out, split="test").windows(1, history="val")
+
+
+def test_order_takes_the_first_year_of_the_split(project):
+    project.add("in.csv", "day,x\n1 Jan 70,2\n1 Jan 65,1\n1 Jan 75,3\n")
+    out = project.build("in.csv", {"split": {"order": "day", "from": {"test": "1975-01-01"}, "first-year": 1930}}).out
+    assert Dataset(out).windows(1, order="day")[0]["past"].tolist() == [[1]]

@@ -23,7 +23,7 @@ from zeromean.serve.augment import Augment, Augmentation, UnevenRows
 from zeromean.serve.epoch import Epoch
 from zeromean.serve.on_read import OnRead
 from zeromean.serve.stored_rows import Columns, StoredRows, row_of
-from zeromean.serve.time_splits import check_series_are_whole, date_formats, ordered_history
+from zeromean.serve.time_splits import check_series_are_whole, ordered_history, split_by_time
 from zeromean.serve.windows import Windows
 from zeromean.system import storage
 
@@ -210,9 +210,9 @@ class Dataset:
             check_series_are_whole(self._params, bool(order))
         history = ordered_history(self._params, self._manifest.splits, self.split, _several(history), bool(order))
         splits = [*map(self._open, history), self._stored]
-        schema, formats = self._params.written, date_formats(self._params)
+        schema, time_split = self._params.written, split_by_time(self._params)
         by, columns = _several(by), _several(columns)
-        return Windows(splits, schema, length, horizon, stride, by, order, formats, columns, drop_missing)
+        return Windows(splits, schema, length, horizon, stride, by, order, time_split, columns, drop_missing)
 
     def __repr__(self) -> str:
         return f"Dataset({storage.shown(self.path)!r}, split={self.split!r}, rows={len(self)})"

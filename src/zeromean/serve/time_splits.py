@@ -2,7 +2,8 @@
 
 from collections.abc import Collection, Sequence
 
-from zeromean.core.errors import ZeromeanError, listed
+from zeromean.core import arrow
+from zeromean.core.errors import BadValues, ZeromeanError, listed
 from zeromean.record.params import ParamsFile, stage_of
 from zeromean.routing.split import Split
 
@@ -19,18 +20,20 @@ def check_series_are_whole(params: ParamsFile, has_order: bool) -> None:
             raise ZeromeanError(fact, "Give `split` an `order` or a `group`, and build again.", place="windows")
 
 
-def date_formats(params: ParamsFile) -> dict[str, str]:
-    """The `format` that `split` was given, by the name of its `order` column."""
-    splits = [stage.options for stage in params.stages if stage.stage == "split"]
-    return {options["order"]: options["format"] for options in splits if options.get("format")}
+def split_by_time(params: ParamsFile) -> Split | None:
+    """The build's `split`, if it has an `order`."""
+    records = (record for record in params.stages if record.stage == "split" and record.options.get("order"))
+    return next((stage_of(record, Split) for record in records), None)
 
 
 def ordered_history(
     params: ParamsFile, splits: Collection[str], split: str, history: Sequence[str], has_order: bool
 ) -> Sequence[str]:
     """`history`, earliest first. Raises an error if a window would jump over a split, or look into a later one."""
+    if not history:
+        return history
     timeline = [name for name in _timeline(params) if name in splits]
-    if not history or not {split, *history} <= set(timeline):
+    if not {split, *history} <= set(timeline):
         return history
     earlier = timeline[: timeline.index(split)]
     if later := [name for name in history if name not in earlier]:
@@ -47,13 +50,26 @@ def ordered_history(
 
 def _timeline(params: ParamsFile) -> Sequence[str]:
     """The names of the splits, earliest first."""
-    for record in params.stages:
-        if record.stage == "split" and record.options.get("order"):
-            split = stage_of(record, Split)
-            starts = split.from_ or {}
-            if any(isinstance(start, str) for start in starts.values()):  # ISO 8601 dates, which sort as text
-                starts = {name: str(start) for name, start in starts.items()}
-            names = ["train", *sorted(starts, key=starts.__getitem__)] if starts else split.names
-            # `split` divides train alone, so any other split that `load` gave comes after its parts.
-            return [*names, *(name for name in _USUAL_ORDER if name not in names)]
-    return _USUAL_ORDER
+    split = split_by_time(params)
+    if split is None:
+        return _USUAL_ORDER
+    names = ["train", *_in_order_of_starts(split)] if split.from_ else split.names
+    # `split` divides train alone, so any other split that `load` gave comes after its parts.
+    return [*names, *(name for name in _USUAL_ORDER if name not in names)]
+
+
+def _in_order_of_starts(split: Split) -> list[str]:
+    """The splits that `from` names. Dates are read, since as text 15/01/2024 comes after 01/06/2024."""
+    starts = split.from_ or {}
+    if len(starts) == 1 or not any(isinstance(start, str) for start in starts.values()):
+        return sorted(starts, key=starts.__getitem__)
+    from zeromean.dates import FIRST_YEAR, DateEvidence, read_dates
+
+    texts = arrow.strings(map(str, starts.values()))
+    try:
+        formats = [split.format] if split.format else DateEvidence.of(texts).formats()
+        seconds = read_dates(texts, formats, first_year=split.first_year or FIRST_YEAR).seconds()
+    except BadValues as error:
+        remedy = "Write them as in 2024-06-01, or give `split` their `format`, and build again."
+        raise ZeromeanError(f"`from` of `split` {error.fact}", remedy, place="windows") from None
+    return [name for _, name in sorted(zip(seconds.tolist(), starts, strict=True))]

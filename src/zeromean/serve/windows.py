@@ -1,7 +1,7 @@
 """Sliding windows over the series in a split, for forecasting."""
 
 import operator
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from functools import reduce
 from itertools import pairwise
@@ -14,6 +14,7 @@ from zeromean.core.batch import Array, Cells
 from zeromean.core.errors import BadValues, ZeromeanError, suggestion
 from zeromean.core.schema import Schema
 from zeromean.core.wording import counted
+from zeromean.routing.split import Split
 from zeromean.serve.stored_rows import Columns, StoredRows
 
 #: Values up to this size are held in memory. Past it, a window is read when it is asked for.
@@ -36,7 +37,7 @@ class Windows:
         stride: int,
         by: Sequence[str],
         order: Sequence[str],
-        date_formats: Mapping[str, str],
+        time_split: Split | None,
         columns: Sequence[str],
         drop_missing: bool,
     ) -> None:
@@ -63,7 +64,7 @@ class Windows:
         self._past = np.concatenate([indices[name] for name in self.columns])
         self._future = np.concatenate([indices[name] for name in self.targets])
 
-        series, times = self._scan(order, date_formats)
+        series, times = self._scan(order, time_split)
         #: The row numbers, sorted by series and then by time.
         self._rows = np.lexsort((*reversed(times), series)) if order else np.argsort(series, kind="stable")
         self._series = series[self._rows]
@@ -99,7 +100,7 @@ class Windows:
     def __iter__(self) -> Iterator[dict[str, Any]]:
         return map(self.__getitem__, range(len(self)))
 
-    def _scan(self, order: Sequence[str], date_formats: Mapping[str, str]) -> tuple[Array, list[Array]]:
+    def _scan(self, order: Sequence[str], time_split: Split | None) -> tuple[Array, list[Array]]:
         """Reads the splits once, for each row's series and times. Series are numbered as they first appear."""
         total = int(self._split_starts[-1])
         fits_in_memory = total * self._width * self._dtype.itemsize <= _HELD_BYTES
@@ -119,7 +120,7 @@ class Windows:
                 if self._held is not None:
                     self._held[rows] = self._matrix(block)
         self._keys = {name: np.array([key[index] for key in numbers], object) for index, name in enumerate(self._by)}
-        return series, [_times(name, parts, date_formats.get(name)) for name, parts in zip(order, times, strict=True)]
+        return series, [_times(name, parts, time_split) for name, parts in zip(order, times, strict=True)]
 
     def _check_order(self, times: dict[str, Array]) -> None:
         """`times` has each column of `order`, for the sorted rows."""
@@ -237,17 +238,19 @@ def _order_cells(name: str, cells: Array) -> Cells:
     return arrow.strings(cells.astype(str).tolist()) if cells.dtype.kind in "UO" else cells
 
 
-def _times(name: str, blocks: Sequence[Cells], format: str | None) -> Array:
+def _times(name: str, blocks: Sequence[Cells], time_split: Split | None) -> Array:
     """Values that sort in time. Text does not, as 10/1 comes before 9/1, so it is read as dates."""
     if all(isinstance(cells, np.ndarray) for cells in blocks):
         return np.concatenate(blocks)
     from zeromean.dates import DateEvidence, read_dates
 
-    given = [format] if format else []
+    # The options of `split` hold for the column that it goes by.
+    split = time_split if time_split and time_split.order == name else None
+    given = [split.format] if split and split.format else []
     try:
         evidence = reduce(DateEvidence.merge, (DateEvidence.of(cells, given) for cells in blocks))
         formats = given or evidence.formats()
-        first_year = evidence.first_year(formats)
+        first_year = split.first_year if split and split.first_year else evidence.first_year(formats)
         dates = [read_dates(cells, formats, first_year=first_year) for cells in blocks]
     except BadValues as error:
         remedy = (
