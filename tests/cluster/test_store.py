@@ -62,7 +62,7 @@ def test_the_store_gets_the_local_files_and_keeps_the_users(project, store):
 
 
 @pytest.mark.parametrize(("before", "after"), [(6, 3), (3, 6), (0, 3)])
-def test_a_kill_at_any_request_leaves_a_locate_build(project, store, before, after):
+def test_a_kill_at_any_request_leaves_a_whole_build(project, store, before, after):
     old = declare(project, before) if before else {}
     if before:
         project.run()

@@ -29,7 +29,7 @@ def suits_fast(image: Array, size: tuple[int, int], box: Window) -> bool:
     """Whether it takes this image: 8 or 16 bits, no padding, and large enough for its rounding to average out."""
     (rows, columns, _), (_, _, height, width) = image.shape, box
     is_inside = height <= size[0] and width <= size[1]
-    return image.dtype.char in "BH" and is_inside and min(rows, columns, height, width) >= 16
+    return image.dtype in (np.uint8, np.uint16) and is_inside and min(rows, columns, height, width) >= 16
 
 
 def fast(image: Array, size: tuple[int, int], box: Window) -> Array:

@@ -85,8 +85,12 @@ def split(text: str, delimiter: str, number: int = 1) -> list[Line]:
     return lines
 
 
-@lru_cache(4096)
 def kind_of(cell: str) -> Kind:
+    return _kind_of_start(cell[:64])
+
+
+@lru_cache(4096)
+def _kind_of_start(cell: str) -> Kind:
     if is_number(cell):
         return "number"
     if _TIME.match(cell):
@@ -100,7 +104,7 @@ def value_columns(lines: Sequence[Line]) -> dict[int, Kind]:
     """The columns in which numbers, amounts or times are at least as common as words, each with its kind."""
     voters = lines[:: len(lines) // _VOTERS + 1]
     cells = (enumerate(line.cells[:_MOST_COLUMNS]) for line in voters)
-    votes = Counter((column, kind_of(cell[:64])) for line in cells for column, cell in line)
+    votes = Counter((column, kind_of(cell)) for line in cells for column, cell in line)
     return {
         column: kind
         for (column, kind), count in reversed(votes.most_common())
