@@ -92,6 +92,6 @@ def engine_for(workers: int | None, scheduler: Any, progress: Progress, owns_pro
 
 
 def build_path(pipeline: PipelineLike) -> str:
-    """Where a pipeline writes. The Makefile calls it."""
+    """Where a pipeline writes."""
     checked = read_pipeline(pipeline)
     return storage.resolve(checked.base, checked.write.path)

@@ -37,7 +37,7 @@ def apply(
     from zeromean.run import apply as applying
 
     with shared.engine(workers, scheduler, quiet) as runner:
-        params, pipeline = _for_new_data(build, source, out, plugins, settings)
+        params, pipeline = _for_new_data(shared.build_folder(build), source, out, plugins, settings)
         with shared.without_yaml():
             result = applying.apply(params, pipeline, runner)
     if not quiet:
@@ -45,7 +45,7 @@ def apply(
 
 
 def _for_new_data(
-    build: str, source: str, out: str, plugins: str | None, settings: tuple[str, ...]
+    location: str, source: str, out: str, plugins: str | None, settings: tuple[str, ...]
 ) -> "tuple[ParamsFile, Pipeline]":
     """The saved fit, and its pipeline with a `load` of `source` and a `write` to `out`."""
     from zeromean.pipeline.settings import overridden
@@ -53,7 +53,6 @@ def _for_new_data(
     from zeromean.record.restore import restore
     from zeromean.run.apply import for_new_data
 
-    location = shared.build_folder(build)
     params = ParamsFile.read(location)
     fitted, _ = restore(params, location, plugins)
     pipeline = for_new_data(fitted, source, out)
@@ -106,9 +105,10 @@ def drift(
 
     limits = drifting.Thresholds(**thresholds)
     with shared.engine(workers, scheduler, quiet) as runner:
-        params, pipeline = _for_new_data(build, source, "", plugins, settings)
+        location = shared.build_folder(build)
+        params, pipeline = _for_new_data(location, source, "", plugins, settings)
         with shared.without_yaml():
-            result = drifting.drift(shared.build_folder(build), params, pipeline, runner, limits, ignored)
+            result = drifting.drift(location, params, pipeline, runner, limits, ignored)
     if as_json:
         say(files.encoded(result).decode().rstrip())
     elif not (quiet and result.passed):

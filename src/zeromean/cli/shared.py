@@ -63,7 +63,10 @@ def without_yaml() -> Iterator[None]:
 
 def build_folder(build: str) -> str:
     """The location of the build that an argument names, either by its folder or by the pipeline that writes it."""
-    from zeromean.api import build_path
     from zeromean.record.journal import locate_build
 
-    return locate_build(build_path(build) if build.endswith((".yaml", ".yml")) else build)
+    if build.endswith((".yaml", ".yml")):
+        from zeromean.api import build_path  # it imports the runner, which `diff` and `export` do not need
+
+        build = build_path(build)
+    return locate_build(build)

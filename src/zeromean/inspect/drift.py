@@ -124,7 +124,7 @@ def _run_comparison(params: ParamsFile, pipeline: Pipeline, engine: Runner) -> J
 
 def _filter(job: Job) -> None:
     """Train was measured after the filters before its first fit, so new rows must pass through them too."""
-    lacking = job.source.lacking.get("train", set())
+    lacking = job.lacking("train")
     for step in takewhile(lambda step: not step.learns, job.plan.steps):
         stage = step.stage
         # A stage that defines `choose` compares rows, as `dedupe` and `sample` do, and is not repeated.

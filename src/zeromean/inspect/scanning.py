@@ -77,14 +77,14 @@ def scan(
     return Scan([(piece.split, summary) for piece, summary in zip(job.file_pieces, summaries, strict=True)], job)
 
 
-def split_column(load: Load, source: Source, engine: Engine) -> held_out.SplitColumn | None:
+def split_column(load: Load, source: Source, engine: Engine) -> held_out.HeldOutColumn | None:
     """The column that marks some of the train rows as held out. It asks if some of its values name no split."""
     if isinstance(load.path, dict):
         return None
     names = held_out.suspects(source.schema, lambda names: _batches(source.preview()))
     train = [piece for piece in source.pieces if piece.split == "train"]
     parts = engine.map("count", partial(_values_of_piece, names), train) if names else ()
-    column = held_out.SplitColumn.among(source.schema, parts)
+    column = held_out.HeldOutColumn.among(source.schema, parts)
     if column and None in column.splits.values():
         raise column.error(shown_path(load))
     return column

@@ -27,14 +27,14 @@ _MOST_VALUES = 16
 _FIRST_ROWS, _USUAL_NAMES = 32, ("split", "subset", "partition")
 
 
-class SplitColumn(NamedTuple):
+class HeldOutColumn(NamedTuple):
     name: str
     is_text: bool
     #: The split that each value names, if any.
     splits: dict[str, str | None]
 
     @classmethod
-    def among(cls, schema: Schema, parts: Iterable[dict[str, set[str]]]) -> "SplitColumn | None":
+    def among(cls, schema: Schema, parts: Iterable[dict[str, set[str]]]) -> "HeldOutColumn | None":
         """The first column that marks splits, by the `values_in` some parts of a table."""
         values = defaultdict[str, set[str]](set)
         for part in parts:
@@ -111,7 +111,7 @@ def check_unused_split_column(job: Job) -> None:
         settled.update(pipeline.load.types or ())
     names = [name for name in suspects(job.plan.loaded, partial(chunks.read, train)) if name not in settled]
     parts = job.engine.map("count", partial(_values_of_rows, names), train) if names else ()
-    if column := SplitColumn.among(job.plan.loaded, parts):
+    if column := HeldOutColumn.among(job.plan.loaded, parts):
         raise column.error(str(pipeline.entries[0]), is_frame=bool(pipeline.frames))
 
 

@@ -13,7 +13,7 @@ from zeromean.core.wording import one_line
 from zeromean.inspect.scanning import Scan
 from zeromean.routing.load import Load
 from zeromean.run.faults import check_faults
-from zeromean.run.held_out import SplitColumn
+from zeromean.run.held_out import HeldOutColumn
 
 #: With fewer rows, a share of a tenth may well get none.
 LEAST_TO_SPLIT = 20
@@ -52,7 +52,7 @@ class Draft:
         #: Options of write, besides the path and the format.
         self.write_options: dict[str, Any] = {}
         #: The column that marks rows as held out, which is neither a feature nor a target.
-        self.split_column: SplitColumn | None = None
+        self.split_column: HeldOutColumn | None = None
         #: The one that `split` follows. The column that it goes by is not a feature.
         self.division: Division | None = None
         self.dropped: list[str] = []

@@ -27,10 +27,13 @@ class Pictures:
     def __init__(self, listings: list[Listing], one_split: bool, without: Collection[str] = ()) -> None:
         self._listing = listings[0]
         self.all = [listing.path_of(name) for listing in listings for name in listing.names]
-        kept = [
-            Names.of(name for name in listing.names if listing.path_of(name) not in without) for listing in listings
-        ]
-        rest = [replace(listing, names=names) for listing, names in zip(listings, kept, strict=True) if names]
+        if without:
+            kept = [
+                Names.of(name for name in listing.names if listing.path_of(name) not in without) for listing in listings
+            ]
+            rest = [replace(listing, names=names) for listing, names in zip(listings, kept, strict=True) if names]
+        else:  # they keep the folders that they have worked out
+            rest = [listing for listing in listings if listing.names]
         groups = sorted(arrange(rest, one_split, may_leave_out=True), key=lambda group: group.split != "train")
         self.groups = [group for group in groups if group.split != UNPLACED]
         self.by_split: dict[str, list[str]] = {}
