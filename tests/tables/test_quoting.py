@@ -40,5 +40,18 @@ def test_a_few_lines_at_each_end_tell_what_the_whole_would(monkeypatch):
     check()
 
 
+CELLS = st.sampled_from(['"a"', '"a,""b"', '""', "a" * 30, '"a\nb"', '5" nail', ' "a"', '"'])
+
+
+@settings(max_examples=500)
+@given(st.lists(st.lists(CELLS, min_size=1, max_size=4), min_size=1, max_size=8))
+def test_the_quick_proof_passes_plain_quoting_and_never_a_line_break_in_a_cell(rows):
+    data = "".join(",".join(row) + "\n" for row in rows).encode()
+    if len(row_starts(data, False)) < data.count(b"\n"):
+        assert not quoting.close_on_their_lines(data, ",")
+    elif not {'5" nail', ' "a"', '"'}.intersection(cell for row in rows for cell in row):
+        assert quoting.close_on_their_lines(data, ",")
+
+
 def test_a_quote_far_behind_a_word_opens_no_cell():
     assert not len(quoting.Quotes.find(b"5" + b" " * 1000 + b'"\n', ",").opens)

@@ -17,7 +17,7 @@ from zeromean.core.source import Fault
 from zeromean.readers.tables import digits, totals
 from zeromean.readers.tables.lines import Text, TextPiece
 from zeromean.readers.tables.piece import MOST_FAULTS, Parsed
-from zeromean.readers.tables.quoting import UNCLOSED, Quotes
+from zeromean.readers.tables.quoting import UNCLOSED, Quotes, close_on_their_lines
 from zeromean.readers.tables.sample import choices
 from zeromean.readers.tables.tidy import row_lines, tidy, with_empty_cells, without_lines
 
@@ -87,7 +87,7 @@ class CsvPiece(TextPiece):
 
     def _check_quotes(self, text: Text) -> bool:
         """Returns whether a cell has a line break in it."""
-        if b'"' not in text.data:
+        if b'"' not in text.data or close_on_their_lines(text.data, self.delimiter):
             return False
         quotes = Quotes.find(text.data, self.delimiter).multiline(np.frombuffer(text.data, np.uint8))
         if not len(quotes.opens):

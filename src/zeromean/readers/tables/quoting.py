@@ -63,6 +63,34 @@ class Quotes:
         return int(runaways[0]) if len(runaways) else None
 
 
+def close_on_their_lines(data: bytes, delimiter: str) -> bool:
+    """A quick proof that no cell has a line break in it. It fails for stray or padded quotes, which need `Quotes`.
+
+    As in simdjson (Langdale and Lemire, 2019), a prefix XOR over a bitmap of the quotes gives the bytes inside them.
+
+    >>> close_on_their_lines(b'"a""b",1\\n', ","), close_on_their_lines(b'"a\\nb",1\\n', ",")
+    (True, False)
+    """
+    text = np.frombuffer(data, np.uint8)
+    quotes, breaks, delimiters = (_bitmap(text == byte) for byte in (QUOTE, NEWLINE, ord(delimiter)))
+    inside = quotes.copy()
+    for shift in (1, 2, 4, 8, 16, 32):
+        inside ^= inside << shift
+    starts_inside = np.bitwise_xor.accumulate(inside[:-1] >> 63)
+    inside[1:] ^= -starts_inside  # minus one has all bits set
+
+    # That holds only if each opening quote starts a cell, or is the second of a doubled one.
+    before_opening = delimiters | breaks | quotes
+    may_open = (before_opening << 1) | np.append(np.uint64(1), before_opening[:-1] >> 63)
+    return not (inside & (breaks | (quotes & ~may_open))).any()
+
+
+def _bitmap(flags: Flags) -> Array:
+    """In words of 64 bits, with the first flag in the lowest bit."""
+    packed = np.packbits(flags, bitorder="little")
+    return np.append(packed, np.zeros(-len(packed) % 8, np.uint8)).view("<u8")
+
+
 def first_row_from_inside(data: bytes, delimiter: str) -> int | None:
     """Where the first row starts if the lines begin inside a cell. Their first few mostly tell."""
     for lines in (data[: data.rfind(b"\n", 0, _FEW_BYTES) + 1], data):
