@@ -117,6 +117,11 @@ def layout(format: str, shape: bytes) -> Layout | None:
     >>> layout("%d/%m/%Y", b"0/00/0000")
     {'d': slice(0, 1, None), 'm': slice(2, 4, None), 'Y': slice(5, 9, None)}
     """
+    # Compiling a pattern takes a millisecond, and most formats are ruled out by what the shape lacks.
+    lacks_separator = any(mark in format and mark.encode() not in shape for mark in "/.年")
+    lacks_month = "%b" in re.findall("%.", format) and not any(month in shape.lower() for month in MONTHS)
+    if lacks_separator or lacks_month:
+        return None
     match = _pattern(format).fullmatch(shape)
     if match is None:
         return None
