@@ -4,6 +4,7 @@ import multiprocessing.process
 import pickle
 import subprocess
 import sys
+import tracemalloc
 
 import numpy as np
 import pandas as pd
@@ -66,6 +67,16 @@ def test_a_fit_uses_no_file_or_process_and_keeps_no_rows(monkeypatch):
     transform = zeromean.fit(STANDARDIZE, values, dtype="float64")
     assert_allclose(transform.apply_table(values), (values - values.mean(0)) / values.std(0), atol=1e-12)
     assert len(pickle.dumps(transform)) < 10_000 and not in_memory.STORE.walk(in_memory.SCHEME[:-1])
+
+
+def test_a_fit_makes_no_copy_of_the_table(monkeypatch):
+    monkeypatch.setattr("zeromean.system.limits.cores", lambda: 1)  # each thread has a batch of its own
+    table = pd.DataFrame({f"x{number}": RANDOM.normal(size=1_000_000) for number in range(8)})
+    tracemalloc.start()
+    zeromean.fit(STANDARDIZE, table)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < table.memory_usage().sum()
 
 
 def test_frames_are_input_to_a_build(project):

@@ -19,17 +19,8 @@ _READING = pa.ipc.IpcReadOptions(use_threads=False)
 
 
 def write_batch(file: Any, batch: Batch) -> None:
-    arrays, fields = [], []
-    for name, cells in batch.columns.items():
-        metadata = None
-        if isinstance(cells, np.ndarray):
-            metadata = {_SHAPE: json.dumps(cells.shape[1:])}
-            cells = _as_lists(cells, batch.valid.get(name))
-        arrays.append(cells)
-        fields.append(pa.field(name, cells.type, metadata=metadata))
-    table = pa.RecordBatch.from_arrays(arrays, schema=pa.schema(fields))
-    with arrow.buffered(file) as stream, pa.ipc.new_stream(stream, table.schema) as writer:
-        writer.write_batch(table)
+    with arrow.buffered(file) as stream:
+        StoredBatch.of(batch).write(stream)
 
 
 def _as_lists(values: Array, valid: Flags | None) -> pa.Array:
@@ -46,11 +37,33 @@ def _from_lists(lists: pa.Array, row_shape: list[int]) -> tuple[Array, Flags | N
 
 
 class StoredBatch:
-    """A batch in a file. Only the columns and rows that `read` asks for are touched."""
+    """A batch as it is stored. Only the columns and rows that `read` asks for are touched."""
 
     def __init__(self, table: pa.RecordBatch) -> None:
         self._table = table
         self.names: list[str] = table.schema.names
+
+    @classmethod
+    def of(cls, batch: Batch) -> "StoredBatch":
+        arrays, fields = [], []
+        for name, cells in batch.columns.items():
+            metadata = None
+            if isinstance(cells, np.ndarray):
+                metadata = {_SHAPE: json.dumps(cells.shape[1:])}
+                cells = _as_lists(cells, batch.valid.get(name))
+            arrays.append(cells)
+            fields.append(pa.field(name, cells.type, metadata=metadata))
+        return cls(pa.RecordBatch.from_arrays(arrays, schema=pa.schema(fields)))
+
+    def write(self, stream: pa.NativeFile) -> None:
+        with pa.ipc.new_stream(stream, self._table.schema) as writer:
+            writer.write_batch(self._table)
+
+    def size(self) -> int:
+        """The bytes that `write` would write."""
+        counter = pa.MockOutputStream()
+        self.write(counter)
+        return int(counter.size())
 
     def __len__(self) -> int:
         return int(self._table.num_rows)

@@ -13,7 +13,7 @@ from zeromean.core import ipc
 from zeromean.core.batch import FOLD_KEY, ROW_KEY, Array, Batch, Cells, concatenate, is_bookkeeping
 from zeromean.core.conform import Types, conformed, keeping_lists
 from zeromean.run.keys import keys_of_cells, told_apart
-from zeromean.system import storage
+from zeromean.system import in_memory, storage
 from zeromean.system.cancel import checkpoint
 
 _BYTES = 16 << 20
@@ -89,16 +89,38 @@ def store(folder: str, stem: str, batches: Iterable[Batch]) -> list[Chunk]:
     chunks: list[Chunk] = []
     remaining = iter(batches)
     for first in remaining:
-        name, rows = f"{stem}-{len(chunks)}.arrows", 0
-        with storage.create(f"{folder}/{name}") as file:
-            for batch in chain([first], remaining):
-                ipc.write_batch(file, batch)
-                rows += len(batch)
-                if file.size >= _BYTES:
-                    break
-        chunks.append(Chunk(name, file.digest, file.size, rows))
-        del first, batch  # so that they are not held while the next is made
+        name, rest = f"{stem}-{len(chunks)}.arrows", chain([first], remaining)
+        chunks.append(_hold(folder, name, rest) if folder.startswith(in_memory.SCHEME) else _write(folder, name, rest))
+        del first, rest  # so that they are not held while the next is made
     return chunks
+
+
+def _write(folder: str, name: str, batches: Iterator[Batch]) -> Chunk:
+    rows = 0
+    with storage.create(f"{folder}/{name}") as file:
+        for batch in batches:
+            ipc.write_batch(file, batch)
+            rows += len(batch)
+            if file.size >= _BYTES:
+                break
+    return Chunk(name, file.digest, file.size, rows)
+
+
+def _hold(folder: str, name: str, batches: Iterator[Batch]) -> Chunk:
+    """In memory a chunk shares the caller's columns. It counts as large as its file, so that tasks are cut alike."""
+    held, size = in_memory.STORE.hold(f"{folder}/{name}"), 0
+    for batch in batches:
+        held.append(ipc.StoredBatch.of(batch))
+        size += held[-1].size()
+        if size >= _BYTES:
+            break
+    return Chunk(name, "", size, sum(map(len, held)))
+
+
+def _stored_batches(location: str) -> Iterable[ipc.StoredBatch]:
+    if location.startswith(in_memory.SCHEME):
+        return in_memory.STORE.held(location)
+    return ipc.read_batches(storage.at(location).mapped(location))
 
 
 def read(pieces: Iterable[Rows], names: Sequence[str] | None = None, also: Sequence[str] = ()) -> Iterator[Batch]:
@@ -107,7 +129,7 @@ def read(pieces: Iterable[Rows], names: Sequence[str] | None = None, also: Seque
         checkpoint()
         chosen = rows.numbers() if rows.marks else None
         stop = 0
-        for stored in ipc.read_batches(storage.at(rows.location).mapped(rows.location)):
+        for stored in _stored_batches(rows.location):
             start, stop = stop, stop + len(stored)
             if chosen is None:
                 low, high = max(rows.start - start, 0), min(rows.start + rows.length, stop) - start

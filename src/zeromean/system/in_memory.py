@@ -5,14 +5,14 @@ import io
 import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import BinaryIO, Literal
+from typing import Any, BinaryIO, Literal
 
 SCHEME = "in-memory://"
 
 
 class InMemory:
     def __init__(self) -> None:
-        self._files: dict[str, memoryview] = {}
+        self._files: dict[str, Any] = {}
 
     @contextmanager
     def folder(self) -> Iterator[str]:
@@ -28,7 +28,7 @@ class InMemory:
 
     def stamp(self, location: str) -> tuple[int, str]:
         content = self.mapped(location)
-        return len(content), str(id(content))
+        return len(content), str(id(content.obj))
 
     def walk(self, root: str, enter: Callable[[str], bool] = lambda name: True) -> list[str]:
         locations = list(self._files)  # another thread may add one
@@ -43,7 +43,7 @@ class InMemory:
     def mapped(self, location: str) -> memoryview:
         if location not in self._files:
             raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), location)
-        return self._files[location]
+        return memoryview(self._files[location])
 
     def open(self, location: str) -> BinaryIO:
         return io.BytesIO(self.mapped(location))
@@ -52,7 +52,16 @@ class InMemory:
     def create(self, location: str) -> Iterator[BinaryIO]:
         file = io.BytesIO()
         yield file
-        self._files[location] = memoryview(file.getvalue())
+        self._files[location] = file.getvalue()
+
+    def hold(self, location: str) -> list[Any]:
+        """Makes a file that is a list of objects, which are then not copied into bytes."""
+        self._files[location] = []
+        return self.held(location)
+
+    def held(self, location: str) -> list[Any]:
+        objects: list[Any] = self._files[location]
+        return objects
 
     def remove(self, locations: Iterable[str]) -> None:
         for location in locations:
