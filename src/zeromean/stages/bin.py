@@ -5,7 +5,7 @@ import numpy as np
 from msgspec import Meta
 
 from zeromean.core import arrow
-from zeromean.core.batch import Batch
+from zeromean.core.batch import Array, Batch, Floats
 from zeromean.core.errors import BadValues
 from zeromean.core.graph import Graph
 from zeromean.core.schema import Column, Role, Schema
@@ -78,7 +78,7 @@ class Bin(TableStage, frozen=True):
     def apply(self, batch: Batch, edges: list[float]) -> Batch:
         [name] = batch.columns
         values = batch.floats([name])[:, 0]
-        return Batch({name: arrow.from_numpy(np.searchsorted(edges, values, "right"), ~np.isnan(values))})
+        return Batch({name: arrow.from_numpy(_edges_reached(edges, values), ~np.isnan(values))})
 
     def onnx(self, graph: Graph, values: dict[str, str], columns: Schema, edges: list[float]) -> list[str]:
         [cells] = values.values()
@@ -90,3 +90,13 @@ class Bin(TableStage, frozen=True):
             return f"how many of the edges {', '.join(map(number, self.edges))} are at most x"
         kind = "with equal shares of train" if self.strategy == "quantile" else "of equal width"
         return f"the number of x's bin, among {self.count or 5} {kind}"
+
+
+def _edges_reached(edges: list[float], values: Floats) -> Array:
+    """With few edges, comparing to each is several times as fast as a binary search, whose branches are random."""
+    if len(edges) > 16:
+        return np.searchsorted(edges, values, "right")
+    reached = np.zeros(len(values), np.uint8)
+    for edge in edges:
+        reached += values >= edge
+    return reached.astype(np.int64)
