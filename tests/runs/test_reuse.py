@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from project import PIXELS, SMALL, STANDARDIZE, Project, encoded, photo, series
 
 from zeromean.run import fingerprint
+from zeromean.run.cache import Cache
 
 
 def work(project):
@@ -37,6 +38,21 @@ def test_only_changed_files_are_decoded_wherever_they_fall(project):
     paths[80].write_bytes(encoded(photo(1001), "JPEG"))
     assert work(project) == "reused 98 images, decoded 2 (new, changed or damaged)"
     assert project.digests() == fresh(project)
+
+
+def test_a_rebuild_does_not_hold_the_cache_twice(project, monkeypatch):
+    project.add_photos(100)
+    project.build("in", *SMALL, *PIXELS)
+    before, sizes, keep_only = cache_bytes(project), [], Cache.keep_only
+
+    def measure_first(cache, entries):
+        sizes.append(cache_bytes(project))
+        keep_only(cache, entries)
+
+    monkeypatch.setattr(Cache, "keep_only", measure_first)
+    project.add("in/a/0.jpg", encoded(photo(1000), "JPEG"))
+    assert work(project).startswith("reused 100 images, decoded 1")
+    assert sizes[-1] < 1.2 * before
 
 
 def test_a_cache_entry_under_the_name_of_another_is_not_taken(project):

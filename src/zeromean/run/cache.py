@@ -49,7 +49,8 @@ class Cache:
             entry = _decoded(storage.read(f"{self.folder}/{self.name(key)}"))
             if entry is None or entry.key != key:
                 return None
-            if all(storage.digest(f"{self.folder}/{chunk.name}") == chunk.digest for chunk in entry.chunks):
+            store = storage.at(self.folder)
+            if all(digest(store.mapped(f"{self.folder}/{chunk.name}")) == chunk.digest for chunk in entry.chunks):
                 return entry
         return None
 
@@ -75,19 +76,26 @@ class Cache:
         return filter(None, (_decoded(data) for data in contents if isinstance(data, bytes)))
 
     def keep_only(self, entries: Iterable[CachedPiece]) -> None:
-        """Removes all other files. If another build is using the cache, that is left to a later build."""
         kept = {name for entry in entries for name in (self.name(entry.key), *(chunk.name for chunk in entry.chunks))}
+        self.remove(name for name in self._files() if name not in kept and name != _RECIPE)
+
+    def remove(self, names: Iterable[str]) -> None:
+        """If another build is using the cache, that is left to a later build."""
         with sole_use(self.folder) as is_sole_user:
             if is_sole_user:
-                unused = (name for name in self._files() if name not in kept and name != _RECIPE)
-                storage.at(self.folder).remove(f"{self.folder}/{name}" for name in unused)
+                storage.at(self.folder).remove(f"{self.folder}/{name}" for name in names)
 
 
 class FileIndex:
     """Finds the cached pieces that hold given files. It keeps half of each hash, and so takes 12 bytes a file."""
 
     def __init__(self, pieces: Iterable[CachedPiece]) -> None:
-        halves = {piece.key: _halves(piece.findings.digests) for piece in pieces}
+        #: The names of each piece's chunks, by its key.
+        self.chunks: dict[str, list[str]] = {}
+        halves = {}
+        for piece in pieces:
+            halves[piece.key] = _halves(piece.findings.digests)
+            self.chunks[piece.key] = [chunk.name for chunk in piece.chunks]
         self._keys = list(halves)
         self._files, first = np.unique(np.concatenate([_halves(b""), *halves.values()]), return_index=True)
         numbers = np.arange(len(halves), dtype=np.int32)

@@ -22,7 +22,7 @@ from zeromean.readers.decoding.row_decoder import RowDecoder
 from zeromean.readers.decoding.tensor_survey import TensorSurvey
 from zeromean.readers.images.pairing import plain
 from zeromean.run import chunks, faults, read
-from zeromean.run.cache import Cache, CachedPiece
+from zeromean.run.cache import Cache, CachedPiece, FileIndex
 from zeromean.run.chunks import Rows
 from zeromean.run.job import Job
 from zeromean.run.read import Outcome, Summarize
@@ -186,24 +186,25 @@ def _decode(task: _Task) -> Outcome:
     return Outcome(piece, cached_samples.count)
 
 
-def _tasks(job: Job, summarize: Summarize | None) -> list[_Task]:
+def _tasks(job: Job, outdated: FileIndex, summarize: Summarize | None) -> list[_Task]:
     pieces, run_name, files = pieces_of(job), os.urandom(6).hex(), job.source.file_columns
     schema = job.saved.params.loaded if job.saved else job.source.schema
     columns = {name: column for name, column in schema.items() if name in files or column.follows in files}
     decoder = RowDecoder(job.pipeline.load, columns, Chain(job.plan.early, not job.applies), job.saved is not None)
     hashes: Sequence[tuple[str | None, bytes]] = job.hashes or [(None, b"")] * len(pieces)
-    # A file that has moved, or whose row was edited, may still be found in an outdated piece.
-    outdated = job.cache.outdated([key for key, _ in job.hashes]) if job.hashes else None
     tasks = []
     for number, (piece, (key, digests)) in enumerate(zip(pieces, hashes, strict=True)):
-        holders = outdated.pieces_with(digests) if outdated else []
+        holders = outdated.pieces_with(digests)
         tasks.append(_Task(piece, decoder, job.cache, key, holders, f"{run_name}-{number}", summarize))
     return tasks
 
 
 def run(job: Job, summarize: Summarize | None = None) -> list[Any]:
     """With `summarize`, stores nothing and returns each piece's summary. The images then need not be alike."""
-    tasks, survey, outcomes = _tasks(job, summarize), TensorSurvey(), []
+    # A file that has moved, or whose row was edited, may still be found in an outdated piece.
+    outdated = job.cache.outdated([key for key, _ in job.hashes]) if job.hashes else FileIndex([])
+    tasks, survey, outcomes = _tasks(job, outdated, summarize), TensorSurvey(), []
+    last_reader = {key: task for task in tasks for key in task.holders}
     # A later stage may yet give the pictures one size, or drop those that differ.
     later = [step for step in job.plan.steps if step.stage_index not in job.plan.before_decoding]
     is_final = not any(isinstance(step.stage, Geometry | RowStage) for step in later)
@@ -216,6 +217,10 @@ def run(job: Job, summarize: Summarize | None = None) -> list[Any]:
             if is_final:
                 survey.check_one_size(job.source.schema)
             faults.stop_at_many(job, job.faults)
+            # They go as soon as they are copied, so that a rebuild does not hold the cache twice.
+            for key in task.holders:
+                if last_reader[key] is task:
+                    job.cache.remove([job.cache.name(key), *outdated.chunks[key]])
     if not summarize:
         _adopt(job, [outcome.piece for outcome in outcomes], survey)
         job.reused = sum(outcome.reused for outcome in outcomes)

@@ -20,7 +20,7 @@ from zeromean.run import chunks, class_counts, copies, gaps, precision, sizes, s
 from zeromean.run.chunks import Rows
 from zeromean.run.job import Job
 from zeromean.run.shared_parameters import shared
-from zeromean.system import storage
+from zeromean.system import platform, storage
 
 _MB = 1 << 20
 
@@ -38,6 +38,8 @@ class _Work(NamedTuple):
 
 class _Part(NamedTuple):
     location: str
+    #: Where it will be published.
+    destination: str
     pieces: list[Rows]
     work: _Work
 
@@ -60,12 +62,13 @@ def run(job: Job) -> None:
     space.check_room({job.staging: output_bytes})
 
     parts, work = {}, _work_by_split(job, written)
+    target = storage.resolve(job.pipeline.base, job.pipeline.write.path)
     for split, pieces in job.splits.items():
         runs = chunks.cut(pieces, _edges(pieces, work[split].output))
         digits = max(5, len(str(len(runs) - 1)))  # so that the names sort in row order
         for number, rows_of_part in enumerate(runs):
             name = f"{APPLIED if job.applies else split}/part-{number:0{digits}}.{job.pipeline.write.format}"
-            parts[name] = _Part(f"{job.staging}/{name}", rows_of_part, work[split])
+            parts[name] = _Part(f"{job.staging}/{name}", f"{target}/{name}", rows_of_part, work[split])
     job.parts = dict(zip(parts, job.engine.map("write", _write, list(parts.values())), strict=True))
     if job.applies:  # its one split has no name
         job.splits, job.split_records[""] = {"": job.splits["train"]}, Split(rows, job.split_records["train"].classes)
@@ -103,6 +106,9 @@ def _write(part: _Part) -> File:
     if write.scale == "on-read":
         schema = {name: column.but(dtype=BYTES) if _is_raw(name, schema) else column for name, column in schema.items()}
     rows = chunks.count(part.pieces)
+    if not storage.is_url(part.destination):
+        # The last build's part hands over its memory. A virtual machine takes twice as long to fill fresh pages.
+        platform.drop_from_page_cache(part.destination)
     with storage.create(part.location) as file:
         format_module(write.format).write(file, _batches(part.pieces, part.work), rows, schema, write.compression)
     return File(file.digest, file.size, rows)

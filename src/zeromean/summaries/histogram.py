@@ -86,7 +86,8 @@ def _count(values: Array, counts: Array) -> None:
     if values.itemsize == 1 and channels in (1, 3, 4):
         from PIL import Image  # counts four times as fast as NumPy
 
-        image = Image.frombytes({1: "L", 3: "RGB", 4: "RGBA"}[channels], (rows, 1), np.ascontiguousarray(values).data)
+        image = Image.new({1: "L", 3: "RGB", 4: "RGBA"}[channels], (rows, 1), color=None)  # which leaves it unfilled
+        image.frombytes(np.ascontiguousarray(values).data)
         counts += np.reshape(image.histogram(), counts.shape)
     else:
         for channel_counts, plane in zip(counts, values.T, strict=True):

@@ -5,6 +5,7 @@ import errno
 import os
 import sys
 import threading
+from contextlib import suppress
 
 #: Without O_NONBLOCK, opening a named pipe would wait for a writer. It has no effect on a file.
 READ_FLAGS = os.O_RDONLY | getattr(os, "O_BINARY", 0) | getattr(os, "O_NONBLOCK", 0)
@@ -65,6 +66,17 @@ def force_to_disk(path: str) -> None:
     except OSError as error:
         if error.errno not in (errno.EINVAL, errno.ENOTSUP, errno.EACCES):  # not every file system can
             raise
+
+
+def drop_from_page_cache(path: str) -> None:
+    """Frees the memory that caches a file, if there is one. The file stays as it is."""
+    if hasattr(os, "posix_fadvise"):
+        with suppress(OSError):
+            descriptor = os.open(path, READ_FLAGS)
+            try:
+                os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
+            finally:
+                os.close(descriptor)
 
 
 def holds_mount(folder: str) -> bool:
