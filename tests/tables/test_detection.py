@@ -246,6 +246,34 @@ def test_each_printed_option_gives_its_reading(declare, text, options, tables):
     assert pasted == tables, message
 
 
+def test_years_are_the_header_also_above_a_row_of_four_digits(read):
+    rows = (
+        "land\t2000 \t2001 \t2002 \t2003 \t2004 \nAL\t1700 \t1850 \t1940 \t2060 \t2180 \nAT\t31 \t19 \t32 \t25 \t33 \n"
+    )
+    assert read(rows)["2001"] == [1850, 19]
+
+
+@pytest.mark.parametrize(
+    ("text", "lands"),
+    [
+        ('"land","x"\n"DE",1\nNA,NA\n"NA",3\n', ["DE", None, "NA"]),
+        ('"land" "x" "y"\n"DE" 1 2\nNA 2 3\n"NA" 3 1\n', ["DE", None, "NA"]),
+        ('"land","x"\nDE,1\nNA,2\n"A, B",3\n', ["DE", "NA", "A, B"]),
+        ('land,x\n"A, B",1\nNA,2\n', ["A, B", "NA"]),
+    ],
+)
+def test_a_bare_na_is_a_gap_only_where_all_text_is_quoted(read, text, lands):
+    assert read(text)["land"] == lands
+
+
+def test_a_fit_that_knows_na_as_a_category_keeps_it(declare):
+    project = declare("land,x\nDE,1\nNA,2\n", "encode")
+    project.run("build", "--workers", 1)
+    project.add("new.csv", '"land","x"\n"DE",1\nNA,2\n')
+    project.run("apply", "out", "new.csv", "--out", "applied")
+    assert parquet.read_table(project.root / "applied/rows")["land=NA"].to_pylist() == [0, 1]
+
+
 def test_what_is_left_out_is_shown(read, project):
     read("# by a sensor\nx,y,z\nkg,m,s\n1,2,3\n4,5,6\n\nSource: us\n")
     assert "above the table: '# by a sensor / kg,m,s'" in project.summary

@@ -13,6 +13,7 @@ from zeromean.readers.listing import Listing
 from zeromean.readers.tables import feather, parquet, row_groups, segments, textfile
 from zeromean.readers.tables.columnar import ColumnarFile
 from zeromean.readers.tables.delimited import CsvPiece
+from zeromean.readers.tables.dialect import Dialect
 from zeromean.readers.tables.evidence import TypeRequest
 from zeromean.readers.tables.held import HeldTable
 from zeromean.readers.tables.jsonl import JsonPiece
@@ -44,7 +45,8 @@ def column_names(file: File | HeldTable) -> tuple[str, ...]:
 
 def form(file: File | HeldTable) -> object:
     """Files of one form are read alike."""
-    return column_names(file), isinstance(file, TextFile) and file.dialect and file.dialect.delimiter
+    dialect = file.dialect if isinstance(file, TextFile) else None
+    return column_names(file), dialect and (dialect.delimiter, dialect.quotes_text)
 
 
 class Cutter:
@@ -96,7 +98,9 @@ class Cutter:
         start = Segment(file.file, file.start, file.start + self._preview_size(file), lines, True, False, ())
         if file.dialect:
             start = start._replace(header=file.dialect.header)
-            return CsvPiece(*common, (start,), file.dialect.delimiter, preview=True)
+            return CsvPiece(
+                *common, (start,), file.dialect.delimiter, preview=True, quotes_text=self._quotes_text(file.dialect)
+            )
         return JsonPiece(*common, (start,))
 
     def _preview_size(self, file: TextFile) -> int:
@@ -178,8 +182,13 @@ class Cutter:
     def _text_piece(self, common: _Common, file: TextFile, parts: tuple[Segment, ...]) -> TablePiece:
         if file.dialect:
             is_new_data = self._context.expected is not None and self._context.one_split
-            return CsvPiece(*common, parts, file.dialect.delimiter, keeps_empty_rows=is_new_data)
+            options = {"keeps_empty_rows": is_new_data, "quotes_text": self._quotes_text(file.dialect)}
+            return CsvPiece(*common, parts, file.dialect.delimiter, **options)
         return JsonPiece(*common, parts, closed=self._context.expected is not None)
+
+    def _quotes_text(self, dialect: Dialect) -> bool:
+        """A saved fit that knows NA as a category keeps it."""
+        return dialect.quotes_text and not any("NA" in known for known in self._context.categories.values())
 
     def _note_titles(self, file: TextFile) -> None:
         if file.dialect and file.dialect.titles and len(self.notes) < 3:

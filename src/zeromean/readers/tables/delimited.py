@@ -34,6 +34,11 @@ class CsvPiece(TextPiece):
     preview: bool = False
     #: In new data each row gets an answer, so one whose cells are all empty counts too.
     keeps_empty_rows: bool = False
+    #: As in `Dialect`.
+    quotes_text: bool = False
+
+    def content(self) -> object:
+        return super().content(), self.quotes_text
 
     def dialect(self) -> str:
         return self.delimiter
@@ -132,6 +137,8 @@ class CsvPiece(TextPiece):
                 column_types={position: number if marks.get(position) == decimal else string for position in kept},
                 include_columns=list(kept),
                 null_values=[*_COMMON_MARKERS, *markers],
+                strings_can_be_null=self.quotes_text,
+                quoted_strings_can_be_null=not self.quotes_text,
                 decimal_point=decimal,
             ),
         )

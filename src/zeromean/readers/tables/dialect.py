@@ -22,6 +22,9 @@ from zeromean.readers.tables.quoting import UNCLOSED, Quotes
 from zeromean.readers.tables.sample import COMMENT, BadLine, Line, choices, split
 from zeromean.routing.load import DELIMITERS, Load
 
+_QUOTED = re.compile(r'"[^"]*"')
+_BARE_WORDS = {"NA", "NaN", "Inf", "TRUE", "FALSE"}
+
 
 class Dialect(NamedTuple):
     delimiter: str
@@ -35,6 +38,8 @@ class Dialect(NamedTuple):
     header: str = ""
     #: The cells of a header that `names` replaces.
     replaced: tuple[str, ...] = ()
+    #: Whether all text is in quotes and numbers are not, as R writes. A bare NA is then a gap in any column.
+    quotes_text: bool = False
 
 
 class _Reading(NamedTuple):
@@ -93,7 +98,16 @@ def sniff(head: bytes, load: Load, known: frozenset[str] = frozenset()) -> Diale
     is_no_row = has_header and ((len(names) > 1 and not top.has_number) or table.is_heading(top))
     above = [top] if has_header else split(head[:start].decode("utf-8-sig", "replace"), table.delimiter)
     replaced = next((tuple(line.cells) for line in above if load.names and line.fits(len(names))), ())
-    return Dialect(table.delimiter, names, start, end, titles, top.text if is_no_row else "", replaced)
+    header, quotes_text = top.text if is_no_row else "", has_header and _quotes_text(top, table.below(top))
+    return Dialect(table.delimiter, names, start, end, titles, header, replaced, quotes_text)
+
+
+def _quotes_text(header: Line, rows: list[Line]) -> bool:
+    text = "\n".join(row.text for row in rows)
+    if '"' not in text or re.search(r"\w", _QUOTED.sub("", header.text)):
+        return False
+    bare = re.findall(r"[\w.]+", _QUOTED.sub("", text))
+    return bool(bare) and all(word[0].isdigit() or word in _BARE_WORDS for word in bare)
 
 
 def _decoded(line: bytes, number: int) -> str:
@@ -290,6 +304,6 @@ def _explains(table: Table, other: Table) -> bool:
         return not table.misfits and (joins_numbers or other.misfits > 0)
     if table.delimiter == "\t":  # nobody types tabs into cells, but they may pad the true delimiter
         return not all(cell.endswith(mark) for cell in table.rows[0].cells[:-1] or [""])
-    unquoted = (row for row in table.rows if mark in re.sub(r'"[^"]*"', "", row.text))
+    unquoted = (row for row in table.rows if mark in _QUOTED.sub("", row.text))
     cells = (cell for row in unquoted for cell in row.cells if mark in cell.replace(", ", ""))
     return all(is_number(cell) and not cell.endswith(mark) for cell in cells)

@@ -22,7 +22,7 @@ _FORMATS = (
     (rb"\x00{12}\xc2\xea\x81\x60|HEADER RECORD\*{7}", "a SAS file", _EXPORT),
     (rb"Obj\x01", "an Avro file", _EXPORT),
     (rb"ORC[\x00-\x08\x11]", "an ORC file", _EXPORT),
-    (rb"(?i:(\s*%[^\n]*\n)*+\s*@relation\s)", "an ARFF file", "Export it as CSV, or set `skip-rows` past @data."),
+    (rb"(?i:(\s*%[^\n]*\n)*+\s*@relation\s)", "an ARFF file", _EXPORT),
     (rb"%PDF-", "a PDF document", _EXPORT),
     (rb"PK\x03\x04", "a zip archive or a spreadsheet", "Give it its own suffix, such as .zip or .xlsx."),
     (rb"\xd0\xcf\x11\xe0", "an old Office document", "If it is a spreadsheet, give it the suffix .xls."),

@@ -159,8 +159,9 @@ class Table:
             return is_count or (is_long and (min(steps) > 0 or max(steps) < 0))
 
         below = self.below(line)
-        if all(_YEAR.fullmatch(line.cell(column)) for column in columns):
-            return not any(all(re.fullmatch(r"\d{4}", row.cell(column)) for column in columns) for row in below)
+        are_years = all(_YEAR.fullmatch(line.cell(column)) for column in columns)
+        if are_years and not any(all(re.fullmatch(r"\d{4}", row.cell(column)) for column in columns) for row in below):
+            return True
         return is_series(line) and not any(map(is_series, below))
 
     def _stands_out_from_text(self, line: Line) -> bool:
