@@ -96,6 +96,23 @@ def test_yolo_takes_its_names_from_a_data_yaml_above_the_splits(project, names):
     assert "have no boxes: 2" in project.summary
 
 
+@pytest.mark.parametrize(("train", "classes"), [("./split/train/images", ("dog", "car")), ("other/train", ())])
+def test_a_data_yaml_further_up_counts_only_if_it_names_the_folder(project, train, classes):
+    add_all(project, blank(SCENE), "set/split/train/images").add("set/data.yaml", f"train: {train}\nnames: [dog, car]")
+    project.add("set/split/train/labels/c.txt", "1 .5 .5 .2 .2")
+    project.build({"path": "set/split/train/images", "boxes": "set/split/train/labels"})
+    assert tuple(project.record("params")["loaded"]["box_labels"].get("names", ())) == classes
+
+
+def test_a_polygon_among_yolo_boxes_gives_the_box_around_it(project):
+    project.add("in/a.png", encoded(np.zeros((8, 16), np.uint8)))
+    project.add("notes/a.txt", "0 .25 .5 .75 .25 .5 1\n")
+    load = {"path": "in", "boxes": "notes"}
+    assert "does not have five numbers a line" in project.declare(load).error()  # alone, it could be keypoints
+    project.add("notes/a.txt", "0 .25 .5 .75 .25 .5 1\n0 .5 .5 .5 .5\n")
+    assert project.build(load, format="parquet").table()["boxes"] == [[[4, 2, 12, 8], [4, 2, 12, 6]]]
+
+
 def test_marks_follow_their_boxes_into_tiles(project):
     document = json.loads(coco(SCENE))
     document["annotations"][1]["iscrowd"] = 1
@@ -175,7 +192,7 @@ def test_what_a_coco_file_leaves_open_is_a_bad_row(project):
 @pytest.mark.parametrize(
     ("name", "text", "fact"),
     [
-        ("a.txt", "0 .1 .1 .2 .1 .2 .2", "in 'a.txt', which does not have five numbers a line."),
+        ("a.txt", "0 .1 .1 .2 .1 .9", "in 'a.txt', which does not have five numbers a line."),
         ("a.txt", "3 .5 .5 .1 .1", "has the class 3."),
         ("a.txt", "0.5 .5 .5 .1 .1", "has the class 0.5."),
         ("a.txt", "0 50 50 10 10", "seems to measure in pixels."),

@@ -363,6 +363,41 @@ def test_pictures_outside_the_folders_of_data_yaml_are_no_data(project):
     assert remedies(project.error())
 
 
+def test_the_set_as_it_was_before_its_split_never_joins_train(project):
+    files = tree("split/train/images/a.png split/valid/images/b.png")
+    files |= {"split/train/labels/a.txt": yolo(1), "split/valid/labels/b.txt": yolo(2)}
+    add_all(project, files | {re.sub(r"split/\w+", "train", name): content for name, content in files.items()})
+    expected = {1: trained(None, 1), 2: ("valid", None, 2)}
+    with_boxes, without = remedies(project.declare("in").error())
+    assert built(project, with_boxes) == expected
+    assert built(project, without) == {1: trained(), 2: ("valid", None, None)}
+    project.add("in/data.yaml", "train: ./split/train/images\nval: ./split/valid/images\n")
+    assert built(project, "in") == expected
+    project.add("in/train/images/a.png", picture(3) + b"of the same name, but no copy")
+    assert remedies(project.error())
+
+
+@pytest.mark.parametrize(
+    ("figure", "readme"),
+    [("logo.png", "![A logo](./logo.png)"), ("assets/logo.png", '<img width=9 src="assets/logo.png">')],
+)
+def test_the_figures_of_a_readme_are_no_data(project, figure, readme):
+    add_all(project, tree(f"cat/a.png cat/b.png dog/c.png {figure}") | {"README.md": f"![](dog/c.png) {readme}"})
+    assert built(project, "in") == {1: trained("cat"), 2: trained("cat"), 3: trained("dog")}
+    assert f"left out {figure!r}, shown in the README" in project.summary
+
+
+def test_a_readme_that_shows_some_pictures_of_a_folder_leaves_out_none(project):
+    add_all(project, tree("a.png b.png c.png") | {"README.md": "![](a.png)"})
+    assert len(built(project, "in")) == 3
+
+
+def test_a_loose_picture_can_be_left_out_with_its_mask(project):
+    add_all(project, tree("cat/a.png cat/a_mask.png! dog/b.png dog/b_mask.png! c.png c_mask.png!"))
+    classes, _ = remedies(project.declare("in").error())
+    assert built(project, classes) == {1: trained("cat", 1), 2: trained("dog", 2)}
+
+
 def test_json_that_only_resembles_coco_is_ignored(project):
     captions = json.dumps({"images": [{"id": 1, "file_name": "a.png"}], "annotations": [{"caption": "A cat."}]})
     assert built(add_all(project, tree("a.png") | {"texts.json": captions}), "in") == {1: trained()}

@@ -4,7 +4,7 @@ from zeromean.core.errors import BadInput, ZeromeanError, listed
 from zeromean.core.source import Context
 from zeromean.readers.boxes.annotation import Annotations
 from zeromean.readers.boxes.coco import Coco
-from zeromean.readers.boxes.formats import SUFFIXES, files_by_format
+from zeromean.readers.boxes.formats import SUFFIXES, files_by_format, has_yolo_boxes
 from zeromean.readers.boxes.voc import Voc
 from zeromean.readers.boxes.yolo import Yolo
 from zeromean.readers.boxes.yolo_classes import class_names
@@ -27,7 +27,7 @@ def open_annotations(path: str, context: Context) -> Annotations:
         raise ZeromeanError(f"holds boxes as {' and '.join(found)}.", f"Choose with {globs}.", place=listing.shown)
     [(format, names)] = found.items()
     if format == "YOLO":
-        return Yolo(listing.tree, Names.of(names), class_names(listing, context))
+        return Yolo(listing.tree, Names.of(names), class_names(listing, context), has_yolo_boxes(listing, names))
     if format == "VOC":
         return Voc(listing.tree, Names.of(names))
     if len(names) > 1:

@@ -35,6 +35,13 @@ _TESTS: dict[str, Callable[[bytes], bool]] = {
 }
 
 
+def has_yolo_boxes(listing: Listing, names: Sequence[str]) -> bool:
+    """Whether some line has just five numbers. Sets of polygons or keypoints come in such files too, and have none."""
+    contents = (listing.read(name, _BYTES_TRIED) for name in spread(names, _FILES_TRIED))
+    lines = (line for content in contents for line in content.splitlines()[:100])
+    return any(len(line.split()) == 5 and starts_like_yolo(line) for line in lines)
+
+
 def files_by_format(listing: Listing, names: Sequence[str]) -> dict[str, list[str]]:
     """The COCO files among the names. And all XML or text files, if one of those tried is VOC or YOLO."""
     hidden, found = clutter(names), {}

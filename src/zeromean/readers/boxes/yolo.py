@@ -21,30 +21,33 @@ class Yolo:
     mark: str | None = None
     lists_all_pictures = False
 
-    def __init__(self, tree: Tree, names: Sequence[str], class_names: Sequence[str]) -> None:
+    def __init__(self, tree: Tree, names: Sequence[str], class_names: Sequence[str], has_boxes: bool) -> None:
+        #: Among boxes, a longer line is a polygon. In a set with no boxes it may as well be keypoints.
+        self._takes_polygons = has_boxes
         self._tree, self.names, self.faults = tree, names, list[Fault]()
         self.classes: dict[str, int | str] = {name: number for number, name in enumerate(class_names)}
 
     def file_set(self, classes: tuple[str, ...]) -> AnnotationFiles:
         """The classes keep their numbers."""
-        return AnnotationFiles(self._tree, partial(parse, len(self.classes)))
+        return AnnotationFiles(self._tree, partial(parse, len(self.classes), self._takes_polygons))
 
     def only_annotations(self, names: Sequence[str]) -> list[str]:
         contents = zip(names, self._tree.read_each(names), strict=True)
         return [name for name, content in contents if isinstance(content, bytes) and starts_like_yolo(content)]
 
 
-def parse(class_count: int, content: bytes | None) -> Boxes:
+def parse(class_count: int, takes_polygons: bool, content: bytes | None) -> Boxes:
     """A `class_count` of 0 allows any class.
 
-    >>> parse(0, b"3 0.5 0.5 0.5 0.25").corners.tolist()
+    >>> parse(0, False, b"3 0.5 0.5 0.5 0.25").corners.tolist()
     [[0.25, 0.375, 0.75, 0.625]]
     """
     try:
         lines = [line.split() for line in (content or b"").decode("utf-8-sig").splitlines() if line.strip()]
-        numbers = np.array(lines, np.float64).reshape(len(lines), 5)
+        rows = [_box_around(line) if takes_polygons and len(line) > 6 else line for line in lines]
+        numbers = np.array(rows, np.float64).reshape(len(lines), 5)
     except ValueError:
-        remedy = "Write `CLASS X Y WIDTH HEIGHT`. Polygons, keypoints and scores are not read."
+        remedy = "Write `CLASS X Y WIDTH HEIGHT`. Keypoints and scores are not read, and polygons only among boxes."
         raise BadInput("does not have five numbers a line.", remedy) from None
     classes, centres, sides = numbers[:, 0], numbers[:, 1:3], numbers[:, 3:]
     is_known = (classes >= 0) & (classes < (class_count or 2**31)) & (classes == classes.round())
@@ -55,3 +58,10 @@ def parse(class_count: int, content: bytes | None) -> Boxes:
         raise BadInput("seems to measure in pixels.", "Divide by the picture's width and height.")
     corners = np.hstack([centres - sides / 2, centres + sides / 2])
     return Boxes(corners, (classes.astype(np.int64),), in_shares=True)
+
+
+def _box_around(polygon: list[str]) -> list[float]:
+    """For a line `CLASS X1 Y1 X2 Y2 ...`, which Roboflow writes where an object was outlined."""
+    points = np.array(polygon[1:], np.float64).reshape(-1, 2)
+    low, high = points.min(0), points.max(0)
+    return [float(polygon[0]), *(low + high) / 2, *(high - low)]

@@ -1,5 +1,6 @@
 """The names of YOLO's class numbers, from a classes.txt or a data.yaml near the labels."""
 
+import re
 from collections.abc import Iterator
 
 import yaml
@@ -49,6 +50,13 @@ def _candidates(labels: Listing, context: Context) -> Iterator[tuple[Tree, str]]
     levels = 2 if any(map(split_in, parts[-2:])) else 1
     for level in range(1, levels + 1):
         yield from _in_folder(parts[:-level], labels.tree, context)
+    # One higher still, the file may be another dataset's, so it must name the folder that these labels are in.
+    for tree, name in _in_folder(parts[: -levels - 1], labels.tree, context):
+        [content] = tree.read_each([name])
+        if isinstance(content, bytes) and re.search(
+            rf"[\s'\"/]{re.escape(parts[-levels - 1])}/", content.decode(errors="replace")
+        ):
+            yield tree, name
 
 
 def _in_folder(parts: list[str], labels: Tree, context: Context) -> Iterator[tuple[Tree, str]]:

@@ -8,6 +8,7 @@ reading, and is never questioned.
 options for what lies beside the pictures, and `open_source` applies them for `build`, `stats` and `init` alike.
 """
 
+import math
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -49,6 +50,11 @@ def question(place: str, fact: str, readings: Iterable[Reading]) -> ZeromeanErro
             lines.append(f"For {gives}{without}, give `load`:")
             lines += [f"  {yaml_line(option, value)}" for option, value in options.items()]
     return ZeromeanError(fact, storage.redacted("\n  ".join(lines)), place=storage.redacted(place), names_option=True)
+
+
+def skipping(count: int, rows: int) -> Options:
+    """The options that let so many of the rows be bad."""
+    return {"on-error": "skip", "max-skipped": math.ceil(100 * count / rows) / 100} if count else {}
 
 
 def yaml_line(option: str, value: object) -> str:

@@ -2,18 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import suppress
 from itertools import chain
 
-from zeromean.core.errors import BadInput, listed
+from zeromean.core.errors import listed
 from zeromean.core.source import Context
-from zeromean.readers.boxes.formats import files_by_format
+from zeromean.readers.boxes.formats import files_by_format, has_yolo_boxes
 from zeromean.readers.layouts import Reading
 from zeromean.readers.layouts.classes import options_with
 from zeromean.readers.layouts.pictures import Companions, Pictures, companions_in
 from zeromean.readers.layouts.words import split_of_path
 from zeromean.readers.listing import Listing
-from zeromean.readers.names import spread
 from zeromean.routing.load import Load
 
 
@@ -37,7 +35,7 @@ def annotations_in(listings: list[Listing]) -> dict[str, Companions]:
             if format == "COCO":
                 names = [name for name in names if _has_coco_boxes(listing, name)]
                 files[format] |= {listing.path_of(name): listing.split or split_of_path(name) for name in names}
-            elif format == "VOC" or _has_yolo_boxes(listing, names):
+            elif format == "VOC" or has_yolo_boxes(listing, names):
                 files[format] |= companions_in(listing, names)
     return {format: paths for format, paths in files.items() if paths}
 
@@ -57,8 +55,9 @@ def box_readings(files: dict[str, Companions], pictures: Pictures) -> tuple[list
         bare = sorted(images.intersection(chain(*(pictures.by_split.get(split, ()) for split in globs))) - pairs.keys())
         gives = f"the boxes of the {format} files" + (f", and none in {listed(bare, 1)}" if bare else "")
         reading = Reading(gives, path | {"boxes": pictures.one_or_each(globs)}, pictures.other_than(images))
-        # YOLO gives a picture with no objects no file. VOC gives it one.
-        (fallbacks if bare and format == "VOC" else candidates).append(reading)
+        # YOLO gives a picture with no objects no file. VOC gives it one. Only a held-out split may have none at all.
+        is_doubtful = (bare and format == "VOC") or ("train" in pictures.by_split and "train" not in globs)
+        (fallbacks if is_doubtful else candidates).append(reading)
     return candidates, fallbacks
 
 
@@ -66,17 +65,6 @@ def _has_coco_boxes(listing: Listing, name: str) -> bool:
     """Captions and classes come in this format too."""
     with listing.open(name) as file:
         return any(b'"bbox"' in block for block in iter(lambda: file.read(1 << 20), b""))
-
-
-def _has_yolo_boxes(listing: Listing, names: list[str]) -> bool:
-    """Polygons and keypoints come in such files too."""
-    from zeromean.readers.boxes import yolo
-
-    for name in spread(names, 32):
-        with suppress(BadInput):
-            if len(yolo.parse(0, listing.read(name)).corners):
-                return True
-    return False
 
 
 def _coco_readings(files: Companions, pictures: Pictures) -> Iterator[Reading]:

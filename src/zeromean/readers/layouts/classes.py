@@ -8,7 +8,7 @@ from itertools import combinations
 from typing import NamedTuple
 
 from zeromean.core.errors import listed
-from zeromean.readers.layouts import Options, Reading, question
+from zeromean.readers.layouts import Options, Reading, question, skipping
 from zeromean.readers.layouts.globs import glob_of
 from zeromean.readers.layouts.lists import keeping_lists
 from zeromean.readers.layouts.splits import find_splits
@@ -139,7 +139,9 @@ def check_classes(groups: list[Group], load: Load, must_be_labelled: bool) -> No
         readings = [classes, Reading(f"{listed(strangers)} with no class", classes.options | {"path": paths})]
     elif loose and must_be_labelled:
         fact = f"there is no class folder for {listed(loose, 3)}."
-        readings = [classes._replace(left_out=loose), unlabelled]
+        # Their masks then have no picture.
+        orphans = skipping(len(loose), sum(len(group.names) for group in groups)) if load.masks else {}
+        readings = [Reading(classes.gives, classes.options | orphans, loose), unlabelled]
     else:
         return
     by_key = defaultdict[str, list[str]](list)

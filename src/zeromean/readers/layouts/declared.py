@@ -1,32 +1,64 @@
-"""A YOLO download's data.yaml says which folders are its data. Pictures elsewhere, such as plots in runs/, are none."""
+"""Leaves out the pictures that a download's own documents show to be no data: by YOLO's data.yaml, or its README."""
 
 import re
 from dataclasses import replace
-from posixpath import basename, splitext
+from posixpath import basename, dirname, splitext
 
 from zeromean.core.errors import listed
 from zeromean.readers.layouts.words import split_in
 from zeromean.readers.listing import Listing
 from zeromean.readers.names import Names
 
+_FOLDERS_OF_FIGURES = {"", "assets", "doc", "docs", "figs", "figures", "media", "screenshots"}
+#: A picture in Markdown or HTML.
+_EMBEDDED = re.compile(r"""(?:!\[[^]\n]*\]\(|<img[^>]* src=["'])(?:\./)?([^)"'\s]+)""")
+
 
 def without_undeclared(listing: Listing) -> Listing:
-    """The listing stays whole if one of those pictures has a label file, or lies in a split's folder."""
-    if listing.matcher or "data.yaml" not in listing.ignored:
+    if listing.matcher:
         return listing
-    folders = _declared_folders(listing.read("data.yaml"))
-    if "train" not in folders or not any(name.startswith(folders["train"]) for name in listing.names):
-        return listing
-    tops = {folder.partition("/")[0] for folder in folders.values()}
-    others = {name for name in listing.names if name.partition("/")[0] not in tops}
-    labelled = {splitext(basename(name))[0] for name in listing.ignored if name.endswith(".txt")}
-    if not others or any(
-        split_in(name.partition("/")[0]) or splitext(basename(name))[0] in labelled for name in others
-    ):
+    listing = _without(listing, _figures(listing), "shown in the README")
+    return _without(listing, _outside_data_yaml(listing), "outside the folders that data.yaml names")
+
+
+def _without(listing: Listing, others: set[str], reason: str) -> Listing:
+    if not others:
         return listing
     names = Names.of(name for name in listing.names if name not in others)
-    note = f"left out {listed(sorted(others), 2)}, outside the folders that data.yaml names"
-    return replace(listing, names=names, ignored=[*listing.ignored, *sorted(others)], notes=(note,))
+    note = f"left out {listed(sorted(others), 2)}, {reason}"
+    # Their label files must not pass for those of other pictures.
+    tops = tuple({f"{name.partition('/')[0]}/" for name in others})
+    ignored = [name for name in listing.ignored if not (name.endswith(".txt") and name.startswith(tops))]
+    return replace(listing, names=names, ignored=ignored + sorted(others), notes=(*listing.notes, note))
+
+
+def _figures(listing: Listing) -> set[str]:
+    """Those of the top folder or one such as assets/, if the README shows all of them and the data lies elsewhere."""
+    readme = next((name for name in listing.ignored if name.lower() == "readme.md"), None)
+    if readme is None:
+        return set()
+    shown = {splitext(path)[0] for path in _EMBEDDED.findall(listing.read(readme, 1 << 20).decode(errors="replace"))}
+    beside = [name for folder, names in listing.folders if folder.lower() in _FOLDERS_OF_FIGURES for name in names]
+    folders_with_data = {dirname(name) for name in beside if splitext(name)[0] not in shown}
+    figures = {name for name in beside if dirname(name) not in folders_with_data}
+    return figures if 2 * len(figures) < len(listing.names) else set()
+
+
+def _outside_data_yaml(listing: Listing) -> set[str]:
+    """Such as the plots in runs/. There are none if one has a label file or lies in a split, unless it is a copy."""
+    folders = _declared_folders(listing.read("data.yaml")) if "data.yaml" in listing.ignored else {}
+    if "train" not in folders or not any(name.startswith(folders["train"]) for name in listing.names):
+        return set()
+    tops = {folder.partition("/")[0] for folder in folders.values()}
+    others = {name for name in listing.names if name.partition("/")[0] not in tops}
+    declared = {basename(name): name for name in listing.names if name not in others}
+    labelled = {splitext(basename(name))[0] for name in listing.ignored if name.endswith(".txt")}
+    for name in others:
+        if split_in(name.partition("/")[0]) or splitext(basename(name))[0] in labelled:
+            original = declared.get(basename(name))
+            if original is None or listing.tree.size(original) != listing.tree.size(name):
+                return set()
+    return others
 
 
 def _declared_folders(content: bytes) -> dict[str, str]:

@@ -12,10 +12,10 @@ from zeromean.core.errors import listed
 from zeromean.core.source import Context
 from zeromean.core.wording import counted
 from zeromean.readers.images.pairing import parts_of
-from zeromean.readers.layouts import Options, Reading, appearance
+from zeromean.readers.layouts import Options, Reading, appearance, skipping
 from zeromean.readers.layouts.boxes import annotations_in, box_readings
 from zeromean.readers.layouts.globs import pattern_of
-from zeromean.readers.layouts.pictures import Companions, Pictures, companions_in, skipping
+from zeromean.readers.layouts.pictures import Companions, Pictures, companions_in
 from zeromean.readers.layouts.roles import marks_of, probe
 from zeromean.readers.layouts.words import PREDICTIONS, speaks_of_masks, split_of_path, words_in
 from zeromean.readers.listing import Listing

@@ -1,9 +1,9 @@
 """The pictures by split, and how the files beside them pair up with them. `masks`, `boxes` and `tables` share this."""
 
-import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from itertools import chain
 from posixpath import dirname
 
@@ -66,11 +66,19 @@ class Pictures:
         spellings = (split for split in self.by_split if word and split[:3] == word[:3] == "val")
         return word if word in self.by_split else next(spellings, None)
 
+    @cached_property
+    def _other_sets(self) -> tuple[str, ...]:
+        """Folders such as old/, whose old/images are in no split. What is in old/labels belongs with those."""
+        placed = {dirname(path) + "/" for paths in self.by_split.values() for path in paths}
+        parents = {dirname(dirname(path)) + "/" for path in self.unplaced}
+        return tuple(parent for parent in parents if not any(folder.startswith(parent) for folder in placed))
+
     def pair(self, companions: Companions, are_parts: bool = False) -> dict[str, str]:
         """The companion of each picture that has one, as `load` finds it. One that names no split may serve any."""
         by_split = defaultdict[str | None, list[str]](list)
         for path, word in companions.items():
-            by_split[self.split_like(word)].append(path)
+            if not path.startswith(self._other_sets):
+                by_split[self.split_like(word)].append(path)
         pairs: dict[str, str] = {}
         for split, offered in sorted(by_split.items(), key=lambda item: item[0] is None):
             free = [path for name in ([split] if split else self.by_split) for path in self.by_split[name]]
@@ -124,8 +132,3 @@ class Pictures:
 def companions_in(listing: Listing, names: Iterable[str]) -> dict[str, str | None]:
     """For files that each belong to one picture. Only their folders can name a split."""
     return {listing.path_of(name): listing.split or split_of_path(name.rpartition("/")[0]) for name in names}
-
-
-def skipping(count: int, rows: int) -> Options:
-    """The options that let so many of the rows be bad."""
-    return {"on-error": "skip", "max-skipped": math.ceil(100 * count / rows) / 100} if count else {}

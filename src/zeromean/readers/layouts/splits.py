@@ -98,10 +98,11 @@ def _split_levels(paths: dict[str, list[str]], listing: Listing) -> dict[str, in
             # Below a split, `train` is a class. But a folder `train` may be divided once more.
             if folder not in levels or (split_in(path[levels[folder]]) == "train" and _are_splits(children[parent])):
                 levels[folder] = level
-    # Beside train/, runs/detect/train is something else.
+    # Where a split has folders at two levels, as train/ and runs/detect/train, those beside more splits count.
     words = {folder: str(split_in(paths[folder][level]))[:3] for folder, level in levels.items()}
-    highest = {words[folder]: level for folder, level in sorted(levels.items(), key=lambda item: -item[1])}
-    return {folder: level for folder, level in levels.items() if level == highest[words[folder]]}
+    ranks = {folder: (-len(splits[tuple(paths[folder][:level])]), level) for folder, level in levels.items()}
+    best = {words[folder]: levels[folder] for folder in sorted(levels, key=ranks.__getitem__, reverse=True)}
+    return {folder: level for folder, level in levels.items() if level == best[words[folder]]}
 
 
 def _are_splits(siblings: set[str]) -> bool:

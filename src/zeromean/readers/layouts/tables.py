@@ -15,10 +15,10 @@ from msgspec import structs
 from zeromean.core import arrow
 from zeromean.core.errors import ZeromeanError, listed
 from zeromean.core.source import Context, Findings
-from zeromean.readers.layouts import Options, Reading
+from zeromean.readers.layouts import Options, Reading, skipping
 from zeromean.readers.layouts.classes import options_with
 from zeromean.readers.layouts.kinds import is_sample_submission
-from zeromean.readers.layouts.pictures import Pictures, skipping
+from zeromean.readers.layouts.pictures import Pictures
 from zeromean.readers.layouts.words import marked_splits, split_of_path
 from zeromean.readers.listing import Listing, is_table, list_path, suffix_of
 from zeromean.routing.load import Load
