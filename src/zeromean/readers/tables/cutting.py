@@ -182,8 +182,10 @@ class Cutter:
     def _text_piece(self, common: _Common, file: TextFile, parts: tuple[Segment, ...]) -> TablePiece:
         if file.dialect:
             is_new_data = self._context.expected is not None and self._context.one_split
-            options = {"keeps_empty_rows": is_new_data, "quotes_text": self._quotes_text(file.dialect)}
-            return CsvPiece(*common, parts, file.dialect.delimiter, **options)
+            quotes_text = self._quotes_text(file.dialect)
+            return CsvPiece(
+                *common, parts, file.dialect.delimiter, keeps_empty_rows=is_new_data, quotes_text=quotes_text
+            )
         return JsonPiece(*common, parts, closed=self._context.expected is not None)
 
     def _quotes_text(self, dialect: Dialect) -> bool:
