@@ -159,10 +159,7 @@ XY = {"x": [1, 3], "y": [2, 5]}
         ("u,g\t2012\t2011\nP,A\t1\t2\nP,B\t3\t5\n", {"u,g": ["P,A", "P,B"], "2012": [1, 3], "2011": [2, 5]}),
         ("x,tags\n1,a;b\n2,c;d\n", {"x": [1, 2], "tags": ["a;b", "c;d"]}),
         ("model\nPixel 7\nNokia 3\n", {"model": ["Pixel 7", "Nokia 3"]}),
-        (
-            "Town,Land\n" + "Oslo,Norway\nRome,Italy\n" * 9,
-            {"Town": ["Oslo", "Rome"] * 9, "Land": ["Norway", "Italy"] * 9},
-        ),
+        ("Sentence,Mood\nFine.,glad\nOh no.,sad\n", {"Sentence": ["Fine.", "Oh no."], "Mood": ["glad", "sad"]}),
         ("x\n1\n2,5\n", {"x": [1, 2.5]}),
         ("Sales,\nstate,share\nNY,47%\nNJ,28%\n", {"state": ["NY", "NJ"], "share": ["47%", "28%"]}),
         ("photo,label\na.png,cat\nb.png,dog\n", {"photo": ["a.png", "b.png"], "label": ["cat", "dog"]}),
@@ -192,6 +189,14 @@ def test_one_reading(declare, project, text, table):
             "name,male\nAnn,male\n",
             {},
             [{"c1": ["name", "Ann"], "c2": ["male"] * 2}, {"name": ["Ann"], "male": ["male"]}],
+        ),
+        (
+            "Lima,Peru\n" + "Oslo,Norway\n" * 40,
+            {},
+            [
+                {"c1": ["Lima"] + ["Oslo"] * 40, "c2": ["Peru"] + ["Norway"] * 40},
+                {"Lima": ["Oslo"] * 40, "Peru": ["Norway"] * 40},
+            ],
         ),
         ("Ann,Oslo\nBo,Rome\n", {}, [{"c1": ["Ann", "Bo"], "c2": ["Oslo", "Rome"]}, {"Ann": ["Bo"], "Oslo": ["Rome"]}]),
         (

@@ -67,6 +67,10 @@ class Pictures:
         return word if word in self.by_split else next(spellings, None)
 
     @cached_property
+    def stems(self) -> set[str]:
+        return {path.rpartition("/")[2].rpartition(".")[0] for path in self.all}
+
+    @cached_property
     def _other_sets(self) -> tuple[str, ...]:
         """Folders such as old/, whose old/images are in no split. What is in old/labels belongs with those."""
         placed = {dirname(path) + "/" for paths in self.by_split.values() for path in paths}

@@ -99,7 +99,7 @@ def _opened(listing: Listing, name: str, pictures: Pictures, load: Load, context
     if not is_table(name) and pictures.classes([split] if split else pictures.by_split):
         return None
     options = {"header": False} if _starts_with_a_row(listing, name) and not load.names else {}
-    stems = {picture.rpartition("/")[2].rpartition(".")[0] for picture in pictures.all}
+    stems = pictures.stems
     cells, tables = _read(structs.replace(load, **options), listing.path_of(name), stems, context), []
     for key in (key for key in cells if _names_any(cells[key], stems)):
         # Where the splits number their files alike, a table that names no split is train's.

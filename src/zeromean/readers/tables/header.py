@@ -4,7 +4,6 @@ A heading is a line that stands out from the rows below it, as words do above nu
 """
 
 import re
-from collections import Counter
 from functools import cached_property
 from itertools import pairwise
 
@@ -13,13 +12,10 @@ from zeromean.routing.load import Load
 
 _YEAR = re.compile(r"(?:18|19|20)\d\d")
 _USUAL_NAME = re.compile(
-    r"[a-z]|(?i:(?:.*[ _])?(?:id|key|(?:file)?name|label|class|category|type|code|text|description|file|path|image))"
+    r"[a-z]|(?i:(?:.*[ _])?(?:id|key|(?:file)?name|label|class|category|type|code|file|path|image"
+    r"|text|description|title|sentence|sentiment|question|answer))"
 )
 _IDENTIFIER = re.compile(r"[a-z_]+")
-#: Digits, other than digits, capitals, small letters, spaces and punctuation. A name often lacks what its cells have.
-_TRAITS = (r"\d", r"\D", r"[A-Z]", r"[a-z]", r" ", r"[^\w\s]")
-#: A cell that is as odd as one in n of its column has odds of n. Among so many traits, any cell reaches about 3.
-_ODDS_BY_CHANCE, _ODDS_OF_HEADER = 3, 15
 
 
 class Table:
@@ -165,25 +161,17 @@ class Table:
         return is_series(line) and not any(map(is_series, below))
 
     def _stands_out_from_text(self, line: Line) -> bool:
-        """Whether a line of text has a usual name, a lone identifier, or too much that is odd to be chance."""
-        below, odds = [row for row in self.rows if row.number > line.number], 1.0
+        """Whether a line of text has a usual name, or an identifier above other text. Any row may be merely odd."""
+        below = [row for row in self.rows if row.number > line.number]
         if not below or (0 in self.kinds and line.cells[0] in ("", "#") and all(row.cells[0] for row in below)):
             return True  # it is alone, or has an empty corner above row numbers
         for column, name in enumerate(line.cells):
-            cells = Counter(filter(None, (row.cell(column) for row in below)))
+            cells = set(filter(None, (row.cell(column) for row in below)))
             if _USUAL_NAME.fullmatch(name) and not any(len(cell) == 1 == len(name) for cell in cells):
                 return True
             if cells and _IDENTIFIER.fullmatch(name) and not any(map(_IDENTIFIER.fullmatch, cells)):
                 return True
-            if name in cells or column in self.kinds:
-                continue
-            # The cells that are as odd as this one: they occur once, or they lack a trait that it lacks.
-            as_odd = [list(cells.values()).count(1)]
-            for trait in _TRAITS:
-                if not re.search(trait, name):
-                    as_odd.append(sum(count for cell, count in cells.items() if not re.search(trait, cell)))
-            odds *= (cells.total() + 1) / (min(as_odd) + 1) / _ODDS_BY_CHANCE
-        return odds > _ODDS_OF_HEADER and all(line.cells[1:])
+        return False
 
 
 def _numbers(line: Line, columns: list[int]) -> list[float]:

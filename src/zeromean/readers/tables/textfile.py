@@ -51,7 +51,7 @@ class Opening(NamedTuple):
     folder: str
     load: Load
     scratch: str
-    #: Decompress only the start.
+    #: Copy only the start.
     peek: bool
     #: For new data, the cells that the header of the fit's own data had.
     known: frozenset[str] = frozenset()
@@ -132,11 +132,8 @@ def _as_utf8(task: Opening, name: str) -> Stamped:
     is_plain = encoding in ("utf-8", "utf-8-sig") and not name.lower().endswith(COMPRESSED)
     start = storage.read(location, 0, _TAIL) if location and is_plain else None
     if location is None or start is None or start.startswith(_UTF16_MARKS):
-        with unpacked(task.tree, name) as stream, storage.create(copy) as file:
-            for block in _utf8_blocks(stream, task.load.encoding):
-                file.write(block)
-                if task.peek and file.size > 4 * BLOCK:
-                    break
+        with unpacked(task.tree, name) as stream:
+            _write_copy(copy, _utf8_blocks(stream, task.load.encoding), task.peek)
         location, start = copy, storage.read(copy, 0, _TAIL)
     mended: Iterable[bytes] | None = None
     if b"\r" in start.rstrip(b"\r\n") and b"\n" not in start.rstrip(b"\r\n"):  # the line ends of old Macs
@@ -144,10 +141,17 @@ def _as_utf8(task: Opening, name: str) -> Stamped:
     elif b"\t" in start and task.load.separator in (None, "\t") and _is_unquoted_tsv(storage.read(location, 0, _HEAD)):
         mended = (_OPENS_QUOTE.sub(_in_quotes, line) if b'"' in line else line for line in _lines_of(location))
     if mended:
-        with storage.create(f"{copy}.mended") as file:
-            file.writelines(mended)
         location = f"{copy}.mended"
+        _write_copy(location, mended, task.peek)
     return Stamped(name, location, storage.at(location).stamp(location))
+
+
+def _write_copy(location: str, parts: Iterable[bytes], only_start: bool) -> None:
+    with storage.create(location) as file:
+        for part in parts:
+            file.write(part)
+            if only_start and file.size > 4 * BLOCK:
+                break
 
 
 def _utf8_blocks(stream: BinaryIO, encoding: str) -> Iterator[bytes]:
