@@ -183,6 +183,17 @@ def test_one_reading(declare, project, text, table):
         ),
         ("1,2\n3,5\n", {}, [{"c1": [1, 3], "c2": [2, 5]}, {"1": [3], "2": [5]}]),
         ("Sizes, May\n1,1,a\n3,2,a\n", {}, [{"c1": [1, 3], "c2": [1, 2], "c3": ["a", "a"]}]),
+        ("5,9,2\n4,8,1\n6,9,3\n", {}, [{"c1": [5, 4, 6], "c2": [9, 8, 9], "c3": [2, 1, 3]}]),
+        (
+            "50,90,2\n4,8,1\n6,9,3\n",
+            {},
+            [{"c1": [50, 4, 6], "c2": [90, 8, 9], "c3": [2, 1, 3]}, {"50": [4, 6], "90": [8, 9], "2": [1, 3]}],
+        ),
+        (
+            "x,y\nit's,m\n1,2\n3,5\n",
+            {},
+            [XY, {"x": [None, 1, 3], "y": [None, 2, 5]}, {"it's": [1, 3], "m": [2, 5]}],
+        ),
         ("1,a\n3,a\n", {}, [{"c1": [1, 3], "c2": ["a", "a"]}]),
         ("e,x\np,x\n", {}, [{"c1": ["e", "p"], "c2": ["x", "x"]}]),
         (
@@ -249,6 +260,17 @@ def test_each_printed_option_gives_its_reading(declare, text, options, tables):
         project.run("build", "--workers", 1)
         pasted.append(project.table())
     assert pasted == tables, message
+
+
+def test_quotes_are_text_also_where_the_first_row_has_some(read):
+    rows = read('1\tHe said "no".\n2\t"Go" he said\n3\t"so\n', header=False)
+    assert rows["c2"] == ['He said "no".', '"Go" he said', '"so']
+
+
+def test_notes_between_the_header_and_the_rows_can_be_left_out(refusal, read):
+    text = "Label;Index;Code\nid;010537;\nUpdated;05/04/2023;\nMonth;;\n" + "2023-01;9.5;A\n2023-02;8.5;A\n" * 3
+    assert "With `skip-rows: [2, 3, 4]` in load, line 1 is the header" in refusal(text)
+    assert read(text, skip_rows=[2, 3, 4])["Index"] == [9.5, 8.5] * 3
 
 
 def test_years_are_the_header_also_above_a_row_of_four_digits(read):

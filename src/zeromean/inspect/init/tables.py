@@ -157,6 +157,8 @@ def _add_stages(
         if any(is_number(marker) for name in to_fill for marker in load.markers(name) if "inf" not in marker):
             chosen["indicator"] = True  # -1 or 999 may mean "never", which must not be lost
         draft.add("impute", {"with": "median", **chosen}, f"fills the gaps in {counted(len(to_fill), 'column')}")
+    if sparse := [name for name in numbers if name not in learnable]:
+        draft.facts.append(f"too few values to learn a fill from, so their gaps stay NaN: {listed(sparse)}")
     if numbers:
         draft.add_scaling()
     texts = [name for name, column in features.items() if column.kind == "text" and name not in dates]

@@ -14,6 +14,7 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from zeromean.core.errors import listed
+from zeromean.readers.layouts import yaml_line
 from zeromean.readers.tables.foreign import not_utf8
 from zeromean.readers.tables.header import Table
 from zeromean.readers.tables.naming import UNNAMED, repeated
@@ -23,6 +24,8 @@ from zeromean.readers.tables.sample import COMMENT, BadLine, Line, choices, spli
 from zeromean.routing.load import DELIMITERS, Load
 
 _QUOTED = re.compile(r'"[^"]*"')
+#: No table marks its gaps with more words than this.
+_MOST_MARKERS = 8
 _BARE_WORDS = {"NA", "NaN", "Inf", "TRUE", "FALSE"}
 
 
@@ -124,7 +127,7 @@ def _only_reading(tables: list[Table], comment: str, load: Load, known: frozense
     if len(readings) > 1 and not load.names:
         sound = [reading for reading in readings if reading.accounts_for_all(is_new_data=bool(known))]
     if len(sound) != 1 or not (sound[0].has_header or load.names or load.header is False):
-        raise _question(readings, load)
+        raise _question([*readings, *_with_notes_below_header(tables[0], readings)], load)
     table, top = sound[0].table, sound[0].top
     if twice := repeated(sound[0].names(load)):
         remedy = "Rename one, or give all `names` with `header: true`."
@@ -134,6 +137,13 @@ def _only_reading(tables: list[Table], comment: str, load: Load, known: frozense
         remedy += "\n  If another name is missing, give all `names` too. If a cell has a comma, put it in quotes."
         raise BadLine(top.number, f"has {table.width - 1} names, but the rows have {table.width} cells.", remedy)
     return sound[0]
+
+
+def _with_notes_below_header(table: Table, readings: list[_Reading]) -> list[_Reading]:
+    """Offered, but never taken: all lines between the first heading and the first row are left out."""
+    header = min((reading.top for reading in readings if reading.table is table), key=lambda line: line.number)
+    notes = tuple(line for line in table.top[:-1] if line.number > header.number)
+    return [_Reading(table, header, units=notes)] if notes and header in table.headings else []
 
 
 def _readings(table: Table, comment: str, load: Load, known: frozenset[str]) -> list[_Reading]:
@@ -208,6 +218,8 @@ def _question(readings: list[_Reading], load: Load) -> BadLine:
     outcomes = {}
     for reading in readings:
         table, top, has_header, units, markers = reading
+        if len(markers) > _MOST_MARKERS:
+            continue
         options = []
         if any(other.table is not table for other in readings):
             options.append("delimiter: " + {"\t": "tab", " ": "space"}.get(table.delimiter, repr(table.delimiter)))
@@ -216,7 +228,7 @@ def _question(readings: list[_Reading], load: Load) -> BadLine:
         elif top.number > table.lines[0].number or any(other.top.number != top.number for other in readings):
             options.append(f"skip-rows: {top.number - 1}")
         if markers:
-            options.append(f"missing: {list(markers)}")
+            options.append(yaml_line("missing", list(markers)))
         if load.names or not has_header or not table.is_heading(top) or not options:
             options.append(f"header: {str(has_header).lower()}")
         outcome = f"line {top.number} is the header" if has_header else f"line {top.number} is the first row"

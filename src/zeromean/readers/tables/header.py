@@ -132,11 +132,20 @@ class Table:
         """Whether it cannot be names: its words recur as categories do, or its numbers are in no order."""
         numbers = _numbers(line, self.values(line))
         is_unordered = numbers not in (sorted(numbers), sorted(numbers, reverse=True))
-        if is_unordered and not all(number.is_integer() for number in numbers):
+        # Whole numbers in no order may still be the ids of the columns, unless each is like the values below it.
+        if is_unordered and (not all(number.is_integer() for number in numbers) or self._is_within_range(line)):
             return True
         if "word" not in map(kind_of, line.cells):
             return len(set(numbers)) < len(numbers)
         return bool(self._recurring(line)) and not self.words(line) and not self._stands_out_from_text(line)
+
+    def _is_within_range(self, line: Line) -> bool:
+        below = self.below(line)
+        for column in range(self.width):
+            own, others = _numbers(line, [column]), [number for row in below for number in _numbers(row, [column])]
+            if not (own and others and min(others) <= own[0] <= max(others)):
+                return False
+        return True
 
     def _recurring(self, line: Line) -> set[int]:
         """The columns in which the line's word comes again, as a category does and a name does not."""

@@ -178,7 +178,8 @@ def _is_unquoted_tsv(head: bytes) -> bool:
     """Whether quotes are plain text, as in corpora: a row has some that no writer of quoted cells would leave."""
     first, *lines = head.split(b"\n")
     rows = (line for line in lines if b'"' in line and line.count(b"\t") == first.count(b"\t"))
-    return b"\t" in first and b'"' not in first and any(map(_QUOTATION.search, rows))
+    starts_quoted = _OPENS_QUOTE.search(first.removeprefix(codecs.BOM_UTF8)) and not _QUOTATION.search(first)
+    return b"\t" in first and not starts_quoted and any(map(_QUOTATION.search, rows))
 
 
 def _in_quotes(cell: re.Match[bytes]) -> bytes:
