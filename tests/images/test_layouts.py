@@ -398,6 +398,28 @@ def test_a_loose_picture_can_be_left_out_with_its_mask(project):
     assert built(project, classes) == {1: trained("cat", 1), 2: trained("dog", 2)}
 
 
+def test_a_held_out_split_keeps_the_labels_that_lie_beside_its_folder(project):
+    add_all(project, tree("images/a.png val_images/b.png") | {"labels/a.txt": yolo(1), "val_labels/b.txt": yolo(2)})
+    [load] = remedies(project.declare("in").error())
+    assert built(project, load) == {1: trained(None, 1), 2: ("val", None, 2)}
+
+
+def test_two_folders_of_train_can_be_joined_with_their_classes(project):
+    add_all(project, tree("TrainData/cat/a.png TrainData/dog/b.png ExtraTrain/dog/c.png ValData/cat/d.png"))
+    add_all(project, {"ExtraVal/dog/e.png": picture(5)})
+    together = remedies(project.declare("in").error())[-1]
+    train = {1: trained("cat"), 2: trained("dog"), 3: trained("dog")}
+    assert built(project, together) == train | {4: ("val", "cat", None), 5: ("val", "dog", None)}
+
+
+def test_a_coco_file_counts_though_its_name_is_hidden(project):
+    boxes = [{"image_id": 1, "category_id": 1, "bbox": [0, 0, 1 / 8, 1]}]
+    images, categories = [{"id": 1, "file_name": "a.png"}], [{"id": 1, "name": "x"}]
+    document = json.dumps({"images": images, "categories": categories, "annotations": boxes})
+    add_all(project, tree("a.png") | {".annotations.coco.json": document})
+    assert built(project, "in") == {1: trained(None, 1)}
+
+
 def test_json_that_only_resembles_coco_is_ignored(project):
     captions = json.dumps({"images": [{"id": 1, "file_name": "a.png"}], "annotations": [{"caption": "A cat."}]})
     assert built(add_all(project, tree("a.png") | {"texts.json": captions}), "in") == {1: trained()}

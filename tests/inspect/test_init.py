@@ -47,6 +47,43 @@ def test_images_beside_masks_are_not_two_classes(project):
     assert (project.column("mask")[0] == np.eye(8)).all()
 
 
+def add_coloured_masks(project, colours):
+    for number, colour in enumerate(colours):
+        project.add(f"in/images/{number}.png", encoded(photo(number, (8, 8))))
+        mask = Image.fromarray((np.tri(8)[..., None] * colour).astype(np.uint8))
+        project.add(f"in/masks/{number}.png", encoded(mask.quantize(2) if number == 0 else mask))
+
+
+def test_each_colour_of_the_masks_gets_a_class(project):
+    add_coloured_masks(project, [(0, 0, 255), (255, 0, 0), (0, 128, 0)])
+    classes = init_and_build(project, "in")["load"]["mask-values"]
+    assert classes == {"#000000": 0, "#0000ff": 1, "#008000": 2, "#ff0000": 3}
+    assert (project.column("mask") == [np.tri(8) * number for number in (1, 3, 2)]).all()
+
+
+def test_one_mask_in_colour_does_not_renumber_the_others(project):
+    add_coloured_masks(project, [(7, 7, 7), (7, 7, 7), (255, 0, 0)])
+    assert "mask-values" not in init_and_build(project, "in")["load"]
+
+
+def test_coordinates_in_a_table_are_not_left_behind_by_a_resize(project):
+    for number in range(2):
+        project.add(f"in/{number}.png", encoded(photo(number, (8 + number, 8))))
+    project.add("in/boxes.csv", "file,xmin,ymin,kind\n0.png,1,2,cat\n1.png,3,4,dog\n")
+    assert "give load `drop: [xmin, ymin]`" in project.error("init", "in")
+    assert "resize" in init_and_build(project, "in", "--set", "load.drop=[xmin, ymin]")
+
+
+def test_captions_that_state_the_label_are_no_features(project):
+    lines = ["file,caption,ward"]
+    for number in range(40):
+        label = ("benign", "malignant")[number % 2]
+        project.add(f"in/{label}/{number}.png", encoded(photo(number, (8, 8))))
+        lines.append(f"{number}.png,An image with {label} findings,{'ab'[number // 20]}")
+    project.add("in/captions.csv", "\n".join(lines))
+    assert init_and_build(project, "in")["encode"] == {"columns": ["ward"]}
+
+
 @pytest.mark.parametrize(("dtype", "marker"), [("int16", -9999), ("int16", -32768), ("float32", -3.4028235e38)])
 def test_a_plain_nodata_marker_is_left_out_of_the_fit(project, dtype, marker):
     tifffile.imwrite(project.root / "scene.tif", np.array([[marker, 10], [20, 30]], dtype))

@@ -79,4 +79,6 @@ class CellsBeside:
 
     def _is_category(self, name: str) -> bool:
         cells = self._all[name]
-        return cells.repeats and len(cells.counts) <= _MOST_CATEGORIES and not cells.dates
+        # Captions that repeat were made from the label, and as features would give it away.
+        are_captions = all(len(str(text).split()) > 3 for text in cells.counts)
+        return cells.repeats and len(cells.counts) <= _MOST_CATEGORIES and not (cells.dates or are_captions)

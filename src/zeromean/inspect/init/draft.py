@@ -154,7 +154,7 @@ class Draft:
             self.set(
                 "max_skipped", max(math.floor(share * 100 + 1) / 100, self.load.max_skipped), f"{share:.1%} is bad"
             )
-            self.facts.append(f"{len(scan.job.faults):,} cannot be read, and will be skipped")
+            self.facts.append(f"{len(scan.job.faults):,} cannot be used, and will be skipped")
         check_faults(scan.job, self.load)
 
     def yaml(self) -> str:

@@ -1,5 +1,6 @@
 """What a set of images is like, and the stages that suit it."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -10,7 +11,8 @@ import numpy as np
 from zeromean.core.batch import Batch, concatenate
 from zeromean.core.errors import ZeromeanError, listed
 from zeromean.core.schema import FULL_SCALE, Column, Schema, images_in
-from zeromean.core.source import Context, Source
+from zeromean.core.source import Context, Fault, Source
+from zeromean.core.stage import several
 from zeromean.core.wording import aligned, counted, one_line
 from zeromean.inspect import scanning
 from zeromean.inspect.init import profile
@@ -18,6 +20,8 @@ from zeromean.inspect.init.cells import CellsBeside
 from zeromean.inspect.init.draft import Draft
 from zeromean.inspect.init.profile import Profile
 from zeromean.readers.decoding.pixel_metadata import full_scale_in
+from zeromean.readers.images.masks import MOST_COLOURS
+from zeromean.readers.layouts import yaml_line
 
 _SHOWN_COLUMNS, _LETTERBOX = 7, 640
 #: Past this many bytes of float32, the pixels are better stored as they are.
@@ -28,6 +32,7 @@ _FEW_CLASSES = 16
 _MARKERS, _HUGE = (-999, -9999, -99999, -32767, -32768, -(2**31), 1 - 2**31, 2**32 - 1), 1e30
 #: These may be real: shadow, or a saturated sensor.
 _LIKELY_MARKERS = (0, 32767, 65535)
+_COORDINATES = re.compile(r"(?i)(bounding[ _]?|b)box(es)?|boxes|[xy][ _]?(min|max)")
 
 
 @dataclass
@@ -93,8 +98,12 @@ def survey(source: Source, context: Context, draft: Draft) -> None:
         rows[split] += seen[names[0]].sizes.total()
         for name in names:
             images[name].add(seen[name])
-    if any(map(draft.take, [source.cure, *(fault.cure for _, fault in scan.job.faults)])) or _set_nodata(
-        images[names[0]], draft
+    faults = [fault for _, fault in scan.job.faults]
+    cures = [source.cure, *(fault.cure for fault in faults if "mask_values" not in (fault.cure or ()))]
+    if (
+        _number_colours(faults, scan.job.count, draft)
+        or any(map(draft.take, cures))
+        or _set_nodata(images[names[0]], draft)
     ):
         return
     draft.facts.append(
@@ -116,7 +125,10 @@ def _add_stages(
 ) -> None:
     beside = CellsBeside(schema, by_split, draft)
     is_divided = beside.add_split(rows)
+    stages_before = len(draft.stages)
     pixels = _add_geometry(max(images.values(), key=lambda seen: len(seen.sizes)), schema, draft)
+    if len(draft.stages) > stages_before:
+        _check_no_coordinates(schema, draft)
     scales = {min(seen.full_scales) for seen in images.values()}
     scales = {FULL_SCALE[f"uint{draft.load.depth}"]} if draft.load.depth else scales
     tops = [f"x / {scale}" for scale in sorted(scales) if scale]
@@ -133,6 +145,26 @@ def _add_stages(
     values = pixels * sum(max(seen.modes) for seen in images.values())
     if all(seen.depths.keys() <= FULL_SCALE.keys() for seen in images.values()) and 4 * values > _LARGE_BUILD:
         draft.write_options["scale"] = "on-read"
+
+
+def _check_no_coordinates(schema: Schema, draft: Draft) -> None:
+    """Geometry moves a column of boxes with its picture, but not the cells of a table."""
+    cells = [name for name, column in schema.items() if not column.shape and _COORDINATES.fullmatch(name)]
+    if cells and not any(column.is_ragged for column in schema.values()):
+        fact = f"the pictures need a new size, which the coordinates in {listed(cells, 4)} would not follow."
+        dropping = yaml_line("drop", [*several(draft.load.drop), *cells])
+        remedy = f"Convert them to COCO, YOLO or VOC for `boxes`. To go without them, give load `{dropping}`."
+        raise ZeromeanError(fact, remedy, place=scanning.shown_path(draft.load), names_option=True)
+
+
+def _number_colours(faults: list[Fault], rows: int, draft: Draft) -> bool:
+    """Gives each colour a class, if most masks are in colour. Those of a palette show only on the next try."""
+    found = [fault.cure["mask_values"] for fault in faults if fault.cure and "mask_values" in fault.cure]
+    known = draft.load.mask_values or {}
+    if not found or not (known or 2 * len(found) > rows):
+        return False
+    classes = {colour: number for number, colour in enumerate(sorted(set(known).union(*found)))}
+    return len(classes) <= MOST_COLOURS and draft.set("mask_values", classes, "a class for each colour")
 
 
 def _is_class(column: Column) -> bool:

@@ -46,8 +46,16 @@ def files_by_format(listing: Listing, names: Sequence[str]) -> dict[str, list[st
     """The COCO files among the names. And all XML or text files, if one of those tried is VOC or YOLO."""
     hidden, found = clutter(names), {}
     for format, suffix in SUFFIXES.items():
-        files = [name for name in names if name.lower().endswith(suffix) and name not in hidden]
+        # A COCO file is known by its content, so it counts even as `.annotations.json`.
+        visible = (name for name in names if name not in hidden or (format == "COCO" and _is_dot_file(name)))
+        files = [name for name in visible if name.lower().endswith(suffix)]
         recognised = [name for name in spread(files, _FILES_TRIED) if _TESTS[format](listing.read(name, _BYTES_TRIED))]
         if recognised:
             found[format] = recognised if format == "COCO" else files
     return found
+
+
+def _is_dot_file(name: str) -> bool:
+    """Hidden by its own name alone, and no copy that macOS made."""
+    folder, _, base = name.rpartition("/")
+    return not base.startswith("._") and not clutter([f"{folder}/"])

@@ -23,7 +23,8 @@ def glob_of(paths: Sequence[str]) -> str:
         end = _shared_end(rests)
         middle = "*" if any(rests) else ""
         if not split_in(start + end):  # it must not match the files of another split
-            middle = next((f"*{word}*" for word in SPLITS if all(word in rest for rest in rests)), middle)
+            words = (spelled for word in SPLITS for spelled in (word, word.title(), word.upper()))
+            middle = next((f"*{word}*" for word in words if all(word in rest for rest in rests)), middle)
         levels.append(start + middle + end)
     return "/".join(levels)
 

@@ -13,7 +13,7 @@ from zeromean.readers.layouts.classes import arrange
 from zeromean.readers.layouts.globs import exact_glob
 from zeromean.readers.layouts.lists import keeping_lists
 from zeromean.readers.layouts.splits import UNPLACED
-from zeromean.readers.layouts.words import split_of_path
+from zeromean.readers.layouts.words import split_in, split_of_path
 from zeromean.readers.listing import Listing
 from zeromean.readers.names import Names
 
@@ -135,4 +135,10 @@ class Pictures:
 
 def companions_in(listing: Listing, names: Iterable[str]) -> dict[str, str | None]:
     """For files that each belong to one picture. Only their folders can name a split."""
-    return {listing.path_of(name): listing.split or split_of_path(name.rpartition("/")[0]) for name in names}
+    splits = {}
+    for name in names:
+        folder = name.rpartition("/")[0]
+        # The path of train may be the whole download, with val_labels/ in it.
+        beside = split_in(folder.partition("/")[0]) if listing.split == "train" else None
+        splits[listing.path_of(name)] = beside or listing.split or split_of_path(folder)
+    return splits

@@ -148,9 +148,12 @@ def _check_split_folders(paths: dict[str, list[str]], levels: dict[str, int], li
         readings = list(_readings(splits | dict.fromkeys(twins) | {shortest: "train"}, listing.start))
         # trainA and trainB may be parts of a table, or classes of pictures.
         joined = next(_readings(splits, listing.start)).options["path"]
-        if listing.kind != "table":
+        if listing.kind != "table" and all(len(paths[folder]) > level + 1 for folder, level in levels.items()):
+            joined = {split: path + "/{label}/*" for split, path in joined.items()}
+        elif listing.kind != "table":
             joined = {split: "{label}".join(path.rsplit("*", 1)) + "/*" for split, path in joined.items()}
-        readings.append(Reading("each split's folders together", {"path": joined}))
+        if len(set(joined.values())) == len(joined):  # else no glob tells the splits apart
+            readings.append(Reading("each split's folders together", {"path": joined}))
     elif packed and "train" in splits.values():
         fact = f"{listed(packed, 3)} may be another split, beside {listed(tops, 3)}."
         raise question(
@@ -158,7 +161,10 @@ def _check_split_folders(paths: dict[str, list[str]], levels: dict[str, int], li
         )
     else:
         return
-    if listing.kind != "table" and not any("/" in folder for folder in paths):
+    may_be_classes = not any("/" in folder for folder in paths) and not any(
+        besides_split(top) & HOLDERS for top in tops
+    )
+    if listing.kind != "table" and may_be_classes:
         readings.append(Reading("each folder as a class of train", {"path": listing.start + "/{label}/*"}))
     raise question(listing.shown, fact, readings)
 
