@@ -8,8 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from project import PIXELS, SMALL, STANDARDIZE, Project, encoded, photo, series
 
+from zeromean.engines.local import LocalEngine
 from zeromean.run import fingerprint
 from zeromean.run.cache import Cache
+from zeromean.system import local
 
 
 def work(project):
@@ -53,6 +55,21 @@ def test_a_rebuild_does_not_hold_the_cache_twice(project, monkeypatch):
     project.add("in/a/0.jpg", encoded(photo(1000), "JPEG"))
     assert work(project).startswith("reused 100 images, decoded 1")
     assert sizes[-1] < 1.2 * before
+
+
+@pytest.mark.parametrize(("is_damaged", "reads"), [(False, 1), (True, 2)])
+def test_a_rebuild_reads_an_old_file_again_only_if_the_cache_has_lost_it(project, monkeypatch, is_damaged, reads):
+    last = project.add_photos(100)[-1]
+    project.build("in", *SMALL, *PIXELS)
+    for chunk in (project.root / ".zeromean").rglob("*.arrows") if is_damaged else ():
+        chunk.write_bytes(b"damaged")
+    project.add("in/a/0.jpg", encoded(photo(1000), "JPEG"))
+    read, read_whole = [], local._read_whole
+    monkeypatch.setattr(local, "_read_whole", lambda path: read.append(path) or read_whole(path))
+    monkeypatch.setattr(LocalEngine, "isolate", lambda engine, tasks: None)  # the reads happen in this process
+    project.run()
+    assert read.count(str(last)) == reads
+    assert project.digests() == fresh(project)
 
 
 def test_a_cache_entry_under_the_name_of_another_is_not_taken(project):

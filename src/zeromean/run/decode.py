@@ -133,6 +133,8 @@ class _Task(NamedTuple):
     cache: Cache
     #: Its cache key. None if the cache is empty, since the files were then not hashed beforehand.
     key: str | None
+    #: The hashes of its files, likewise.
+    digests: bytes
     #: The keys of earlier pieces that held some of its files.
     holders: list[str]
     stem: str
@@ -148,6 +150,10 @@ class _CachedSamples:
     def __init__(self, task: _Task) -> None:
         self._task, self._key, self.count = task, "", 0
         self._holders = task.cache.files_of(task.holders) if task.holders else {}
+        hashes, width = split_digests(task.digests), len(task.piece.file_sets)
+        by_row = enumerate(hashes[start : start + width] for start in range(0, len(hashes), width))
+        #: The rows whose files are all in those pieces, each with their hashes.
+        self.rows = {row: "".join(own) for row, own in by_row if self._holders.keys() >= set(own)}
         #: By content and then by tile, which keeps one set of tiles where two rows have the same content.
         self._samples: dict[str, dict[str, Sample]] = {}
 
@@ -176,7 +182,7 @@ def _decode(task: _Task) -> Outcome:
     if cached:
         return Outcome(cached, cached.findings.count)
     rows, findings, cached_samples = task.piece.opened(), Findings(), _CachedSamples(task)
-    batches = rows.decode(task.decoder, findings, cached_samples)
+    batches = rows.decode(task.decoder, findings, cached_samples, cached_samples.rows)
     if task.summarize:
         return Outcome(CachedPiece("", findings, []), summary=task.summarize(batches))
     stored = chunks.store(task.cache.folder, task.stem, batches)
@@ -195,7 +201,7 @@ def _tasks(job: Job, outdated: FileIndex, summarize: Summarize | None) -> list[_
     tasks = []
     for number, (piece, (key, digests)) in enumerate(zip(pieces, hashes, strict=True)):
         holders = outdated.pieces_with(digests)
-        tasks.append(_Task(piece, decoder, job.cache, key, holders, f"{run_name}-{number}", summarize))
+        tasks.append(_Task(piece, decoder, job.cache, key, digests, holders, f"{run_name}-{number}", summarize))
     return tasks
 
 

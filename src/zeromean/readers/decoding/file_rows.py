@@ -1,8 +1,8 @@
 """Reads, hashes and decodes the files that some rows name, and packs the samples into batches."""
 
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
-from typing import Any
+from typing import Any, TypeAlias
 
 import msgspec
 import numpy as np
@@ -22,8 +22,10 @@ from zeromean.system import memory
 
 _BATCH_BYTES = 2 << 20  # small enough that a batch of floats made from it stays in the processor's cache
 _UNREAD = frozenset(UNREAD.split())
+#: The contents of a row's files by column, and their concatenated hashes.
+_Files: TypeAlias = tuple[dict[str, Any], str]
 #: Looks up the cached samples that an earlier build made from files with these hashes.
-Recall = Callable[[str], Sequence[Sample] | None]
+Recall: TypeAlias = Callable[[str], Sequence[Sample] | None]
 
 
 def file_names(cells: Cells) -> list[str]:
@@ -39,17 +41,23 @@ class FileRows:
         self.names = {column: file_names(rows.columns[column]) for column in file_sets}
         self._first_column = next(iter(file_sets))
 
-    def contents(self) -> Generator[tuple[dict[str, Any], str], None, None]:
-        """Yields for each row its files' contents by column, and their concatenated hashes."""
+    def contents(self, hashed: Mapping[int, str] = {}) -> Generator[_Files, None, None]:
+        """Yields each row's files. The rows in `hashed` are not read: they get no contents, and those hashes."""
         with memory.Reservation("files") as reservation:
             reservation.wait_for(self._typical_bytes)
-            readers = [(column, files.read_each(self.names[column])) for column, files in self._file_sets.items()]
-            for _ in range(len(self._rows)):
-                contents, digests = {}, ""
-                for column, reader in readers:
-                    contents[column] = next(reader)
-                    digests += _digest(contents[column])
-                yield contents, digests
+            others = self._read([row for row in range(len(self._rows)) if row not in hashed])
+            for row in range(len(self._rows)):
+                yield ({}, hashed[row]) if row in hashed else next(others)
+
+    def _read(self, rows: Sequence[int]) -> Iterator[_Files]:
+        names = {column: [self.names[column][row] for row in rows] for column in self._file_sets}
+        readers = [(column, files.read_each(names[column])) for column, files in self._file_sets.items()]
+        for _ in rows:
+            contents, digests = {}, ""
+            for column, reader in readers:
+                contents[column] = next(reader)
+                digests += _digest(contents[column])
+            yield contents, digests
 
     def digests(self) -> bytes:
         """The hashes of all files, with nothing decoded."""
@@ -63,11 +71,17 @@ class FileRows:
         }
         return digest(msgspec.msgpack.encode((cells, digests), enc_hook=repr))
 
-    def decode(self, decoder: RowDecoder, findings: Findings, recall: Recall) -> Iterator[Batch]:
-        """The rows with tensors in place of their files. A row's other cells are repeated for each of its tiles."""
+    def decode(
+        self, decoder: RowDecoder, findings: Findings, recall: Recall, cached: Mapping[int, str] = {}
+    ) -> Iterator[Batch]:
+        """The rows with tensors in place of their files. A row's other cells are repeated for each of its tiles.
+
+        `cached` has the rows that `recall` should know, each with its files' hashes. Those are not read again.
+        """
         survey, digests = TensorSurvey(), list[str]()
         others = self._rows.only(name for name in self._rows.columns if name != LINE and name not in self._file_sets)
-        for rows, samples in _in_batches(self._samples(decoder, digests, findings.faults, recall), decoder):
+        all_samples = self._samples(decoder, digests, findings.faults, recall, cached)
+        for rows, samples in _in_batches(all_samples, decoder):
             decoded = to_batch(samples, decoder.ragged)
             first_name = plain(self.names[self._first_column][rows[0]]) + samples[0].place
             survey.note(decoded, decoder.columns, first_name)
@@ -79,10 +93,10 @@ class FileRows:
         findings.evidence = msgspec.msgpack.encode(survey)
 
     def _samples(
-        self, decoder: RowDecoder, digests: list[str], faults: list[Fault], recall: Recall
+        self, decoder: RowDecoder, digests: list[str], faults: list[Fault], recall: Recall, cached: Mapping[int, str]
     ) -> Iterator[tuple[int, Sample]]:
         """Yields each sample with its row's number, and appends to `digests` and `faults` as it goes."""
-        with closing(self.contents()) as all_contents, memory.Reservation("pixels") as reservation:
+        with closing(self.contents(cached)) as all_contents, memory.Reservation("pixels") as reservation:
             # It reserves twice the pixels' size, for their validity or a converted copy.
             guard = SizeGuard(decoder.max_pixels, lambda header: reservation.wait_for(2 * header.bytes))
             unread = _in_unread_formats(self.names[self._first_column])
@@ -93,7 +107,10 @@ class FileRows:
                         raise BadInput(
                             "is in a picture format that zeromean does not read.", "Convert it to PNG or TIFF."
                         )
-                    samples = recall(joined_digests) or decoder.samples(contents, guard)
+                    samples: Iterable[Sample] | None = recall(joined_digests)
+                    if not samples and not contents:  # it was a bad file, or the cache is damaged
+                        [(contents, digests[row])] = self._read([row])
+                    samples = samples or decoder.samples(contents, guard)
                     contents.clear()
                     for sample in samples:
                         yield row, _detached(sample) if reservation.is_held else sample
