@@ -20,7 +20,8 @@ from zeromean.run.chunks import Rows
 from zeromean.run.job import Job
 from zeromean.system import storage
 
-_PILE_BYTES, _MOST_PILES = 16 << 20, 64
+#: Each pile gets a slice of each task's rows, and reading a slice has a cost of its own. So the piles are limited.
+_PILE_BYTES, _MOST_PILES = 16 << 20, 96
 
 
 class _Task(NamedTuple):
@@ -61,16 +62,18 @@ def shuffle(
     pieces: Sequence[Rows], seed: int, split: str, engine: Engine, scratch: str, keys: Sequence[str] = ()
 ) -> list[Rows]:
     piles, folder, salt = [list(pieces)], f"{scratch}/shuffle", int(text_keys([split])[0])
+    # Larger piles take more memory, but spare a large split a round.
+    pile_bytes = min(max(_bytes(pieces) / _MOST_PILES, _PILE_BYTES), 3 * _PILE_BYTES)
     for depth in count():
         # The last round deals each pile onto one, which permutes it.
-        is_last = not any(map(_is_large, piles))
+        is_last = not any(_is_large(pile, pile_bytes) for pile in piles)
         tasks = {}
         for index, pile in enumerate(piles):
             if is_last:
                 tasks[index, 0] = _Task(pile, folder, (seed, salt, depth, index, 0), 1, keys)
-            elif _is_large(pile):
-                new_piles = min(ceil(_bytes(pile) / _PILE_BYTES), _MOST_PILES)
-                for number, span in enumerate(chunks.spans(pile, _PILE_BYTES)):
+            elif _is_large(pile, pile_bytes):
+                new_piles = min(ceil(_bytes(pile) / pile_bytes), _MOST_PILES)
+                for number, span in enumerate(chunks.spans(pile, pile_bytes)):
                     tasks[index, number] = _Task(span, folder, (seed, salt, depth, index, number), new_piles, keys)
         dealt: dict[int, list[list[Rows]]] = {}
         for (index, _), found in zip(tasks, engine.map("shuffle", _deal, list(tasks.values())), strict=True):
@@ -84,9 +87,9 @@ def shuffle(
     return [rows for pile in piles for rows in pile]
 
 
-def _is_large(pile: list[Rows]) -> bool:
-    return _bytes(pile) > 1.5 * _PILE_BYTES and chunks.count(pile) > 1
+def _is_large(pile: list[Rows], pile_bytes: float) -> bool:
+    return _bytes(pile) > 1.5 * pile_bytes and chunks.count(pile) > 1
 
 
-def _bytes(pile: list[Rows]) -> int:
+def _bytes(pile: Sequence[Rows]) -> int:
     return sum(rows.bytes for rows in pile)
