@@ -420,6 +420,10 @@ def test_a_coco_file_counts_though_its_name_is_hidden(project):
     assert built(project, "in") == {1: trained(None, 1)}
 
 
+def test_numbers_that_only_resemble_yolo_are_ignored(project):
+    assert built(add_all(project, tree("a.png") | {"a.txt": "1 40 30 200 100"}), "in") == {1: trained()}
+
+
 def test_json_that_only_resembles_coco_is_ignored(project):
     captions = json.dumps({"images": [{"id": 1, "file_name": "a.png"}], "annotations": [{"caption": "A cat."}]})
     assert built(add_all(project, tree("a.png") | {"texts.json": captions}), "in") == {1: trained()}

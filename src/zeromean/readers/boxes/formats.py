@@ -8,6 +8,8 @@ from zeromean.readers.names import spread
 from zeromean.readers.walking import clutter
 
 _FILES_TRIED, _BYTES_TRIED = 32, 1 << 16
+#: In YOLO's files a share may pass 1 a little, where a box reaches over the edge. Far more is a number of pixels.
+LARGEST_SHARE = 2
 
 
 def starts_like_coco(content: bytes) -> bool:
@@ -36,10 +38,11 @@ _TESTS: dict[str, Callable[[bytes], bool]] = {
 
 
 def has_yolo_boxes(listing: Listing, names: Sequence[str]) -> bool:
-    """Whether some line has just five numbers. Sets of polygons or keypoints come in such files too, and have none."""
+    """Whether some line is a class and four shares. Sets of polygons or keypoints have no such line."""
     contents = (listing.read(name, _BYTES_TRIED) for name in spread(names, _FILES_TRIED))
     lines = (line for content in contents for line in content.splitlines()[:100])
-    return any(len(line.split()) == 5 and starts_like_yolo(line) for line in lines)
+    rows = (line.split() for line in lines if starts_like_yolo(line))
+    return any(len(row) == 5 and max(map(float, row[1:])) <= LARGEST_SHARE for row in rows)
 
 
 def files_by_format(listing: Listing, names: Sequence[str]) -> dict[str, list[str]]:

@@ -8,11 +8,8 @@ import numpy as np
 from zeromean.core.errors import BadInput
 from zeromean.core.source import Fault
 from zeromean.readers.boxes.annotation import AnnotationFiles, Boxes
-from zeromean.readers.boxes.formats import starts_like_yolo
+from zeromean.readers.boxes.formats import LARGEST_SHARE, starts_like_yolo
 from zeromean.readers.trees import Tree
-
-#: A share may pass 1 a little, where a box reaches over the edge. Far more is a number of pixels.
-_LARGEST_SHARE = 2
 
 
 class Yolo:
@@ -54,7 +51,7 @@ def parse(class_count: int, takes_polygons: bool, content: bytes | None) -> Boxe
     if not is_known.all():
         known = f"from 0 to {class_count - 1}, as there are {class_count} names" if class_count else "from 0"
         raise BadInput(f"has the class {classes[~is_known][0]:g}.", f"Number the classes {known}.")
-    if (numbers[:, 1:] > _LARGEST_SHARE).any():
+    if (numbers[:, 1:] > LARGEST_SHARE).any():
         raise BadInput("seems to measure in pixels.", "Divide by the picture's width and height.")
     corners = np.hstack([centres - sides / 2, centres + sides / 2])
     return Boxes(corners, (classes.astype(np.int64),), in_shares=True)
