@@ -193,6 +193,7 @@ def test_what_a_coco_file_leaves_open_is_a_bad_row(project):
     ("name", "text", "fact"),
     [
         ("a.txt", "0 .1 .1 .2 .1 .9", "in 'a.txt', which does not have five numbers a line."),
+        ("a.txt", "0 .5 .5 .2 .2 .45 .45 2 .55 .55 2", "does not have five numbers a line."),
         ("a.txt", "3 .5 .5 .1 .1", "has the class 3."),
         ("a.txt", "0.5 .5 .5 .1 .1", "has the class 0.5."),
         ("a.txt", "0 50 50 10 10", "seems to measure in pixels."),

@@ -373,7 +373,7 @@ def test_the_set_as_it_was_before_its_split_never_joins_train(project):
     assert built(project, without) == {1: trained(), 2: ("valid", None, None)}
     project.add("in/data.yaml", "train: ./split/train/images\nval: ./split/valid/images\n")
     assert built(project, "in") == expected
-    project.add("in/train/images/a.png", picture(3) + b"of the same name, but no copy")
+    project.add("in/train/images/a.png", picture(1)[:-1] + b"!")  # of the same name and size, but no copy
     assert remedies(project.error())
 
 
@@ -418,6 +418,28 @@ def test_a_coco_file_counts_though_its_name_is_hidden(project):
     document = json.dumps({"images": images, "categories": categories, "annotations": boxes})
     add_all(project, tree("a.png") | {".annotations.coco.json": document})
     assert built(project, "in") == {1: trained(None, 1)}
+
+
+def test_plots_among_the_labels_hide_none_of_them(project):
+    add_all(project, tree("images/train/a.png images/val/b.png labels/plots/all.png"))
+    add_all(project, {"labels/train/a.txt": yolo(1), "labels/val/b.txt": yolo(2)})
+    expected = {1: trained(None, 1), 2: ("val", None, 2)}
+    assert built(project, remedies(project.declare("in").error())[0]) == expected
+    project.add("in/data.yaml", "train: images/train\nval: images/val\n")
+    assert built(project, "in") == expected
+
+
+def test_the_plots_of_several_runs_do_not_outrank_the_data(project):
+    data = " ".join(f"train/cat/{name}.png" for name in "abcdef") + " valid/cat/g.png"
+    add_all(project, tree(f"{data} runs/train/x.png runs/val/y.png runs/test/z.png"))
+    assert remedies(project.declare("in").error())[0] == {"path": {"train": "in/train", "valid": "in/valid"}}
+
+
+def test_a_class_that_is_named_like_a_split_keeps_its_boxes(project):
+    add_all(project, tree("train/flask/a.png train/test_tube/b.png test/flask/c.png"))
+    add_all(project, {"train/flask/a.txt": yolo(1), "train/test_tube/b.txt": yolo(2), "test/flask/c.txt": yolo(3)})
+    found = built(project, {"path": {"train": "in/train", "test": "in/test"}})
+    assert found == {1: trained("flask", 1), 2: trained("test_tube", 2), 3: ("test", "flask", 3)}
 
 
 def test_numbers_that_only_resemble_yolo_are_ignored(project):

@@ -61,6 +61,11 @@ def test_each_colour_of_the_masks_gets_a_class(project):
     assert (project.column("mask") == [np.tri(8) * number for number in (1, 3, 2)]).all()
 
 
+def test_a_few_masks_in_colour_among_blank_ones_are_not_skipped(project):
+    add_coloured_masks(project, [(0, 0, 0), (0, 0, 0), (255, 0, 0)])
+    assert init_and_build(project, "in")["load"]["mask-values"] == {"#000000": 0, "#ff0000": 1}
+
+
 def test_one_mask_in_colour_does_not_renumber_the_others(project):
     add_coloured_masks(project, [(7, 7, 7), (7, 7, 7), (255, 0, 0)])
     assert "mask-values" not in init_and_build(project, "in")["load"]

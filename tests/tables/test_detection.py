@@ -286,19 +286,28 @@ def test_years_are_the_header_also_above_a_row_of_four_digits(read):
         ('"land","x"\n"DE",1\nNA,NA\n"NA",3\n', ["DE", None, "NA"]),
         ('"land" "x" "y"\n"DE" 1 2\nNA 2 3\n"NA" 3 1\n', ["DE", None, "NA"]),
         ('"land","x"\nDE,1\nNA,2\n"A, B",3\n', ["DE", "NA", "A, B"]),
+        ('"land"\n' + '"DE"\n' * 300 + "NA\nnull\n", ["DE"] * 300 + [None, "null"]),
         ('land,x\n"A, B",1\nNA,2\n', ["A, B", "NA"]),
     ],
 )
-def test_a_bare_na_is_a_gap_only_where_all_text_is_quoted(read, text, lands):
-    assert read(text)["land"] == lands
+def test_a_bare_na_is_a_gap_only_where_all_text_is_quoted(declare, project, text, lands):
+    declare(text).run("build", "--workers", 1)
+    assert project.table()["land"] == lands
 
 
-def test_a_fit_that_knows_na_as_a_category_keeps_it(declare):
-    project = declare("land,x\nDE,1\nNA,2\n", "encode")
+@pytest.mark.parametrize(
+    ("fitted", "flags"), [("land,x\nDE,1\nNA,2\n", [0, 1]), ('"land","x"\n"DE",1\n"NA",2\nNA,3\n', [0, None])]
+)
+def test_apply_reads_a_bare_na_as_the_fit_did(declare, fitted, flags):
+    project = declare(fitted, "encode")
     project.run("build", "--workers", 1)
     project.add("new.csv", '"land","x"\n"DE",1\nNA,2\n')
     project.run("apply", "out", "new.csv", "--out", "applied")
-    assert parquet.read_table(project.root / "applied/rows")["land=NA"].to_pylist() == [0, 1]
+    assert parquet.read_table(project.root / "applied/rows")["land=NA"].to_pylist() == flags
+
+
+def test_a_sentence_that_ends_in_a_usual_name_is_no_header(refusal):
+    assert "header: false" in refusal("What is the answer,Paris\nWho is he,Bo\nWhere is it,Rome\n")
 
 
 def test_what_is_left_out_is_shown(read, project):

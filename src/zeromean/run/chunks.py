@@ -152,6 +152,9 @@ def _columns(
         batch.columns[ROW_KEY] = _keys(stored, start, stop, reading, reading.key_columns)
     if FOLD_KEY in names and FOLD_KEY not in batch.columns:
         batch.columns[FOLD_KEY] = _fold_keys(stored, start, stop, reading)
+    for cells in batch.columns.values():
+        if isinstance(cells, np.ndarray):
+            cells.flags.writeable = False  # it may be the caller's own
     # A batch needs a column to know how many rows it has.
     return batch if batch.columns else Batch({"\x1frow": np.arange(start, stop)})
 

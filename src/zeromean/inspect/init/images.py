@@ -101,7 +101,7 @@ def survey(source: Source, context: Context, draft: Draft) -> None:
     faults = [fault for _, fault in scan.job.faults]
     cures = [source.cure, *(fault.cure for fault in faults if "mask_values" not in (fault.cure or ()))]
     if (
-        _number_colours(faults, scan.job.count, draft)
+        _number_colours(faults, images[names[0]], draft)
         or any(map(draft.take, cures))
         or _set_nodata(images[names[0]], draft)
     ):
@@ -157,11 +157,12 @@ def _check_no_coordinates(schema: Schema, draft: Draft) -> None:
         raise ZeromeanError(fact, remedy, place=scanning.shown_path(draft.load), names_option=True)
 
 
-def _number_colours(faults: list[Fault], rows: int, draft: Draft) -> bool:
-    """Gives each colour a class, if most masks are in colour. Those of a palette show only on the next try."""
+def _number_colours(faults: list[Fault], others: _Seen, draft: Draft) -> bool:
+    """Gives each colour a class, unless most masks hold class numbers. A palette's colours show on the next try."""
     found = [fault.cure["mask_values"] for fault in faults if fault.cure and "mask_values" in fault.cure]
     known = draft.load.mask_values or {}
-    if not found or not (known or 2 * len(found) > rows):
+    has_numbers = any(others.mask_values) and others.sizes.total() >= len(found)
+    if not found or (has_numbers and not known):
         return False
     classes = {colour: number for number, colour in enumerate(sorted(set(known).union(*found)))}
     return len(classes) <= MOST_COLOURS and draft.set("mask_values", classes, "a class for each colour")

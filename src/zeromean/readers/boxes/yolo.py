@@ -61,4 +61,6 @@ def _box_around(polygon: list[str]) -> list[float]:
     """For a line `CLASS X1 Y1 X2 Y2 ...`, which Roboflow writes where an object was outlined."""
     points = np.array(polygon[1:], np.float64).reshape(-1, 2)
     low, high = points.min(0), points.max(0)
+    if (high >= 2).any():
+        raise ValueError("no share, but the mark of a visible keypoint")
     return [float(polygon[0]), *(low + high) / 2, *(high - low)]

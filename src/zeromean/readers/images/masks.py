@@ -18,7 +18,7 @@ def class_numbers(pixels: Array, values: MaskValues | None) -> Array:
         return _looked_up(_colour_numbers(pixels), values)
     if pixels.shape[2] > 1 and not (pixels == pixels[..., :1]).all():
         example = '`mask-values: {"#000000": 0, "#804080": 1}`'
-        remedy = f"Give each colour its class in load, as in {example}. If most masks are so, `init` writes it."
+        remedy = f"Give each colour its class in load, as in {example}. For a set in colour, `init` writes it."
         raise BadInput("is in colour.", remedy, cure=_numbering(_colour_numbers(pixels)) if _is_rgb(pixels) else None)
     return _looked_up(pixels[..., :1], values) if values else pixels[..., :1]
 

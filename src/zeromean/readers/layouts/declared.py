@@ -26,9 +26,9 @@ def _without(listing: Listing, others: set[str], reason: str) -> Listing:
         return listing
     names = Names.of(name for name in listing.names if name not in others)
     note = f"left out {listed(sorted(others), 2)}, {reason}"
-    # Their label files must not pass for those of other pictures.
-    tops = tuple({f"{name.partition('/')[0]}/" for name in others})
-    ignored = [name for name in listing.ignored if not (name.endswith(".txt") and name.startswith(tops))]
+    # The labels of a copy must not pass for those of its original.
+    labels = {splitext(name)[0].replace("/images/", "/labels/") + ".txt" for name in others if "/images/" in name}
+    ignored = [name for name in listing.ignored if name not in labels]
     return replace(listing, names=names, ignored=ignored + sorted(others), notes=(*listing.notes, note))
 
 
@@ -56,7 +56,7 @@ def _outside_data_yaml(listing: Listing) -> set[str]:
     for name in others:
         if split_in(name.partition("/")[0]) or splitext(basename(name))[0] in labelled:
             original = declared.get(basename(name))
-            if original is None or listing.tree.size(original) != listing.tree.size(name):
+            if original is None or listing.read(original) != listing.read(name):
                 return set()
     return others
 

@@ -13,7 +13,7 @@ from zeromean.readers.layouts.classes import arrange
 from zeromean.readers.layouts.globs import exact_glob
 from zeromean.readers.layouts.lists import keeping_lists
 from zeromean.readers.layouts.splits import UNPLACED
-from zeromean.readers.layouts.words import split_in, split_of_path
+from zeromean.readers.layouts.words import speaks_of_masks, split_in, split_of_path
 from zeromean.readers.listing import Listing
 from zeromean.readers.names import Names
 
@@ -74,7 +74,7 @@ class Pictures:
     def _other_sets(self) -> tuple[str, ...]:
         """Folders such as old/, whose old/images are in no split. What is in old/labels belongs with those."""
         placed = {dirname(path) + "/" for paths in self.by_split.values() for path in paths}
-        parents = {dirname(dirname(path)) + "/" for path in self.unplaced}
+        parents = {dirname(dirname(path)) + "/" for path in self.unplaced if dirname(path).endswith("/images")}
         return tuple(parent for parent in parents if not any(folder.startswith(parent) for folder in placed))
 
     def pair(self, companions: Companions, are_parts: bool = False) -> dict[str, str]:
@@ -139,6 +139,7 @@ def companions_in(listing: Listing, names: Iterable[str]) -> dict[str, str | Non
     for name in names:
         folder = name.rpartition("/")[0]
         # The path of train may be the whole download, with val_labels/ in it.
-        beside = split_in(folder.partition("/")[0]) if listing.split == "train" else None
+        top = folder.partition("/")[0]
+        beside = split_in(top) if listing.split == "train" and speaks_of_masks(top) else None
         splits[listing.path_of(name)] = beside or listing.split or split_of_path(folder)
     return splits

@@ -98,11 +98,25 @@ def _split_levels(paths: dict[str, list[str]], listing: Listing) -> dict[str, in
             # Below a split, `train` is a class. But a folder `train` may be divided once more.
             if folder not in levels or (split_in(path[levels[folder]]) == "train" and _are_splits(children[parent])):
                 levels[folder] = level
-    # Where a split has folders at two levels, as train/ and runs/detect/train, those beside more splits count.
-    words = {folder: str(split_in(paths[folder][level]))[:3] for folder, level in levels.items()}
-    ranks = {folder: (-len(splits[tuple(paths[folder][:level])]), level) for folder, level in levels.items()}
-    best = {words[folder]: levels[folder] for folder in sorted(levels, key=ranks.__getitem__, reverse=True)}
-    return {folder: level for folder, level in levels.items() if level == best[words[folder]]}
+    counting = _counting_levels(paths, levels, listing)
+    return {folder: level for folder, level in levels.items() if level in counting}
+
+
+def _counting_levels(paths: dict[str, list[str]], levels: dict[str, int], listing: Listing) -> set[int]:
+    """Where a split has folders at two levels, only one level counts, with all of its splits.
+
+    It is not the few plots in runs/detect/train, nor a lone train/ from which split/train and split/val were made.
+    """
+    splits, sizes = defaultdict[int, set[str]](set), Counter[int]()
+    for folder, names in listing.folders:
+        if (level := levels.get(folder)) is not None:
+            splits[level].add(str(split_in(paths[folder][level]))[:3])
+            sizes[level] += len(names)
+    largest, counting = max(sizes.values(), default=0), set[int]()
+    for level in sorted(splits, key=lambda level: (2 * sizes[level] < largest, -len(splits[level]), level)):
+        if all(splits[level].isdisjoint(splits[other]) for other in counting):
+            counting.add(level)
+    return counting
 
 
 def _are_splits(siblings: set[str]) -> bool:

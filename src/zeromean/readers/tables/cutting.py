@@ -189,8 +189,9 @@ class Cutter:
         return JsonPiece(*common, parts, closed=self._context.expected is not None)
 
     def _quotes_text(self, dialect: Dialect) -> bool:
-        """A saved fit that knows NA as a category keeps it."""
-        return dialect.quotes_text and not any("NA" in known for known in self._context.categories.values())
+        """A saved fit that took a bare NA for a category goes on doing so."""
+        knows_na = any("NA" in known for known in self._context.categories.values())
+        return dialect.quotes_text and (not knows_na or "quotes-text" in self._context.found)
 
     def _note_titles(self, file: TextFile) -> None:
         if file.dialect and file.dialect.titles and len(self.notes) < 3:

@@ -136,7 +136,7 @@ class CsvPiece(TextPiece):
             csv.ConvertOptions(
                 column_types={position: number if marks.get(position) == decimal else string for position in kept},
                 include_columns=list(kept),
-                null_values=[*_COMMON_MARKERS, *markers],
+                null_values=[*(("", "NA") if self.quotes_text else _COMMON_MARKERS), *markers],
                 strings_can_be_null=self.quotes_text,
                 quoted_strings_can_be_null=not self.quotes_text,
                 decimal_point=decimal,

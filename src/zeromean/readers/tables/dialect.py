@@ -101,16 +101,17 @@ def sniff(head: bytes, load: Load, known: frozenset[str] = frozenset()) -> Diale
     is_no_row = has_header and ((len(names) > 1 and not top.has_number) or table.is_heading(top))
     above = [top] if has_header else split(head[:start].decode("utf-8-sig", "replace"), table.delimiter)
     replaced = next((tuple(line.cells) for line in above if load.names and line.fits(len(names))), ())
-    header, quotes_text = top.text if is_no_row else "", has_header and _quotes_text(top, table.below(top))
+    header, quotes_text = top.text if is_no_row else "", has_header and _quotes_text(table, top)
     return Dialect(table.delimiter, names, start, end, titles, header, replaced, quotes_text)
 
 
-def _quotes_text(header: Line, rows: list[Line]) -> bool:
-    text = "\n".join(row.text for row in rows)
+def _quotes_text(table: Table, header: Line) -> bool:
+    text = "\n".join(row.text for row in table.below(header))
     if '"' not in text or re.search(r"\w", _QUOTED.sub("", header.text)):
         return False
     bare = re.findall(r"[\w.]+", _QUOTED.sub("", text))
-    return bool(bare) and all(word[0].isdigit() or word in _BARE_WORDS for word in bare)
+    quotes_numbers = bool(table.kinds) and not bare
+    return not quotes_numbers and all(word[0].isdigit() or word in _BARE_WORDS for word in bare)
 
 
 def _decoded(line: bytes, number: int) -> str:

@@ -12,8 +12,8 @@ from zeromean.routing.load import Load
 
 _YEAR = re.compile(r"(?:18|19|20)\d\d")
 _USUAL_NAME = re.compile(
-    r"[a-z]|(?i:(?:.*[ _])?(?:id|key|(?:file)?name|label|class|category|type|code|file|path|image"
-    r"|text|description|title|sentence|sentiment|question|answer))"
+    r"[a-z]|(?i:(?:.*[ _])?(?:id|key|(?:file)?name|label|class|category|type|code|text|description|file|path|image)"
+    r"|title|sentence|sentiment|question|answer)"
 )
 _IDENTIFIER = re.compile(r"[a-z_]+")
 

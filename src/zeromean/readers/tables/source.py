@@ -300,6 +300,7 @@ class TableSource(Source):
             decimal = used.pop() if len(used) == 1 else None
             self.found = {"delimiter": dialect.delimiter, "decimal": decimal, "header-lines": dialect.lines}
             self.found |= {"header": list(dialect.replaced)} if dialect.replaced else {}
+            self.found |= {"quotes-text": True} if dialect.quotes_text else {}
 
     def _note_numbers_in_text(self, inferred: dict[str, InferredType]) -> None:
         """A text column that the user may take for numbers is never left unscaled in silence."""
