@@ -33,7 +33,7 @@ def as_text(cells: Cells, valid: Flags | None = None) -> Cells:
 
 
 def read_dates(
-    cells: Cells, formats: Sequence[str] = (), valid: Flags | None = None, first_year: int = FIRST_YEAR
+    cells: Cells, formats: Sequence[str] = (), valid: Flags | None = None, first_year: int | None = None
 ) -> Times:
     """The times in a column of text, numbers or timestamps.
 
@@ -42,7 +42,7 @@ def read_dates(
         formats: As for strftime. Text that matches none may still be in a form that has only one reading, such as
             ISO 8601 or `3 Feb 2024`.
         valid: False where a cell of a NumPy array is missing.
-        first_year: The earliest year that two digits can stand for.
+        first_year: The earliest year that two digits can stand for. None means 1969, as in POSIX.
 
     Raises:
         BadValues: For a cell that is not a date.
@@ -55,7 +55,7 @@ def read_dates(
     count = len(cells)
     times = Times(np.zeros(count, np.int64), np.full(count, NO_OFFSET, np.int32), np.zeros(count, bool))
     for group in groups(as_text(cells, valid)):
-        found = _read(group, formats, first_year)
+        found = _read(group, formats, first_year or FIRST_YEAR)
         if len(group.rows) == count:
             return found
         for whole, part in zip(times, found, strict=True):

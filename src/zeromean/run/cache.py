@@ -76,6 +76,7 @@ class Cache:
         return filter(None, (_decoded(data) for data in contents if isinstance(data, bytes)))
 
     def keep_only(self, entries: Iterable[CachedPiece]) -> None:
+        """Removes the files of all other entries."""
         kept = {name for entry in entries for name in (self.name(entry.key), *(chunk.name for chunk in entry.chunks))}
         self.remove(name for name in self._files() if name not in kept and name != _RECIPE)
 

@@ -15,7 +15,7 @@ from zeromean.core import arrow
 from zeromean.core.batch import Array, Floats
 from zeromean.core.errors import BadValues, ZeromeanError, listed
 from zeromean.core.source import Engine
-from zeromean.dates import FIRST_YEAR, DateEvidence, Times, read_dates
+from zeromean.dates import DateEvidence, Times, read_dates
 from zeromean.dates.inference import reaches_2040
 from zeromean.dates.times import SECOND
 from zeromean.run import chunks
@@ -87,7 +87,7 @@ def _store_values(task: _Task) -> _Summary:
         cells = divider.key_column.read(task.rows)
         with _blamed(divider):
             try:
-                times = read_dates(cells, task.formats, first_year=divider.split.first_year or FIRST_YEAR)
+                times = read_dates(cells, task.formats, first_year=divider.split.first_year)
             except BadValues:
                 if task.formats:
                     raise
@@ -122,7 +122,7 @@ def _is_local_time(divider: Divider, formats: Sequence[str]) -> bool:
 def _start_times(divider: Divider, formats: Sequence[str]) -> Times:
     starts = [str(start) for start in (divider.split.from_ or {}).values()]
     try:
-        times = read_dates(arrow.strings(starts), formats, first_year=divider.split.first_year or FIRST_YEAR)
+        times = read_dates(arrow.strings(starts), formats, first_year=divider.split.first_year)
         if times.present.all():
             return times
     except BadValues:

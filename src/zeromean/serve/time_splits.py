@@ -63,12 +63,12 @@ def _in_order_of_starts(split: Split) -> list[str]:
     starts = split.from_ or {}
     if len(starts) == 1 or not any(isinstance(start, str) for start in starts.values()):
         return sorted(starts, key=starts.__getitem__)
-    from zeromean.dates import FIRST_YEAR, DateEvidence, read_dates
+    from zeromean.dates import DateEvidence, read_dates
 
     texts = arrow.strings(map(str, starts.values()))
     try:
         formats = [split.format] if split.format else DateEvidence.of(texts).formats()
-        seconds = read_dates(texts, formats, first_year=split.first_year or FIRST_YEAR).seconds()
+        seconds = read_dates(texts, formats, first_year=split.first_year).seconds()
     except BadValues as error:
         remedy = "Write them as in 2024-06-01, or give `split` their `format`, and build again."
         raise ZeromeanError(f"`from` of `split` {error.fact}", remedy, place="windows") from None

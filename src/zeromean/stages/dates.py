@@ -103,11 +103,11 @@ class Dates(TableStage, frozen=True):
         return outputs
 
     def apply(self, batch: Batch, formats: list[str], zone: str | None) -> Batch:
-        from zeromean.dates import FIRST_YEAR, read_dates
+        from zeromean.dates import read_dates
         from zeromean.dates.parts import Calendar, circle
 
         [(name, cells)] = batch.columns.items()
-        times = read_dates(cells, formats, batch.valid.get(name), self.first_year or FIRST_YEAR)
+        times = read_dates(cells, formats, batch.valid.get(name), self.first_year)
         calendar = Calendar(np.where(times.present, _clock(times, zone), 0))
         present = None if times.present.all() else times.present
         columns: dict[str, Cells] = {name: cells}

@@ -60,7 +60,7 @@ def _mend_strays(strays: dict[str, list[str]], source: Source, draft: Draft) -> 
     if signs and not draft.load.missing:
         every = tuple(sorted({text for texts in signs.values() for text in texts}))
         is_text_too = any(column.kind == "text" and name not in signs for name, column in source.schema.items())
-        return draft.set("missing", signs if is_text_too else every, "found among numbers: check that they mean a gap")
+        return draft.take({"missing": signs if is_text_too else every})
     # Many different cells, or amounts such as 3+, are neither gaps nor notes.
     mixed = [
         name

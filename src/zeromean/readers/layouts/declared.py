@@ -51,6 +51,8 @@ def _outside_data_yaml(listing: Listing) -> set[str]:
         return set()
     tops = {folder.partition("/")[0] for folder in folders.values()}
     others = {name for name in listing.names if name.partition("/")[0] not in tops}
+    if not others:
+        return set()
     declared = {basename(name): name for name in listing.names if name not in others}
     labelled = {splitext(basename(name))[0] for name in listing.ignored if name.endswith(".txt")}
     for name in others:

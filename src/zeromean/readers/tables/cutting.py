@@ -190,8 +190,10 @@ class Cutter:
 
     def _quotes_text(self, dialect: Dialect) -> bool:
         """A saved fit that took a bare NA for a category goes on doing so."""
+        if not dialect.quotes_text:
+            return False
         knows_na = any("NA" in known for known in self._context.categories.values())
-        return dialect.quotes_text and (not knows_na or "quotes-text" in self._context.found)
+        return not knows_na or "quotes-text" in self._context.found
 
     def _note_titles(self, file: TextFile) -> None:
         if file.dialect and file.dialect.titles and len(self.notes) < 3:

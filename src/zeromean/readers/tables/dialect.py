@@ -106,8 +106,10 @@ def sniff(head: bytes, load: Load, known: frozenset[str] = frozenset()) -> Diale
 
 
 def _quotes_text(table: Table, header: Line) -> bool:
+    if re.search(r"\w", _QUOTED.sub("", header.text)):
+        return False
     text = "\n".join(row.text for row in table.below(header))
-    if '"' not in text or re.search(r"\w", _QUOTED.sub("", header.text)):
+    if '"' not in text:
         return False
     bare = re.findall(r"[\w.]+", _QUOTED.sub("", text))
     quotes_numbers = bool(table.kinds) and not bare
