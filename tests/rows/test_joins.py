@@ -136,7 +136,7 @@ def test_infinity_is_a_bad_cell_in_any_table(scans, load):
     impute = {"impute": {"with": "median", "columns": "crp"}}
     message = scans.declare(load, impute).error()
     assert "in/data.csv:3: column 'crp' holds numbers, but this cell is '-inf'." in message
-    assert "Add it to `missing`" in message
+    assert "give load `missing: [-inf]`" in message
     assert scans.build(load | {"missing": "-inf"}, impute).column("crp").tolist() == [1.5, 2.5, 2.5, 5]
     assert scans.build(load | {"on-error": "skip", "max-skipped": 0.3}, impute).column("crp").tolist() == [1.5, 2.5, 5]
 

@@ -5,6 +5,9 @@ from project import STANDARDIZE
 
 SKIP = "\nTo leave bad input out, set `on-error: skip` in load."
 CELL = "\n  Add it to `missing`, or set `types: {x: text}`."
+STRIP = "\n  If these leave a number's value as it is, give load `strip: [kg]`."
+GAPS = "\n  If these mark gaps, give load `missing: [-inf]`."
+AS_TEXT = "\n  Otherwise set `types: {x: text}`."
 MEND = "\n  Mend the row, or set `on-error: skip`. For notes at the end of the file, set `skip-last`."
 QUOTE = 'a quote opens here and never closes.\n  Close it. Inside a quoted cell, a quote is written twice: "".'
 ENCODING = "\n  Set `encoding` in load to the file's own, such as cp1252, gbk or utf-16."
@@ -19,8 +22,8 @@ SUMS = (
 
 #: Rows that are bad wherever they stand.
 ROWS = {
-    "unit": (b"r,12 kg", "column 'x' holds numbers, but this cell is '12 kg'." + CELL + SKIP),
-    "infinity": (b"r,-inf", "column 'x' holds numbers, but this cell is '-inf'." + CELL + SKIP),
+    "unit": (b"r,12 kg", "column 'x' holds numbers, but this cell is '12 kg'." + STRIP + AS_TEXT + SKIP),
+    "infinity": (b"r,-inf", "column 'x' holds numbers, but this cell is '-inf'." + GAPS + AS_TEXT + SKIP),
     "other-mark": (
         b'r,"1,5"',
         "column 'x' holds numbers, but this cell is '1,5'."

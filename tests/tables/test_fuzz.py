@@ -103,9 +103,7 @@ def test_a_quoted_crlf_at_the_end_of_arrows_block(read):
 
 
 def typed(cells, decimal, point_is_decimal=False):
-    return Typer(None, point_is_decimal).typed(
-        pa.array(cells), TypeRequest("number", decimal, True), (), declared=False
-    )
+    return Typer(point_is_decimal).typed(pa.array(cells), TypeRequest("number", decimal, True), (), declared=False)
 
 
 @pytest.mark.parametrize("point_is_decimal", [False, True])

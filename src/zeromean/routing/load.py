@@ -21,7 +21,7 @@ IMAGE_OPTIONS = (
 ROLE_OPTIONS = ("id", "target", "drop")
 TABLE_OPTIONS = (
     *ROLE_OPTIONS,
-    *("types", "missing", "delimiter", "decimal", "thousands", "encoding"),
+    *("types", "missing", "strip", "delimiter", "decimal", "thousands", "encoding"),
     *("header", "names", "skip_rows", "skip_last", "sheet"),
 )
 
@@ -115,6 +115,10 @@ class Load(Stage, frozen=True, kw_only=True):
         str | tuple[str, ...] | dict[str, str | tuple[str, ...]],
         about("Tables: more markers of a missing value, like pandas' `na_values`: a list, or one by column."),
     ] = ()
+    strip: Annotated[
+        str | tuple[str, ...],
+        about("Tables: currencies, units or flags to take off numbers, as in `[$, kg]`. Text columns stay as typed."),
+    ] = ()
     delimiter: Annotated[str | None, about("Tables: the character between cells, or `tab` or `space`.")] = None
     decimal: Annotated[Literal[".", ","] | None, about("Tables: the decimal mark.")] = None
     thousands: Annotated[Literal[".", ",", " ", "'"] | None, about("Tables: the mark between thousands.")] = None
@@ -139,6 +143,10 @@ class Load(Stage, frozen=True, kw_only=True):
             raise ValueError("`delimiter` must be one ASCII character, `tab` or `space`.")
         if self.decimal is not None and self.decimal == self.thousands:
             raise ValueError("`decimal` and `thousands` must differ.")
+        if not all(re.match(r"[^-+.,\d\s]", affix) for affix in self.affixes):
+            raise ValueError(
+                "`strip` takes texts such as $ or kg. None may start with a sign, a digit or a decimal mark."
+            )
         if self.background != "white":
             self.background_levels()
         if isinstance(self.path, dict):
@@ -190,6 +198,10 @@ class Load(Stage, frozen=True, kw_only=True):
     @property
     def targets(self) -> tuple[str, ...]:
         return several(self.target)
+
+    @property
+    def affixes(self) -> tuple[str, ...]:
+        return several(self.strip)
 
     def markers(self, column: str) -> tuple[str, ...]:
         return several(self.missing.get(column) if isinstance(self.missing, dict) else self.missing)

@@ -38,6 +38,7 @@ class RowReader:
         self._lacking: dict[tuple[str, ...], set[str]] = {}
 
         self._decimal = load.decimal or found.get("decimal") or "."
+        self._typer = Typer(point_is_decimal=False, thousands=load.thousands, strip=load.affixes)
         # Empty text is a value where the fit came from Parquet, and a gap where it came from CSV.
         self._fitted_on_text = "delimiter" in found
         self._categories = plan.spellings
@@ -116,8 +117,9 @@ class RowReader:
             return cells
         if self._fitted_on_text:
             cells = self._as_in_text_file(name, cells, from_pandas)
-        request, typer = self._requests[name], Typer(self._load.thousands, point_is_decimal=False)
-        typed = typer.typed(cells, request, self._load.markers(name), declared=not self._fitted_on_text)
+        typed = self._typer.typed(
+            cells, self._requests[name], self._load.markers(name), declared=not self._fitted_on_text
+        )
         if typed.bad is not None:
             raise self._bad_cell(name, cells, int(typed.bad.argmax()))
         return typed.cells

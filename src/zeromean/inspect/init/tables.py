@@ -13,6 +13,7 @@ from zeromean.inspect import scanning
 from zeromean.inspect.init import gaps, profile, subjects, times
 from zeromean.inspect.init.draft import LEAST_TO_SPLIT, Draft
 from zeromean.inspect.init.profile import MOST_VALUES, Profile, names_subject
+from zeromean.readers.tables.bad_cells import can_be_mended
 from zeromean.readers.tables.numbers import is_number
 from zeromean.run.faults import check_faults
 
@@ -67,6 +68,8 @@ def _mend_strays(strays: dict[str, list[str]], source: Source, draft: Draft) -> 
         for name, texts in strays.items()
         if len(texts) > 5 or all(re.search(r"\d", text) and not re.search(r"[^\W\d]{4}", text) for text in texts)
     ]
+    if len(mixed) < len(strays):  # it will ask about the others, and one answer should do for all
+        mixed = [name for name in mixed if not can_be_mended(set(strays[name]))]
     if not mixed:
         return False
     types = (draft.load.types or {}) | dict.fromkeys(mixed, "text")

@@ -29,9 +29,11 @@ def is_numeric(type: pa.DataType) -> bool:
 
 
 class Typer(NamedTuple):
-    thousands: str | None
     #: In a comma-delimited file or in JSON, the point in 1.234 is decimal unless other cells prove a comma.
     point_is_decimal: bool
+    #: The options of `load`.
+    thousands: str | None = None
+    strip: tuple[str, ...] = ()
 
     def typed(self, cells: Cells, request: TypeRequest, markers: Sequence[str], declared: bool) -> Typed:
         """`markers` are the user's. A `declared` type is the file's own, as in Parquet; only a request changes it."""
@@ -59,7 +61,7 @@ class Typer(NamedTuple):
         text = cells if declared else arrow.without(cells, digits.lengths(cells) == 0)
         if wanted == "text":
             return Typed(text, Evidence())
-        bare = digits.unpadded(cells)
+        bare = digits.stripped(digits.unpadded(cells), self.strip)
         present = ~digits.absent(bare)
         fits, evidence = digits.survey(bare, present, self.thousands)
         evidence.markers = len(cells) - evidence.filled - text.null_count

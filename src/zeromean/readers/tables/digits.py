@@ -1,6 +1,7 @@
 """Finds and converts the numbers in an Arrow array of text."""
 
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
 
@@ -59,6 +60,16 @@ def is_padded(cells: Cells, padding: Flags = _PADDING) -> bool:
 
 def unpadded(cells: Cells) -> Cells:
     return pc.utf8_trim(cells, " \t\u00a0") if is_padded(cells, _ANY_PADDING) else cells
+
+
+def stripped(cells: Cells, affixes: Sequence[str]) -> Cells:
+    """Without these texts where they stand before or after digits. A sign stays, as in -$5."""
+    if not affixes:
+        return cells
+    affix = "|".join("".join(f"\\x{{{ord(letter):x}}}" for letter in text) for text in affixes)  # escaped for RE2
+    sign, gap = numbers.SIGN, "[ \u00a0]*"
+    pattern = f"^({sign})(?:(?:{affix}){gap})*({sign}[.,]?[0-9].*?)(?:{gap}(?:{affix}))*$"
+    return pc.replace_substring_regex(cells, pattern, r"\1\2")
 
 
 def plain(cells: Cells, point_is_decimal: bool) -> tuple[Cells, Evidence] | None:

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import msgspec
-import numpy as np
 import pyarrow as pa
 
 from zeromean.core.batch import Batch
@@ -14,11 +13,10 @@ from zeromean.core.errors import ZeromeanError
 from zeromean.core.hashing import digest_of
 from zeromean.core.source import Fault, Findings, Locate, Piece, without_rows
 from zeromean.core.vectors import is_list_of_numbers
-from zeromean.core.wording import as_key
-from zeromean.readers.tables.cells import Typed, Typer
+from zeromean.readers.tables.bad_cells import faults_by_row
+from zeromean.readers.tables.cells import Typer
 from zeromean.readers.tables.evidence import Evidence, TypeRequest
 from zeromean.readers.tables.lists import ListEvidence, VectorRequest, bad_lists
-from zeromean.readers.tables.numbers import is_number
 from zeromean.routing.load import Load
 from zeromean.system import storage
 
@@ -103,7 +101,7 @@ class TablePiece(Piece):
         return digest_of(self.content(), self.names, self.requests, self.vectors)
 
     def read(self, findings: Findings) -> Iterator[tuple[Batch, Locate]]:
-        typer, seen = Typer(self.load.thousands, self.dialect() in (None, ",")), []
+        typer, seen = Typer(self.dialect() in (None, ","), self.load.thousands, self.load.affixes), []
         unrequested = TypeRequest(decimal=given_decimal(self.load))
         for parsed in self.parse(findings.faults):
             typed = {
@@ -114,7 +112,8 @@ class TablePiece(Piece):
             }
             batch = Batch({name: column.cells for name, column in typed.items()})
             bad = parsed.inspect(batch) if parsed.inspect else {}
-            bad = bad_lists(batch.columns, self.vectors) | self._bad_cells(parsed, typed) | bad
+            bad_cells = faults_by_row(parsed.columns, typed, self.requests, self.load, MOST_FAULTS + 1)
+            bad = bad_lists(batch.columns, self.vectors) | bad_cells | bad
             findings.faults += [Fault(*parsed.place(row), *bad[row]) for row in sorted(bad)]
             if len(findings.faults) > MOST_FAULTS:
                 first = findings.faults[0]
@@ -134,24 +133,6 @@ class TablePiece(Piece):
         findings.count += len(findings.faults)
         findings.faults.sort(key=lambda fault: (fault.name, fault.line or 0))
         findings.evidence = msgspec.msgpack.encode(seen)
-
-    def _bad_cells(self, parsed: Parsed, typed: dict[str, Typed]) -> dict[int, tuple[str, str]]:
-        """The fact and the remedy for the first bad cell of each row."""
-        faults: dict[int, tuple[str, str]] = {}
-        for name, column in typed.items():
-            if column.bad is None:
-                continue
-            holds, wider = ("integers", "number") if self.requests[name].type == "integer" else ("numbers", "text")
-            remedy = f"Add it to `missing`, or set `types: {{{as_key(name)}: {wider}}}`."
-            if self.requests[name].type == "boolean":
-                holds, remedy = "true or false", "Mend it, or add it to `missing`."
-            for row in np.flatnonzero(column.bad)[: MOST_FAULTS + 1].tolist():
-                if row not in faults:
-                    cell = str(parsed.columns[name][row].as_py())[:80]
-                    other_mark = holds == "numbers" and is_number(cell) and ("," in cell or "." in cell)
-                    cure = f"Check `decimal` and `thousands`. {remedy}" if other_mark else remedy
-                    faults[row] = f"column {name!r} holds {holds}, but this cell is {cell!r}.", cure
-        return faults
 
 
 @dataclass(frozen=True)

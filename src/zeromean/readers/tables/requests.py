@@ -55,4 +55,4 @@ def with_lost_category(name: str, cells: Cells, column: Column, categories: Sequ
 def _respelled(cells: Cells, categories: Sequence[str]) -> Cells:
     """Without their NA, pandas may have read the other categories as numbers."""
     request = TypeRequest("text", binding=True, categories=tuple(filter(_PLAIN_NUMBER.fullmatch, categories)))
-    return Typer(None, point_is_decimal=False).typed(cells, request, (), declared=True).cells
+    return Typer(point_is_decimal=False).typed(cells, request, (), declared=True).cells

@@ -18,8 +18,10 @@ from zeromean.core.schema import Column, Kind, Schema
 from zeromean.core.source import Context, Findings, Input, Piece, Source
 from zeromean.core.vectors import is_list_of_numbers
 from zeromean.core.wording import as_key
+from zeromean.readers.layouts import yaml_line
 from zeromean.readers.listing import Listing, suffix_of
 from zeromean.readers.tables import cutting, digits, inference, naming, numbers
+from zeromean.readers.tables.bad_cells import affixes_in
 from zeromean.readers.tables.cells import is_numeric
 from zeromean.readers.tables.cutting import File
 from zeromean.readers.tables.evidence import TypeRequest
@@ -310,7 +312,10 @@ class TableSource(Source):
                 continue
             remedy = f"To read it as numbers, set `types: {{{as_key(name)}: number}}`"
             if name in self._first.amounts:
-                notes.append(f"{name!r} is kept as text: its numbers have a unit, as in {self._first.amounts[name]!r}")
+                example = self._first.amounts[name]
+                note = f"{name!r} is kept as text: its numbers have a unit, as in {example!r}"
+                strip = yaml_line("strip", [*self._load.affixes, *affixes_in([example])])
+                notes.append(f"{note}. To read it as numbers, set `{strip}`" if affixes_in([example]) else note)
             elif total.numbers * 2 > total.filled:
                 what = "has codes such as 007" if total.is_code else "is stored as text"
                 what = "is mostly numbers" if total.numbers < total.filled else what
