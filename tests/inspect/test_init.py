@@ -188,6 +188,22 @@ def test_a_number_that_marks_gaps(project, values, marker):
     assert len(project.table()) == (2 if marker else 1)  # the indicator keeps what the marker said
 
 
+@pytest.mark.parametrize(
+    ("cells", "strip", "highest"),
+    [
+        (["$1.50", "-$2", "N/A", "$30"], ["$"], 30),
+        (["1.5%", "2 %", "3%"], ["%"], 3),
+        (["$1", "€2", "$3"], None, None),
+        (["0.5", "2%", "3%"], None, None),
+    ],
+)
+def test_amounts_are_numbers_if_all_have_one_sign(project, cells, strip, highest):
+    project.add("in.csv", "n,x\n" + "".join(f"{n}.5,{cell}\n" for n, cell in enumerate(cells)))
+    assert init_and_build(project, "in.csv")["load"].get("strip") == strip
+    if highest:
+        assert project.fitted("x")["max"] == highest
+
+
 def test_init_shows_what_it_concluded(project):
     project.add("in/train.csv", "Prices\nx;label\n1,5;a\n;b\n2;a\n3;a\n")
     project.add("in/test.csv", "x\n7\n")

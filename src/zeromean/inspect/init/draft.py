@@ -22,6 +22,7 @@ _CURES = {
     "header": "the first line is a row; `names` gives the columns better names",
     "target": "what to predict, since a held-out file lacks it",
     "missing": "found among numbers: check that they mean a gap",
+    "strip": "signs that stand beside numbers",
     "skip_last": "a row of totals",
     "nodata": "the usual mark of a missing pixel, which would swamp the mean and std",
     "frame": "some files hold several frames; `bands` reads a TIFF's pages as bands",

@@ -13,12 +13,13 @@ from zeromean.inspect import scanning
 from zeromean.inspect.init import gaps, profile, subjects, times
 from zeromean.inspect.init.draft import LEAST_TO_SPLIT, Draft
 from zeromean.inspect.init.profile import MOST_VALUES, Profile, names_subject
-from zeromean.readers.tables.bad_cells import can_be_mended
-from zeromean.readers.tables.numbers import is_number
+from zeromean.readers.tables.bad_cells import affixes_in, can_be_mended
+from zeromean.readers.tables.numbers import MARKERS, is_number
 from zeromean.run.faults import check_faults
 
 _MOST_CLASSES, _MOST_CATEGORIES, _SHOWN_COLUMNS = 100, 30, 7
 _ID = re.compile(r"(?i:(^|[^a-z])(id|uuid|key)$|^(index|idx|rowid|nr\.?|no\.?|unnamed.*[01])$)|[a-z](Id|ID)$")
+_AMOUNT = re.compile(r"-?(?:[$€£¥₹] ?-?\d[\d.,]*|\d[\d.,]* ?[%$€£¥₹])")
 _TARGETS = ("target", "label", "class", "y", "outcome", "species", "survived", "churn", "diagnosis", "quality")
 
 
@@ -36,6 +37,8 @@ def survey(source: Source, context: Context, draft: Draft) -> None:
         return
     check_faults(scan.job)  # a bad row may be a row, so only the user leaves it out
     columns = profile.merged(found for _, found in scan.results)
+    if _strip_signs(columns, draft):
+        return
     strays = {name: texts for name in mostly_numbers if (texts := gaps.strays(columns[name]))}
     if _mend_strays(strays, source, draft) or (not strays and _mark_gaps(source.schema, columns, draft)):
         return
@@ -53,6 +56,21 @@ def survey(source: Source, context: Context, draft: Draft) -> None:
         )
     draft.facts += _facts(source, columns, by_split, draft)
     _add_stages(source.schema, columns, train, splits, rows, draft)
+
+
+def _strip_signs(columns: dict[str, Profile], draft: Draft) -> bool:
+    """Reads amounts as numbers, if all cells of a column have one currency or %. Returns whether load changed."""
+    signs = set[str]()
+    for column in columns.values():
+        cells = [cell for cell in column.counts if isinstance(cell, str) and cell.lower() not in MARKERS]
+        amounts = list(filter(_AMOUNT.fullmatch, cells))
+        # `strip` acts on every column, and 5% among bare numbers, or $5 among euros, may be on another scale.
+        is_mostly_numbers = 2 * (len(amounts) + sum(map(is_number, cells))) > len(cells)
+        if amounts and is_mostly_numbers and (amounts != cells or len(affixes_in(amounts)) > 1):
+            return False
+        if amounts == cells:
+            signs.update(affixes_in(amounts))
+    return bool(signs) and draft.take({"strip": sorted(signs)})
 
 
 def _mend_strays(strays: dict[str, list[str]], source: Source, draft: Draft) -> bool:
