@@ -273,6 +273,11 @@ def test_notes_between_the_header_and_the_rows_can_be_left_out(refusal, read):
     assert read(text, skip_rows=[2, 3, 4])["Index"] == [9.5, 8.5] * 3
 
 
+def test_a_late_row_may_fill_the_unnamed_columns_that_an_early_one_began_to(read):
+    table = read("n,text,,\n1,a,b,\n" + "2,c,,\n" * 300 + "3,d,e,f\n")
+    assert [cells[-1] for cells in table.values()] == [3, "d", "e", "f"]
+
+
 def test_years_are_the_header_also_above_a_row_of_four_digits(read):
     rows = (
         "land\t2000 \t2001 \t2002 \t2003 \t2004 \nAL\t1700 \t1850 \t1940 \t2060 \t2180 \nAT\t31 \t19 \t32 \t25 \t33 \n"

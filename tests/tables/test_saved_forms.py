@@ -26,6 +26,7 @@ FORMS = {
     "empty-rows": "\nname,x\n\na,1234.5\n,\nb,-2.25\n  \nc,7\n,\n,\n",
     "trailing-separator": "name;x;\na;1234.5;\nb;-2.25;\nc;7;\n",
     "trailing-separator-in-rows": "name,x\na,1234.5,\nb,-2.25,,\nc,7\n",
+    "doubled-tab": "name\tx\na\t\t1234.5\nb\t-2.25\nc\t7\n",
     "blank-first-column": ",name,x\n,a,1234.5\n,b,-2.25\n,c,7\n",
     "title": "Weights, May\n\nname,x\na,1234.5\nb,-2.25\nc,7\n",
     "padded-titles": "Weights;\nin kg;\n;\nname;x\na;1234.5\nb;-2.25\nc;7\n",

@@ -59,7 +59,10 @@ class _Reading(NamedTuple):
         if load.names or not self.has_header:
             return load.names or tuple(f"c{column + 1}" for column in range(self.table.width))
         filled = max(len(line.cells) for line in (self.top, *self.table.lines) if line.number >= self.top.number)
-        return tuple(self.top.cell(column) or f"{UNNAMED}{column + 1}" for column in range(min(self.top.width, filled)))
+        # Delimiters after the last name are padding. But if some row has a value there, a later row may have more.
+        width = self.table.width if filled > len(self.top.cells) else 0
+        columns = range(min(self.top.width, max(filled, width)))
+        return tuple(self.top.cell(column) or f"{UNNAMED}{column + 1}" for column in columns)
 
     def accounts_for_all(self, is_new_data: bool) -> bool:
         table, top = self.table, self.top
@@ -255,7 +258,8 @@ def _tables(text: str, load: Load) -> list[Table]:
     """What each delimiter makes of the text, if it makes a table that accounts for the other delimiters."""
     if load.separator:
         return [Table(text, load.separator, load)]
-    tried = [Table(text, delimiter, load) for delimiter in f"{DELIMITERS} " if delimiter in text]
+    blanks = " " if " " in text or "\t\t" in text else ""  # a run of tabs may only line the columns up
+    tried = [Table(text, delimiter, load) for delimiter in [*filter(text.__contains__, DELIMITERS), *blanks]]
     tables = [table for table in tried if _is_table(table, load)]
     # A line that another delimiter makes a row of is not a title, unless a header stands below it.
     start = min((table.rows[0].number for table in tables), default=0)
