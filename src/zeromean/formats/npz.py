@@ -19,7 +19,7 @@ from zeromean.core.schema import Schema
 from zeromean.formats import Block, open_file, to_numpy, zips
 from zeromean.system import storage
 
-BATCH_BYTES = 2 << 20
+BATCH_BYTES = 4 << 20
 #: The spool stays in memory up to this size.
 _SPOOL_BYTES = 16 << 20
 #: Text is padded unless that takes both this many bytes and this many times its length.

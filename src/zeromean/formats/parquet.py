@@ -108,15 +108,21 @@ def _suits_dictionary(tensors: pa.FixedSizeListArray) -> bool:
     return int(np.count_nonzero(sample[1:] == sample[:-1])) > len(sample) // 16
 
 
+def _repeats(texts: Cells) -> bool:
+    """Whether a dictionary could pay. For dates and captions it takes longer and makes the column larger."""
+    sample = texts[:4096]
+    return len(sample.unique()) <= 0.9 * len(sample)
+
+
 def _writer(file: Any, first: pa.RecordBatch, schema: Schema, compression: str | None) -> pq.ParquetWriter:
     texts = [name for name in first.schema.names if schema[name].kind == "text"]
-    dictionary_encoded = [name for name in texts if schema[name].role != "id"]
+    dictionary_encoded = [name for name in texts if schema[name].role != "id" and _repeats(first[name])]
     for name in first.schema.names:
         if schema[name].dtype == BYTES:
             continue
         if schema[name].is_dense and _suits_dictionary(first[name]):
             dictionary_encoded.append(f"{name}.list.element")
-        elif schema[name].role in ("category", "target"):
+        elif schema[name].role in ("category", "target") and name not in texts:
             dictionary_encoded.append(name)
     default_compression = dict.fromkeys(texts, "snappy") or "none"
     writer = pq.ParquetWriter(

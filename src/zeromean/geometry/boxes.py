@@ -16,7 +16,8 @@ def warped(boxes: Array, size: tuple[int, int], warp: Warp) -> tuple[Array, Flag
     corners, extent = boxes.reshape(-1, 2, 2).astype(np.float64), np.array(size[::-1])
     if warp.turn in SWAPS_AXES:
         corners, extent = corners[..., ::-1], extent[::-1]
-    corners = _mirrored(corners, extent, warp.turn)
+    if warp.turn in MIRRORS_X or warp.turn in MIRRORS_Y:
+        corners = _mirrored(corners, extent, warp.turn)
     top, left, height, width = warp.window
     corners = corners * warp.size[::-1] / extent - (left, top)
     corners = corners.clip(0, (width, height)).astype(np.float32)

@@ -92,9 +92,10 @@ class CocoBoxes(NamedTuple):
             if (boxes[:, _CLASS] == _UNKNOWN).any():
                 yield BadInput("has a box whose `category_id` is not among the `categories`.", "Add that category.")
                 continue
-            starts, sides = np.hsplit(boxes[:, _BBOX], 2)
+            corners = boxes[:, _BBOX].copy()
+            corners[:, 2:] += corners[:, :2]  # COCO gives a width and a height
             details = self.classes[boxes[:, _CLASS].astype(np.intp)], boxes[:, _CROWD].astype(np.uint8)
-            yield Boxes(np.hstack([starts, starts + sides]), details, size, file=self.file)
+            yield Boxes(corners, details, size, file=self.file)
 
 
 class Coco:

@@ -5,6 +5,7 @@ Any other odd run closes a quoted cell, or is plain text, as in `5" nail`: eithe
 """
 
 from dataclasses import dataclass
+from math import ceil
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from zeromean.core.batch import Array, Flags
 
 QUOTE, NEWLINE, RETURN, SPACE, TAB = b'"\n\r \t'
 _FEW_BYTES = 1 << 15
+_SLAB = 1 << 18  # bytes at a time, so that their flags stay in the processor's cache
 UNCLOSED = "a quote opens here and never closes.", 'Close it. Inside a quoted cell, a quote is written twice: "".'
 
 
@@ -72,7 +74,7 @@ def close_on_their_lines(data: bytes, delimiter: str) -> bool:
     (True, False)
     """
     text = np.frombuffer(data, np.uint8)
-    quotes, breaks, delimiters = (_bitmap(text == byte) for byte in (QUOTE, NEWLINE, ord(delimiter)))
+    quotes, breaks, delimiters = (_bitmap(text, byte) for byte in (QUOTE, NEWLINE, ord(delimiter)))
     inside = quotes.copy()
     for shift in (1, 2, 4, 8, 16, 32):
         inside ^= inside << shift
@@ -85,10 +87,13 @@ def close_on_their_lines(data: bytes, delimiter: str) -> bool:
     return not (inside & (breaks | (quotes & ~may_open))).any()
 
 
-def _bitmap(flags: Flags) -> Array:
-    """In words of 64 bits, with the first flag in the lowest bit."""
-    packed = np.packbits(flags, bitorder="little")
-    return np.append(packed, np.zeros(-len(packed) % 8, np.uint8)).view("<u8")
+def _bitmap(text: Array, byte: int) -> Array:
+    """Where the byte is, in words of 64 bits, with the first place in the lowest bit."""
+    packed = np.zeros(8 * ceil(len(text) / 64), np.uint8)
+    for start in range(0, len(text), _SLAB):
+        bits = np.packbits(text[start : start + _SLAB] == byte, bitorder="little")
+        packed[start // 8 : start // 8 + len(bits)] = bits
+    return packed.view("<u8")
 
 
 def first_row_from_inside(data: bytes, delimiter: str) -> int | None:
