@@ -158,6 +158,23 @@ def test_chained_quantiles_of_a_long_column_stay_within_their_rank(project):
     assert 0 < bounds["rank-error"] < 1e-4
 
 
+@pytest.mark.parametrize("drops_rows", [False, True])
+def test_the_stages_after_exact_quantiles_are_fitted_on_what_reaches_them(project, drops_rows):
+    random = np.random.default_rng(0)
+    counts, gaps = random.poisson(50, (2, 9000)), random.random((2, 9000)) < 0.2
+    table = {name: pa.array(counts[number], mask=gaps[number]) for number, name in enumerate("ab")}
+    pq.write_table(pa.table(table), project.root / "in.parquet")
+    between = [{"filter": {"keep": "a > 45"}}] * drops_rows
+    stages = {"impute": {"with": "median"}}, {"clip": {"quantiles": [0.1, 0.8]}}, *between, "log1p", *STANDARDIZE
+    project.build("in.parquet", *stages)
+    values = np.where(gaps, np.nan, counts).T
+    values = np.where(gaps.T, np.nanmedian(values, 0), values)
+    values = values.clip(*np.quantile(values, [0.1, 0.8], 0))
+    values = np.log1p(values[values[:, 0] > 45] if drops_rows else values)
+    assert_allclose([project.fitted(name)["std"] for name in "ab"], values.std(0), 1e-12)
+    assert_allclose(project.column("b"), preprocessing.scale(values)[:, 1], atol=1e-6)
+
+
 def test_impute_spares_padding_and_large_integers(project):
     project.add("in/a.png", encoded(photo(0, (4, 4))))
     assert "Put it before pad" in project.declare("in", {"pad": {"size": 6}}, "impute").error()

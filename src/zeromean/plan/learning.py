@@ -1,10 +1,11 @@
 """Fitting: from batches to summaries, and from summaries to parameters."""
 
 from collections.abc import Iterable, Sequence
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from zeromean.core.batch import Array, Batch, Cells, Floats
 from zeromean.core.errors import BadValues, ZeromeanError
@@ -12,7 +13,9 @@ from zeromean.core.stage import ColumnStage, Params, ValueStage
 from zeromean.core.summary import Collector, has_trait
 from zeromean.plan.program import Program
 from zeromean.plan.step import Fits, Step, add_fits
-from zeromean.summaries import Histogram
+from zeromean.summaries import Histogram, Quantiles
+
+_CACHED_VALUES = 1 << 17
 
 
 class Learned(NamedTuple):
@@ -96,6 +99,26 @@ def fitted(steps: Sequence[Step], summaries: Sequence[Learned], followers: Seque
         learned = _passed_through(before, fits, learned)
         add_fits(fits, {follower.stage_index: _parameters(follower, learned)})
     return fits
+
+
+def fitted_in_turn(chain: Sequence[Step], values: Floats) -> Fits:
+    """Fits a `Plan.chain` that starts with quantiles on all of its input, which is (rows, columns)."""
+    columns = Batch(dict(zip(chain[0].names, values.T, strict=True)))
+    rows = max(_CACHED_VALUES // values.shape[1], 4096)
+    slabs = [columns.take(slice(start, start + rows)) for start in range(0, len(columns), rows)]
+    fits: Fits = {}
+    done: list[Step] = []
+    for number, step in enumerate(chain):
+        if step.fitted is None and not step.shares_quantiles:
+            summaries = summarize([*done, step], slabs) if done else [Learned([Quantiles.of(values)], ())]
+            add_fits(fits, fitted([step], summaries, followers_among(chain[number + 1 :])))
+        done.append(step if step.fitted is not None else replace(step, fitted=step.saved_fit(fits)))
+    return fits
+
+
+def followers_among(later: Sequence[Step]) -> list[Step]:
+    """Those at the start that are fitted from the quantiles of the step before them."""
+    return list(takewhile(lambda step: step.shares_quantiles, later))
 
 
 def _parameters(step: Step, learned: Learned) -> dict[str, dict[str, Any]]:

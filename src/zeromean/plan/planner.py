@@ -14,6 +14,7 @@ from zeromean.plan.profile import Profile
 from zeromean.plan.step import Fits, Step
 from zeromean.routing.pipeline import Pipeline
 from zeromean.routing.write import Write
+from zeromean.summaries import Moments, Quantiles
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,17 @@ class Plan:
             if (blocked or step.fitted is None) and not step.measures:
                 waiting.update(step.outputs)
         return ready
+
+    def chain(self, first: Step) -> list[Step]:
+        """A step, and those right after it that need nothing but its columns and can be fitted column by column."""
+
+        def continues(step: Step) -> bool:
+            is_plain = step.columnwise and step.pooling == "channel" and not step.reads
+            can_be_fitted = step.fitted is not None or step.collector in (Moments, Quantiles)
+            return is_plain and can_be_fitted and step.names == first.names
+
+        number = next(number for number, step in enumerate(self.steps) if step is first)
+        return list(takewhile(continues, self.steps[number:])) or [first]
 
     @property
     def tiles(self) -> bool:

@@ -1,16 +1,20 @@
 """The pass that learns the parameters, in one or more sweeps over the train split."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial, reduce
-from itertools import islice, takewhile
+from itertools import islice
 from typing import NamedTuple
 
+import numpy as np
+
+from zeromean.core.batch import Batch
 from zeromean.core.errors import ZeromeanError, listed
 from zeromean.core.summary import has_trait
 from zeromean.plan import learning
 from zeromean.plan.learning import Learned
 from zeromean.plan.output import values_in
 from zeromean.plan.planner import Plan, plan
+from zeromean.plan.program import Program
 from zeromean.plan.step import Fits, Step, add_fits, upstream
 from zeromean.run import chunks
 from zeromean.run.chunks import Rows
@@ -33,8 +37,8 @@ class _Bundle(NamedTuple):
     span: float
     #: The 8- or 16-bit columns of which a histogram is taken.
     pixel_columns: Sequence[str] = ()
-    #: The steps that are fitted from the quantiles of the one in `steps`.
-    followers: Sequence[Step] = ()
+    #: The rest of the `Plan.chain` of the one step in `steps`.
+    later: Sequence[Step] = ()
 
 
 class _Task(NamedTuple):
@@ -60,11 +64,23 @@ def _summarize(task: _Task) -> _Result:
         histograms[name] = Histogram.over((batch.columns[name], batch.valid.get(name)) for batch in batches)
     if task.steps:
         batches = chunks.capped(chunks.read(task.pieces, task.names), _batch_rows(task.steps))
+        if task.has_all_rows and bundle.later and not any(step.column.shape for step in task.steps):
+            return _Result([], {}, _fit_chain(task, batches))
         summaries = learning.summarize(task.steps, batches)
     _release_after(bundle.steps)
     if task.has_all_rows:
-        return _Result([], histograms, learning.fitted(bundle.steps, summaries, bundle.followers))
+        return _Result([], histograms, learning.fitted(bundle.steps, summaries, learning.followers_among(bundle.later)))
     return _Result(summaries, histograms)
+
+
+def _fit_chain(task: _Task, batches: Iterable[Batch]) -> Fits:
+    """Quantiles need the columns in memory anyway, so the later stages are fitted there too, with no further sweep."""
+    *leading, first = task.steps
+    values, start = np.empty((len(first.names), chunks.count(task.pieces))).T, 0
+    for batch in map(Program(leading, on_train=True), batches):
+        values[start : start + len(batch)] = batch.floats(first.names)
+        start += len(batch)
+    return learning.fitted_in_turn([first, *task.bundle.later], values)
 
 
 def _batch_rows(steps: list[Step]) -> int:
@@ -114,16 +130,14 @@ def _bundles(current: Plan, ready: list[Step], train: Sequence[Rows]) -> Iterato
         is_keyed = any(has_trait(step.collector, "keyed") for step in light)
         yield _Bundle(light, min(max(total / 16, 4 * _MB), (8 if is_keyed else 256) * _MB), pixel_columns)
     for step in bulky:
-        number = next(number for number, other in enumerate(current.steps) if other is step)
-        later = current.steps[number + 1 :]
-        followers = list(takewhile(lambda other: other.shares_quantiles, later))
+        chain = current.chain(step)
         divisible = step.columnwise and step.pooling == "channel"
         width = max(_SORTED_VALUES // rows, _LEAST_COLUMNS) if divisible else len(step.names)
         for start in range(0, len(step.names), width):
-            first, *rest = (member.narrowed(step.names[start : start + width]) for member in (step, *followers))
+            first, *rest = (member.narrowed(step.names[start : start + width]) for member in chain)
             values = rows * sum(map(values_in, first.inputs.values()))
             span = 8 * _MB if step.column.is_dense else total * _SORTED_VALUES / values
-            yield _Bundle([first], span, followers=rest)
+            yield _Bundle([first], span, later=rest)
 
 
 def _sweep(job: Job, bundles: list[_Bundle]) -> dict[str, Histogram]:
@@ -134,7 +148,10 @@ def _sweep(job: Job, bundles: list[_Bundle]) -> dict[str, Histogram]:
     for bundle, tasks in zip(bundles, sweeps, strict=True):
         total = _total(bundle.steps, islice(results, len(tasks)))
         histograms |= total.histograms
-        add_fits(job.plan.fits, total.fits or learning.fitted(bundle.steps, total.summaries, bundle.followers))
+        add_fits(
+            job.plan.fits,
+            total.fits or learning.fitted(bundle.steps, total.summaries, learning.followers_among(bundle.later)),
+        )
     next(results, None)  # ends the pass
     return histograms
 
