@@ -122,7 +122,8 @@ def run_peer(name: str, workload: Workload, source: Path, folder: Path, zeromean
     script = HERE / "peers" / f"{name}.py"
     # The floor has zeromean's libraries.
     python = str(Path(zeromean).with_name("python")) if name == "floor" and zeromean else sys.executable
-    seconds, memory = measure([python, str(script), str(source), str(folder / "out"), workload.job], folder)
+    arguments = [str(source), str(folder / "out"), workload.job, workload.format]
+    seconds, memory = measure([python, str(script), *arguments], folder)
     answer = json.loads((folder / "stdout").read_text().splitlines()[-1])
     return Run(seconds, answer["seconds"], memory, answer["std"])
 
@@ -158,8 +159,7 @@ def median_runs(workload: Workload, args: argparse.Namespace) -> dict[str, Run]:
     source, folder = prepared(workload, args), args.work / "run"
     runs: dict[str, list[Run]] = {}
     for _ in range(args.runs):
-        floor = ["floor"] if workload.job not in ("compact", "features", "boxes") else []
-        for name in (*workload.peers, *floor, *(["zeromean"] if args.zeromean else [])):
+        for name in (*workload.peers, "floor", *(["zeromean"] if args.zeromean else [])):
             shutil.rmtree(folder, ignore_errors=True)
             folder.mkdir()
             try:
