@@ -67,10 +67,15 @@ def keep():
 
 
 def rebuilds():
+    rebuild("npz")
+    rebuild("compact", format="parquet", scale="on-read")
+
+
+def rebuild(label, **write):
     source = made("photos", inputs.photos, 1.5)
-    declare(source, STAGES["resize"])
-    uncached = timed("6,000 photos, cache off", "build", "--set", "cache=off")
-    cold = timed("6,000 photos, cold")
+    declare(source, STAGES["resize"], **write)
+    uncached = timed(f"6,000 photos, {label}, cache off", "build", "--set", "cache=off")
+    cold = timed("cold")
     idle = timed("nothing to do", before=keep)
     added = []
 

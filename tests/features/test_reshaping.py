@@ -11,6 +11,7 @@ from scipy import stats
 from sklearn import decomposition, preprocessing
 from threadpoolctl import threadpool_limits
 
+import zeromean
 from zeromean import Transform
 from zeromean.stages.power import Power
 from zeromean.summaries.covariance import Covariance
@@ -132,6 +133,15 @@ def test_pca_of_a_vector_is_a_vector(project, components):
     expected = preprocessing.scale(decomposition.PCA(components).fit_transform(preprocessing.scale(TRAIN)))
     built(project, *STANDARDIZE, "stack", {"pca": {"components": components}}, *STANDARDIZE)
     assert_allclose(project.column("features"), expected, atol=1e-9)
+
+
+@pytest.mark.parametrize("columns", [5, 40])
+def test_a_rows_components_do_not_depend_on_its_batch(columns):
+    values = np.random.default_rng(0).random((10_000, columns)) * np.arange(1, columns + 1)
+    transform = zeromean.fit([{"pca": {"components": 3}}], values, dtype="float64")
+    scores = transform.apply_table(values)
+    assert_allclose(scores, decomposition.PCA(3, svd_solver="full").fit_transform(values), atol=1e-9)
+    assert_array_equal(transform.apply_table(values[-1:]), scores[-1:])
 
 
 def test_principal_axes_do_not_depend_on_the_cores():

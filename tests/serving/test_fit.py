@@ -116,6 +116,14 @@ def test_the_types_of_pandas():
     assert result.to_dict("list") == expected and list(result.index) == list("abc")
 
 
+def test_a_result_and_its_frame_can_be_changed_apart():
+    table = pd.DataFrame({"x": [0.0, 4.0], 7: [1.5, 2.5], "note": ["a", "b"]}, index=[3, 3])
+    result = zeromean.fit([{"to-unit-range": {"columns": "x"}}], table).apply_table(table)
+    table.iloc[0, 1], result.iloc[1, 1] = -1.0, -2.0
+    assert result.to_dict("list") == {"x": [0, 1], "7": [1.5, -2], "note": ["a", "b"]}
+    assert table[7].tolist() == [-1, 2.5] and list(result.index) == [3, 3]
+
+
 @pytest.mark.parametrize(
     ("stages", "table", "load", "said"),
     [

@@ -42,7 +42,7 @@ class Frame:
         columns = {}
         for name, cells in batch.columns.items():
             if name in kept:
-                columns[name] = self._table[kept[name]].array.copy()
+                columns[name] = self._table[kept[name]].rename(name)  # a copy, which pandas 3 makes only on a write
             elif isinstance(cells, np.ndarray) and cells.ndim == 1 and name not in batch.valid:
                 columns[name] = np.require(cells[: self._rows], requirements="W")
             else:

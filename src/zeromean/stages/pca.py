@@ -12,6 +12,9 @@ from zeromean.summaries.covariance import Covariance
 
 #: The covariance of this many columns takes 32 MB, and a fit holds several.
 MAX_COLUMNS = 2048
+#: Up to this many columns, a dot product for each row costs more to call than to compute.
+_FEW_COLUMNS = 12
+_SLAB = 1 << 13  # rows at a time, so that the temporaries stay in the processor's cache
 
 
 class Pca(TableStage, frozen=True):
@@ -96,7 +99,10 @@ class Pca(TableStage, frozen=True):
 
     def apply(self, batch: Batch, mean: Floats, axes: Floats, scale: Floats) -> Batch:
         names = list(batch.columns)
-        scores = _product(batch.floats(names) - mean, np.asarray(axes)) / scale
+        centred = batch.floats(names)
+        centred -= mean
+        scores = _product(centred, np.asarray(axes))
+        scores /= scale
         if getattr(batch.columns[names[0]], "ndim", 1) > 1:
             return Batch({names[0]: scores})
         return Batch(dict(zip(_names(len(scale)), np.ascontiguousarray(scores.T), strict=True)))
@@ -133,6 +139,14 @@ def _names(count: int) -> list[str]:
 
 
 def _product(rows: Floats, axes: Floats) -> Floats:
-    """`rows @ axes.T`, one dot product at a time. With BLAS, a row's last bits would depend on its batch."""
-    product: Floats = np.vecdot(np.ascontiguousarray(rows)[:, None], np.ascontiguousarray(axes))
-    return product
+    """`rows @ axes.T`. With BLAS's product of matrices, a row's last bits would depend on its batch."""
+    product: Floats
+    if rows.shape[1] > _FEW_COLUMNS:
+        product = np.vecdot(np.ascontiguousarray(rows)[:, None], np.ascontiguousarray(axes))
+        return product
+    product = np.zeros((len(axes), len(rows)))
+    for start in range(0, len(rows), _SLAB):
+        slab = slice(start, start + _SLAB)
+        for column, weights in zip(rows[slab].T, axes.T, strict=True):
+            product[:, slab] += weights[:, None] * column
+    return product.T
