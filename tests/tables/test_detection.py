@@ -273,6 +273,13 @@ def test_notes_between_the_header_and_the_rows_can_be_left_out(refusal, read):
     assert read(text, skip_rows=[2, 3, 4])["Index"] == [9.5, 8.5] * 3
 
 
+def test_a_lone_unit_and_more_footnotes_than_rows(read):
+    top = '"Prices"\n\nGeography,Canada,,,\nProduct,Jan,Feb,Mar,Apr\n,2002=100,,,\n'
+    notes = "".join(f'{number},"This is what it means."\n' for number in range(1, 9))
+    table = read(f"{top}Food,1.5,2,3,4\nRent,5.5,6,7,8\n\nFootnotes:\n{notes}\nHow to cite: by its number\n")
+    assert table == {"Product": ["Food", "Rent"], "Jan": [1.5, 5.5], "Feb": [2, 6], "Mar": [3, 7], "Apr": [4, 8]}
+
+
 def test_a_late_row_may_fill_the_unnamed_columns_that_an_early_one_began_to(read):
     table = read("n,text,,\n1,a,b,\n" + "2,c,,\n" * 300 + "3,d,e,f\n")
     assert [cells[-1] for cells in table.values()] == [3, "d", "e", "f"]

@@ -65,6 +65,13 @@ def test_what_changes_the_value_is_not_offered(refusal, cell):
     assert "strip" not in refusal(f"n,x\n1,1\n1,2\n1,{cell}\n")
 
 
+def test_two_units_in_a_column_get_no_offer(read, project):
+    read("n,length\n1,90 min\n2,80 min\n3,85 min\n")
+    assert "set `strip: [min]`" in project.summary
+    read("n,length\n1,90 min\n2,80 min\n3,2 Seasons\n")
+    assert "'2 Seasons'" in project.summary and "strip" not in project.summary
+
+
 def test_serving_strips_as_the_build_did(declare):
     project = declare("n,price\n1,$2\n2,$4\n", "fit-stats", {"normalize": {"method": "min-max"}}, strip="$")
     project.run("build")

@@ -239,6 +239,7 @@ def _question(readings: list[_Reading], load: Load) -> BadLine:
             options.append(f"header: {str(has_header).lower()}")
         outcome = f"line {top.number} is the header" if has_header else f"line {top.number} is the first row"
         outcome += f", line {units[0].number} is left out" if units else ""
+        outcome += f", {listed(markers, 2)} is a gap in a row below it" if markers else ""
         outcomes["` and `".join(options)] = f"{outcome}, and the columns are {_shown(reading.names(load))}"
     top = min((reading.top for reading in readings), key=lambda line: line.number)
     remedy = choices(outcomes)

@@ -22,7 +22,7 @@ class Table:
     """What one delimiter makes of the lines."""
 
     def __init__(self, text: str, delimiter: str, load: Load, width: int = 0) -> None:
-        self.delimiter, self.lines = delimiter, split(text, delimiter)
+        self.delimiter, self.lines = delimiter, _above_notes(split(text, delimiter))
         self.width = width or self._usual_width(len(load.names or ()))
         #: The lines with a cell for each column.
         self.rows = [line for line in self.lines if line.fits(self.width)]
@@ -114,11 +114,18 @@ class Table:
 
     def could_be_row(self, line: Line) -> bool:
         """One word among numbers may mark a gap, and text beside the words may name the row."""
+        if self._is_lone_unit(line):
+            return False
         if self.values(line) or not self.is_heading(line):
             return not self.is_filler(line)
         has_text = any(cell for column, cell in enumerate(line.cells) if column not in self.kinds)
         is_one_marker = len({line.cells[column] for column in self.words(line)}) == 1
         return (has_text or is_one_marker or self.width < 3) and not self.opens_paragraph(line)
+
+    def _is_lone_unit(self, line: Line) -> bool:
+        """Whether it has just one word, above numbers, and lacks the name that every row starts with."""
+        is_alone = self.width > 3 and sum(map(bool, line.cells)) == 1 == len(self.words(line))
+        return is_alone and 0 not in self.kinds and all(row.cells[0] for row in self.below(line))
 
     def is_heading(self, line: Line) -> bool:
         values, recurring = self.values(line), self._recurring(line)
@@ -181,6 +188,20 @@ class Table:
             if cells and _IDENTIFIER.fullmatch(name) and not any(map(_IDENTIFIER.fullmatch, cells)):
                 return True
         return False
+
+
+def _above_notes(lines: list[Line]) -> list[Line]:
+    """Without the last paragraphs, if they are narrow lines of words, as numbered footnotes are.
+
+    They may outnumber the rows of a short table, and must have no say in its width. footer.py judges what they are.
+    """
+    if not lines:
+        return lines
+    last = max(reversed(lines), key=lambda line: line.width)
+    below = lines[lines.index(last) + 1 :]
+    are_notes = all(2 * len(line.cells) <= last.width and kind_of(line.cells[-1]) == "word" for line in below)
+    is_row = sum(line.width == last.width for line in lines) > 2 and last.has_number
+    return lines[: -len(below)] if below and is_row and are_notes and not below[0].follows(last) else lines
 
 
 def _numbers(line: Line, columns: list[int]) -> list[float]:

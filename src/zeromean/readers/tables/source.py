@@ -72,8 +72,8 @@ class _Preview(NamedTuple):
     findings: Findings
     inferred: dict[str, InferredType]
     requests: dict[str, TypeRequest]
-    #: The text columns that hold amounts such as $5 or 12 kg, each with one of them.
-    amounts: dict[str, str]
+    #: The text columns that hold amounts such as $5 or 12 kg, each with an example of every unit.
+    amounts: dict[str, list[str]]
 
 
 class TableSource(Source):
@@ -312,10 +312,11 @@ class TableSource(Source):
                 continue
             remedy = f"To read it as numbers, set `types: {{{as_key(name)}: number}}`"
             if name in self._first.amounts:
-                example = self._first.amounts[name]
-                note = f"{name!r} is kept as text: its numbers have a unit, as in {example!r}"
-                strip = yaml_line("strip", [*self._load.affixes, *affixes_in([example])])
-                notes.append(f"{note}. To read it as numbers, set `{strip}`" if affixes_in([example]) else note)
+                examples = self._first.amounts[name]
+                note = f"{name!r} is kept as text: its numbers have a unit, as in {listed(examples, 3)}"
+                if len(examples) == 1 and (units := affixes_in(examples)):  # minutes and hours are not one scale
+                    note += f". To read it as numbers, set `{yaml_line('strip', [*self._load.affixes, *units])}`"
+                notes.append(note)
             elif total.numbers * 2 > total.filled:
                 what = "has codes such as 007" if total.is_code else "is stored as text"
                 what = "is mostly numbers" if total.numbers < total.filled else what
@@ -360,11 +361,19 @@ def _column(name: str, inferred: InferredType, load: Load) -> Column:
     return column.but(role=load.role_of(name), gaps=total.gaps > 0 or (column.kind == "number" and total.markers > 0))
 
 
-def _amounts(batch: Batch) -> dict[str, str]:
+def _amounts(batch: Batch) -> dict[str, list[str]]:
     texts = {name: cells.drop_null() for name, cells in batch.columns.items() if cells.type == STRING}
     return {
-        name: cells[int(found.argmax())].as_py()
+        name: _one_of_each_unit(cells[:200].to_pylist()) or [cells[int(found.argmax())].as_py()]
         for name, cells in texts.items()
         if len(digits.starting_with(cells, _STARTS_AMOUNT)) * 2 > len(cells)  # which spares words the pattern
         and (found := digits.matching(cells, numbers.WITH_UNIT)).sum() * 2 > len(cells)
     }
+
+
+def _one_of_each_unit(cells: list[str]) -> list[str]:
+    by_unit: dict[tuple[str, ...], str] = {}
+    for cell in cells:
+        if unit := tuple(affixes_in([cell])):
+            by_unit.setdefault(unit, cell)
+    return list(by_unit.values())
