@@ -387,6 +387,31 @@ def test_the_figures_of_a_readme_are_no_data(project, figure, readme):
     assert f"left out {figure!r}, shown in the README" in project.summary
 
 
+def test_a_folder_that_the_readme_shows_is_no_class_if_the_classes_lie_deeper(project):
+    readme = ".. image:: https://raw.githubusercontent.com/a/b/main/Some%20Examples/d.png\n"
+    add_all(project, tree("Dataset/cat/a.png Dataset/cat/b.png Dataset/dog/c.png") | {"README.rst": readme})
+    add_all(project, {"Some Examples/d.png": picture(4)})
+    assert built(project, "in") == {1: trained("cat"), 2: trained("cat"), 3: trained("dog")}
+
+
+def test_a_small_class_may_be_shown_whole(project):
+    add_all(project, tree("cat/a.png cat/b.png dog/c.png") | {"README.md": "![](dog/c.png)"})
+    assert built(project, "in") == {1: trained("cat"), 2: trained("cat"), 3: trained("dog")}
+
+
+def test_the_classes_may_lie_within_one_of_two_folders(project):
+    add_all(project, tree("Dataset/cat/a.png Dataset/dog/b.png Examples/c.png"))
+    assert built(project, remedies(project.declare("in").error())[0]) == {1: trained("cat"), 2: trained("dog")}
+
+
+def test_a_remedy_brings_back_no_file_that_was_left_out(project):
+    add_all(project, tree("set1/a.png set2/b.png set2/c.png top.png") | {"README.md": "![](top.png)"})
+    for load in remedies(project.declare("in").error()):
+        assert list(built(project, load)) == [1, 2, 3]
+    for load in remedies(project.declare("in/*/[ab]*.png").error()):
+        assert list(built(project, load)) == [1, 2]
+
+
 def test_a_readme_that_shows_some_pictures_of_a_folder_leaves_out_none(project):
     add_all(project, tree("a.png b.png c.png") | {"README.md": "![](a.png)"})
     assert len(built(project, "in")) == 3

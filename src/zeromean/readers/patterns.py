@@ -54,6 +54,11 @@ class FieldMatcher:
 
 def _fixed(text: str) -> str:
     """The glob has checked the wildcards already, so here they need only stay within their folder level."""
-    wildcards = {"**/": "(?:[^/]+/)*", "*": "[^/]*", "?": "[^/]"}
-    parts = re.split(r"(\*\*/|\*|\?|\{\d+\.\.\d+\})", text)
-    return "".join(wildcards.get(part, r"\d+") if number % 2 else re.escape(part) for number, part in enumerate(parts))
+    parts = re.split(r"(\*\*/|\*|\?|\{\d+\.\.\d+\}|\[[^]/]+\])", text)
+    return "".join(_wildcard(part) if number % 2 else re.escape(part) for number, part in enumerate(parts))
+
+
+def _wildcard(part: str) -> str:
+    if part.startswith("["):  # one of these letters, or a part of a real folder's name
+        return f"(?:{re.escape(part)}|[^/])"
+    return {"**/": "(?:[^/]+/)*", "*": "[^/]*", "?": "[^/]"}.get(part, r"\d+")

@@ -4,6 +4,7 @@ import posixpath
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
 from itertools import combinations
 from typing import NamedTuple
 
@@ -132,7 +133,9 @@ def check_classes(groups: list[Group], load: Load, must_be_labelled: bool) -> No
         fact = f"the folders within {listed(nested, 4)} recur in other splits, as classes do."
         readings = [reading("the innermost folders as classes", "**/{label}/*"), classes]
     elif holders:
-        fact, readings = f"{listed(holders, 4)} may not be a class.", [classes, unlabelled]
+        fact = f"{listed(holders, 4)} may not be a class."
+        readings = [_within(label, groups, load) for label in holders[:2] if label in nested and not by_split]
+        readings += [classes, unlabelled]
     elif strangers:
         fact = f"train has no class like {listed(by_split[strangers[0]], 3)} in {strangers[0]}."
         paths = classes.options["path"] | {split: unlabelled.options["path"][split] for split in strangers}
@@ -157,10 +160,32 @@ def options_with(pattern: str, groups: list[Group], load: Load) -> Options:
         members = [group for group in groups if group.path_key == split]
         labelled = [group for group in members if group.label]
         above = glob_of(["/".join(group.path[: group.class_level]) for group in labelled or members])
-        paths[split] = "/".join(filter(None, [members[0].listing.start, above, pattern if labelled else "**/{name}"]))
+        below = _keeping_names(pattern if labelled else "**/{name}", members[0].listing)
+        if below.startswith("**") and members[0].listing.notes and labelled == members:
+            below = f"*/{below}"  # which keeps out the figures that lie beside the README
+        paths[split] = "/".join(filter(None, [members[0].listing.start, above, below]))
     options = {"path": paths["train"] if list(paths) == ["train"] else paths, "masks": load.masks, "boxes": load.boxes}
     options["lists"] = load.lists
     return {option: value for option, value in options.items() if value}
+
+
+def _keeping_names(pattern: str, listing: Listing) -> str:
+    """Where `path` ends in a glob such as *.bmp, the pattern must not bring back the files that it left out."""
+    glob = listing.shown.rpartition("/")[2]
+    if "*" not in glob or not glob.strip("*") or not fnmatchcase(listing.names[0].rpartition("/")[2], glob):
+        return pattern
+    folders, _, last = pattern.rpartition("/")
+    return f"{folders}/{glob.replace('*', last, 1)}" if last == "{name}" else f"{folders}/**/{glob}"
+
+
+def _within(label: str, groups: list[Group], load: Load) -> Reading:
+    """One folder alone, whose subfolders are the classes."""
+    inside = [
+        group._replace(levels=group.levels[1:]) for group in groups if group.label == label and group.folder_at(1)
+    ]
+    others = [name for group in groups if group.label != label or not group.folder_at(1) for name in group.names]
+    classes = dict.fromkeys(group.label for group in inside)
+    return Reading(f"the classes {listed(classes, 4)}", options_with("{label}/*", inside, load), others)
 
 
 def _as_splits(groups: list[Group], classes: Reading) -> Reading:
