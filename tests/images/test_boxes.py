@@ -104,6 +104,29 @@ def test_a_data_yaml_further_up_counts_only_if_it_names_the_folder(project, trai
     assert tuple(project.record("params")["loaded"]["box_labels"].get("names", ())) == classes
 
 
+def test_yolo_says_when_it_finds_no_names(project):
+    add_all(project, blank(SCENE), "set/images").add("set/labels/c.txt", "1 .5 .5 .2 .2")
+    assert "put a classes.txt" in project.build("set").summary
+    project.add("set/_darknet.labels", "dog\ncar")
+    assert zeromean.Dataset(project.build("set").out).classes == ("dog", "car")
+
+
+def test_a_class_keeps_the_name_that_roboflow_gives_the_whole_set_too(project):
+    document = json.loads(coco({"a.png": [("dog", 0, 0, 5, 5)]}, class_ids={"dog": 1}))
+    whole, dog = {"id": 0, "name": "dog", "supercategory": "none"}, {"id": 1, "name": "dog", "supercategory": "dog"}
+    add_all(project, blank(["a.png"])).add("t.json", json.dumps(document | {"categories": [whole, dog]}))
+    assert scene_of(project.build({"path": "in", "boxes": "t.json"})) == {"a.png": [("dog", 0, 0, 5, 5)]}
+
+
+def test_a_split_with_the_boxes_of_other_pictures_can_go_without(project):
+    add_all(project, blank(["train/a.png", "test/b.png"]))
+    for split in ("train", "test"):
+        project.add(f"in/{split}/boxes.json", coco({"a.png": [("dog", 0, 0, 5, 5)]}))
+    assert "give load `boxes: {train: in/train/boxes.json}`" in project.declare("in").error()
+    project.build({"path": "in", "boxes": {"train": "in/train/boxes.json"}})
+    assert "boxes" not in zeromean.Dataset(project.out, "test")[0]
+
+
 def test_a_polygon_among_yolo_boxes_gives_the_box_around_it(project):
     project.add("in/a.png", encoded(np.zeros((8, 16), np.uint8)))
     project.add("notes/a.txt", "0 .25 .5 .75 .25 .5 1\n")

@@ -139,7 +139,7 @@ def test_one_run_lists_every_bad_file(project):
         "in/c.psd: is in a picture format that zeromean does not read.\n  Convert it to PNG or TIFF.\n"
         "in/d.NEF: is in a picture format that zeromean does not read.\n"
         "in/e.jpg: is not a picture in any format that zeromean reads.\n  Convert it to PNG or TIFF, or remove it.\n"
-        "There are 4 bad files. To leave bad input out, set `on-error: skip` in load."
+        "There are 4 bad files. To leave bad input out, set `on-error: skip` and `max-skipped: 0.8` in load."
     )
 
 

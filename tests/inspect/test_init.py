@@ -68,7 +68,19 @@ def test_a_few_masks_in_colour_among_blank_ones_are_not_skipped(project):
 
 def test_one_mask_in_colour_does_not_renumber_the_others(project):
     add_coloured_masks(project, [(7, 7, 7), (7, 7, 7), (255, 0, 0)])
-    assert "mask-values" not in init_and_build(project, "in")["load"]
+    assert "set `on-error: skip` and `max-skipped: 0.34`" in project.error("init", "in")
+    skipping = "--set", "load.on-error=skip", "--set", "load.max-skipped=0.34"
+    assert "mask-values" not in init_and_build(project, "in", *skipping)["load"]
+
+
+def test_a_sound_picture_is_not_skipped_for_its_boxes(project):
+    project.add("in/classes.txt", "cat\n")
+    for number in range(3):
+        project.add(f"in/images/{number}.png", encoded(photo(number, (8, 8))))
+        project.add(f"in/labels/{number}.txt", f"{number // 2} 0.5 0.5 0.5 0.5\n")
+    assert "has the class 1" in project.error("init", "in")
+    (project.root / "in/images/2.png").unlink()
+    assert init_and_build(project, "in")["load"]["on-error"] == "skip"
 
 
 def test_coordinates_in_a_table_are_not_left_behind_by_a_resize(project):
@@ -287,6 +299,20 @@ def test_an_unclear_group_is_left_to_the_user(project, header, line, offered):
     project.add("in.csv", rows(header, line, 100))
     assert "split" not in init_and_build(project, "in.csv")
     assert re.findall(r"# - split: \{.*, (.*)\}", (project.root / "pipeline.yaml").read_text()) == offered
+
+
+def test_a_time_with_a_unit_orders_the_split(project):
+    project.add("in.csv", rows("Time (s),x", lambda at: f"{at / 4},{at % 7}"))
+    assert init_and_build(project, "in.csv")["split"]["order"] == "Time (s)"
+
+
+def test_the_comments_split_a_series_in_which_some_rows_have_no_time(project):
+    project.add("in.csv", rows("added on,x", lambda at: f"{date(2020, 1, 1) + timedelta(at) if at else ''},{at}", 41))
+    assert "split" not in init_and_build(project, "in.csv")
+    pipeline = project.root / "pipeline.yaml"
+    pipeline.write_text(re.sub(r"# (- filter|- split.*order)", r"\1", pipeline.read_text()))
+    project.run()
+    assert project.column("added on", "test").tolist() == ["2020-02-07", "2020-02-08", "2020-02-09", "2020-02-10"]
 
 
 def test_ids_flags_and_measurements_are_not_groups(project):

@@ -1,5 +1,7 @@
 """Whole messages: the place, the fact and the remedy."""
 
+import re
+
 import pytest
 from project import STANDARDIZE
 
@@ -38,13 +40,29 @@ ROWS = {
 }
 
 
+def without_limit(message):
+    """In a short file, one bad row is more than `max-skipped` allows."""
+    return re.sub(r" and `max-skipped: [\d.]+`", "", message)
+
+
+def test_the_options_that_skip_can_be_pasted(read, refusal):
+    text = "name,x\n" + "a,1.5\n" * 71 + "b,1,2\n" * 29
+    assert refusal(text).endswith("set `on-error: skip` and `max-skipped: 0.29` in load.")
+    assert read(text, on_error="skip", max_skipped=0.29)["x"] == [1.5] * 71
+
+
+def test_a_long_list_shows_each_kind_of_fault(refusal):
+    message = refusal("name,x\n" + "a,1.5\n" * 300 + "b,1,2\n" * 60 + "c,inf\n")
+    assert "in.csv:302: has 3 cells" in message and "in.csv:362: column 'x'" in message
+
+
 @pytest.mark.parametrize(("before", "after"), [(2, 0), (2, 30), (30, 0), (30, 30)])
 @pytest.mark.parametrize("kind", ROWS)
 def test_a_bad_row_anywhere(refusal, small_blocks, kind, before, after):
     small_blocks(100)
     row, message = ROWS[kind]
     text = b"name,x\n" + b'"a\nb",1.5\n' * before + row + b"\n" + b'"c",2.5\n' * after
-    assert refusal(text) == f"in.csv:{2 + 2 * before}: {message}"
+    assert without_limit(refusal(text)) == f"in.csv:{2 + 2 * before}: {message}"
 
 
 @pytest.mark.parametrize(
@@ -118,7 +136,7 @@ def test_a_bad_row_anywhere(refusal, small_blocks, kind, before, after):
     ],
 )
 def test_a_bad_file(refusal, content, options, message):
-    assert refusal(content, **options) == message
+    assert without_limit(refusal(content, **options)) == message
 
 
 def test_every_wrong_name_in_one_run(refusal):
@@ -140,7 +158,7 @@ def test_every_wrong_name_in_one_run(refusal):
     ],
 )
 def test_totals(refusal, rows, options, line, message):
-    assert refusal(f"name,x\n{rows}\n", **options) == f"in.csv:{line}: {message}"
+    assert without_limit(refusal(f"name,x\n{rows}\n", **options)) == f"in.csv:{line}: {message}"
 
 
 def test_totals_under_a_large_file(refusal, small_blocks):

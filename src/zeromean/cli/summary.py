@@ -101,7 +101,7 @@ def _findings(build: Build) -> Lines:
         for copies in duplicates.first[:_EXAMPLES]:
             yield "", " = ".join(f"{name} ({split})" for split, name in copies.items())
     if build.ignored:
-        yield "ignored", f"{len(build.ignored):,} with no data to load: {listed(build.ignored, 3)}"
+        yield "ignored", f"{len(build.ignored):,} beside the data: {listed(build.ignored, 3)}"
     yield from (("note", note) for note in build.manifest.notes)
 
 

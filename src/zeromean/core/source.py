@@ -42,6 +42,8 @@ class Fault(Struct, frozen=True, array_like=True):
     remedy: str = ""
     #: As for `ZeromeanError`.
     cure: dict[str, Any] | None = None
+    #: Whether no row could be made of it, as of a damaged picture, or of boxes whose picture is absent.
+    is_unusable: bool = False
 
     def place(self) -> str:
         return self.name if self.line is None else f"{self.name}:{self.line}"

@@ -140,10 +140,9 @@ def _names(count: int) -> list[str]:
 
 def _product(rows: Floats, axes: Floats) -> Floats:
     """`rows @ axes.T`. With BLAS's product of matrices, a row's last bits would depend on its batch."""
-    product: Floats
     if rows.shape[1] > _FEW_COLUMNS:
-        product = np.vecdot(np.ascontiguousarray(rows)[:, None], np.ascontiguousarray(axes))
-        return product
+        by_row: Floats = np.vecdot(np.ascontiguousarray(rows)[:, None], np.ascontiguousarray(axes))
+        return by_row
     product = np.zeros((len(axes), len(rows)))
     for start in range(0, len(rows), _SLAB):
         slab = slice(start, start + _SLAB)

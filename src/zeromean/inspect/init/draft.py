@@ -41,6 +41,8 @@ class Division(NamedTuple):
     derive: dict[str, str] | None = None
     #: Columns of numbers that only name a group.
     unscaled: tuple[str, ...] = ()
+    #: The columns that it goes by and that some rows lack. Only the user drops such rows.
+    gappy: Sequence[str] = ()
 
 
 class Draft:
@@ -119,9 +121,12 @@ class Draft:
 
     def _add_division(self, shares: dict[str, Any], divisions: Sequence[Division], stratify: bool) -> bool:
         """With a choice or an obstacle, the lines are comments: no split is better than one that leaks."""
-        is_settled = len(divisions) == 1 and not divisions[0].obstacle
+        is_settled = len(divisions) == 1 and not (divisions[0].obstacle or divisions[0].gappy)
         start = "-" if is_settled else "# -"
         for division in divisions:
+            if division.gappy:
+                keep = " and ".join(f"not missing(`{name}`)" for name in division.gappy)
+                self.stages.append((f"# - filter: {_flow({'keep': keep})}", "the next split has no place for the rest"))
             if division.derive:
                 self.stages.append((f"{start} derive: {_flow(division.derive)}", "one number to order the rows by"))
             options = shares | division.options
@@ -132,6 +137,8 @@ class Draft:
         if is_settled:
             self.division = divisions[0]
         else:
+            if all("order" in division.options for division in divisions):
+                self.stages.append((f"# - split: {_flow(shares)}", "by a hash, if the rows are no time series"))
             self.facts.append("nothing is held out yet: choose a `split` among the comments below")
         return is_settled
 
@@ -146,11 +153,14 @@ class Draft:
         self.add("normalize", {"method": "z-score", **chosen}, "(x - mean) / std; or min-max, robust, max-abs")
 
     def skip_faults(self, scan: Scan[Any]) -> None:
-        """Bad files and rows are skipped, in plain sight. If most are bad, an option is wrong instead."""
+        """Unusable files are skipped, in plain sight. If most are, an option is wrong instead.
+
+        Only the user leaves out a sound picture, since its label, mask or boxes may be meant otherwise.
+        """
         if not scan.job.faults:
             return
         share, (_, first) = len(scan.job.faults) / scan.job.count, scan.job.faults[0]
-        if share <= 0.5:
+        if share <= 0.5 and all(fault.is_unusable for _, fault in scan.job.faults):
             self.set("on_error", "skip", f"{len(scan.job.faults):,} bad, such as {first.place()!r}: {first.fact}")
             self.set(
                 "max_skipped", max(math.floor(share * 100 + 1) / 100, self.load.max_skipped), f"{share:.1%} is bad"

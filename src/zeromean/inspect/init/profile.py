@@ -23,7 +23,8 @@ MOST_VALUES = 1000
 FIRST_ROWS = 3
 _FIRST_TIMES, _MOST_STRAYS, _MOST_INTEGERS = 1000, 100, 100
 _NUMBER = "^[-+\u2212]?[0-9.,' \u00a0\u202f]*[0-9][.,]?([eE][-+]?[0-9]+)?$"
-TIME_NAMES = ("year", "date", "time", "timestamp", "datetime")
+#: With any unit, as in `Time (s)`.
+_TIME_NAME = re.compile(r"(year|date|time|timestamp|datetime)( ?[(\[].*[)\]]|_[mun]?s)?", re.IGNORECASE)
 #: The names of the columns that tell a time together, from the year down.
 TIME_PARTS = (("year", "yr", "yyyy"), ("month", "mo", "mm"), ("day", "dy", "dd"), ("hour", "hr", "hh"), ("minute",))
 _SUBJECTS = "patient|subject|subj|participant|respondent|lesion|speaker|user"
@@ -80,6 +81,10 @@ def merged(parts: Iterable[dict[str, Profile]]) -> dict[str, Profile]:
     return columns
 
 
+def names_time(name: str) -> bool:
+    return bool(_TIME_NAME.fullmatch(name.strip()))
+
+
 def names_subject(name: str) -> bool:
     """Whether a column is named like the id of a person or other subject, as `PatientID` and `lesion_id` are."""
     return bool(_SUBJECT.fullmatch(re.sub(r"[\W_]", "", name).casefold()))
@@ -110,7 +115,7 @@ def _of_cells(name: str, cells: Cells) -> Profile:
         with suppress(BadValues):
             DateEvidence.of(values[:1])  # spares other text the look at all its shapes
             profile.dates = DateEvidence.of(values)
-    if profile.dates or (is_number and name.strip().casefold() in chain(TIME_NAMES, *TIME_PARTS)):
+    if profile.dates or (is_number and (names_time(name) or name.strip().casefold() in chain(*TIME_PARTS))):
         profile.times = values.take(arrow.from_numpy(np.arange(min(len(values), _FIRST_TIMES))))
     return profile
 

@@ -16,9 +16,8 @@ def divisions(columns: dict[str, Profile]) -> list[Division]:
 
 def _grouped_by(name: str, cells: Profile) -> Division:
     obstacle = ""
-    if cells.filled < cells.rows:
-        obstacle = f"first `filter` out the rows that have no {name!r}"
-    elif len(cells.counts) < LEAST_TO_SPLIT:
+    if len(cells.counts) < LEAST_TO_SPLIT:
         obstacle = f"there are only {len(cells.counts)} groups: choose shares that leave no split empty"
     reason = f"{name!r} recurs, and one subject's rows in two splits would leak"
-    return Division({"group": name}, reason, obstacle, unscaled=(name,) if cells.extremes else ())
+    unscaled, gappy = (name,) if cells.extremes else (), [name] if cells.filled < cells.rows else []
+    return Division({"group": name}, reason, obstacle, unscaled=unscaled, gappy=gappy)

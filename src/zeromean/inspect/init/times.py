@@ -1,5 +1,6 @@
 """Finds a table's dates, and whether its rows are a time series."""
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from zeromean.core.errors import BadValues
 from zeromean.dates import read_dates
 from zeromean.dates.formats import PLAIN
 from zeromean.inspect.init.draft import Division
-from zeromean.inspect.init.profile import TIME_NAMES, TIME_PARTS, Profile
+from zeromean.inspect.init.profile import TIME_PARTS, Profile, names_time
 from zeromean.readers.tables.naming import free_name
 
 _DAY = 86_400_000_000
@@ -52,7 +53,7 @@ def divisions(columns: dict[str, Profile], dates: dict[str, Dates], taken: list[
         if found.is_series:
             format = (found.options or {}).get("format")
             options = {"order": name} | ({"format": format} if isinstance(format, str) else {})
-            return [Division(options, _REASON, _obstacle([columns[name]]))]
+            return [Division(options, _REASON, gappy=_with_gaps(columns, [name]))]
     numbers = {
         name: arrow.numbers(cells.times)[0]
         for name, cells in columns.items()
@@ -61,17 +62,16 @@ def divisions(columns: dict[str, Profile], dates: dict[str, Dates], taken: list[
     if weights := _weights_of_parts(numbers):
         name = free_name("time", taken)
         expression = " + ".join(f"{part} * {weight}" if weight > 1 else part for part, weight in weights.items())
-        return [Division({"order": name}, _REASON, _obstacle([columns[part] for part in weights]), {name: expression})]
+        return [Division({"order": name}, _REASON, derive={name: expression}, gappy=_with_gaps(columns, weights))]
     for name, times in numbers.items():
-        if name.strip().casefold() in TIME_NAMES and _runs_one_way(times):
-            return [Division({"order": name}, _REASON, _obstacle([columns[name]]))]
+        if names_time(name) and _runs_one_way(times):
+            return [Division({"order": name}, _REASON, gappy=_with_gaps(columns, [name]))]
     unsettled = [name for name, found in dates.items() if found.question]
     return [Division({"order": name}, "for a time series", "give its `format` too") for name in unsettled[:1]]
 
 
-def _obstacle(columns: list[Profile]) -> str:
-    has_gaps = any(cells.filled < cells.rows for cells in columns)
-    return "first `filter` out the rows that have no time" if has_gaps else ""
+def _with_gaps(columns: dict[str, Profile], names: Iterable[str]) -> list[str]:
+    return [name for name in names if columns[name].filled < columns[name].rows]
 
 
 def _weights_of_parts(numbers: dict[str, Array]) -> dict[str, int]:

@@ -47,6 +47,7 @@ class _Annotation(msgspec.Struct, gc=False):
 class _Category(msgspec.Struct):
     id: int
     name: str | int
+    supercategory: object = None
 
 
 class _File(msgspec.Struct):
@@ -125,12 +126,11 @@ class Coco:
             for image, start, stop in zip(images, edges, edges[1:], strict=False)
         }
         self.names: Sequence[str] = list(self._pictures)
-        names = distinct([(category.id, str(category.name)) for category in categories])
+        names = distinct(list(_numbered_names(categories)))
         self.classes: dict[str, int | str] = {name: kind.id for name, kind in zip(names, categories, strict=True)}
         fact = f"has boxes in {shown}, but is not among its `images`."
-        self.faults = [
-            Fault(f"(image_id {stray})", None, fact, "Add it there, or remove its boxes.") for stray in strays
-        ]
+        remedy = "Add it there, or remove its boxes."
+        self.faults = [Fault(f"(image_id {stray})", None, fact, remedy, is_unusable=True) for stray in strays]
 
     def file_set(self, classes: tuple[str, ...]) -> CocoBoxes:
         numbers = {name: number for number, name in enumerate(classes)}
@@ -139,6 +139,14 @@ class Coco:
 
     def only_annotations(self, names: Sequence[str]) -> list[str]:
         return list(names)
+
+
+def _numbered_names(categories: list[_Category]) -> Iterator[tuple[int, str]]:
+    """Roboflow lists the whole set as a category with no boxes. A class of the same name keeps it."""
+    namesakes = {category.name for category in categories if category.supercategory == category.name}
+    for category in categories:
+        is_whole_set = category.supercategory == "none" and category.name in namesakes
+        yield category.id, f"{category.name} ({category.id})" if is_whole_set else str(category.name)
 
 
 def _without_outlines(file: BinaryIO) -> bytearray:

@@ -12,6 +12,7 @@ from zeromean.readers.boxes.annotation import Annotations, box_columns
 from zeromean.readers.boxes.finding import open_annotations
 from zeromean.readers.boxes.yolo import Yolo
 from zeromean.readers.images.pairing import partners, plain
+from zeromean.readers.layouts import yaml_line
 from zeromean.readers.names import Names
 from zeromean.readers.runs import Run, Runs, by_path, qualified_ids
 from zeromean.routing.load import Load, check_split_name
@@ -26,6 +27,8 @@ def add_boxes(load: Load, found: Runs, context: Context) -> None:
     classes = _classes(list(annotations.values()), context)
     found.schema |= box_columns("image", classes, next(iter(annotations.values())).mark)
     _check_columns(found, context)
+    if not classes:
+        found.notes.append("the boxes' classes are numbers: to name them, put a classes.txt among the labels")
 
     shown = {path: storage.shown(storage.resolve(context.base, path)) for path in runs_of}
     for path, runs in runs_of.items():
@@ -78,8 +81,8 @@ def _pair(load: Load, runs: list[Run], annotations: Annotations, classes: tuple[
     places = partners(ids, names)
     paired = set(places) - {None}
     if not paired:
-        fact = f"has boxes for none of the pictures. It names {listed(names, 2)}, and they are {listed(ids, 2)}."
-        raise ZeromeanError(fact, "Check `path` and `boxes`.", place=shown, names_option=True)
+        fact = f"has boxes for none of the pictures. It names {listed(names, 2)}, but they are {listed(ids, 2)}."
+        raise ZeromeanError(fact, _without_their_boxes(load, runs), place=shown, names_option=True)
     files, cells = annotations.file_set(classes), ("" if place is None else names[place] for place in places)
     for run in runs:
         run.files["boxes"] = files, Names.of(islice(cells, len(run.ids)))
@@ -87,8 +90,18 @@ def _pair(load: Load, runs: list[Run], annotations: Annotations, classes: tuple[
     fact, remedy = f"is annotated in {shown}, but there is no such picture.", "Add it, or remove its annotation."
     for name in () if load.lists else unpaired:
         picture = name if annotations.lists_all_pictures else f"{name.rpartition('.')[0]}.*"
-        runs[0].faults.append(Fault(plain(picture), None, fact, remedy))
+        runs[0].faults.append(Fault(plain(picture), None, fact, remedy, is_unusable=True))
     runs[0].faults += annotations.faults
+
+
+def _without_their_boxes(load: Load, runs: list[Run]) -> str:
+    """The remedy for annotations that are not those of these runs."""
+    splits = dict.fromkeys(run.split for run in runs)
+    by_split = load.boxes if isinstance(load.boxes, dict) else {}
+    others = {split: path for split, path in by_split.items() if split not in splits}
+    if "train" not in others:
+        return "Check `path` and `boxes`."
+    return f"Name the right file, or for no boxes in {listed(splits)}, give load `{yaml_line('boxes', others)}`."
 
 
 def _share_out(runs: list[Run]) -> None:

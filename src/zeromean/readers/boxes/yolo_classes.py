@@ -13,7 +13,7 @@ from zeromean.readers.listing import Listing, is_archive, list_path
 from zeromean.readers.trees import Tree
 from zeromean.system import storage
 
-_FILES = ("classes.txt", "data.yaml", "data.yml", "dataset.yaml", "config.yaml", "obj.names")
+_FILES = ("classes.txt", "data.yaml", "data.yml", "dataset.yaml", "config.yaml", "obj.names", "_darknet.labels")
 
 
 def class_names(labels: Listing, context: Context) -> list[str]:

@@ -13,7 +13,7 @@ from zeromean.core.errors import BadInput
 from zeromean.core.hashing import digest, digest_of
 from zeromean.core.source import Fault, FileSet, Findings
 from zeromean.geometry.sample import Sample, to_batch
-from zeromean.readers.decoding.row_decoder import RowDecoder
+from zeromean.readers.decoding.row_decoder import BadAnnotation, RowDecoder
 from zeromean.readers.decoding.tensor_survey import TensorSurvey
 from zeromean.readers.images.pairing import plain
 from zeromean.readers.images.raster import SizeGuard
@@ -126,13 +126,11 @@ class FileRows:
         """The error as a fault. Its place is the row's line in a table if there is one, and else the row's file."""
         column = error.place or self._first_column
         name = plain(self.names[column][row])
-        if LINE not in self._rows.columns:
-            if column == self._first_column:
-                return Fault(name, None, error.fact, error.remedy, error.cure)
-            place = plain(self.names[self._first_column][row])
-        else:
-            place = self._rows.columns[LINE][row].as_py()
-        return Fault(place, None, f"its {column} {name!r} {error.fact}", error.remedy, error.cure)
+        place = self._rows.columns[LINE][row].as_py() if LINE in self._rows.columns else None
+        is_own_file = place is None and column == self._first_column
+        fact = error.fact if is_own_file else f"its {column} {name!r} {error.fact}"
+        place = place or plain(self.names[self._first_column][row])
+        return Fault(place, None, fact, error.remedy, error.cure, is_unusable=not isinstance(error, BadAnnotation))
 
 
 def _in_unread_formats(names: Sequence[str]) -> set[int]:

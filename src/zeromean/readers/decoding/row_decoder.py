@@ -17,6 +17,10 @@ from zeromean.readers.images.raster import SizeGuard
 from zeromean.routing.load import Load
 
 
+class BadAnnotation(BadInput):
+    """The picture is sound, but its mask or its boxes are not."""
+
+
 class _Image(NamedTuple):
     name: str
     decoder: Decoder
@@ -90,7 +94,8 @@ class RowDecoder:
                     raise_if_unreadable(contents[name])
                     values[name] = native(np.asarray(contents[name]))
         except BadInput as error:
-            raise BadInput(error.fact, error.remedy, place=name, cure=error.cure) from None
+            kind = BadAnnotation if name in values else BadInput
+            raise kind(error.fact, error.remedy, place=name, cure=error.cure) from None
         samples = self.chain(Sample(values, valid))
         return self._in_grey(samples) if self._grey_later else samples
 

@@ -157,7 +157,9 @@ def _pair_masks(load: Load, runs: list[Run], context: Context) -> None:
             raise ZeromeanError(f"has no mask for {listed(alone)}.", _NO_MASK, place=masks.shown)
         if orphans and load.on_error == "fail":
             raise ZeromeanError(f"there is no image for {listed(orphans)}.", _NO_IMAGE, place=masks.shown)
-        masked[0].faults += [Fault(plain(name), None, "is a mask with no image.", _NO_IMAGE) for name in orphans]
+        masked[0].faults += [
+            Fault(plain(name), None, "is a mask with no image.", _NO_IMAGE, is_unusable=True) for name in orphans
+        ]
         paired = ("" if place is None else names[place] for place in places)
         for run in masked:
             run.files["mask"] = masks.tree, Names.of(islice(paired, len(run.ids)))

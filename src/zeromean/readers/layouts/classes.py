@@ -175,7 +175,11 @@ def _keeping_names(pattern: str, listing: Listing) -> str:
     if "*" not in glob or not glob.strip("*") or not fnmatchcase(listing.names[0].rpartition("/")[2], glob):
         return pattern
     folders, _, last = pattern.rpartition("/")
-    return f"{folders}/{glob.replace('*', last, 1)}" if last == "{name}" else f"{folders}/**/{glob}"
+    if last != "{name}":
+        return f"{folders}/**/{glob}"
+    # A star may stand for nothing, as in img*.png, but a field may not.
+    is_in_folders = all(folder for folder, _ in listing.folders)
+    return f"{{folder}}/**/{glob}" if is_in_folders and glob[0] != "*" else f"**/{glob.replace('*', last, 1)}"
 
 
 def _within(label: str, groups: list[Group], load: Load) -> Reading:
