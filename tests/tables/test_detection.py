@@ -280,6 +280,13 @@ def test_a_lone_unit_and_more_footnotes_than_rows(read):
     assert table == {"Product": ["Food", "Rent"], "Jan": [1.5, 5.5], "Feb": [2, 6], "Mar": [3, 7], "Apr": [4, 8]}
 
 
+def test_many_notes_right_below_the_rows_have_no_say_in_the_delimiter(read, refusal):
+    rows = '"People"\n"State";"2019";"2020";"2021"\n"Acre";"79";"80";"81"\n"Bahia";"14";"15";"17"\n'
+    text = rows + '"Source: a census"\n' + '"One town, as of May, is new."\n' * 9
+    assert "With `skip-last: 10` in load" in refusal(text)
+    assert read(text, skip_last=10)["2021"] == [81, 17]
+
+
 def test_a_late_row_may_fill_the_unnamed_columns_that_an_early_one_began_to(read):
     table = read("n,text,,\n1,a,b,\n" + "2,c,,\n" * 300 + "3,d,e,f\n")
     assert [cells[-1] for cells in table.values()] == [3, "d", "e", "f"]
@@ -324,7 +331,7 @@ def test_a_sentence_that_ends_in_a_usual_name_is_no_header(refusal):
 
 def test_what_is_left_out_is_shown(read, project):
     read("# by a sensor\nx,y,z\nkg,m,s\n1,2,3\n4,5,6\n\nSource: us\n")
-    assert "above the table: '# by a sensor / kg,m,s'" in project.summary
+    assert "above the rows: '# by a sensor / kg,m,s'" in project.summary
     assert "below the table: 'Source: us'" in project.summary
 
 

@@ -126,7 +126,7 @@ def test_what_the_other_cells_decide(read, text, table):
 def test_the_dialect_and_the_title_are_recorded(read, project):
     read("Weights\n" + FORMS["decimal-commas"])
     assert project.record("params")["stages"][0]["found"] == {"delimiter": ";", "decimal": ",", "header-lines": 2}
-    assert "in.csv: left out above the table: 'Weights'" in project.summary
+    assert "in.csv: left out above the rows: 'Weights'" in project.summary
 
 
 def test_the_decimal_option_leaves_true_numbers_alone(read):

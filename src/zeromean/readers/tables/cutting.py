@@ -197,7 +197,7 @@ class Cutter:
 
     def _note_titles(self, file: TextFile) -> None:
         if file.dialect and file.dialect.titles and len(self.notes) < 3:
-            self.notes.append(f"{file.file.name}: left out above the table: {' / '.join(file.dialect.titles)[:100]!r}")
+            self.notes.append(f"{file.file.name}: left out above the rows: {' / '.join(file.dialect.titles)[:100]!r}")
         if file.footnotes and len(self.notes) < 3:
             self.notes.append(f"{file.file.name}: left out below the table: {' / '.join(file.footnotes)[:100]!r}")
 

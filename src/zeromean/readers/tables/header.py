@@ -191,7 +191,7 @@ class Table:
 
 
 def _above_notes(lines: list[Line]) -> list[Line]:
-    """Without the last paragraphs, if they are narrow lines of words, as numbered footnotes are.
+    """Without the last lines, if they are narrow and end in words, as numbered footnotes do.
 
     They may outnumber the rows of a short table, and must have no say in its width. footer.py judges what they are.
     """
@@ -201,7 +201,7 @@ def _above_notes(lines: list[Line]) -> list[Line]:
     below = lines[lines.index(last) + 1 :]
     are_notes = all(2 * len(line.cells) <= last.width and kind_of(line.cells[-1]) == "word" for line in below)
     is_row = sum(line.width == last.width for line in lines) > 2 and last.has_number
-    return lines[: -len(below)] if below and is_row and are_notes and not below[0].follows(last) else lines
+    return lines[: -len(below)] if below and is_row and are_notes else lines
 
 
 def _numbers(line: Line, columns: list[int]) -> list[float]:
