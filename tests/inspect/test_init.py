@@ -301,6 +301,17 @@ def test_an_unclear_group_is_left_to_the_user(project, header, line, offered):
     assert re.findall(r"# - split: \{.*, (.*)\}", (project.root / "pipeline.yaml").read_text()) == offered
 
 
+def test_a_month_and_a_day_with_leading_zeros_order_the_split(project):
+    project.add("in.csv", rows("Year,Month,Day,x", lambda at: f"{date(2020, 1, 1) + timedelta(at):%Y,%m,%d},{at}"))
+    assert init_and_build(project, "in.csv")["split"]["order"] == "time"
+    assert project.column("time", "test").tolist() == [20200206, 20200207, 20200208, 20200209]
+
+
+def test_a_label_of_true_and_false_is_the_target(project):
+    project.add("in.jsonl", "".join(json.dumps({"label": at % 2 == 0, "x": at}) + "\n" for at in range(40)))
+    assert init_and_build(project, "in.jsonl")["load"]["target"] == "label"
+
+
 def test_a_time_with_a_unit_orders_the_split(project):
     project.add("in.csv", rows("Time (s),x", lambda at: f"{at / 4},{at % 7}"))
     assert init_and_build(project, "in.csv")["split"]["order"] == "Time (s)"

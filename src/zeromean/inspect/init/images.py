@@ -237,7 +237,7 @@ def _mode(channels: int) -> str:
 
 
 def _sizes(sizes: Counter[tuple[int, int]]) -> str:
-    small, large = ("{} x {}".format(*pick(sizes, key=lambda size: size[0] * size[1])) for pick in (min, max))
+    small, large = ("{} x {}".format(*pick(sizes, key=lambda size: (size[0] * size[1], size))) for pick in (min, max))
     return f"size: {small}" if len(sizes) == 1 else f"{len(sizes):,} sizes, from {small} to {large}"
 
 

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 from zeromean.core.errors import ZeromeanError, listed
@@ -12,7 +13,7 @@ from zeromean.core.wording import aligned, counted, one_line
 from zeromean.inspect import scanning
 from zeromean.inspect.init import gaps, profile, subjects, times
 from zeromean.inspect.init.draft import LEAST_TO_SPLIT, Draft
-from zeromean.inspect.init.profile import MOST_VALUES, Profile, names_subject
+from zeromean.inspect.init.profile import MOST_VALUES, TIME_PARTS, Profile, names_subject
 from zeromean.readers.tables.bad_cells import affixes_in, can_be_mended
 from zeromean.readers.tables.numbers import MARKERS, is_number
 from zeromean.run.faults import check_faults
@@ -37,7 +38,7 @@ def survey(source: Source, context: Context, draft: Draft) -> None:
         return
     check_faults(scan.job)  # a bad row may be a row, so only the user leaves it out
     columns = profile.merged(found for _, found in scan.results)
-    if _strip_signs(columns, draft):
+    if _strip_signs(columns, draft) or _read_parts_of_time(source.schema, columns, draft):
         return
     strays = {name: texts for name in mostly_numbers if (texts := gaps.strays(columns[name]))}
     if _mend_strays(strays, source, draft) or (not strays and _mark_gaps(source.schema, columns, draft)):
@@ -71,6 +72,14 @@ def _strip_signs(columns: dict[str, Profile], draft: Draft) -> bool:
         if amounts == cells:
             signs.update(affixes_in(amounts))
     return bool(signs) and draft.take({"strip": sorted(signs)})
+
+
+def _read_parts_of_time(schema: Schema, columns: dict[str, Profile], draft: Draft) -> bool:
+    """A month or a day such as 01 is a number, and no code. Returns whether load changed."""
+    parts = [name for name in schema if name.casefold() in chain(*TIME_PARTS) and schema[name].kind == "text"]
+    padded = [name for name in parts if all(re.fullmatch(r"\d\d?", cell) for cell in columns[name].counts)]
+    types = dict.fromkeys(padded, "number") | (draft.load.types or {})
+    return bool(padded) and draft.set("types", types, "parts of a time, with leading zeros")
 
 
 def _mend_strays(strays: dict[str, list[str]], source: Source, draft: Draft) -> bool:
@@ -121,7 +130,9 @@ def _guess_roles(schema: Schema, columns: dict[str, Profile], rows: int, draft: 
     likely = [
         name
         for name in named
-        if schema[name].kind == "number" or _is_category(schema[name], columns[name], _MOST_CLASSES)
+        if schema[name].kind == "number"
+        or schema[name].dtype == "bool"
+        or _is_category(schema[name], columns[name], _MOST_CLASSES)
     ]
     if _is_category(schema[last], columns[last], _MOST_CATEGORIES) and not (schema[last].gaps or names_subject(last)):
         likely.append(last)
