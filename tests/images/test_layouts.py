@@ -394,6 +394,18 @@ def test_a_folder_that_the_readme_shows_is_no_class_if_the_classes_lie_deeper(pr
     assert built(project, "in") == {1: trained("cat"), 2: trained("cat"), 3: trained("dog")}
 
 
+def test_annotations_in_another_format_are_not_ignored_unasked(project):
+    add_all(project, tree("image/a.png image/b.png") | {"groundTruth/a.mat": "MATLAB", "image/b.xmp": "<x/>"})
+    message = project.declare("in").error()
+    assert "'groundTruth/a.mat' seem to annotate the pictures" in message
+    assert [built(project, load) for load in remedies(message)] == [{1: trained(None), 2: trained(None)}]
+
+
+def test_the_data_may_lie_beside_the_test_folder_of_some_code(project):
+    add_all(project, tree(" ".join(f"set/{number}.png" for number in range(11)) + " tool/test/a.png"))
+    assert sorted(built(project, remedies(project.declare("in").error())[0])) == list(range(1, 12))
+
+
 def test_a_small_class_may_be_shown_whole(project):
     add_all(project, tree("cat/a.png cat/b.png dog/c.png") | {"README.md": "![](dog/c.png)"})
     assert built(project, "in") == {1: trained("cat"), 2: trained("cat"), 3: trained("dog")}

@@ -54,7 +54,7 @@ def _unread(listing: Listing, load: Load) -> list[str]:
 def _with_layout(load: Load, listings: list[Listing], context: Context) -> tuple[Load, list[Listing], list[Reading]]:
     """Adds the options for the masks, boxes and tables beside the pictures, where the user has given none."""
     from zeromean.readers.images import webdataset
-    from zeromean.readers.layouts import boxes, declared, masks, tables
+    from zeromean.readers.layouts import boxes, declared, masks, tables, unread
 
     listings = list(map(declared.without_undeclared, listings))
     shards = webdataset.shards_in(listings[0])
@@ -65,6 +65,7 @@ def _with_layout(load: Load, listings: list[Listing], context: Context) -> tuple
         masks.find_masks: not (load.masks or load.files or (shards and len(shards.pictures) > 1)),
         boxes.find_boxes: may_have_boxes and not (load.boxes or context.one_split),
         tables.find_tables: may_have_table and not (load.labels or load.join or load.files or load.boxes),
+        unread.find_unread: context.expected is None and not context.one_split,
     }
     understood = []
     for find in filter(is_open.get, is_open):

@@ -155,7 +155,7 @@ def _check_split_folders(paths: dict[str, list[str]], levels: dict[str, int], li
     packed = {name: split_in(name) for name in archives if split_in(name) not in (None, *splits.values())}
     if others := [name or "loose files" for name, split in splits.items() if split is None]:
         fact = f"{listed(others, 3)} may or may not belong with {listed(tops, 3)}."
-        readings = list(_readings(splits, listing.start))
+        readings = [*_largest_alone(splits, listing), *_readings(splits, listing.start)]
     elif twins and not (listing.kind == "table" and set(splits.values()) == {"train"}):
         fact = f"{listed(twins, 4)} are named for the same splits."
         shortest = min(tops, key=lambda top: (splits[top] != "train", len(top)))
@@ -181,6 +181,16 @@ def _check_split_folders(paths: dict[str, list[str]], levels: dict[str, int], li
     if listing.kind != "table" and may_be_classes:
         readings.append(Reading("each folder as a class of train", {"path": listing.start + "/{label}/*"}))
     raise question(listing.shown, fact, readings)
+
+
+def _largest_alone(splits: Mapping[str, str | None], listing: Listing) -> Iterator[Reading]:
+    """With no train, a folder named test may be that of some code, and the data all in another."""
+    if "train" in splits.values():
+        return
+    for top in (top for top, split in splits.items() if top and split is None):
+        others = [name for name in listing.names if not name.startswith(f"{top}/")]
+        if 10 * len(others) < len(listing.names):
+            yield Reading(f"{top!r} alone", {"path": listing.path_of(top)}, others)
 
 
 def _readings(splits: Mapping[str, str | None], start: str) -> Iterator[Reading]:

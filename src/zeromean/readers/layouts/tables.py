@@ -64,7 +64,9 @@ def find_tables(load: Load, listings: list[Listing], context: Context) -> Readin
     # A table with a row for each box says the same again, unless it also divides the pictures.
     if load.boxes and all(table.named_for in (None, *table.splits) for table in tables):
         tables = [table for table in tables if not table.has_repeats]
-    alone = Reading("the pictures alone", options_with("{label}/*", pictures.groups, load))
+    parts = "with their boxes" if load.boxes else "with their masks" if load.masks else ""
+    gives = f"the pictures {parts}, and no table" if parts else "the pictures alone"
+    alone = Reading(gives, options_with("{label}/*", pictures.groups, load))
     if tables:
         reading = _chosen(tables, pictures, alone)
         return reading if reading.options else None
