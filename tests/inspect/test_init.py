@@ -277,6 +277,12 @@ def test_a_subject_stays_in_one_split(project, name, spelled, value):
     assert len(train) + len(validation) + len(test) == 30 and value in train | validation | test
 
 
+def test_the_few_rows_that_share_an_id_stay_in_one_split(project):
+    project.add("in.csv", rows("INCIDENT_KEY,store_id,x", lambda at: f"{at * 2 // 3},{at % 25},{at}.5", 300))
+    assert init_and_build(project, "in.csv")["split"]["group"] == "INCIDENT_KEY"
+    assert sum(map(len, subjects_by_split(project, "INCIDENT_KEY"))) == 200
+
+
 def test_beside_images_a_patient_stays_in_one_split_and_empty_columns_go(project):
     for at in range(120):
         project.add(f"in/png/{at}.png", encoded([[at]]))

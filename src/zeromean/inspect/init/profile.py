@@ -27,6 +27,7 @@ _NUMBER = "^[-+\u2212]?[0-9.,' \u00a0\u202f]*[0-9][.,]?([eE][-+]?[0-9]+)?$"
 _TIME_NAME = re.compile(r"(year|date|time|timestamp|datetime)( ?[(\[].*[)\]]|_[mun]?s)?", re.IGNORECASE)
 #: The names of the columns that tell a time together, from the year down.
 TIME_PARTS = (("year", "yr", "yyyy"), ("month", "mo", "mm"), ("day", "dy", "dd"), ("hour", "hr", "hh"), ("minute",))
+_ID = re.compile(r"(?i:(^|[^a-z])(id|uuid|key)$)|[a-z](Id|ID)$")
 _SUBJECTS = "patient|subject|subj|participant|respondent|lesion|speaker|user"
 #: Without an ending such as `_id`, these as often name a kind or a count.
 _MAYBE_SUBJECTS = "person|individual|customer|client|student|employee|donor|animal|household"
@@ -40,6 +41,8 @@ class Profile:
     rows: int = 0
     filled: int = 0
     repeats: bool = False
+    #: The distinct texts or integers of each batch, added up.
+    distinct: int = 0
     #: Of text, integers and the ids of subjects.
     counts: Counter[Any] = field(default_factory=Counter)
     #: The text that is not a finite number.
@@ -58,6 +61,7 @@ class Profile:
         elif later.filled:
             self.dates = self.dates.merge(later.dates) if self.dates and later.dates else None
         self.rows, self.filled = self.rows + later.rows, self.filled + later.filled
+        self.distinct += later.distinct
         self.first = (self.first + later.first)[:FIRST_ROWS]
         self.repeats |= later.repeats or not self.counts.keys().isdisjoint(later.counts)
         if len(self.counts) <= MOST_VALUES:
@@ -85,6 +89,10 @@ def names_time(name: str) -> bool:
     return bool(_TIME_NAME.fullmatch(name.strip()))
 
 
+def names_id(name: str) -> bool:
+    return bool(_ID.search(name))
+
+
 def names_subject(name: str) -> bool:
     """Whether a column is named like the id of a person or other subject, as `PatientID` and `lesion_id` are."""
     return bool(_SUBJECT.fullmatch(re.sub(r"[\W_]", "", name).casefold()))
@@ -103,7 +111,7 @@ def _of_cells(name: str, cells: Cells) -> Profile:
         profile.strays = set(map(str, values.filter(pc.is_inf(values.cast(pa.float64()))).unique().to_pylist()))
     if is_text or pa.types.is_integer(cells.type) or (is_float and names_subject(name)):
         distinct, counts = pc.value_counts(values).flatten()
-        profile.repeats = len(distinct) < len(values)
+        profile.distinct, profile.repeats = len(distinct), len(distinct) < len(values)
         first = (column[: MOST_VALUES + 1 if is_text else _MOST_INTEGERS].to_pylist() for column in (distinct, counts))
         profile.counts = Counter(dict(zip(*first, strict=True)))
         if is_text:

@@ -1,7 +1,10 @@
 """Finds the columns that say whom a row is about. A model must not be tested on a patient that it has learned from."""
 
 from zeromean.inspect.init.draft import LEAST_TO_SPLIT, Division
-from zeromean.inspect.init.profile import Profile, names_subject
+from zeromean.inspect.init.profile import Profile, names_id, names_subject
+
+#: In a smaller table, the id of a kind is nearly unique too.
+_LEAST_RECORDS = 100
 
 
 def divisions(columns: dict[str, Profile]) -> list[Division]:
@@ -12,6 +15,15 @@ def divisions(columns: dict[str, Profile]) -> list[Division]:
         # With two values, `patient` is a flag: patient or control.
         if names_subject(name) and cells.repeats and len(cells.counts) > 2
     ]
+
+
+def by_record(columns: dict[str, Profile]) -> list[Division]:
+    """By the first id that most rows have to themselves but some share, as the victims of one incident do."""
+    for name, cells in columns.items():
+        is_nearly_unique = cells.filled == cells.rows and cells.distinct >= max(cells.rows / 2, _LEAST_RECORDS)
+        if names_id(name) and cells.repeats and is_nearly_unique:
+            return [_grouped_by(name, cells)]
+    return []
 
 
 def _grouped_by(name: str, cells: Profile) -> Division:

@@ -13,13 +13,13 @@ from zeromean.core.wording import aligned, counted, one_line
 from zeromean.inspect import scanning
 from zeromean.inspect.init import gaps, profile, subjects, times
 from zeromean.inspect.init.draft import LEAST_TO_SPLIT, Draft
-from zeromean.inspect.init.profile import MOST_VALUES, TIME_PARTS, Profile, names_subject
+from zeromean.inspect.init.profile import MOST_VALUES, TIME_PARTS, Profile, names_id, names_subject
 from zeromean.readers.tables.bad_cells import affixes_in, can_be_mended
 from zeromean.readers.tables.numbers import MARKERS, is_number
 from zeromean.run.faults import check_faults
 
 _MOST_CLASSES, _MOST_CATEGORIES, _SHOWN_COLUMNS = 100, 30, 7
-_ID = re.compile(r"(?i:(^|[^a-z])(id|uuid|key)$|^(index|idx|rowid|nr\.?|no\.?|unnamed.*[01])$)|[a-z](Id|ID)$")
+_ROW_NUMBER = re.compile(r"index|idx|rowid|nr\.?|no\.?|unnamed.*[01]", re.IGNORECASE)
 _AMOUNT = re.compile(r"-?(?:[$€£¥₹] ?-?\d[\d.,]*|\d[\d.,]* ?[%$€£¥₹])")
 _TARGETS = ("target", "label", "class", "y", "outcome", "species", "survived", "churn", "diagnosis", "quality")
 
@@ -122,7 +122,11 @@ def _guess_roles(schema: Schema, columns: dict[str, Profile], rows: int, draft: 
     unique = [name for name in schema if columns[name].filled == rows and not columns[name].repeats]
     unique = [name for name in unique if columns[name].counts and not columns[name].dates]
     first, last = next(iter(schema)), next(reversed(schema))
-    ids = [name for name in unique if _ID.search(name) or (name == first and schema[name].kind == "text")]
+    ids = [
+        name
+        for name in unique
+        if names_id(name) or _ROW_NUMBER.fullmatch(name) or (name == first and schema[name].kind == "text")
+    ]
     if ids and len(schema) > 1 and ids[0] not in draft.load.targets:
         draft.set("id", ids[0], "a guess: it names each row, and is not scaled")
 
@@ -157,6 +161,7 @@ def _add_stages(
     classes = [name for name in load.targets if schema[name].kind == "text"]
     candidates = {name: train[name] for name in features}
     divisions = subjects.divisions(candidates) + times.divisions(candidates, dates, list(schema))
+    divisions = divisions or subjects.by_record(candidates)
     is_divided = draft.add_split(splits, rows, divisions, stratify=bool(classes) and len(load.targets) == 1)
     is_by_time = draft.division and "order" in draft.division.options
     if any(train[name].filled for name in schema):
