@@ -549,6 +549,46 @@ def test_lists_of_names_give_the_splits(project):
     assert "in/images: holds no split lists." in project.declare({"path": "in", "lists": "in/images"}).error()
 
 
+def boxes_and_their_tables(project, **numbers_by_table):
+    add_all(project, {f"images/p{number}.png": picture(number) for number in range(1, 5)})
+    add_all(project, {f"annotations/p{number}.xml": voc(number) for number in range(1, 5)})
+    for name, numbers in numbers_by_table.items():
+        lines = "".join(f"x,p{number}.png,0\n" for number in numbers)
+        project.add(f"in/data/{name}_labels.csv", f"class,filename,xmin\n{lines}")
+
+
+def test_tables_of_boxes_give_the_splits(project):
+    boxes_and_their_tables(project, train=[1, 1, 2, 4], test=[3], all=[1, 1, 2, 3, 4])
+    assert built(project, "in") == {1: trained(mask=1), 2: trained(mask=2), 3: ("test", None, 3), 4: trained(mask=4)}
+
+
+@pytest.mark.parametrize(("train", "fitted"), [([1, 1, 2], [1, 2]), ([1, 1, 2, 3, 4], [1, 2, 4])])
+def test_tables_of_boxes_that_do_not_name_each_picture_once_are_asked_about(project, train, fitted):
+    boxes_and_their_tables(project, train=train, test=[3])
+    by_tables, undivided = (built(project, {"path": "in"} | load) for load in remedies(project.declare("in").error()))
+    assert by_tables == {number: trained(mask=number) for number in fitted} | {3: ("test", None, 3)}
+    assert undivided == {number: trained(mask=number) for number in range(1, 5)}
+
+
+def test_each_split_may_have_a_list_of_any_name(project):
+    add_all(project, tree("a.png b.png c.png"))
+    project.add("fold1.txt", "b\n")
+    assert built(project, {"path": "in", "lists": {"val": "fold1.txt"}}) == {
+        1: trained(),
+        2: ("val", None, None),
+        3: trained(),
+    }
+    project.add("fold1.txt", "d\n")
+    assert "fold1.txt: names none of the pictures." in project.error()
+
+
+def test_a_line_that_names_a_sample_holds_out_each_of_its_pictures(project):
+    add_all(project, tree("p/7_left.png p/7_right.png p/8_left.png p/8_right.png"))
+    add_all(project, {"trainval.txt": "p/7.png\n", "test.txt": "p/8.png\n"})
+    assert built(project, "in") == {1: trained("p"), 2: trained("p"), 3: ("test", "p", None), 4: ("test", "p", None)}
+    assert built(project, {"path": "in/p/*_left.png", "lists": "in"}) == {1: trained(), 3: ("test", None, None)}
+
+
 @pytest.mark.parametrize("path", ["in", "in.zip"])
 @pytest.mark.parametrize("count", [8, 9], ids=["all-listed", "one-on-no-list"])
 def test_each_remedy_for_a_whole_voc_download_keeps_its_splits(project, path, count):

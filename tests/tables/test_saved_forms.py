@@ -143,10 +143,27 @@ def test_an_error_in_a_sheet_is_no_gap(refusal, read):
 def test_sheet(refusal, read):
     book = {"in.xlsx": sheets(notes=[["Read me"]], data=[["x"], [1]])}
     assert refusal(book).startswith(
-        "in.xlsx: has the sheets 'notes', 'data'.\n  With `sheet: 'data'` in load, there are 2 lines."
+        "in.xlsx: has the sheets 'notes', 'data'.\n  With `sheet: data` in load, there are 2 lines."
     )
     assert refusal(book, sheet="dta") == "in.xlsx: has no sheet 'dta'.\n  Did you mean 'data'?"
     assert read(book, sheet="data") == read(book, sheet=1) == {"x": [1]}
+
+
+@pytest.mark.parametrize("test_sheets", [{"Sheet1": [["x"], [3]]}, {"notes": [["Read me"]], "data": [["x"], [3]]}])
+def test_the_sheet_that_is_offered_for_train_serves_any_test_workbook(project, refusal, read, test_sheets):
+    books = {"in/train.xlsx": sheets(notes=[["Read me"]], data=[["x"], [1]]), "in/test.xlsx": sheets(**test_sheets)}
+    assert "With `sheet: {train: data}` in load" in refusal(books)
+    assert read(books, sheet={"train": "data"}) == {"x": [1]}
+    assert project.table("test") == {"x": [3]}
+    assert "`sheet` names 'tset', but the table's splits are 'train', 'test'." in refusal(books, sheet={"tset": 0})
+
+
+def test_one_workbook_may_hold_a_sheet_for_each_split(project):
+    project.add("in.xlsx", sheets(a=[["x"], [1], [2]], b=[["x"], [3]]))
+    load = {"path": {"train": "in.xlsx", "test": "in.xlsx"}, "sheet": {"train": "a", "test": "b"}}
+    project.build(load, "fit-stats", format="parquet")
+    assert (project.table(), project.table("test")) == ({"x": [1, 2]}, {"x": [3]})
+    assert "Give `sheet` one for test too." in project.declare(load | {"sheet": {"train": "a"}}).error()
 
 
 def test_parquet_columns_pass_through(read):

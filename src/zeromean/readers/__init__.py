@@ -7,7 +7,7 @@ from zeromean.core import errors  # `listed` alone would be shadowed by the modu
 from zeromean.core.errors import OptionError, ZeromeanError
 from zeromean.core.source import Context, Source
 from zeromean.readers.layouts import Reading
-from zeromean.readers.listing import PART, Listing, list_inputs
+from zeromean.readers.listing import PART, Listing, is_table, list_inputs
 from zeromean.routing.load import IMAGE_OPTIONS, ROLE_OPTIONS, TABLE_OPTIONS, Load
 
 _CODECS = ("pillow", "simplejpeg", "kornia-rs", "imagecodecs", "tifffile", "cykooz.resizer")
@@ -61,10 +61,12 @@ def _with_layout(load: Load, listings: list[Listing], context: Context) -> tuple
     may_have_boxes = context.expected is None or "boxes" in context.expected
     has_cells = any(not column.shape and column.role == "feature" for column in (context.expected or {}).values())
     may_have_table = has_cells or not context.one_split
+    lists = load.lists.values() if isinstance(load.lists, dict) else ()
+    names_a_table = load.labels or load.join or load.files or any(map(is_table, lists))
     is_open = {
         masks.find_masks: not (load.masks or load.files or (shards and len(shards.pictures) > 1)),
         boxes.find_boxes: may_have_boxes and not (load.boxes or context.one_split),
-        tables.find_tables: may_have_table and not (load.labels or load.join or load.files or load.boxes),
+        tables.find_tables: may_have_table and not (names_a_table or load.boxes),
         unread.find_unread: context.expected is None and not context.one_split,
     }
     understood = []
@@ -172,6 +174,8 @@ def _check_options(load: Load, kind: str, listing: Listing) -> None:
         foreign = () if load.labels or load.join else TABLE_OPTIONS
         if listing.matcher or kind == "embedded" or (kind == "image" and listing.tree.members):
             foreign = tuple(name for name in foreign if name not in ROLE_OPTIONS)  # these may have more columns
+        if isinstance(load.lists, dict):  # they may be tables
+            foreign = tuple(name for name in foreign if name not in (*_TEXT_OPTIONS, "encoding"))
         foreign += _OF_FILES * (kind != "image") + ("masks",) * (kind == "array")
     defaults = Load(path="")
     if stray := [name.replace("_", "-") for name in foreign if getattr(load, name) != getattr(defaults, name)]:

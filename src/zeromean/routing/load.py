@@ -88,8 +88,8 @@ class Load(Stage, frozen=True, kw_only=True):
         about("Images: whether boxes were drawn after or before the EXIF rotation, if no annotated size tells."),
     ] = "upright"
     lists: Annotated[
-        str | None,
-        about("Images: the folder of `train.txt`, `val.txt` and the like, which name each split's pictures."),
+        Paths | None,
+        about("Images: the folder of `train.txt` and the like, or for each split a list or table of its pictures."),
     ] = None
     max_pixels: Annotated[int, Meta(ge=1), about("Images: refuse an image with more pixels, before it is decoded.")] = (
         500_000_000
@@ -132,7 +132,10 @@ class Load(Stage, frozen=True, kw_only=True):
     skip_last: Annotated[
         Count | None, about("Tables: rows to leave out at the end of each file. With 0, a row of totals is data.")
     ] = None
-    sheet: Annotated[Count | str | None, about("Excel: the sheet's name, or its number from 0.")] = None
+    sheet: Annotated[
+        Count | str | dict[str, Count | str] | None,
+        about("Excel: the sheet's name, or its number from 0. Or one for each split."),
+    ] = None
 
     def __post_init__(self) -> None:
         try:
@@ -149,8 +152,8 @@ class Load(Stage, frozen=True, kw_only=True):
             )
         if self.background != "white":
             self.background_levels()
-        if isinstance(self.path, dict):
-            for split in self.path:
+        for paths in (self.path, self.lists):
+            for split in paths if isinstance(paths, dict) else ():
                 check_split_name(split)
         if self.layout is not None:
             ArrayLayout(self.layout)

@@ -1,6 +1,5 @@
 """Picture files in folders and archives, with their labels, masks and boxes."""
 
-from dataclasses import replace
 from itertools import compress, groupby, islice
 
 import numpy as np
@@ -14,7 +13,6 @@ from zeromean.readers.images import labels as labelling
 from zeromean.readers.images import webdataset
 from zeromean.readers.images.pairing import partners, plain
 from zeromean.readers.layouts.classes import Group, arrange, check_classes
-from zeromean.readers.layouts.lists import lists_among, split_of_each
 from zeromean.readers.layouts.words import split_in
 from zeromean.readers.listing import Listing, list_path
 from zeromean.readers.names import Names
@@ -40,7 +38,9 @@ def list_files(load: Load, listings: list[Listing], context: Context) -> Runs:
     found = Runs(runs, {"image": pixels("uint8", (None, None, None))})
     found.notes += [note for listing in listings for note in listing.notes]
     if load.lists and not context.one_split:
-        _divide_by_lists(load, found, context)
+        from zeromean.readers.images.split_lists import divide
+
+        divide(load, found, context)
     if load.masks and not load.masks_have_fields and "mask" not in members.values():
         found.schema["mask"] = mask_of("image")
         _pair_masks(load, runs, context)
@@ -58,26 +58,6 @@ def list_files(load: Load, listings: list[Listing], context: Context) -> Runs:
     if members:
         webdataset.add_members(found, list(filter(None, shards)), members, load)
     return found
-
-
-def _divide_by_lists(load: Load, found: Runs, context: Context) -> None:
-    if isinstance(load.path, dict) and len(load.path) > 1:
-        raise OptionError("both `path` and `lists` give splits.", "Give one path for all pictures.")
-    files = list_path(load.lists or "", None, context, context.excluded, "other")
-    whole, lists = found.runs.pop(), lists_among(files, files.names).get(files.start)
-    if not lists:
-        remedy = "Give `lists` the folder that holds train.txt, val.txt or test.txt."
-        raise ZeromeanError("holds no split lists.", remedy, place=files.shown, names_option=True)
-    splits = split_of_each(lists, list(whole.ids))
-    if strange := [split for split, lines in lists.items() if lines and split not in splits.values()]:
-        found.notes.append(f"the list of {listed(strange)} names none of the pictures")
-    for split in sorted(set(splits.values()), key=lambda split: (split != "train", split)):
-        found.runs.append(replace(whole, split=split, faults=[]))
-        found.runs[-1].keep(np.array([splits.get(name) == split for name in whole.ids]))
-    if not splits:
-        raise ZeromeanError("its lists name none of the pictures.", "Check `path`.", place=files.shown)
-    if unlisted := len(whole.ids) - len(splits):
-        found.notes.append(f"pictures on no split list are left out: {unlisted:,}")
 
 
 def _has_classes(runs: list[Run]) -> bool:

@@ -68,7 +68,7 @@ class Pictures:
 
     @cached_property
     def stems(self) -> set[str]:
-        return {path.rpartition("/")[2].rpartition(".")[0] for path in self.all}
+        return set(map(stem_of, self.all))
 
     @cached_property
     def _other_sets(self) -> tuple[str, ...]:
@@ -131,6 +131,10 @@ class Pictures:
         """One path, if all splits have the same."""
         is_one = paths.keys() == self.by_split.keys() and len(set(paths.values())) == 1
         return next(iter(paths.values())) if is_one else paths
+
+
+def stem_of(path: str) -> str:
+    return path.rpartition("/")[2].rpartition(".")[0]
 
 
 def companions_in(listing: Listing, names: Iterable[str]) -> dict[str, str | None]:

@@ -1,6 +1,7 @@
 """Finds the tables among pictures that name them, as a competition's train.csv does.
 
 They are taken as `labels` if they name each picture of their splits once, or as the input if they divide the pictures.
+Beside boxes, those that divide the pictures are taken as `lists`.
 """
 
 import re
@@ -18,7 +19,7 @@ from zeromean.core.source import Context, Findings
 from zeromean.readers.layouts import Options, Reading, skipping
 from zeromean.readers.layouts.classes import options_with
 from zeromean.readers.layouts.kinds import is_sample_submission
-from zeromean.readers.layouts.pictures import Pictures
+from zeromean.readers.layouts.pictures import Pictures, stem_of
 from zeromean.readers.layouts.words import marked_splits, split_of_path
 from zeromean.readers.listing import Listing, is_table, list_path, suffix_of
 from zeromean.routing.load import Load
@@ -67,6 +68,9 @@ def find_tables(load: Load, listings: list[Listing], context: Context) -> Readin
     parts = "with their boxes" if load.boxes else "with their masks" if load.masks else ""
     gives = f"the pictures {parts}, and no table" if parts else "the pictures alone"
     alone = Reading(gives, options_with("{label}/*", pictures.groups, load))
+    if load.boxes and (lists := _as_lists(tables, pictures)):
+        lists = lists._replace(options={"boxes": load.boxes} | lists.options)
+        return pictures.choose("has tables of boxes that do not name each picture in just one split.", [lists], [alone])
     if tables:
         reading = _chosen(tables, pictures, alone)
         return reading if reading.options else None
@@ -139,9 +143,35 @@ def _read(load: Load, path: str, stems: set[str], context: Context) -> dict[str,
     return columns
 
 
+def names_in_table(load: Load, path: str, pictures: Iterable[str], context: Context) -> list[str]:
+    """The distinct cells of the column that names the most pictures. One with suffixes wins a tie."""
+    stems = set(map(stem_of, pictures))
+
+    def fit(cells: list[str]) -> tuple[int, bool]:
+        return sum(_names_any([cell], stems) for cell in cells), any("." in cell for cell in cells)
+
+    columns = _read(load, path, stems, context).values()
+    return max((list(dict.fromkeys(filter(None, cells))) for cells in columns), key=fit, default=[])
+
+
 def _names_any(cells: Iterable[str], stems: set[str]) -> bool:
     bases = (cell.replace("\\", "/").rpartition("/")[2] for cell in cells if cell)
     return any(base in stems or base.rpartition(".")[0] in stems for base in bases)
+
+
+def _as_lists(tables: list[_Table], pictures: Pictures) -> Reading | None:
+    """Tables with a row for each box, such as train_labels.csv and test_labels.csv, that divide one set of pictures."""
+    divided = [table for table in tables if table.named_for or not table.has_repeats]
+    divided.sort(key=lambda table: table.named_for != "train")
+    paths = {table.named_for: table.path for table in divided}
+    if not (pictures.is_undivided and any(table.has_repeats for table in divided)):
+        return None
+    if None in paths or "train" not in paths or len(paths) < max(len(divided), 2):
+        return None
+    counts = Counter(picture for table in divided for picture in table.pictures.values())
+    # A picture in two tables is held out, so train goes without it.
+    left_out = pictures.other_than({picture for picture, count in counts.items() if count == 1})
+    return Reading("the splits of the tables of boxes", {"lists": paths} | divided[0].options, left_out)
 
 
 def _chosen(tables: list[_Table], pictures: Pictures, alone: Reading) -> Reading:

@@ -5,7 +5,7 @@ from itertools import chain, groupby, islice
 from math import ceil
 from typing import TypeAlias
 
-from zeromean.core.errors import ZeromeanError, listed
+from zeromean.core.errors import OptionError, ZeromeanError, listed
 from zeromean.core.hashing import BLOCK, digest, digest_of_blocks
 from zeromean.core.source import Context, Input
 from zeromean.readers.layouts.classes import Group, arrange
@@ -57,11 +57,23 @@ class Cutter:
         self._known = known_header(load, context)
         groups = arrange(listings, context.one_split)
         self._groups = sorted(groups, key=lambda group: (group.split != "train", group.split))
+        self._splits = list(dict.fromkeys(group.split for group in self._groups))
+        if isinstance(load.sheet, dict):
+            self._check_sheets(load.sheet)
         self._folders: dict[str, str] = {}
         self._files: list[File | EmptyFile] = []
         self.inputs: list[Input] = []
         self.notes: list[str] = []
         self.first = self._first_with_content()
+
+    def _check_sheets(self, sheets: Mapping[str, object]) -> None:
+        if strange := [split for split in sheets if split not in self._splits]:
+            fact = f"`sheet` names {listed(strange)}, but the table's splits are {listed(self._splits)}."
+            raise OptionError(fact, "Name only those, or give one sheet for all.")
+        workbooks = [group.listing.path_of(group.names[0]) for group in self._groups]
+        for group, workbook in zip(self._groups, workbooks, strict=True):
+            if group.split not in sheets and workbooks.count(workbook) > 1:  # it would take train's rows again
+                raise OptionError(f"{workbook} holds several splits.", f"Give `sheet` one for {group.split} too.")
 
     def _first_with_content(self) -> File:
         group = self._groups[0]
@@ -74,10 +86,10 @@ class Cutter:
     def _opened(self, parts: Sequence[tuple[Group, Sequence[str]]], peek: bool) -> list[tuple[str, File | EmptyFile]]:
         """Each file with its split. The files of one part are opened by one task."""
         load, scratch, files = self._load, self._context.scratch, []
-        tasks = [
-            Opening(group.listing.tree.only(names), names, group.listing.folder, load, scratch, peek, self._known)
-            for group, names in parts
-        ]
+        is_by_split, tasks = len(self._splits) > 1 or isinstance(load.sheet, dict), []
+        for group, names in parts:
+            tree, split = group.listing.tree.only(names), group.split if is_by_split else None
+            tasks.append(Opening(tree, names, group.listing.folder, load, scratch, peek, self._known, split))
         for (group, _), found in zip(parts, list(self._context.engine.map("open", self._open, tasks)), strict=True):
             self._folders |= {file.file.location: group.listing.folder for file in found}
             files += [(group.split, file) for file in found]

@@ -11,6 +11,7 @@ from xml.etree import ElementTree
 
 from zeromean.core.errors import extra, listed, suggestion
 from zeromean.readers.archives.members import is_bomb
+from zeromean.readers.layouts import yaml_line
 from zeromean.readers.tables import numbers
 from zeromean.readers.tables.piece import given_decimal
 from zeromean.readers.tables.sample import BadLine, choices
@@ -24,13 +25,13 @@ _MOST_EMPTY_CELLS = 4_000_000
 _LINKS = "xl/_rels/workbook.xml.rels"
 
 
-def as_csv(workbook: bytes, load: Load) -> tuple[bytes, str]:
-    """The text and its delimiter."""
+def as_csv(workbook: bytes, load: Load, split: str | None) -> tuple[bytes, str]:
+    """The text and its delimiter. `split` is the workbook's, where each split may have its own sheet."""
     calamine = extra("python_calamine", "xlsx", "A spreadsheet")
     _refuse_bomb(workbook)
     try:
         book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(workbook))
-        rows = _sheet(workbook, book, _chosen(workbook, book, load.sheet)).to_python(
+        rows = _sheet(workbook, book, _chosen(workbook, book, load, split)).to_python(
             skip_empty_area=False, preserve_errors=True
         )
     except calamine.CalamineError as error:
@@ -102,8 +103,10 @@ def _column_number(letters: bytes) -> int:
     return sum((letter - ord("A") + 1) * 26**place for place, letter in enumerate(reversed(letters)))
 
 
-def _chosen(workbook: bytes, book: Any, sheet: int | str | None) -> str:
+def _chosen(workbook: bytes, book: Any, load: Load, split: str | None) -> str:
     names: list[str] = book.sheet_names
+    by_split = load.sheet if isinstance(load.sheet, dict) else {}
+    sheet = by_split.get(split or "") if isinstance(load.sheet, dict) else load.sheet
     if str(sheet) in names and sheet is not None:
         return str(sheet)
     if isinstance(sheet, int) and sheet < len(names):
@@ -112,8 +115,12 @@ def _chosen(workbook: bytes, book: Any, sheet: int | str | None) -> str:
         raise BadLine(None, f"has no sheet {sheet!r}.", suggestion(str(sheet), names))
     heights = {name: _sheet(workbook, book, name).height for name in names} if len(names) > 1 else {}
     filled = [name for name, height in heights.items() if height]
-    if len(filled) > 1:
-        largest = sorted(filled, key=lambda name: -heights[name])[:4]
-        remedy = choices({f"sheet: {name!r}": f"there are {heights[name]:,} lines" for name in largest})
-        raise BadLine(None, f"has the sheets {listed(filled)}.", remedy)
-    return (filled or names)[0]
+    if len(filled) <= 1:
+        return (filled or names)[0]
+    if (of_train := str(by_split.get("train", ""))) in filled:
+        return of_train
+    outcomes = {}
+    for name in sorted(filled, key=lambda name: -heights[name])[:4]:
+        option = yaml_line("sheet", by_split | {split: name} if split else name)
+        outcomes[option] = f"there are {heights[name]:,} lines"
+    raise BadLine(None, f"has the sheets {listed(filled)}.", choices(outcomes))

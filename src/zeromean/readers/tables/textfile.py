@@ -55,6 +55,8 @@ class Opening(NamedTuple):
     peek: bool
     #: For new data, the cells that the header of the fit's own data had.
     known: frozenset[str] = frozenset()
+    #: The files' split, where each split may have a sheet of its own.
+    split: str | None = None
 
     def __str__(self) -> str:
         return f"{self.folder}{self.names[0]}"
@@ -113,14 +115,14 @@ def _from_excel(task: Opening, name: str) -> tuple[Stamped, str]:
     """A copy of the sheet as CSV, and its delimiter."""
     from zeromean.readers.tables.excel import as_csv
 
-    stem = f"{task.scratch}/{digest_of(task.tree.root, name, task.load.sheet)}"
+    stem = f"{task.scratch}/{digest_of(task.tree.root, name, task.load.sheet, task.split)}"
     copies = {delimiter: f"{stem}.{ord(delimiter)}.text" for delimiter in ",;"}
     # The first file is opened twice, and converted once.
     delimiter = next((mark for mark, copy in copies.items() if storage.at(copy).kind(copy)), None)
     if delimiter is None:
         with unpacked(task.tree, name) as stream:
             workbook = stream.read()
-        text, delimiter = as_csv(workbook, task.load)
+        text, delimiter = as_csv(workbook, task.load, task.split)
         storage.write(copies[delimiter], text)
     return Stamped(name, copies[delimiter], storage.at(stem).stamp(copies[delimiter])), delimiter
 
