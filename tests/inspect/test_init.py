@@ -283,6 +283,12 @@ def test_the_few_rows_that_share_an_id_stay_in_one_split(project):
     assert sum(map(len, subjects_by_split(project, "INCIDENT_KEY"))) == 200
 
 
+def test_a_unit_whose_rows_are_counted_stays_in_one_split(project):
+    project.add("in.csv", rows("engine,cycle,x", lambda at: f"{at // 6},{at % 6 + 1},{at}.5", 180))
+    assert init_and_build(project, "in.csv")["split"]["group"] == "engine"
+    assert sum(map(len, subjects_by_split(project, "engine"))) == 30
+
+
 def test_beside_images_a_patient_stays_in_one_split_and_empty_columns_go(project):
     for at in range(120):
         project.add(f"in/png/{at}.png", encoded([[at]]))

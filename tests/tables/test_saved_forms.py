@@ -166,6 +166,18 @@ def test_one_workbook_may_hold_a_sheet_for_each_split(project):
     assert "Give `sheet` one for test too." in project.declare(load | {"sheet": {"train": "a"}}).error()
 
 
+def test_drop_may_name_a_column_that_only_a_later_file_has(project, refusal, read):
+    files = {"in/train.csv": "x\n1\n", "in/test.csv": "row,x\n7,2\n"}
+    assert "has 'row', unlike" in refusal(files)
+    assert (read(files, drop="row"), project.table("test")) == ({"x": [1]}, {"x": [2]})
+    assert "`drop` names 'rwo', which is not a column." in refusal(files, drop=["row", "rwo"])
+
+
+def test_text_files_named_like_splits_are_offered_together(refusal):
+    message = refusal({"in/test_1.txt": "1 2\n", "in/train_1.txt": "3 4\n", "in/answers.txt": "5\n"})
+    assert "without 'answers.txt', give `load`:\n    path: {train: in/train_1.txt, test: in/test_1.txt}" in message
+
+
 def test_parquet_columns_pass_through(read):
     columns = {
         "x": [1.0, 2.0],

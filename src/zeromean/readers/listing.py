@@ -214,7 +214,10 @@ def list_path(path: str, split: str | None, context: Context, excluded: tuple[st
         else:
             ignored += archives
     if (kind := kinds.choose(by_kind, wanted)) is None:
-        raise _no_data(storage.shown(location), [name for others in by_kind.values() for name in others])
+        unknown = [name for others in by_kind.values() for name in others]
+        if split is None and tree.members is None:
+            kinds.check_no_text_splits(unknown, _as_typed(root, path, context))
+        raise _no_data(storage.shown(location), unknown)
     chosen = by_kind.pop(kind)
     if kind != "image" and not is_file:
         chosen = kinds.without_copies(chosen, ignored)
@@ -264,7 +267,7 @@ def _no_data(shown: str, names: list[str]) -> ZeromeanError:
     remedy = (
         "Name a folder of pictures, a zip or tar, "
         "or CSV, Parquet, Feather, JSON Lines, Excel, npy, npz, IDX, HDF5 or Zarr files. "
-        "A text table of any name can be named directly."
+        "A text table of any name can be named directly, or one for each split: `path: {train: a.txt, test: b.txt}`."
     )
     return ZeromeanError(f"holds no images, tables or arrays.{others}", remedy, place=shown)
 

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import chain
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
@@ -43,6 +43,8 @@ class Profile:
     repeats: bool = False
     #: The distinct texts or integers of each batch, added up.
     distinct: int = 0
+    #: How often its value changed as the next column's count began anew. None if that column is no such count.
+    restarts: int | None = 0
     #: Of text, integers and the ids of subjects.
     counts: Counter[Any] = field(default_factory=Counter)
     #: The text that is not a finite number.
@@ -62,6 +64,7 @@ class Profile:
             self.dates = self.dates.merge(later.dates) if self.dates and later.dates else None
         self.rows, self.filled = self.rows + later.rows, self.filled + later.filled
         self.distinct += later.distinct
+        self.restarts = None if self.restarts is None or later.restarts is None else self.restarts + later.restarts
         self.first = (self.first + later.first)[:FIRST_ROWS]
         self.repeats |= later.repeats or not self.counts.keys().isdisjoint(later.counts)
         if len(self.counts) <= MOST_VALUES:
@@ -74,7 +77,26 @@ class Profile:
 
 
 def of_batches(batches: Iterator[Batch]) -> dict[str, Profile]:
-    return merged({name: _of_cells(name, cells) for name, cells in batch.columns.items()} for batch in batches)
+    return merged(map(_of_batch, batches))
+
+
+def _of_batch(batch: Batch) -> dict[str, Profile]:
+    profiles = {name: _of_cells(name, cells) for name, cells in batch.columns.items()}
+    for (name, cells), (_, following) in pairwise(batch.columns.items()):
+        profiles[name].restarts = _restarts(cells, following)
+    return profiles
+
+
+def _restarts(units: Cells, steps: Cells) -> int | None:
+    """Counts the changes of unit, if `steps` counts the rows of each, as with an engine and its cycles."""
+    if isinstance(units, np.ndarray) or isinstance(steps, np.ndarray) or units.null_count or steps.null_count:
+        return None
+    if not (pa.types.is_integer(steps.type) and (pa.types.is_integer(units.type) or pa.types.is_string(units.type))):
+        return None
+    counts = arrow.numbers(steps)[0]
+    is_new = arrow.numbers(pc.not_equal(units[1:], units[:-1]).cast(pa.uint8()))[0].astype(bool)
+    is_counted = np.where(is_new, counts[1:] <= np.minimum(counts[:-1], 1), counts[1:] == counts[:-1] + 1)
+    return int(is_new.sum()) if is_counted.all() else None
 
 
 def merged(parts: Iterable[dict[str, Profile]]) -> dict[str, Profile]:

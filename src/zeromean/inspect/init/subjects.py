@@ -18,10 +18,14 @@ def divisions(columns: dict[str, Profile]) -> list[Division]:
 
 
 def by_record(columns: dict[str, Profile]) -> list[Division]:
-    """By the first id that most rows have to themselves but some share, as the victims of one incident do."""
+    """By the first column whose rows the next one counts, as an engine's cycles are counted.
+
+    Or by an id that most rows have to themselves but some share, as the victims of one incident do.
+    """
     for name, cells in columns.items():
         is_nearly_unique = cells.filled == cells.rows and cells.distinct >= max(cells.rows / 2, _LEAST_RECORDS)
-        if names_id(name) and cells.repeats and is_nearly_unique:
+        is_unit = (cells.restarts or 0) >= LEAST_TO_SPLIT and len(cells.counts) >= LEAST_TO_SPLIT
+        if cells.repeats and (is_unit or (names_id(name) and is_nearly_unique)):
             return [_grouped_by(name, cells)]
     return []
 

@@ -100,7 +100,8 @@ def _mend_strays(strays: dict[str, list[str]], source: Source, draft: Draft) -> 
     if not mixed:
         return False
     types = (draft.load.types or {}) | dict.fromkeys(mixed, "text")
-    return draft.set("types", types, f"not scaled: mostly numbers, but also {strays[mixed[0]][0]!r}")
+    oddest = min(strays[mixed[0]], key=lambda text: bool(re.search(r"\d", text)))
+    return draft.set("types", types, f"not scaled: mostly numbers, but also {oddest!r}")
 
 
 def _mark_gaps(schema: Schema, columns: dict[str, Profile], draft: Draft) -> bool:

@@ -4,11 +4,13 @@ import re
 
 from zeromean.core.errors import ZeromeanError, listed
 from zeromean.readers.layouts import Reading, question
+from zeromean.readers.layouts.words import split_in
 from zeromean.readers.names import Names
 from zeromean.readers.unpacking import COMPRESSED
 
 #: So few files beside an archive may be its preview or its labels.
 _FEW = 8
+_MAYBE_TABLES = (".txt", ".dat", ".data")
 #: The files of these formats hold deleted rows too. Only their logs tell which.
 _VERSIONED = {"Delta": r"_delta_log/", "Hudi": r"\.hoodie/", "Iceberg": r"metadata/[^/]*\.metadata\.json"}
 
@@ -62,6 +64,16 @@ def check_one_format(names: Names, start: str) -> None:
         if stem and not name.endswith(COMPRESSED) and (first := first_of_stem.setdefault(stem, suffix)) != suffix:
             readings = [Reading(f"the .{one} files", {"path": f"{start}/**/*.{one}"}) for one in (first, suffix)]
             raise question(start, f"{name!r} may be a copy of {f'{stem}.{first}'!r}.", readings)
+
+
+def check_no_text_splits(names: list[str], start: str) -> None:
+    """train.txt and test.txt may be tables or prose. Whoever names train's file alone loses the others."""
+    by_split = [(split_in(name), name) for name in names if name.lower().endswith(_MAYBE_TABLES) and split_in(name)]
+    paths = {split: f"{start}/{name}" for split, name in sorted(by_split, key=lambda pair: pair[0] != "train")}
+    if "train" in paths and len(paths) == len(by_split):
+        left_out = [name for name in names if f"{start}/{name}" not in paths.values()]
+        reading = Reading("a table in each", {"path": paths}, left_out)
+        raise question(start, "holds text files that are named like splits, but not like tables.", [reading])
 
 
 def check_not_versioned(others: list[str], shown: str) -> None:

@@ -98,6 +98,10 @@ class Cutter:
     def shown(self, file: File) -> str:
         return self._folders[file.file.location] + file.file.name
 
+    def names_in_any_file(self) -> set[str]:
+        files = self._opened([(group, group.names) for group in self._groups], peek=True)
+        return {name for _, file in files if not isinstance(file, EmptyFile) for name in column_names(file)}
+
     def _common(self, file: Stamped, split: str, reading: Reading) -> _Common:
         return split, self._folders[file.location], self._load, reading.names, reading.requests
 

@@ -99,6 +99,9 @@ class HeldCutter:
     def shown(self, table: HeldTable) -> str:
         return table.name
 
+    def names_in_any_file(self) -> set[str]:
+        return {name for table in self._tables.values() for name in table.names}
+
     def preview(self, table: HeldTable, reading: Reading) -> TablePiece:
         return self._piece(next(iter(self._tables)), table, reading, 0, _LEAST_ROWS)
 

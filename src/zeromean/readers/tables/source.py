@@ -4,11 +4,13 @@ The types are first guessed from a preview at the start of a file, which lets cl
 Once every piece has been read they are settled by all the data, and the pieces that disagree are read again.
 """
 
+import fnmatch
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, Protocol, TypeVar, cast
 
 import pyarrow as pa
+from msgspec import structs
 
 from zeromean.core import arrow
 from zeromean.core.batch import Batch
@@ -16,6 +18,7 @@ from zeromean.core.conform import VectorType
 from zeromean.core.errors import ZeromeanError, listed
 from zeromean.core.schema import Column, Kind, Schema
 from zeromean.core.source import Context, Findings, Input, Piece, Source
+from zeromean.core.stage import several
 from zeromean.core.vectors import is_list_of_numbers
 from zeromean.core.wording import as_key
 from zeromean.readers.layouts import yaml_line
@@ -49,6 +52,8 @@ class _Cutter(Protocol[Value]):
     def inputs(self) -> list[Input]: ...
 
     def shown(self, file: Value, /) -> str: ...
+
+    def names_in_any_file(self) -> set[str]: ...
 
     def preview(self, file: Value, reading: Reading, /) -> TablePiece: ...
 
@@ -121,7 +126,11 @@ class TableSource(Source):
 
     def _check_options(self, names: Sequence[str]) -> None:
         if self._unchecked:
-            naming.check_options(self._load, names, has_header=bool(cutting.column_names(self._cutter.first)))
+            load, has_header = self._load, bool(cutting.column_names(self._cutter.first))
+            if has_header and not set(names).issuperset(drop := several(load.drop)):  # only a later file may have it
+                later = self._cutter.names_in_any_file().difference(names)
+                load = structs.replace(load, drop=tuple(name for name in drop if not fnmatch.filter(later, name)))
+            naming.check_options(load, names, has_header)
         self._unchecked = False
 
     def rows(self) -> int:
