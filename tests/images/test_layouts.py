@@ -570,6 +570,27 @@ def test_tables_of_boxes_that_do_not_name_each_picture_once_are_asked_about(proj
     assert undivided == {number: trained(mask=number) for number in range(1, 5)}
 
 
+def test_a_file_of_splits_that_is_not_read_is_asked_about(project):
+    add_all(project, tree("images/a.png masks/a.png! images/b.png masks/b.png!") | {"splits.json": '{"test": ["b"]}'})
+    message = project.declare("in").error()
+    assert "'splits.json' may give splits, but is not read" in message
+    [whole] = remedies(message)
+    assert built(project, whole) == {1: trained(mask=1), 2: trained(mask=2)}
+
+
+def test_views_of_one_thing_are_offered_as_one_row(project):
+    add_all(project, tree(" ".join(f"{house}_{view}.png" for house in range(9) for view in ("front", "kitchen"))))
+    together, *_, apart = remedies(project.declare("in").error())
+    assert (sorted(built(project, together)), len(built(project, apart))) == (list(range(1, 19, 2)), 18)
+
+
+def test_classes_in_file_names_get_a_pattern_that_works(project):
+    add_all(project, tree("cat.1.png cat.2.png dog.3.png dog.4.png"))
+    assert built(project, "in") == dict.fromkeys(range(1, 5), trained())
+    load = yaml.safe_load(re.search(r"If those are classes, give load `(.*)`", project.summary)[1])
+    assert built(project, load) == {1: trained("cat"), 2: trained("cat"), 3: trained("dog"), 4: trained("dog")}
+
+
 def test_each_split_may_have_a_list_of_any_name(project):
     add_all(project, tree("a.png b.png c.png"))
     project.add("fold1.txt", "b\n")
@@ -585,8 +606,9 @@ def test_each_split_may_have_a_list_of_any_name(project):
 def test_a_line_that_names_a_sample_holds_out_each_of_its_pictures(project):
     add_all(project, tree("p/7_left.png p/7_right.png p/8_left.png p/8_right.png"))
     add_all(project, {"trainval.txt": "p/7.png\n", "test.txt": "p/8.png\n"})
-    assert built(project, "in") == {1: trained("p"), 2: trained("p"), 3: ("test", "p", None), 4: ("test", "p", None)}
-    assert built(project, {"path": "in/p/*_left.png", "lists": "in"}) == {1: trained(), 3: ("test", None, None)}
+    together, left, apart = (built(project, load) for load in remedies(project.declare("in").error()))
+    assert together == left == {1: trained(), 3: ("test", None, None)}
+    assert apart == {1: trained("p"), 2: trained("p"), 3: ("test", "p", None), 4: ("test", "p", None)}
 
 
 @pytest.mark.parametrize("path", ["in", "in.zip"])

@@ -60,7 +60,7 @@ class Output:
             fact = f"{name!r} needs padding, and the usual value for that, the largest of {cells.dtype}, is a class."
             remedy = (
                 "Give write `mask-fill: 0` to pad with background. Or give load `mask-values: {0: 0, 255: 1}`, "
-                "which leaves 255 for padding."
+                "or for soft edges `{0-127: 0, 128-255: 1}`, which leaves 255 for padding."
             )
             raise ZeromeanError(fact, remedy, place="write")
         limits: Any = np.finfo(cells.dtype) if cells.dtype.kind == "f" else np.iinfo(cells.dtype)

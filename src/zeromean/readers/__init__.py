@@ -63,11 +63,13 @@ def _with_layout(load: Load, listings: list[Listing], context: Context) -> tuple
     may_have_table = has_cells or not context.one_split
     lists = load.lists.values() if isinstance(load.lists, dict) else ()
     names_a_table = load.labels or load.join or load.files or any(map(is_table, lists))
+    is_new_fit = context.expected is None and not context.one_split
     is_open = {
         masks.find_masks: not (load.masks or load.files or (shards and len(shards.pictures) > 1)),
         boxes.find_boxes: may_have_boxes and not (load.boxes or context.one_split),
         tables.find_tables: may_have_table and not (names_a_table or load.boxes),
-        unread.find_unread: context.expected is None and not context.one_split,
+        unread.find_unread: is_new_fit,
+        unread.find_unread_splits: is_new_fit,
     }
     understood = []
     for find in filter(is_open.get, is_open):

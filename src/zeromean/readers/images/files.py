@@ -1,6 +1,9 @@
 """Picture files in folders and archives, with their labels, masks and boxes."""
 
+import re
+from collections import Counter
 from itertools import compress, groupby, islice
+from posixpath import dirname
 
 import numpy as np
 import pyarrow as pa
@@ -12,15 +15,17 @@ from zeromean.core.source import Context, Fault
 from zeromean.readers.images import labels as labelling
 from zeromean.readers.images import webdataset
 from zeromean.readers.images.pairing import partners, plain
+from zeromean.readers.layouts import yaml_line
 from zeromean.readers.layouts.classes import Group, arrange, check_classes
 from zeromean.readers.layouts.words import split_in
 from zeromean.readers.listing import Listing, list_path
-from zeromean.readers.names import Names
+from zeromean.readers.names import Names, spread
 from zeromean.readers.patterns import AS_TYPED
 from zeromean.readers.runs import Label, Run, Runs, by_path, qualified_ids
 from zeromean.routing.load import Load, check_split_name
 
 _NO_MASK, _NO_IMAGE = "Give each mask its image's name.", "Add the image or remove the mask."
+_WORD_AND_NUMBER = re.compile(r"(?:^|/)([A-Za-z]+)([-_.])\d+\.\w+$")
 
 
 def list_files(load: Load, listings: list[Listing], context: Context) -> Runs:
@@ -37,6 +42,8 @@ def list_files(load: Load, listings: list[Listing], context: Context) -> Runs:
     runs = [_run(split, list(alike)) for split, alike in groupby(groups, lambda group: group.split)]
     found = Runs(runs, {"image": pixels("uint8", (None, None, None))})
     found.notes += [note for listing in listings for note in listing.notes]
+    if not (load.labels or load.masks or load.boxes or load.join or context.one_split or _has_classes(runs)):
+        found.notes += _classes_in_names(listings[0])
     if load.lists and not context.one_split:
         from zeromean.readers.images.split_lists import divide
 
@@ -65,6 +72,17 @@ def _has_classes(runs: list[Run]) -> bool:
     stems = {name.rpartition("/")[2].partition(".")[0] for run in runs for name in run.ids}
     have_one_name = len(stems) == 1 and min(stems).isalpha() and len(min(stems)) > 1
     return len({label for run in runs for label in run.labels}) > 1 and not have_one_name
+
+
+def _classes_in_names(listing: Listing) -> list[str]:
+    """A note on names such as cat.7.jpg and dog.7.jpg. They are no proof, as IMG_7 and DSC_7 show."""
+    some = [] if listing.matcher else spread(listing.names, 64)
+    found = [match for name in some if (match := _WORD_AND_NUMBER.search(name))]
+    words = Counter(match[1] for match in found)
+    if len(words) < 2 or min(words.values()) < 2 or len(found) < 0.9 * len(some):
+        return []
+    pattern = f"{listing.start}/{dirname(found[0].string)}".rstrip("/") + f"/{{label}}{found[0][2]}*"
+    return [f"names start with {listed(words, 3)}. If those are classes, give load `{yaml_line('path', pattern)}`"]
 
 
 def _groups(listings: list[Listing], one_split: bool) -> list[Group]:

@@ -6,9 +6,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from typing import TypeAlias
 
+from zeromean.core.errors import listed
 from zeromean.readers.images.pairing import partners, plain
 from zeromean.readers.layouts import Reading
-from zeromean.readers.layouts.words import SPLITS, speaks_of_masks
+from zeromean.readers.layouts.words import SPLITS, speaks_of_masks, words_in
 from zeromean.readers.listing import Listing, is_table
 
 #: The lists of one folder: each split with the names on its lines.
@@ -50,10 +51,10 @@ def _as_listed(pictures: Sequence[str], lines: Iterable[str]) -> dict[str, str]:
     >>> _as_listed(["a/7_left.png", "a/7_right.png", "a/8.png", "a/8_copy.png"], ["7.png", "8.png"])
     {'a/7_left.png': 'a/7.png', 'a/7_right.png': 'a/7.png', 'a/8.png': 'a/8.png', 'a/8_copy.png': 'a/8_copy.png'}
     """
-    as_listed, listed = {picture: picture for picture in pictures}, set(map(_stem, lines))
-    if samples := listed.difference(map(_stem, pictures)):
+    as_listed, stems = {picture: picture for picture in pictures}, set(map(_stem, lines))
+    if samples := stems.difference(map(_stem, pictures)):
         for picture in pictures:
-            if _stem(sample := _LAST_WORD.sub("", picture)) in samples and _stem(picture) not in listed:
+            if _stem(sample := _LAST_WORD.sub("", picture)) in samples and _stem(picture) not in stems:
                 as_listed[picture] = sample
     return as_listed
 
@@ -103,6 +104,13 @@ def _with_lists(reading: Reading, named: dict[str, set[str]], stem_of: dict[str,
     unlisted = [picture for picture, stem in stem_of.items() if picture not in left_out and stem not in named[folder]]
     gives = reading.gives + ", as far as the lists go" * bool(unlisted)
     return Reading(gives, options, [*reading.left_out, *unlisted])
+
+
+def unread_splits(listing: Listing) -> str:
+    """A sentence on the files that are named like train_test_split.yaml, if there are any. No two have one form."""
+    names = [name for name in listing.ignored if name.lower().endswith((".json", ".yaml", ".yml", ".mat", ".pkl"))]
+    names = [name for name in names if not {"split", "splits"}.isdisjoint(words_in(name.rpartition("/")[2]))]
+    return f"{listed(names, 2)} may give splits, but is not read: write them as files for `lists`." if names else ""
 
 
 def _stem(name: str) -> str:

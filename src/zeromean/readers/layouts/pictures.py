@@ -11,7 +11,7 @@ from zeromean.readers.images.pairing import partners
 from zeromean.readers.layouts import Options, Reading, choose
 from zeromean.readers.layouts.classes import arrange
 from zeromean.readers.layouts.globs import exact_glob
-from zeromean.readers.layouts.lists import keeping_lists
+from zeromean.readers.layouts.lists import keeping_lists, unread_splits
 from zeromean.readers.layouts.splits import UNPLACED
 from zeromean.readers.layouts.words import speaks_of_masks, split_in, split_of_path
 from zeromean.readers.listing import Listing
@@ -49,6 +49,8 @@ class Pictures:
 
     def choose(self, fact: str, candidates: Sequence[Reading], fallbacks: Iterable[Reading]) -> Reading:
         """Applies the rule to readings that keep the split lists."""
+        if self.is_undivided and (sentence := unread_splits(self._listing)):
+            fact = f"{fact} {sentence}"
         candidates = list(keeping_lists(candidates, self._listing, self.by_key))
         return choose(self._listing.shown, fact, candidates, keeping_lists(fallbacks, self._listing, self.by_key))
 

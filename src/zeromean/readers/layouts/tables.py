@@ -184,7 +184,7 @@ def _chosen(tables: list[_Table], pictures: Pictures, alone: Reading) -> Reading
     singly = [row for table in singles for row in _as_rows({"train": table}, _label_of([table], pictures), pictures)]
     has_classes, covered = pictures.classes(first.splits), [split for table in tables for split in table.splits]
     if repeating := [table.path for table in tables if table.has_repeats]:
-        fact, candidates = f"{repeating[0]!r} has several rows for one picture.", []
+        fact, candidates = f"{repeating[0]!r} has several rows for one picture's name.", []
     elif len(set(covered)) < len(covered) or any(table.key != first.key for table in tables):
         fact = f"{listed(table.path for table in tables)} do not name each picture once, and in the same way."
         are_apart = sum(len(table.names) for table in tables) == len(pictures.all)
