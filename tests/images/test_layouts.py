@@ -578,12 +578,6 @@ def test_a_file_of_splits_that_is_not_read_is_asked_about(project):
     assert built(project, whole) == {1: trained(mask=1), 2: trained(mask=2)}
 
 
-def test_views_of_one_thing_are_offered_as_one_row(project):
-    add_all(project, tree(" ".join(f"{house}_{view}.png" for house in range(9) for view in ("front", "kitchen"))))
-    together, *_, apart = remedies(project.declare("in").error())
-    assert (sorted(built(project, together)), len(built(project, apart))) == (list(range(1, 19, 2)), 18)
-
-
 def test_classes_in_file_names_get_a_pattern_that_works(project):
     add_all(project, tree("cat.1.png cat.2.png dog.3.png dog.4.png"))
     assert built(project, "in") == dict.fromkeys(range(1, 5), trained())
@@ -606,9 +600,8 @@ def test_each_split_may_have_a_list_of_any_name(project):
 def test_a_line_that_names_a_sample_holds_out_each_of_its_pictures(project):
     add_all(project, tree("p/7_left.png p/7_right.png p/8_left.png p/8_right.png"))
     add_all(project, {"trainval.txt": "p/7.png\n", "test.txt": "p/8.png\n"})
-    together, left, apart = (built(project, load) for load in remedies(project.declare("in").error()))
-    assert together == left == {1: trained(), 3: ("test", None, None)}
-    assert apart == {1: trained("p"), 2: trained("p"), 3: ("test", "p", None), 4: ("test", "p", None)}
+    assert built(project, "in") == {1: trained("p"), 2: trained("p"), 3: ("test", "p", None), 4: ("test", "p", None)}
+    assert built(project, {"path": "in/p/*_left.png", "lists": "in"}) == {1: trained(), 3: ("test", None, None)}
 
 
 @pytest.mark.parametrize("path", ["in", "in.zip"])

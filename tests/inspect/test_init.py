@@ -289,6 +289,14 @@ def test_a_unit_whose_rows_are_counted_stays_in_one_split(project):
     assert sum(map(len, subjects_by_split(project, "engine"))) == 30
 
 
+def test_views_of_one_thing_stay_in_one_split(project):
+    for number in range(80):
+        project.add(f"in/{number // 2}_{('front', 'kitchen')[number % 2]}.png", encoded(photo(number, (16, 16))))
+    init_and_build(project, "in")
+    houses = [{name.partition("_")[0] for name in names} for names in subjects_by_split(project, "id")]
+    assert sum(map(len, houses)) == 40
+
+
 def test_beside_images_a_patient_stays_in_one_split_and_empty_columns_go(project):
     for at in range(120):
         project.add(f"in/png/{at}.png", encoded([[at]]))

@@ -48,7 +48,9 @@ class CellsBeside:
         """Adds `split`, and `drop` for the empty columns. Returns whether train will be divided."""
         splits = sorted(self._by_split, key=lambda split: split != "train")
         features = {name: self._train[name] for name in self._features}
-        is_divided = self._draft.add_split(splits, rows, subjects.divisions(features))
+        ids = next((self._train[name] for name, column in self._schema.items() if column.role == "id"), Profile())
+        divisions = subjects.divisions(features) or subjects.by_file_name(ids)
+        is_divided = self._draft.add_split(splits, rows, divisions)
         self._draft.drop_empty([name for name, cells in features.items() if not cells.filled])
         self._features = self._draft.features_among(features)
         return is_divided

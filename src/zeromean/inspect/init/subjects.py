@@ -1,10 +1,14 @@
 """Finds the columns that say whom a row is about. A model must not be tested on a patient that it has learned from."""
 
+import re
+
 from zeromean.inspect.init.draft import LEAST_TO_SPLIT, Division
 from zeromean.inspect.init.profile import Profile, names_id, names_subject
 
 #: In a smaller table, the id of a kind is nearly unique too.
 _LEAST_RECORDS = 100
+#: It matches any file name, since `split` refuses an id with no group.
+_WITHOUT_VIEW = r"^(.*?)(?:(?<=\d)[-_][A-Za-z]\w*)?\.\w+$"
 
 
 def divisions(columns: dict[str, Profile]) -> list[Division]:
@@ -27,6 +31,15 @@ def by_record(columns: dict[str, Profile]) -> list[Division]:
         is_unit = (cells.restarts or 0) >= LEAST_TO_SPLIT and len(cells.counts) >= LEAST_TO_SPLIT
         if cells.repeats and (is_unit or (names_id(name) and is_nearly_unique)):
             return [_grouped_by(name, cells)]
+    return []
+
+
+def by_file_name(ids: Profile) -> list[Division]:
+    """By all but the last word of names such as 7_kitchen.jpg and 7_front.jpg, which are views of one thing."""
+    matches = [re.search(_WITHOUT_VIEW, str(name)) for name in ids.counts]
+    things = {match[1] for match in matches if match}
+    if all(matches) and LEAST_TO_SPLIT <= len(things) <= 0.75 * len(matches):
+        return [Division({"group": _WITHOUT_VIEW}, "names that differ only in their last word stay together")]
     return []
 
 

@@ -7,7 +7,6 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import cache
 from itertools import chain, compress, filterfalse, product
-from posixpath import dirname
 
 from zeromean.core.errors import listed
 from zeromean.core.source import Context
@@ -86,16 +85,10 @@ def _judged(samples: dict[str, list[str]], listing: Listing, context: Context) -
         if [core for _, core, _ in ours] != [core for _, core, _ in theirs] or re.fullmatch(r"[A-Za-z]+\*", mark):
             return False
         are_numbered = ours[0][0] != theirs[0][0] or all(re.fullmatch(r"\D*\d+\)?|.", core) for _, core, _ in ours)
-        is_told = speaks_of_masks(mark) or not are_numbered or _are_views(samples[mark][0], samples[images[0]][0])
-        return bool(masks) or (len(ours) > 1 and (is_told or appearance.show_the_same(looks[images[0]], looks[mark])))
+        is_told = speaks_of_masks(mark) or not are_numbered or appearance.show_the_same(looks[images[0]], looks[mark])
+        return bool(masks) or (len(ours) > 1 and is_told)
 
     return masks, list(filter(may_be_second, images[1:]))
-
-
-def _are_views(one: str, other: str) -> bool:
-    """Whether two namesakes in one folder differ by their last word, as 7_kitchen.jpg and 7_front.jpg do."""
-    words = {parts_of(name)[2].rpartition(".")[0] for name in (one, other)}
-    return dirname(one) == dirname(other) and len(words - {""}) == 2
 
 
 def _is_prediction(mark: str) -> bool:
