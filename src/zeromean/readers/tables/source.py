@@ -127,7 +127,9 @@ class TableSource(Source):
     def _check_options(self, names: Sequence[str]) -> None:
         if self._unchecked:
             load, has_header = self._load, bool(cutting.column_names(self._cutter.first))
-            if has_header and not set(names).issuperset(drop := several(load.drop)):  # only a later file may have it
+            drop = several(load.drop)
+            if has_header and not all(name in names or fnmatch.filter(names, name) for name in drop):
+                # Only a later file may have it.
                 later = self._cutter.names_in_any_file().difference(names)
                 load = structs.replace(load, drop=tuple(name for name in drop if not fnmatch.filter(later, name)))
             naming.check_options(load, names, has_header)
