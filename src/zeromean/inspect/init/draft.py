@@ -97,7 +97,8 @@ class Draft:
         """Returns whether train will be divided."""
         if "train" not in splits and len(splits) > 1:
             raise ZeromeanError(
-                f"the data has the splits {listed(splits)}, but none to learn from.", "Name its train split."
+                f"the data has the splits {listed(splits)}, but none to learn from.",
+                "Give each its own path, and name one train: `--set 'load.path={train: ..., test: ...}'`.",
             )
         if self.split_column:
             for stage, options in self.split_column.stages().items():
