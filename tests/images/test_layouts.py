@@ -429,6 +429,37 @@ def test_a_readme_that_shows_some_pictures_of_a_folder_leaves_out_none(project):
     assert len(built(project, "in")) == 3
 
 
+@pytest.mark.parametrize(
+    ("readme", "link"),
+    [("cat/README.md", "all.png"), ("README.md", "cat/all.png"), ("doc/readme.md", "../cat/all.png")],
+)
+def test_a_montage_among_numbered_samples_is_asked_about(project, readme, link):
+    add_all(project, tree("cat/c1.png cat/c2.PNG dog/d1.png cat/all.png") | {readme: f"![]({link})"})
+    without, whole = remedies(project.declare("in").error())
+    samples = {1: trained("cat"), 2: trained("cat"), 3: trained("dog")}
+    assert built(project, without) == samples
+    assert built(project, whole) == samples | {4: trained("cat")}
+
+
+def test_leaving_out_a_montage_keeps_the_splits(project):
+    files = tree("train/cat/1.png train/cat/2.png train/dog/3.png test/cat/4.png train/cat/all.png")
+    add_all(project, files | {"README.md": "![](train/cat/all.png)"})
+    expected = {1: trained("cat"), 2: trained("cat"), 3: trained("dog"), 4: ("test", "cat", None)}
+    assert built(project, remedies(project.declare("in").error())[0]) == expected
+
+
+def test_no_glob_leaves_out_a_montage_by_bringing_back_a_figure(project):
+    files = tree("cat/1.png cat/2.png dog/3.png cat/all.png assets/fig1.png")
+    add_all(project, files | {"README.md": "![](cat/all.png) ![](assets/fig1.png)"})
+    message = project.declare("in").error()
+    assert "move each out of the folder" in message and len(remedies(message)) == 1
+
+
+def test_a_readme_may_show_one_of_the_numbered_samples(project):
+    add_all(project, tree("1.png 2.png 10.png") | {"README.md": "![](10.png)"})
+    assert len(built(project, "in")) == 3
+
+
 def test_a_loose_picture_can_be_left_out_with_its_mask(project):
     add_all(project, tree("cat/a.png cat/a_mask.png! dog/b.png dog/b_mask.png! c.png c_mask.png!"))
     classes, _ = remedies(project.declare("in").error())

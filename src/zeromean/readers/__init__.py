@@ -54,7 +54,7 @@ def _unread(listing: Listing, load: Load) -> list[str]:
 def _with_layout(load: Load, listings: list[Listing], context: Context) -> tuple[Load, list[Listing], list[Reading]]:
     """Adds the options for the masks, boxes and tables beside the pictures, where the user has given none."""
     from zeromean.readers.images import webdataset
-    from zeromean.readers.layouts import boxes, declared, masks, tables, unread
+    from zeromean.readers.layouts import boxes, declared, figures, masks, tables, unread
 
     listings = list(map(declared.without_undeclared, listings))
     shards = webdataset.shards_in(listings[0])
@@ -70,6 +70,7 @@ def _with_layout(load: Load, listings: list[Listing], context: Context) -> tuple
         tables.find_tables: may_have_table and not (names_a_table or load.boxes),
         unread.find_unread: is_new_fit,
         unread.find_unread_splits: is_new_fit,
+        figures.find_figures: is_new_fit,
     }
     understood = []
     for find in filter(is_open.get, is_open):

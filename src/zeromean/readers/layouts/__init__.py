@@ -6,7 +6,7 @@ reading, and is never questioned.
 
 `kinds`, `splits` and `classes` have one candidate each, which needs no options. `masks`, `boxes` and `tables` propose
 options for what lies beside the pictures, and `open_source` applies them for `build`, `stats` and `init` alike.
-`unread` asks about the annotations and splits that are left.
+`unread` asks about the annotations and splits that are left, and `figures` about a README's pictures among the data.
 """
 
 import math

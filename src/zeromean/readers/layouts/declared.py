@@ -3,24 +3,18 @@
 import re
 from dataclasses import replace
 from posixpath import basename, splitext
-from urllib.parse import unquote
 
 from zeromean.core.errors import listed
+from zeromean.readers.layouts.figures import plain_figures
 from zeromean.readers.layouts.words import split_in
 from zeromean.readers.listing import Listing
 from zeromean.readers.names import Names
-
-_FOLDERS_OF_FIGURES = {"", "assets", "doc", "docs", "figs", "figures", "media", "screenshots"}
-#: A picture in Markdown, HTML or reStructuredText.
-_EMBEDDED = re.compile(r"""(?:!\[[^]\n]*\]\(|<img[^>]* src=["']|\.\. (?:image|figure):: +)([^)"'\s?]+)""")
-#: What goes before a file's path in a link to it: nothing, or the address of its repository and branch.
-_ROOT = re.compile(r"^(?:\./|https://(?:raw\.githubusercontent\.com/(?:[^/]+/){3}|github\.com/(?:[^/]+/){4}))")
 
 
 def without_undeclared(listing: Listing) -> Listing:
     if listing.matcher:
         return listing
-    listing = _without(listing, _figures(listing), "shown in the README")
+    listing = _without(listing, plain_figures(listing), "shown in the README")
     return _without(listing, _outside_data_yaml(listing), "outside the folders that data.yaml names")
 
 
@@ -33,25 +27,6 @@ def _without(listing: Listing, others: set[str], reason: str) -> Listing:
     labels = {splitext(name)[0].replace("/images/", "/labels/") + ".txt" for name in others if "/images/" in name}
     ignored = [name for name in listing.ignored if name not in labels]
     return replace(listing, names=names, ignored=ignored + sorted(others), notes=(*listing.notes, note))
-
-
-def _figures(listing: Listing) -> set[str]:
-    """Those of a folder that is no class, if the README shows all of them and the data lies elsewhere."""
-    readme = next((name for name in listing.ignored if name.lower() in ("readme.md", "readme.rst")), None)
-    if readme is None:
-        return set()
-    links = _EMBEDDED.findall(listing.read(readme, 1 << 20).decode(errors="replace"))
-    shown = {splitext(unquote(_ROOT.sub("", link)))[0] for link in links}
-    at_top = [(folder, names) for folder, names in listing.folders if "/" not in folder]
-    with_data = {folder for folder, names in at_top if any(splitext(name)[0] not in shown for name in names)}
-
-    def may_be_data(folder: str) -> bool:
-        """A small class or split may be shown whole too. A class has other folders of pictures beside it."""
-        is_class_or_split = bool(with_data - {""} or split_in(folder))
-        return folder in with_data or (is_class_or_split and folder.lower() not in _FOLDERS_OF_FIGURES)
-
-    figures = {name for folder, names in at_top if not may_be_data(folder) for name in names}
-    return figures if 2 * len(figures) < len(listing.names) else set()
 
 
 def _outside_data_yaml(listing: Listing) -> set[str]:

@@ -41,7 +41,7 @@ def exact_glob(chosen: Sequence[str], others: Iterable[str], *preferred: str) ->
     folders = "/".join(parts[0] if len(set(parts)) == 1 else "*" for parts in levels)
     ending = re.sub(r"^[^-_.]*", "", _shared_end([path.rpartition("/")[2] for path in chosen]))
     globs = [common, folders, f"{folders}/*{ending}", f"{common}/**/*{ending}", f"{folders}/*{{0..9}}{ending}"]
-    for glob in (*preferred, *globs, glob_of(chosen)):
+    for glob in (*preferred, *globs, glob_of(chosen), f"{common}/**/*{{0..9}}.*"):
         matcher = FieldMatcher(glob)
         if not any(map(matcher.matches, others)) and all(map(matcher.matches, chosen)):
             return glob
