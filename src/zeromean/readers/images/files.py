@@ -69,9 +69,12 @@ def list_files(load: Load, listings: list[Listing], context: Context) -> Runs:
 
 def _has_classes(runs: list[Run]) -> bool:
     """A lone folder such as `images` is not a class, and nor is a sample's own, as with 1/scan.png and 2/scan.png."""
-    stems = {name.rpartition("/")[2].partition(".")[0] for run in runs for name in run.ids}
-    have_one_name = len(stems) == 1 and min(stems).isalpha() and len(min(stems)) > 1
-    return len({label for run in runs for label in run.labels}) > 1 and not have_one_name
+    if len({label for run in runs for label in run.labels}) < 2:
+        return False
+    stems = (name.rpartition("/")[2].partition(".")[0] for run in runs for name in run.ids)
+    first = next(stems)
+    have_one_name = first.isalpha() and len(first) > 1 and all(stem == first for stem in stems)
+    return not have_one_name
 
 
 def _classes_in_names(listing: Listing) -> list[str]:
