@@ -94,7 +94,7 @@ def _restarts(units: Cells, steps: Cells) -> int | None:
     if not (pa.types.is_integer(steps.type) and (pa.types.is_integer(units.type) or pa.types.is_string(units.type))):
         return None
     counts = arrow.numbers(steps)[0]
-    is_new = arrow.numbers(pc.not_equal(units[1:], units[:-1]).cast(pa.uint8()))[0].astype(bool)
+    is_new = arrow.flags(pc.not_equal(units[1:], units[:-1]))
     is_counted = np.where(is_new, counts[1:] <= np.minimum(counts[:-1], 1), counts[1:] == counts[:-1] + 1)
     return int(is_new.sum()) if is_counted.all() else None
 

@@ -20,6 +20,10 @@ def kept(names: Iterable[str], load: Load) -> list[str]:
     return [name for name in names if name not in drop and not any(fnmatchcase(name, glob) for glob in patterns)]
 
 
+def matches_any(glob: str, names: Iterable[str]) -> bool:
+    return any(fnmatchcase(name, glob) for name in names)
+
+
 def repeated(names: Iterable[str]) -> list[str]:
     return [name for name, count in Counter(names).items() if count > 1]
 
@@ -44,7 +48,7 @@ def check_options(load: Load, names: Sequence[str], has_header: bool) -> None:
         for name in wanted:
             if option in ("id", "target") and name not in kept([*names, name], load):
                 mistakes.append(OptionError(f"{name!r} is the `{option}`, but `drop` removes it.", "Keep it."))
-            elif name not in known and not (option == "drop" and any(fnmatchcase(column, name) for column in names)):
+            elif name not in known and not (option == "drop" and matches_any(name, names)):
                 mistakes.append(
                     OptionError(f"`{option}` names {name!r}, which is not a column.", suggestion(name, names))
                 )

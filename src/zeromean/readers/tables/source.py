@@ -4,7 +4,6 @@ The types are first guessed from a preview at the start of a file, which lets cl
 Once every piece has been read they are settled by all the data, and the pieces that disagree are read again.
 """
 
-import fnmatch
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, Protocol, TypeVar, cast
@@ -128,10 +127,10 @@ class TableSource(Source):
         if self._unchecked:
             load, has_header = self._load, bool(cutting.column_names(self._cutter.first))
             drop = several(load.drop)
-            if has_header and not all(name in names or fnmatch.filter(names, name) for name in drop):
+            if has_header and not all(name in names or naming.matches_any(name, names) for name in drop):
                 # Only a later file may have it.
                 later = self._cutter.names_in_any_file().difference(names)
-                load = structs.replace(load, drop=tuple(name for name in drop if not fnmatch.filter(later, name)))
+                load = structs.replace(load, drop=tuple(name for name in drop if not naming.matches_any(name, later)))
             naming.check_options(load, names, has_header)
         self._unchecked = False
 
