@@ -382,7 +382,7 @@ def test_the_set_as_it_was_before_its_split_never_joins_train(project):
     [("logo.png", "![A logo](./logo.png)"), ("assets/logo.png", '<img width=9 src="assets/logo.png">')],
 )
 def test_the_figures_of_a_readme_are_no_data(project, figure, readme):
-    add_all(project, tree(f"cat/a.png cat/b.png dog/c.png {figure}") | {"README.md": f"![](dog/c.png) {readme}"})
+    add_all(project, tree(f"cat/1.png cat/2.png dog/3.png {figure}") | {"README.md": f"![](cat/1.png) {readme}"})
     assert built(project, "in") == {1: trained("cat"), 2: trained("cat"), 3: trained("dog")}
     assert f"left out {figure!r}, shown in the README" in project.summary
 
@@ -406,9 +406,11 @@ def test_the_data_may_lie_beside_the_test_folder_of_some_code(project):
     assert sorted(built(project, remedies(project.declare("in").error())[0])) == list(range(1, 12))
 
 
-def test_a_small_class_may_be_shown_whole(project):
-    add_all(project, tree("cat/a.png cat/b.png dog/c.png") | {"README.md": "![](dog/c.png)"})
-    assert built(project, "in") == {1: trained("cat"), 2: trained("cat"), 3: trained("dog")}
+def test_a_folder_that_is_shown_whole_may_be_a_small_class_or_none(project):
+    add_all(project, tree("cat/a.png cat/b.png dog/c.png img/banner.png") | {"README.md": "![](img/banner.png)"})
+    message = project.declare("in").error()
+    assert "'in/img/banner.png' may be no data" in message
+    assert built(project, remedies(message)[-1])[4] == trained("img")
 
 
 def test_the_classes_may_lie_within_one_of_two_folders(project):
@@ -424,9 +426,12 @@ def test_a_remedy_brings_back_no_file_that_was_left_out(project):
         assert list(built(project, load)) == [1, 2]
 
 
-def test_a_readme_that_shows_some_pictures_of_a_folder_leaves_out_none(project):
-    add_all(project, tree("a.png b.png c.png") | {"README.md": "![](a.png)"})
-    assert len(built(project, "in")) == 3
+@pytest.mark.parametrize("others", ["", "robin.png wren.png", "9e107d9d372bb682.png e4d909c290d0fb1c.png"])
+def test_a_figure_is_asked_about_where_no_picture_is_numbered(project, others):
+    add_all(project, tree(f"{others} overview.png") | {"README.md": "![](overview.png)"})
+    message = project.declare("in").error()
+    assert "'in/overview.png' may be no data" in message
+    assert len(built(project, remedies(message)[-1])) == len(others.split()) + 1
 
 
 @pytest.mark.parametrize(
@@ -455,9 +460,17 @@ def test_no_glob_leaves_out_a_montage_by_bringing_back_a_figure(project):
     assert "move each out of the folder" in message and len(remedies(message)) == 1
 
 
-def test_a_readme_may_show_one_of_the_numbered_samples(project):
-    add_all(project, tree("1.png 2.png 10.png") | {"README.md": "![](10.png)"})
-    assert len(built(project, "in")) == 3
+@pytest.mark.parametrize(
+    ("shown", "other"),
+    [
+        ("10.png", "2.png"),
+        ("9e107d9d372bb682.png", "e4d909c290d0fb1c.png"),
+        ("6F1C2A9E-B7D3-4C55-8A0E-3D9F71B2C4E8.png", "0b8e54d1-2fa6-49c7-b31d-e6a70c5f9d42.png"),
+    ],
+)
+def test_a_readme_may_show_one_of_a_series(project, shown, other):
+    add_all(project, tree(f"{shown} {other}") | {"README.md": f"![]({shown})"})
+    assert len(built(project, "in")) == 2
 
 
 def test_a_loose_picture_can_be_left_out_with_its_mask(project):

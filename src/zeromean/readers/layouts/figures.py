@@ -39,7 +39,7 @@ def plain_figures(listing: Listing) -> set[str]:
 
 
 def find_figures(load: Load, listings: list[Listing], context: Context) -> Reading | None:
-    """Asks about a picture that a README shows, if it lies among numbered samples and is named like none of them."""
+    """Asks about a picture that a README shows, unless it is named like another in its folder that is not shown."""
     if load.masks or load.boxes or load.labels or load.join or load.files:  # those tell the samples
         return None
     if not (figures := [listing.path_of(name) for listing in listings for name in _odd_ones(listing)]):
@@ -49,7 +49,7 @@ def find_figures(load: Load, listings: list[Listing], context: Context) -> Readi
     fact = f"{listed(figures, 2)} may be no data: shown in a README, and named like no other picture there."
     readings = [Reading("all pictures", options_with("{label}/*", pictures.groups, load))]
     if narrowed and not any(listing.notes for listing in listings):  # a glob could bring back what a note left out
-        readings.insert(0, Reading("the numbered pictures", narrowed, figures))
+        readings.insert(0, Reading("the other pictures", narrowed, figures))
     else:
         fact += " If so, move each out of the folder."
     return pictures.choose(fact, [], readings)
@@ -65,19 +65,18 @@ def _odd_ones(listing: Listing) -> list[str]:
             by_folder[folder] += names
     odd = []
     for neighbours in by_folder.values():
-        series = [_series_of(name) for name in neighbours if splitext(name)[0] not in shown]
-        known = set(series)
-        if series and len(series) >= 2 * len(known):  # else no name is like another, as with hashes
-            odd += [name for name in neighbours if _series_of(name) not in known]
+        known = {_series_of(name) for name in neighbours if splitext(name)[0] not in shown}
+        odd += [name for name in neighbours if _series_of(name) not in known]
     return odd
 
 
 def _series_of(name: str) -> str:
+    """The name with 0 for each number, hash or UUID.
+
+    >>> _series_of("cats/tabby-12.jpg"), _series_of("cats/4471_f52e8ee070_n.jpg")
+    ('tabby-0', '0_0_n')
     """
-    >>> _series_of("cats/tabby-12.jpg")
-    'tabby-0'
-    """
-    return re.sub(r"\d+", "0", splitext(basename(name))[0])
+    return re.sub(r"(?i)[\da-f-]{32,}|[\da-f]{8,}|\d+", "0", splitext(basename(name))[0])
 
 
 def _shown_by(listing: Listing, documents: Iterable[str]) -> set[str]:
