@@ -166,11 +166,12 @@ def test_one_workbook_may_hold_a_sheet_for_each_split(project):
     assert "Give `sheet` one for test too." in project.declare(load | {"sheet": {"train": "a"}}).error()
 
 
-def test_drop_may_name_a_column_that_only_a_later_file_has(project, refusal, read):
-    files = {"in/train.csv": "x\n1\n", "in/test.csv": "row,x\n7,2\n"}
-    assert "has 'row', unlike" in refusal(files)
-    assert (read(files, drop="row"), project.table("test")) == ({"x": [1]}, {"x": [2]})
-    assert "`drop` names 'rwo', which is not a column." in refusal(files, drop=["row", "rwo"])
+@pytest.mark.parametrize("name", ["row", "weight [kg]"])
+def test_drop_may_name_a_column_that_only_a_later_file_has(project, refusal, read, name):
+    files = {"in/train.csv": "x\n1\n", "in/test.csv": f"{name},x\n7,2\n"}
+    assert f"has {name!r}, unlike" in refusal(files)
+    assert (read(files, drop=name), project.table("test")) == ({"x": [1]}, {"x": [2]})
+    assert "`drop` names 'rwo', which is not a column." in refusal(files, drop=[name, "rwo"])
 
 
 def test_text_files_named_like_splits_are_offered_together(refusal):

@@ -20,8 +20,9 @@ def kept(names: Iterable[str], load: Load) -> list[str]:
     return [name for name in names if name not in drop and not any(fnmatchcase(name, glob) for glob in patterns)]
 
 
-def matches_any(glob: str, names: Iterable[str]) -> bool:
-    return any(fnmatchcase(name, glob) for name in names)
+def matches_any(entry: str, names: Iterable[str]) -> bool:
+    """Whether an entry of `drop` is one of the names, or a pattern for one."""
+    return any(name == entry or fnmatchcase(name, entry) for name in names)
 
 
 def repeated(names: Iterable[str]) -> list[str]:

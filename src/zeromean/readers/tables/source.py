@@ -127,7 +127,7 @@ class TableSource(Source):
         if self._unchecked:
             load, has_header = self._load, bool(cutting.column_names(self._cutter.first))
             drop = several(load.drop)
-            if has_header and not all(name in names or naming.matches_any(name, names) for name in drop):
+            if has_header and not all(naming.matches_any(name, names) for name in drop):
                 # Only a later file may have it.
                 later = self._cutter.names_in_any_file().difference(names)
                 load = structs.replace(load, drop=tuple(name for name in drop if not naming.matches_any(name, later)))
