@@ -73,8 +73,8 @@ def test_latin_1_names(tmp_path, suffix, content):
     project = Project(tmp_path / LATIN)
     for name in ("a/b", f"a/{LATIN}", f"{LATIN}/{LATIN}"):
         project.add(f"in/{name}.{suffix}", content)
-    project.add(f"in/a/{LATIN}-bad.{suffix}", content[:-20] if suffix == "png" else b"x\n1\n2,3,4\n")
-    assert "caf\\xe9-bad" in project.declare("in").error()
+    project.add(f"in/a/bad-{LATIN}.{suffix}", content[:-20] if suffix == "png" else b"x\n1\n2,3,4\n")
+    assert "bad-caf\\xe9" in project.declare("in").error()
     project.build({"path": "in", "on-error": "skip", "max-skipped": 1})
     assert project.record("manifest")["splits"]["train"]["rows"] == (3 if suffix == "png" else 4)
     assert f"train:caf\\xe9/caf\\xe9.{suffix}" in project.record("manifest")["inputs"]["hashes"]

@@ -11,6 +11,12 @@ STRIP = "\n  If these leave a number's value as it is, give load `strip: [kg]`."
 GAPS = "\n  If these mark gaps, give load `missing: [-inf]`."
 AS_TEXT = "\n  Otherwise set `types: {x: text}`."
 MEND = "\n  Mend the row, or set `on-error: skip`. For notes at the end of the file, set `skip-last`."
+APART = (
+    "\n  The files may be different tables."
+    "\n  For 'a.csv' alone, give `load`:\n    path: in/a.csv"
+    "\n  For 'b.csv' alone, give `load`:\n    path: in/b.csv"
+    "\n  Or they are parts of one. "
+)
 QUOTE = 'a quote opens here and never closes.\n  Close it. Inside a quoted cell, a quote is written twice: "".'
 ENCODING = "\n  Set `encoding` in load to the file's own, such as cp1252, gbk or utf-16."
 GARBLED = "\n  If that is garbled, set the file's own encoding, such as gbk or cp1251."
@@ -74,7 +80,8 @@ def test_a_bad_row_anywhere(refusal, small_blocks, kind, before, after):
         (
             "x,y,x\n1,2,3\n",
             {},
-            "in.csv:1: the header has 'x' twice.\n  Rename one, or give all `names` with `header: true`.",
+            "in.csv:1: the header has 'x' twice.\n"
+            "  For a column of each, give `load`:\n    header: true\n    names: [x, y, x_2]",
         ),
         (
             "39,a,7\n50,b,8\n",
@@ -93,7 +100,7 @@ def test_a_bad_row_anywhere(refusal, small_blocks, kind, before, after):
         (
             "1,5\n",
             {"names": ["x", "x"]},
-            "in.csv:1: `names` has 'x' twice.\n  Rename one, or give all `names` with `header: true`.",
+            "in.csv:1: `names` has 'x' twice.\n  Rename one.",
         ),
         (
             "x;n\n1.234;a\n",
@@ -120,12 +127,12 @@ def test_a_bad_row_anywhere(refusal, small_blocks, kind, before, after):
         (
             {"in/a.csv": "x,y\n1,2\n", "in/b.csv": "x,z\n1,2\n"},
             {},
-            "in/b.csv: has no column 'y'.\n  It has 'z': rename, or add what is missing.",
+            f"in/b.csv: has no column 'y'.{APART}It has 'z': rename, or add what is missing.",
         ),
         (
             {"in/a.csv": "x\n1\n", "in/b.csv": "x,z\n1,2\n"},
             {},
-            "in/b.csv: has 'z', unlike in/a.csv. `drop` that in load.",
+            f"in/b.csv: has 'z', unlike in/a.csv.{APART}Leave that out with `drop` in load.",
         ),
         (
             {"in.json": '[{"x": 1}]'},

@@ -218,3 +218,13 @@ def test_a_late_json_key_can_be_the_target(read, refusal, small_blocks):
     file = {"in.jsonl": json_lines(*[{"x": 1}] * 20, {"x": 1, "y": 2})}
     assert read(file, target="y")["y"] == [None] * 20 + [2]
     assert refusal(file, target="yy").endswith("`target` names 'yy', which is not a column.\n  Did you mean 'y'?")
+
+
+@pytest.mark.parametrize("late_file", ["in/a.jsonl", "in/b.jsonl"])
+def test_a_stage_may_name_a_key_that_only_later_lines_have(project, read, refusal, small_blocks, late_file):
+    small_blocks(64)
+    files = {"in/a.jsonl": '{"x": 1}\n' * 20}
+    files[late_file] = files.get(late_file, "") + '{"x": 2, "late": 3}\n'
+    assert read(files, {"impute": {"columns": "late", "with": "mean"}})["late"] == [3] * 21
+    assert project.record("manifest")["inputs"]["count"] == len(files)
+    assert "Did you mean 'late'?" in refusal(files, {"impute": {"columns": "lat", "with": "mean"}})

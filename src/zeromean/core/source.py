@@ -152,6 +152,8 @@ class Source(ABC):
     def __init__(self) -> None:
         #: A file column is described as what it decodes to.
         self.schema: Schema = {}
+        #: Whether later rows may bring columns that the start lacks, as in JSON Lines.
+        self.may_gain_columns = False
         #: The Arrow type of each column of the pieces, once it is settled. File columns are binary.
         self.types: dict[str, Any] = {}
         #: By split, the file columns, each with where its files are.

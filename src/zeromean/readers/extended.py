@@ -174,6 +174,7 @@ class ExtendedSource(Source):
         # What a look at the first files has shown still holds.
         schema |= {name: self.schema[name] for name in self.file_columns}
         self.schema = schema if expected is None else {name: schema[name] for name in expected if name in schema}
+        self.may_gain_columns = base.may_gain_columns
         self.types, self.found = base.types | self._added_types, base.found
         self.notes, self.numbers_in_text = [*base.notes, *self._notes], base.numbers_in_text
 

@@ -17,7 +17,7 @@ from zeromean.core.source import Context
 from zeromean.core.wording import counted
 from zeromean.readers.archives.members import Member
 from zeromean.readers.arrays.paths import HDF5, file_and_key, is_zarr, zarr_as_files
-from zeromean.readers.layouts import kinds
+from zeromean.readers.layouts import kinds, versions
 from zeromean.readers.names import Names, slabs
 from zeromean.readers.patterns import FieldMatcher, as_glob, fields_in
 from zeromean.readers.trees import Tree
@@ -226,9 +226,13 @@ def list_path(path: str, split: str | None, context: Context, excluded: tuple[st
     ignored += [name for others in by_kind.values() for name in others if not name.endswith(".cls")]
     if kind == "table":
         kinds.check_not_versioned(ignored, storage.shown(location))
-    if kind == "table" and form == "folder" and tree.members is None:  # a glob is the user's choice
-        kinds.check_one_format(chosen, _as_typed(root, path, context))
-    return Listing(split, tree, chosen, kind, ignored, storage.shown(location), _as_typed(tree.root, path, context))
+    start = _as_typed(tree.root, path, context)
+    if kind == "table" and form:  # a glob is the user's choice
+        if tree.members is None:
+            versions.check_one_format(chosen, start)
+        if split is None and not context.one_split:
+            versions.check_one_version(chosen, start)
+    return Listing(split, tree, chosen, kind, ignored, storage.shown(location), start)
 
 
 def _as_typed(root: str, path: str, context: Context) -> str:
@@ -269,7 +273,7 @@ def _no_data(shown: str, names: list[str]) -> ZeromeanError:
         "or CSV, Parquet, Feather, JSON Lines, Excel, npy, npz, IDX, HDF5 or Zarr files. "
         "A text table of any name can be named directly, or one for each split: `path: {train: a.txt, test: b.txt}`."
     )
-    return ZeromeanError(f"holds no images, tables or arrays.{others}", remedy, place=shown)
+    return ZeromeanError(f"has no file that is named like an image, a table or an array.{others}", remedy, place=shown)
 
 
 def _kind_of_file(tree: Tree, name: str) -> str:

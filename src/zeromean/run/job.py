@@ -7,7 +7,7 @@ from typing import Any
 
 from zeromean.core.errors import Mistakes, OptionError, ZeromeanError, listed
 from zeromean.core.schema import Schema
-from zeromean.core.source import Context, Fault, Peek, Source
+from zeromean.core.source import Context, Fault, Findings, Peek, Piece, Source
 from zeromean.engines import Runner
 from zeromean.plan.passes import Pass, applying_passes, building_passes
 from zeromean.plan.planner import Plan, plan
@@ -127,7 +127,8 @@ def open_job(pipeline: Pipeline, engine: Runner, scratch: str, saved: SavedFit |
         context = _expecting(context, pipeline, saved)
     try:
         job = job_for(pipeline, open_source(pipeline.load, context), engine, scratch, saved)
-        job.source.cut()
+        if not job.source.pieces:
+            job.source.cut()
     except ZeromeanError as error:
         mistakes = error.errors if isinstance(error, Mistakes) else [error]
         for mistake in mistakes:
@@ -146,9 +147,24 @@ def job_for(pipeline: Pipeline, source: Source, engine: Runner, scratch: str, sa
 
         first_look = peek(source, pipeline.load, engine)
     loaded = saved.params.loaded if saved else source.schema
-    first_plan = plan(pipeline, loaded, saved.fits if saved else None, profiled=not saved)
+    try:
+        first_plan = plan(pipeline, loaded, saved.fits if saved else None, profiled=not saved)
+    except ZeromeanError:
+        if not source.may_gain_columns:
+            raise
+        # A stage may name a column that only later rows have.
+        source.cut()
+        source.schema = source.propose(list(engine.map("look", _findings_of, source.pieces)))
+        first_plan = plan(pipeline, source.schema)
     Divider.of(pipeline, first_plan)  # for its checks
     return Job(pipeline, source, first_plan, engine, scratch, Cache(f"{scratch}/cache", ""), "", saved, first_look)
+
+
+def _findings_of(piece: Piece) -> Findings:
+    findings = Findings()
+    for _ in piece.read(findings):
+        pass
+    return findings
 
 
 def _expecting(context: Context, pipeline: Pipeline, saved: SavedFit) -> Context:

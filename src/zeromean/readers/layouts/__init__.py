@@ -6,7 +6,8 @@ reading, and is never questioned.
 
 `kinds`, `splits` and `classes` have one candidate each, which needs no options. `masks`, `boxes` and `tables` propose
 options for what lies beside the pictures, and `open_source` applies them for `build`, `stats` and `init` alike.
-`unread` asks about the annotations and splits that are left, and `figures` about a README's pictures among the data.
+`unread` asks about the annotations and splits that are left, `figures` about a README's pictures among the data, and
+`versions` about tables that may hold the same rows.
 """
 
 import math
@@ -43,6 +44,11 @@ def question(place: str, fact: str, readings: Iterable[Reading]) -> ZeromeanErro
       For one, without 'b.png', give `load`:
         path: {train: 'in/{label}/*'}
     """
+    return ZeromeanError(fact, remedy_of(readings), place=storage.redacted(place), names_option=True)
+
+
+def remedy_of(readings: Iterable[Reading]) -> str:
+    """What each reading gives, with its lines of YAML."""
     lines, printed = [], []
     for gives, options, left_out in readings:
         if options not in printed:
@@ -50,7 +56,7 @@ def question(place: str, fact: str, readings: Iterable[Reading]) -> ZeromeanErro
             without = f", without {listed(left_out, 1)}" if left_out else ""
             lines.append(f"For {gives}{without}, give `load`:")
             lines += [f"  {yaml_line(option, value)}" for option, value in options.items()]
-    return ZeromeanError(fact, storage.redacted("\n  ".join(lines)), place=storage.redacted(place), names_option=True)
+    return storage.redacted("\n  ".join(lines))
 
 
 def skipping(count: int, rows: int) -> Options:

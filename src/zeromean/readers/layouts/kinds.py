@@ -56,16 +56,6 @@ def without_copies(names: Names, ignored: list[str]) -> Names:
     return Names.of(name for name in names if name not in spare)
 
 
-def check_one_format(names: Names, start: str) -> None:
-    """a.csv beside a.parquet is most likely the same table, whose rows must not count twice."""
-    first_of_stem: dict[str, str] = {}
-    for name in names:
-        stem, _, suffix = name.rpartition(".")
-        if stem and not name.endswith(COMPRESSED) and (first := first_of_stem.setdefault(stem, suffix)) != suffix:
-            readings = [Reading(f"the .{one} files", {"path": f"{start}/**/*.{one}"}) for one in (first, suffix)]
-            raise question(start, f"{name!r} may be a copy of {f'{stem}.{first}'!r}.", readings)
-
-
 def check_no_text_splits(names: list[str], start: str) -> None:
     """train.txt and test.txt may be tables or prose. Whoever names train's file alone loses the others."""
     by_split = [(split_in(name), name) for name in names if name.lower().endswith(_MAYBE_TABLES) and split_in(name)]

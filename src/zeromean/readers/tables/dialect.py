@@ -14,10 +14,10 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from zeromean.core.errors import listed
-from zeromean.readers.layouts import yaml_line
+from zeromean.readers.layouts import Reading, remedy_of, yaml_line
 from zeromean.readers.tables.foreign import not_utf8
 from zeromean.readers.tables.header import Table
-from zeromean.readers.tables.naming import UNNAMED, repeated
+from zeromean.readers.tables.naming import UNNAMED, repeated, told_apart
 from zeromean.readers.tables.numbers import is_number
 from zeromean.readers.tables.quoting import UNCLOSED, Quotes
 from zeromean.readers.tables.sample import COMMENT, BadLine, Line, choices, split
@@ -135,9 +135,11 @@ def _only_reading(tables: list[Table], comment: str, load: Load, known: frozense
     if len(sound) != 1 or not (sound[0].has_header or load.names or load.header is False):
         raise _question([*readings, *_with_notes_below_header(tables[0], readings)], load)
     table, top = sound[0].table, sound[0].top
-    if twice := repeated(sound[0].names(load)):
-        remedy = "Rename one, or give all `names` with `header: true`."
-        raise BadLine(top.number, f"{'`names`' if load.names else 'the header'} has {listed(twice)} twice.", remedy)
+    if twice := repeated(names := sound[0].names(load)):
+        if load.names:
+            raise BadLine(top.number, f"`names` has {listed(twice)} twice.", "Rename one.")
+        remedy = remedy_of([Reading("a column of each", {"header": True, "names": told_apart(names)})])
+        raise BadLine(top.number, f"the header has {listed(twice)} twice.", remedy)
     if table.has_row_names and table.delimiter == "," and not (load.header or table.rows[1].text.startswith('"')):
         remedy = choices({"header: true": "the first cell names the row"})
         remedy += "\n  If another name is missing, give all `names` too. If a cell has a comma, put it in quotes."

@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 from zeromean.core.errors import Mistakes, OptionError, ZeromeanError, listed, suggestion
 from zeromean.core.source import Context
 from zeromean.core.stage import several
+from zeromean.readers.layouts import Reading, remedy_of
 from zeromean.routing.load import Load
 
 UNNAMED = "unnamed-"
@@ -60,10 +61,15 @@ def check_options(load: Load, names: Sequence[str], has_header: bool) -> None:
 
 
 class Matcher:
-    """The build's columns are those of the saved fit, or else those of the first file."""
+    """The build's columns are those of the saved fit, or else those of the first file.
 
-    def __init__(self, load: Load, context: Context, first_names: Sequence[str], first_file: str) -> None:
-        self._load, self._context, self._first_file = load, context, first_file
+    `apart` are the readings to offer if the files' columns differ.
+    """
+
+    def __init__(
+        self, load: Load, context: Context, first_names: Sequence[str], first_file: str, apart: Sequence[Reading] = ()
+    ) -> None:
+        self._load, self._context, self._first_file, self._apart = load, context, first_file, apart
         self.columns = list(context.expected or kept(first_names, load))
         if first_names and not self.columns:
             raise OptionError(DROPS_ALL)
@@ -105,15 +111,34 @@ class Matcher:
             if split != "train" and not (extra or context.expected or self._load.target):
                 cure = {"target": needed[0] if len(needed) == 1 else needed}
                 remedy = f"If that is what to predict, set `target: {needed}`. Otherwise add it, or `drop` it in load."
-            raise ZeromeanError(
-                f"has no column {listed(needed)}.", remedy, place=file, cure=cure, names_option=not context.expected
-            )
+            fact = f"has no column {listed(needed)}."
+            raise ZeromeanError(fact, self._or_apart(remedy), place=file, cure=cure, names_option=not context.expected)
         if extra and context.expected is None:
+            fact = f"has {listed(extra)}, unlike {self._first_file}."
             raise ZeromeanError(
-                f"has {listed(extra)}, unlike {self._first_file}. `drop` that in load.", place=file, names_option=True
+                fact, self._or_apart("Leave that out with `drop` in load."), place=file, names_option=True
             )
+
+    def _or_apart(self, remedy: str) -> str:
+        if not self._apart:
+            return remedy
+        return f"The files may be different tables.\n  {remedy_of(self._apart)}\n  Or they are parts of one. {remedy}"
 
 
 def free_name(name: str, taken: Sequence[str]) -> str:
     """A column that comes along is named `NAME_2` if its name is taken."""
     return free_name(f"{name}_2", taken) if name in taken else name
+
+
+def told_apart(names: Sequence[str]) -> list[str]:
+    """
+    >>> told_apart(["x", "x", "x_2", "x"])
+    ['x', 'x_3', 'x_2', 'x_4']
+    """
+    taken, numbers, result = set(names), Counter[str](), []
+    for name in names:
+        numbers[name] += 1
+        while numbers[name] > 1 and f"{name}_{numbers[name]}" in taken:
+            numbers[name] += 1
+        result.append(name if numbers[name] == 1 else f"{name}_{numbers[name]}")
+    return result

@@ -20,7 +20,7 @@ from zeromean.core.source import Context, Findings, Input, Piece, Source
 from zeromean.core.stage import several
 from zeromean.core.vectors import is_list_of_numbers
 from zeromean.core.wording import as_key
-from zeromean.readers.layouts import yaml_line
+from zeromean.readers.layouts import versions, yaml_line
 from zeromean.readers.listing import Listing, suffix_of
 from zeromean.readers.tables import cutting, digits, inference, naming, numbers
 from zeromean.readers.tables.bad_cells import affixes_in
@@ -99,13 +99,16 @@ class TableSource(Source):
         self._cutter = _cutter_for(self._load, listings, context, opener)
         first = self._cutter.first
         header, self._place = cutting.column_names(first), self._cutter.shown(first)
-        self._matcher = naming.Matcher(load, context, header, self._place)
+        is_open = context.expected is None and listings and listings[0].split is None
+        apart = versions.each_alone(listings[0].names, listings[0].start) if is_open else ()
+        self._matcher = naming.Matcher(load, context, header, self._place, apart)
         self._first_names = self._matcher.match(header, self._place, "train")
         self._first = self._preview(first, self._first_names)
         # A key with fractions or gaps is read as text from the start, so that it stays as typed.
         if as_typed := [key for key in context.keys if key in self._first.inferred and self._is_text(key)]:
             self._pinned |= dict.fromkeys(as_typed, TypeRequest("text", binding=True))
             self._first = self._preview(first, self._first_names)
+        self.may_gain_columns = not header and context.expected is None
         self._unchecked = check_names and context.expected is None
         if not header and not self._first.inferred:
             self._refuse_first()
