@@ -318,7 +318,7 @@ def test_masks_keep_their_numbers():
             "has a mask that is in colour. Give each colour its class in load, "
             'as in `mask-values: {"#000000": 0, "#804080": 1}`. For a set in colour, `init` writes it.',
         ),
-        (encoded([[1]]), "is 1 x 2, but its mask is 1 x 1. Give both the same size."),
+        (encoded([[1], [2]]), "is 1 x 2, but its mask is 2 x 1. Give both the same size."),
         (b"", "has a mask that is empty. Replace or remove it."),
     ],
 )
@@ -372,3 +372,14 @@ def test_a_jpeg_of_thin_lines_is_not_halved(colour, spacing):
 )
 def test_a_codec_tells_whether_it_loses_values(format, options, lossy):
     assert codecs.read(encoded(photo(1), format, **options), SizeGuard(10**6), None, None, indices=True).lossy == lossy
+
+
+def test_a_scaled_mask_is_resized_only_if_asked(project):
+    project.add("in/a.png", encoded(np.ones((4, 6))))
+    project.add("masks/a.png", encoded([[0, 1, 2], [3, 4, 5]]))
+    load = {"path": "in", "masks": "masks"}
+    assert "set `resize-masks: true` in load" in project.declare(load).error()
+    project.build(load | {"resize-masks": True})
+    assert project.column("mask").reshape(4, 6).tolist() == np.kron([[0, 1, 2], [3, 4, 5]], np.ones((2, 2))).tolist()
+    project.add("masks/a.png", encoded(np.zeros((3, 2))))
+    assert "Give both the same size." in project.error()

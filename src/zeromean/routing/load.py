@@ -16,7 +16,7 @@ Colour: TypeAlias = Annotated[tuple[Level, ...], Meta(min_length=3, max_length=3
 JoinOption: TypeAlias = dict[str, str | tuple[str, ...]]
 IMAGE_OPTIONS = (
     *("color", "background", "depth", "frame", "bands", "nodata", "labels", "masks", "mask_values", "max_pixels"),
-    *("layout", "boxes_on"),
+    *("layout", "boxes_on", "resize_masks"),
 )
 ROLE_OPTIONS = ("id", "target", "drop")
 TABLE_OPTIONS = (
@@ -79,6 +79,7 @@ class Load(Stage, frozen=True, kw_only=True):
         dict[str, int] | None,
         about("Images: maps a mask's values, ranges or colours to classes, as in `{128-255: 1, other: 0}`."),
     ] = None
+    resize_masks: Annotated[bool, about("Images: resizes a mask to its image, if their proportions agree.")] = False
     boxes: Annotated[
         Paths | None,
         about("Images: bounding boxes, as a COCO file or a folder of YOLO or VOC files, or one for each split."),

@@ -8,6 +8,7 @@ import numpy as np
 from zeromean.core.batch import Array
 from zeromean.core.errors import BadInput
 from zeromean.core.schema import Column
+from zeromean.geometry import resample
 from zeromean.geometry.orientation import SWAPS_AXES, upright
 from zeromean.readers.images import codecs, levels, masks
 from zeromean.readers.images.codecs import pillow
@@ -76,12 +77,17 @@ class Decoder:
             labels = self._labels(content, guard)
         except BadInput as error:
             raise BadInput(f"has a mask that {error.fact}", error.remedy, cure=error.cure) from None
-        if labels.shape[:2] != image.pixels.shape[:2]:
-            turned = " once its EXIF orientation is applied" if image.orientation in SWAPS_AXES else ""
-            height, width = image.pixels.shape[:2]
-            fact = f"is {height} x {width}{turned}, but its mask is {labels.shape[0]} x {labels.shape[1]}."
-            raise BadInput(fact, "Give both the same size.")
-        return labels
+        (height, width, _), (rows, columns, _) = image.pixels.shape, labels.shape
+        if (rows, columns) == (height, width):
+            return labels
+        # Scaling may have rounded either side by up to a pixel.
+        is_scaled = abs(height * columns - width * rows) < max(height, width, rows, columns)
+        if is_scaled and self.load.resize_masks:
+            return resample.nearest(labels, (height, width), (0, 0, height, width))
+        turned = " once its EXIF orientation is applied" if image.orientation in SWAPS_AXES else ""
+        fact = f"is {height} x {width}{turned}, but its mask is {rows} x {columns}."
+        remedy = "If it is only scaled, set `resize-masks: true` in load." if is_scaled else "Give both the same size."
+        raise BadInput(fact, remedy)
 
     def _labels(self, content: Any, guard: SizeGuard) -> Array:
         by_colour = self._mask_values is not None and self._mask_values.by_colour
