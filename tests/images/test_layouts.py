@@ -860,3 +860,41 @@ def test_latin_1_names(project, command):
         project.add(os.fsdecode(f"in/{name}".encode().replace(b"#", b"\xe9")), content)
     project.run(command, "in")
     assert built(project, "in") == {1: trained("caf\\xe9", 1), 2: trained("tea", 2)}
+
+
+def test_the_masks_of_two_observers_are_offered_in_turn(project):
+    for number in (1, 2, 3):
+        masks = {f"eye{number}_1stHO.png": mask(number), f"eye{number}_2ndHO.png": mask(number + 3)}
+        add_all(project, {f"eye{number}.bmp": picture(number, "BMP")} | masks)
+    first, second, *_ = remedies(project.declare("in").error())
+    assert built(project, first) == {number: trained(None, number) for number in (1, 2, 3)}
+    assert built(project, second) == {number: trained(None, number + 3) for number in (1, 2, 3)}
+
+
+@pytest.mark.parametrize(
+    "forms", ["{}.png {}_1.png!", "{}_0.png {}_1.png! {}_2.png!", "s{}.png s{}A1.png! s{}A2.png! s{}A3.png!"]
+)
+def test_masks_are_noticed_whatever_their_names(project, forms):
+    add_all(project, tree(" ".join(forms.replace("{}", str(number)) for number in range(12))))
+    message = project.declare("in").error()
+    assert "looks like a mask of" in message
+    [every_picture] = remedies(message)
+    assert len(project.build(every_picture).column("id")) == 12 * len(forms.split())
+
+
+def test_blank_tiles_among_photos_are_no_masks(project):
+    blank = encoded(np.zeros((SIDE, SIDE, 3)))
+    add_all(project, {f"{number:02}.png": picture(number) if number % 2 else blank for number in range(24)})
+    assert len(project.build("in").column("id")) == 24
+
+
+def test_a_folder_is_not_offered_without_the_annotations_beside_it(project):
+    add_all(project, tree(" ".join(f"images/{number}.png" for number in range(11)) + " val_images/a.png"))
+    add_all(project, {"labels/0.txt": yolo(1)})
+    assert {"path": "in/images"} not in remedies(project.declare("in").error())
+
+
+def test_a_folder_of_images_within_a_split_of_boxes_is_no_class(project):
+    add_all(project, tree("train/a.png val/b.png val/images/c.png"))
+    add_all(project, {"train/a.txt": yolo(1), "val/b.txt": yolo(2), "val/images/c.txt": yolo(3)})
+    assert built(project, "in") == {1: trained(None, 1), 2: ("val", None, 2), 3: ("val", None, 3)}

@@ -69,7 +69,8 @@ def list_files(load: Load, listings: list[Listing], context: Context) -> Runs:
 
 def _has_classes(runs: list[Run]) -> bool:
     """A lone folder such as `images` is not a class, and nor is a sample's own, as with 1/scan.png and 2/scan.png."""
-    if len({label for run in runs for label in run.labels}) < 2:
+    labels = {label for run in runs for label in run.labels}
+    if len(labels) < 2 or labels == {None, "images"}:
         return False
     stems = (name.rpartition("/")[2].partition(".")[0] for run in runs for name in run.ids)
     first = next(stems)

@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 
-#: The words and the suffix at the end of a name.
-ENDING = r"(?:[-_. ][A-Za-z]+\d?[A-Za-z]*)*\.\w+"
+#: The words and the suffix at the end of a name. A word may have a digit, as in `manual2` and `2nd`.
+ENDING = r"(?:[-_. ]\d?[A-Za-z]+\d?[A-Za-z]*)*\.\w+"
 _PARTS = re.compile(rf"([A-Za-z]+[-_.]?(?=\d)|(?:mask|label|gt|seg)[-_]|)(.+?)({ENDING}|)", re.S)
 _MASK_ENDING = re.compile(r"[-_.](masks?|labels?|seg|gt)$", re.I)
 _WINDOWS_SLASH = re.compile(r"\\(?!x[89a-f][0-9a-f])")  # in `caf\xe9` it spells a byte that is not UTF-8

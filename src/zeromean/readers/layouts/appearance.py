@@ -1,6 +1,8 @@
 """What a few pictures look like, for the layouts that names alone do not settle."""
 
 from collections.abc import Sequence
+from itertools import permutations
+from posixpath import dirname
 from typing import NamedTuple
 
 import numpy as np
@@ -15,10 +17,14 @@ from zeromean.readers.layouts.words import speaks_of_masks
 #: How many pictures of a kind are looked at.
 LOOKS = 6
 
+#: The suffixes that masks usually have.
+LOSSLESS = (".png", ".gif", ".tif", ".tiff", ".bmp")
+
 _MOST_PIXELS, _THUMBNAIL = 1 << 25, 16
 
 
 class Look(NamedTuple):
+    name: str
     size: tuple[int, int]
     is_flat: bool
     #: A few grey pixels, with a mean of 0 and a length of 1.
@@ -59,6 +65,31 @@ def _flat_share(looks: Sequence[Look]) -> float:
     return sum(look.is_flat for look in looks) / len(looks) if looks else 1
 
 
+def photo_beside_mask(files: FileSet, names: Sequence[str], engine: Engine) -> tuple[str, str] | None:
+    """The names of such a pair, if masks and photos of one size take turns all through the sorted names."""
+    pair = None
+    for start in (len(names) // 2, len(names) // 4, 0):
+        run = list(names[start : start + LOOKS])
+        # Most inputs end here, for the cost of two pictures at most.
+        lossless = [name for name in run if name.lower().endswith(LOSSLESS)][:2]
+        if not lossless or not any(look.is_flat for look in look_at(files, lossless, engine, len(names))):
+            return None
+        pairs = (
+            (photo.name, mask.name)
+            for photo, mask in permutations(look_at(files, run, engine, len(names)), 2)
+            if _could_be_mask_of(photo, mask)
+        )
+        if (pair := next(pairs, None)) is None:
+            return None
+    return pair
+
+
+def _could_be_mask_of(photo: Look, mask: Look) -> bool:
+    """A blank picture is no evidence, as among the tiles of a scene."""
+    is_beside = dirname(photo.name) == dirname(mask.name) and photo.size == mask.size
+    return is_beside and mask.is_flat and not photo.is_flat and bool(mask.thumbnail.any())
+
+
 def show_the_same(first: Sequence[Look], second: Sequence[Look]) -> bool:
     """Whether most pictures resemble their partner, and more than they resemble any other."""
     if len(first) != len(second) or len(first) < 2:
@@ -70,12 +101,12 @@ def show_the_same(first: Sequence[Look], second: Sequence[Look]) -> bool:
 
 def _looks(task: _Task) -> list[Look]:
     looks = []
-    for content in task.files.read_each(task.names):
+    for name, content in zip(task.names, task.files.read_each(task.names), strict=True):
         try:
             if isinstance(content, bytes):
                 pixels = codecs.read(content, SizeGuard(_MOST_PIXELS), 0, None).pixels
                 if pixels.size:
-                    looks.append(Look(pixels.shape[:2], _is_flat(pixels), _thumbnail(pixels)))
+                    looks.append(Look(name, pixels.shape[:2], _is_flat(pixels), _thumbnail(pixels)))
         except BadInput:
             continue  # the decode pass reports it
     return looks

@@ -12,7 +12,7 @@ from zeromean.core.errors import listed
 from zeromean.core.source import Context
 from zeromean.core.wording import counted
 from zeromean.readers.images.pairing import parts_of
-from zeromean.readers.layouts import Options, Reading, appearance, skipping
+from zeromean.readers.layouts import Options, Reading, appearance, question, skipping
 from zeromean.readers.layouts.boxes import annotations_in, box_readings
 from zeromean.readers.layouts.globs import pattern_of
 from zeromean.readers.layouts.pictures import Companions, Pictures, companions_in
@@ -27,6 +27,7 @@ def find_masks(load: Load, listings: list[Listing], context: Context) -> Reading
     samples = probe(listings[0].names)
     masks, seconds = _judged(samples, listings[0], context) if samples else ([], [])
     if not masks and not seconds:
+        _check_no_nameless_masks(listings, context)
         return None
     files = {mark: dict[str, str | None]() for mark in masks + seconds}
     for listing, mark in product(listings, files):
@@ -50,6 +51,17 @@ def find_masks(load: Load, listings: list[Listing], context: Context) -> Reading
     doubt = "look like masks, but no reading takes all files" if masks else "may be parts of their namesakes"
     fact = f"pictures such as {examples} {doubt}."
     return pictures.choose(fact, candidates, chain(fallbacks, _with_boxes(listings, firsts), without_masks))
+
+
+def _check_no_nameless_masks(listings: list[Listing], context: Context) -> None:
+    """Where no part of a name tells a role, as with 7.jpg and 7_1.png, the looks of neighbours still may."""
+    listing = listings[0]
+    if pair := appearance.photo_beside_mask(listing.tree, listing.names, context.engine):
+        fact = (
+            "{1!r} looks like a mask of {0!r}, but the names do not show how they pair. ".format(*pair)
+            + "If so, give `load` a pattern for each, such as `path: '{name}.jpg'` and `masks: '{name}_1.png'`."
+        )
+        raise question(listing.shown, fact, [_each_a_row(listings)])
 
 
 def _with_boxes(listings: list[Listing], pictures: Pictures) -> Iterator[Reading]:

@@ -11,13 +11,12 @@ from functools import lru_cache
 from itertools import islice
 
 from zeromean.readers.images.pairing import ENDING, parts_of
-from zeromean.readers.layouts.appearance import LOOKS
+from zeromean.readers.layouts.appearance import LOOKS, LOSSLESS
 from zeromean.readers.layouts.words import besides_split, speaks_of_masks, split_of_path
 from zeromean.readers.names import Names, spread
 
 #: A mark that fewer than one in this many namesakes have is a class among many that number their files alike.
 _MOST_ROLES = 6
-_LOSSLESS = (".png", ".gif", ".tif", ".bmp")
 
 
 def marks_of(name: str) -> tuple[str, ...]:
@@ -52,7 +51,7 @@ def probe(names: Names) -> dict[str, list[str]]:
     # Masks need not have their images' names: each sample may have a folder, or they may be one half of the files.
     has_namesakes = bool(roles)
     for mark, files in by_mark.items():
-        is_half = abs(2 * len(files) - len(some)) <= 4 < len(files) and files[0].endswith(_LOSSLESS)
+        is_half = abs(2 * len(files) - len(some)) <= 4 < len(files) and files[0].endswith(LOSSLESS)
         if speaks_of_masks(mark) or (mark.isalpha() and len(files) > 1) or (is_half and not has_namesakes):
             roles.setdefault(mark, samples[mark] or files)
     seen = [name for family in families if len(family) > 1 for name in family] if has_namesakes else some

@@ -13,7 +13,7 @@ from zeromean.core.errors import listed
 from zeromean.readers.layouts import Reading, question
 from zeromean.readers.layouts.globs import glob_of
 from zeromean.readers.layouts.lists import lists_among, pictures_by_split, split_of_each
-from zeromean.readers.layouts.words import HOLDERS, besides_split, is_no_class, split_in
+from zeromean.readers.layouts.words import HOLDERS, besides_split, is_no_class, speaks_of_masks, split_in
 from zeromean.readers.listing import Listing, is_archive
 
 #: In place of a split, for a folder beside the splits that is none of them.
@@ -189,7 +189,8 @@ def _largest_alone(splits: Mapping[str, str | None], listing: Listing) -> Iterat
         return
     for top in (top for top, split in splits.items() if top and split is None):
         others = [name for name in listing.names if not name.startswith(f"{top}/")]
-        if 10 * len(others) < len(listing.names):
+        loses_labels = any(speaks_of_masks(name) for name in listing.ignored if not name.startswith(f"{top}/"))
+        if 10 * len(others) < len(listing.names) and not loses_labels:
             yield Reading(f"{top!r} alone", {"path": listing.path_of(top)}, others)
 
 
