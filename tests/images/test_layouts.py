@@ -878,8 +878,14 @@ def test_masks_are_noticed_whatever_their_names(project, forms):
     add_all(project, tree(" ".join(forms.replace("{}", str(number)) for number in range(12))))
     message = project.declare("in").error()
     assert "looks like a mask of" in message
-    [every_picture] = remedies(message)
+    pairs, every_picture = remedies(message)
+    assert built(project, pairs) == {number: trained(None, number) for number in range(1, 13)}
     assert len(project.build(every_picture).column("id")) == 12 * len(forms.split())
+
+
+def test_a_placeholder_among_photos_is_no_mask(project):
+    add_all(project, {f"{number:02}.png": picture(number) if number % 2 else mask(9) for number in range(24)})
+    assert len(project.build("in").column("id")) == 24
 
 
 def test_blank_tiles_among_photos_are_no_masks(project):

@@ -1,5 +1,6 @@
 """What a few pictures look like, for the layouts that names alone do not settle."""
 
+import zlib
 from collections.abc import Sequence
 from itertools import permutations
 from posixpath import dirname
@@ -12,6 +13,7 @@ from zeromean.core.errors import BadInput
 from zeromean.core.source import Engine, FileSet
 from zeromean.readers.images import codecs
 from zeromean.readers.images.raster import SizeGuard
+from zeromean.readers.layouts.globs import shared_start
 from zeromean.readers.layouts.words import speaks_of_masks
 
 #: How many pictures of a kind are looked at.
@@ -29,6 +31,7 @@ class Look(NamedTuple):
     is_flat: bool
     #: A few grey pixels, with a mean of 0 and a length of 1.
     thumbnail: Array
+    checksum: int
 
 
 class _Task(NamedTuple):
@@ -67,21 +70,21 @@ def _flat_share(looks: Sequence[Look]) -> float:
 
 def photo_beside_mask(files: FileSet, names: Sequence[str], engine: Engine) -> tuple[str, str] | None:
     """The names of such a pair, if masks and photos of one size take turns all through the sorted names."""
-    pair = None
+    masks: dict[str, int] = {}
     for start in (len(names) // 2, len(names) // 4, 0):
         run = list(names[start : start + LOOKS])
         # Most inputs end here, for the cost of two pictures at most.
         lossless = [name for name in run if name.lower().endswith(LOSSLESS)][:2]
         if not lossless or not any(look.is_flat for look in look_at(files, lossless, engine, len(names))):
             return None
-        pairs = (
-            (photo.name, mask.name)
-            for photo, mask in permutations(look_at(files, run, engine, len(names)), 2)
-            if _could_be_mask_of(photo, mask)
-        )
-        if (pair := next(pairs, None)) is None:
+        looks = look_at(files, run, engine, len(names))
+        pairs = [(photo, mask) for photo, mask in permutations(looks, 2) if _could_be_mask_of(photo, mask)]
+        if not pairs:
             return None
-    return pair
+        photo, mask = max(pairs, key=lambda pair: len(shared_start([look.name for look in pair])))
+        masks[mask.name] = mask.checksum
+    # A flat picture that comes again under another name is a placeholder or a test card. Masks differ.
+    return (photo.name, mask.name) if len(set(masks.values())) == len(masks) else None
 
 
 def _could_be_mask_of(photo: Look, mask: Look) -> bool:
@@ -106,7 +109,8 @@ def _looks(task: _Task) -> list[Look]:
             if isinstance(content, bytes):
                 pixels = codecs.read(content, SizeGuard(_MOST_PIXELS), 0, None).pixels
                 if pixels.size:
-                    looks.append(Look(name, pixels.shape[:2], _is_flat(pixels), _thumbnail(pixels)))
+                    checksum = zlib.crc32(np.ascontiguousarray(pixels).data)
+                    looks.append(Look(name, pixels.shape[:2], _is_flat(pixels), _thumbnail(pixels), checksum))
         except BadInput:
             continue  # the decode pass reports it
     return looks

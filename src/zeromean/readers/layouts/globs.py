@@ -18,7 +18,7 @@ def glob_of(paths: Sequence[str]) -> str:
     """
     levels = []
     for parts in zip(*(path.split("/") for path in paths), strict=False):
-        start = _shared_start(parts)
+        start = shared_start(parts)
         rests = [part[len(start) :] for part in parts]
         end = _shared_end(rests)
         middle = "*" if any(rests) else ""
@@ -36,7 +36,7 @@ def exact_glob(chosen: Sequence[str], others: Iterable[str], *preferred: str) ->
     'in/*{0..9}.png'
     """
     others = set(others).difference(chosen)
-    common = _shared_start(chosen).rpartition("/")[0]
+    common = shared_start(chosen).rpartition("/")[0]
     levels = zip(*(path.split("/")[:-1] for path in chosen), strict=False)
     folders = "/".join(parts[0] if len(set(parts)) == 1 else "*" for parts in levels)
     ending = re.sub(r"^[^-_.]*", "", _shared_end([path.rpartition("/")[2] for path in chosen]))
@@ -64,9 +64,9 @@ def pattern_of(paths: Sequence[str]) -> tuple[str, list[tuple[str, ...] | None]]
     return pattern, list(map(FieldMatcher(pattern).fields_of, paths))
 
 
-def _shared_start(texts: Sequence[str]) -> str:
+def shared_start(texts: Sequence[str]) -> str:
     return os.path.commonprefix(texts)  # noqa: RUF071 (of letters, not of folders)
 
 
 def _shared_end(texts: Sequence[str]) -> str:
-    return _shared_start([text[::-1] for text in texts])[::-1]
+    return shared_start([text[::-1] for text in texts])[::-1]

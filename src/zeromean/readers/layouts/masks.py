@@ -14,11 +14,12 @@ from zeromean.core.wording import counted
 from zeromean.readers.images.pairing import parts_of
 from zeromean.readers.layouts import Options, Reading, appearance, question, skipping
 from zeromean.readers.layouts.boxes import annotations_in, box_readings
-from zeromean.readers.layouts.globs import pattern_of
+from zeromean.readers.layouts.globs import pattern_of, shared_start
 from zeromean.readers.layouts.pictures import Companions, Pictures, companions_in
 from zeromean.readers.layouts.roles import marks_of, probe
 from zeromean.readers.layouts.words import PREDICTIONS, speaks_of_masks, split_of_path, words_in
 from zeromean.readers.listing import Listing
+from zeromean.readers.patterns import FieldMatcher
 from zeromean.routing.load import Load
 
 
@@ -57,11 +58,25 @@ def _check_no_nameless_masks(listings: list[Listing], context: Context) -> None:
     """Where no part of a name tells a role, as with 7.jpg and 7_1.png, the looks of neighbours still may."""
     listing = listings[0]
     if pair := appearance.photo_beside_mask(listing.tree, listing.names, context.engine):
-        fact = (
-            "{1!r} looks like a mask of {0!r}, but the names do not show how they pair. ".format(*pair)
-            + "If so, give `load` a pattern for each, such as `path: '{name}.jpg'` and `masks: '{name}_1.png'`."
-        )
-        raise question(listing.shown, fact, [_each_a_row(listings)])
+        fact = "{1!r} looks like a mask of {0!r}, but the names do not say so.".format(*pair)
+        raise question(listing.shown, fact, [*_named_like(*pair, listings), _each_a_row(listings)])
+
+
+def _named_like(photo: str, mask: str, listings: list[Listing]) -> Iterator[Reading]:
+    """The pairs in their folder whose names end as these two do."""
+    shared = shared_start([photo, mask]).rstrip("-_. ")
+    if shared.rpartition("/")[2]:
+        start = listings[0].path_of(shared).rpartition("/")[0]
+        path, masks = (f"{start}/{{name}}{name.removeprefix(shared)}" for name in (photo, mask))
+        files = [listing.path_of(name) for listing in listings for name in listing.names]
+        is_image, is_mask = FieldMatcher(path), FieldMatcher(masks)
+        mask_of = {is_mask.fields_of(file): file for file in files if is_mask.matches(file)}
+        images = [file for file in files if is_image.matches(file) and not is_mask.matches(file)]
+        rows = [(image, mask_of[name]) for image in images if (name := is_image.fields_of(image)) in mask_of]
+        options = {"path": path, "masks": masks} | skipping(len(images) - len(rows), len(images))
+        if rows:
+            left_out = sorted(set(files).difference(*rows))
+            yield Reading(f"{counted(len(rows), 'row')} such as {listed(rows[0])}", options, left_out)
 
 
 def _with_boxes(listings: list[Listing], pictures: Pictures) -> Iterator[Reading]:
