@@ -875,12 +875,25 @@ def test_the_masks_of_two_observers_are_offered_in_turn(project):
     "forms", ["{}.png {}_1.png!", "{}_0.png {}_1.png! {}_2.png!", "s{}.png s{}A1.png! s{}A2.png! s{}A3.png!"]
 )
 def test_masks_are_noticed_whatever_their_names(project, forms):
-    add_all(project, tree(" ".join(forms.replace("{}", str(number)) for number in range(12))))
+    add_all(project, tree(" ".join(forms.replace("{}", str(number)) for number in range(1, 13))))
     message = project.declare("in").error()
     assert "looks like a mask of" in message
     pairs, every_picture = remedies(message)
     assert built(project, pairs) == {number: trained(None, number) for number in range(1, 13)}
     assert len(project.build(every_picture).column("id")) == 12 * len(forms.split())
+
+
+def test_masks_that_their_suffix_gives_away_are_offered_with_patterns(project):
+    for number in range(1, 13):
+        add_all(project, {f"{number}.bmp": picture(number, "BMP"), f"{number}_1.png": mask(number)})
+    pairs, *_ = remedies(project.declare("in").error())
+    assert built(project, pairs) == {number: trained(None, number) for number in range(1, 13)}
+
+
+def test_nameless_masks_are_noticed_though_most_are_blank(project):
+    for number in range(100, 140):
+        add_all(project, {f"{number}.png": picture(number), f"{number}_1.png": mask(number if number % 7 == 0 else 0)})
+    assert "looks like a mask of" in project.declare("in").error()
 
 
 def test_a_placeholder_among_photos_is_no_mask(project):

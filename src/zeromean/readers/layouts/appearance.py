@@ -15,6 +15,7 @@ from zeromean.readers.images import codecs
 from zeromean.readers.images.raster import SizeGuard
 from zeromean.readers.layouts.globs import shared_start
 from zeromean.readers.layouts.words import speaks_of_masks
+from zeromean.readers.listing import Listing
 
 #: How many pictures of a kind are looked at.
 LOOKS = 6
@@ -44,6 +45,8 @@ class _Task(NamedTuple):
 
 def look_at(files: FileSet, names: Sequence[str], engine: Engine, rows: int) -> list[Look]:
     """Of those that can be read. A worker looks, since a codec may crash. `rows` is the size of the whole input."""
+    if not names:
+        return []
     engine.isolate(rows)
     [looks] = engine.map("look", _looks, [_Task(files.only(names), names)])
     return looks
@@ -68,29 +71,43 @@ def _flat_share(looks: Sequence[Look]) -> float:
     return sum(look.is_flat for look in looks) / len(looks) if looks else 1
 
 
-def photo_beside_mask(files: FileSet, names: Sequence[str], engine: Engine) -> tuple[str, str] | None:
+def photo_beside_mask(listing: Listing, engine: Engine) -> tuple[str, str] | None:
     """The names of such a pair, if masks and photos of one size take turns all through the sorted names."""
-    masks: dict[str, int] = {}
-    for start in (len(names) // 2, len(names) // 4, 0):
+    files, names = listing.tree, listing.names
+    checksums: dict[str, int] = {}
+    # Not at the very start, where 1.png, 10.png, 100.png and so on sort before any of their masks.
+    for start in (len(names) // 2, len(names) // 4, len(names) // 100):
         run = list(names[start : start + LOOKS])
         # Most inputs end here, for the cost of two pictures at most.
-        lossless = [name for name in run if name.lower().endswith(LOSSLESS)][:2]
-        if not lossless or not any(look.is_flat for look in look_at(files, lossless, engine, len(names))):
+        if not any(look.is_flat for look in look_at(files, _likely_masks(run), engine, len(names))):
             return None
         looks = look_at(files, run, engine, len(names))
         pairs = [(photo, mask) for photo, mask in permutations(looks, 2) if _could_be_mask_of(photo, mask)]
         if not pairs:
             return None
-        photo, mask = max(pairs, key=lambda pair: len(shared_start([look.name for look in pair])))
-        masks[mask.name] = mask.checksum
+        # A mask may be blank, but blanks alone are no evidence, as among the tiles of a scene.
+        if drawn := next((mask for _, mask in pairs if mask.thumbnail.any()), None):
+            checksums[drawn.name] = drawn.checksum
     # A flat picture that comes again under another name is a placeholder or a test card. Masks differ.
-    return (photo.name, mask.name) if len(set(masks.values())) == len(masks) else None
+    if not checksums or len(set(checksums.values())) < len(checksums):
+        return None
+    return max(((photo.name, mask.name) for photo, mask in pairs), key=lambda pair: len(shared_start(pair)))
+
+
+def _likely_masks(names: Sequence[str]) -> list[str]:
+    """The longest lossless name, since a mask's name tends to extend its photo's, and its neighbour.
+
+    >>> _likely_masks(["1.png", "10.png", "100.png", "100_1.png", "101.jpg"])
+    ['100.png', '100_1.png']
+    """
+    lossless = [name for name in names if name.lower().endswith(LOSSLESS)]
+    longest = max(range(len(lossless)), key=lambda place: len(lossless[place]), default=0)
+    return lossless[max(longest - 1, 0) :][:2]
 
 
 def _could_be_mask_of(photo: Look, mask: Look) -> bool:
-    """A blank picture is no evidence, as among the tiles of a scene."""
     is_beside = dirname(photo.name) == dirname(mask.name) and photo.size == mask.size
-    return is_beside and mask.is_flat and not photo.is_flat and bool(mask.thumbnail.any())
+    return is_beside and mask.is_flat and not photo.is_flat
 
 
 def show_the_same(first: Sequence[Look], second: Sequence[Look]) -> bool:

@@ -45,6 +45,8 @@ def find_masks(load: Load, listings: list[Listing], context: Context) -> Reading
         fallbacks += _readings(firsts, {}, second_files)
         for mark in filter(speaks_of_masks, seconds):
             fallbacks += _readings(firsts, files[mark], [])
+    elif not candidates and (pair := appearance.photo_beside_mask(listings[0], context.engine)):
+        fallbacks += _named_like(*pair, listings)
     without_masks = list(_readings(firsts, {}, []))
     if not (candidates and any(map(speaks_of_masks, masks))):
         without_masks.append(_each_a_row(listings))
@@ -56,10 +58,9 @@ def find_masks(load: Load, listings: list[Listing], context: Context) -> Reading
 
 def _check_no_nameless_masks(listings: list[Listing], context: Context) -> None:
     """Where no part of a name tells a role, as with 7.jpg and 7_1.png, the looks of neighbours still may."""
-    listing = listings[0]
-    if pair := appearance.photo_beside_mask(listing.tree, listing.names, context.engine):
+    if pair := appearance.photo_beside_mask(listings[0], context.engine):
         fact = "{1!r} looks like a mask of {0!r}, but the names do not say so.".format(*pair)
-        raise question(listing.shown, fact, [*_named_like(*pair, listings), _each_a_row(listings)])
+        raise question(listings[0].shown, fact, [*_named_like(*pair, listings), _each_a_row(listings)])
 
 
 def _named_like(photo: str, mask: str, listings: list[Listing]) -> Iterator[Reading]:
