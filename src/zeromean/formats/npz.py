@@ -16,7 +16,7 @@ import numpy as np
 from zeromean.core.batch import Array, Batch, Cells
 from zeromean.core.errors import ZeromeanError
 from zeromean.core.schema import Schema
-from zeromean.formats import Block, open_file, to_numpy, zips
+from zeromean.formats import Block, npy, open_file, to_numpy, zips
 from zeromean.system import storage
 
 BATCH_BYTES = 4 << 20
@@ -181,8 +181,7 @@ class _StoredArray:
         head = np.empty(min(member.size, 512), np.uint8)
         member.read_into(file, 0, head)
         header = io.BytesIO(head.data)
-        np.lib.format.read_magic(header)
-        self.shape, _, self._dtype = np.lib.format.read_array_header_1_0(header)
+        self.shape, _, self._dtype = npy.read_header(header)
         if self._dtype.hasobject:
             raise ValueError("it holds pickles")
         self._member, self._header_bytes = member, header.tell()

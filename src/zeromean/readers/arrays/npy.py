@@ -10,6 +10,7 @@ import numpy as np
 
 from zeromean.core.batch import Array
 from zeromean.core.errors import ZeromeanError
+from zeromean.formats.npy import Header, read_header
 from zeromean.readers.archives.indexing import Archive, index
 from zeromean.readers.archives.members import STORED
 from zeromean.readers.arrays.stored import StoredArray, array_name
@@ -76,11 +77,10 @@ def _from_header(file_name: str, key: str, location: str, start: int, size: int)
     return PlainArray(file_name, key, location, shape, dtype, offset, fortran and len(shape) > 1)
 
 
-def _npy_or_idx(file: BinaryIO, start: int) -> tuple[tuple[int, ...], bool, np.dtype[np.generic]]:
-    """Reads a header: the shape, whether the order is Fortran's, and the type. IDX starts with two zero bytes."""
+def _npy_or_idx(file: BinaryIO, start: int) -> Header:
+    """IDX starts with two zero bytes."""
     zero, code, dimensions = struct.unpack(">HBB", file.read(4))
     if zero == 0:
         return struct.unpack(f">{dimensions}I", file.read(4 * dimensions)), False, np.dtype(_IDX_TYPES[code])
     file.seek(start)
-    is_first_version = np.lib.format.read_magic(file) == (1, 0)
-    return np.lib.format.read_array_header_1_0(file) if is_first_version else np.lib.format.read_array_header_2_0(file)
+    return read_header(file)

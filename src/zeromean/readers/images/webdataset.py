@@ -15,6 +15,7 @@ from zeromean.core.batch import Array, Cells
 from zeromean.core.errors import BadInput, ZeromeanError, listed
 from zeromean.core.schema import Column, mask_of, pixels
 from zeromean.core.source import Context, FileSet
+from zeromean.formats import npy
 from zeromean.readers.file_columns import NamedFiles
 from zeromean.readers.layouts import Reading, appearance, question
 from zeromean.readers.layouts.words import speaks_of_masks
@@ -221,7 +222,7 @@ class _Arrays(NamedTuple):
 
 def _array(content: bytes) -> Array | BadInput:
     try:
-        array = np.atleast_1d(np.lib.format.read_array(io.BytesIO(content), allow_pickle=False))
+        array = np.atleast_1d(npy.read_array(io.BytesIO(content)))
     except (ValueError, MemoryError) as error:
         return BadInput(f"is not an array of numbers ({error}).", "Save it again, or `drop` its column.")
     if array.dtype.kind not in "uif" or array.ndim > 3:
