@@ -70,7 +70,7 @@ def list_files(load: Load, listings: list[Listing], context: Context) -> Runs:
 def _has_classes(runs: list[Run]) -> bool:
     """A lone folder such as `images` is not a class, and nor is a sample's own, as with 1/scan.png and 2/scan.png."""
     labels = {label for run in runs for label in run.labels}
-    if len(labels) < 2 or labels == {None, "images"}:
+    if len(labels) < 2 or labels == {None, "images"}:  # as with val/a.png beside val/images/b.png
         return False
     stems = (name.rpartition("/")[2].partition(".")[0] for run in runs for name in run.ids)
     first = next(stems)

@@ -57,7 +57,7 @@ def find_masks(load: Load, listings: list[Listing], context: Context) -> Reading
 
 
 def _check_no_nameless_masks(listings: list[Listing], context: Context) -> None:
-    """Where no part of a name tells a role, as with 7.jpg and 7_1.png, the looks of neighbours still may."""
+    """Where no part of a name tells a role, as with 7.png and 7_1.png, the looks of neighbours still may."""
     if pair := appearance.photo_beside_mask(listings[0], context.engine):
         fact = "{1!r} looks like a mask of {0!r}, but the names do not say so.".format(*pair)
         raise question(listings[0].shown, fact, [*_named_like(*pair, listings), _each_a_row(listings)])
@@ -66,18 +66,23 @@ def _check_no_nameless_masks(listings: list[Listing], context: Context) -> None:
 def _named_like(photo: str, mask: str, listings: list[Listing]) -> Iterator[Reading]:
     """The pairs in their folder whose names end as these two do."""
     shared = shared_start([photo, mask]).rstrip("-_. ")
-    if shared.rpartition("/")[2]:
-        start = listings[0].path_of(shared).rpartition("/")[0]
-        path, masks = (f"{start}/{{name}}{name.removeprefix(shared)}" for name in (photo, mask))
-        files = [listing.path_of(name) for listing in listings for name in listing.names]
-        is_image, is_mask = FieldMatcher(path), FieldMatcher(masks)
-        mask_of = {is_mask.fields_of(file): file for file in files if is_mask.matches(file)}
-        images = [file for file in files if is_image.matches(file) and not is_mask.matches(file)]
-        rows = [(image, mask_of[name]) for image in images if (name := is_image.fields_of(image)) in mask_of]
+    if not shared.rpartition("/")[2]:
+        return
+    start = listings[0].path_of(shared).rpartition("/")[0]
+    path, masks = (f"{start}/{{name}}{name.removeprefix(shared)}" for name in (photo, mask))
+    image_pattern, mask_pattern = FieldMatcher(path), FieldMatcher(masks)
+    files = [listing.path_of(name) for listing in listings for name in listing.names]
+    images, mask_of = [], {}
+    for file in files:
+        if fields := mask_pattern.fields_of(file):  # first, since {name}.png takes 7_1.png too
+            mask_of[fields] = file
+        elif fields := image_pattern.fields_of(file):
+            images.append((file, fields))
+    rows = [(image, mask_of[fields]) for image, fields in images if fields in mask_of]
+    if rows:
         options = {"path": path, "masks": masks} | skipping(len(images) - len(rows), len(images))
-        if rows:
-            left_out = sorted(set(files).difference(*rows))
-            yield Reading(f"{counted(len(rows), 'row')} such as {listed(rows[0])}", options, left_out)
+        left_out = sorted(set(files).difference(*rows))
+        yield Reading(f"{counted(len(rows), 'row')} such as {listed(rows[0])}", options, left_out)
 
 
 def _with_boxes(listings: list[Listing], pictures: Pictures) -> Iterator[Reading]:

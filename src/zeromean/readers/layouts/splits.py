@@ -189,8 +189,10 @@ def _largest_alone(splits: Mapping[str, str | None], listing: Listing) -> Iterat
         return
     for top in (top for top, split in splits.items() if top and split is None):
         others = [name for name in listing.names if not name.startswith(f"{top}/")]
+        if 10 * len(others) >= len(listing.names):
+            continue
         loses_labels = any(speaks_of_masks(name) for name in listing.ignored if not name.startswith(f"{top}/"))
-        if 10 * len(others) < len(listing.names) and not loses_labels:
+        if not loses_labels:
             yield Reading(f"{top!r} alone", {"path": listing.path_of(top)}, others)
 
 
