@@ -318,6 +318,7 @@ def test_masks_keep_their_numbers():
             "has a mask that is in colour. Give each colour its class in load, "
             'as in `mask-values: {"#000000": 0, "#804080": 1}`. For a set in colour, `init` writes it.',
         ),
+        (encoded([[1]]), "is 1 x 2, but its mask is 1 x 1. If it is only scaled, set `resize-masks: true` in load."),
         (encoded([[1], [2]]), "is 1 x 2, but its mask is 2 x 1. Give both the same size."),
         (b"", "has a mask that is empty. Replace or remove it."),
     ],
